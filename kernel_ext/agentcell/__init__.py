@@ -1,0 +1,1 @@
+"""Local coding agents in Jupyter cells, on your live data."""
