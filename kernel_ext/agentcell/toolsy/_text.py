@@ -1,0 +1,23 @@
+"""Cutting text to a size."""
+
+from agentcell.errors import UsageError
+
+_MARK = b"\n[truncated]"
+
+
+def truncate(text: str, limit: int) -> str:
+    """Cut text to at most `limit` bytes of UTF-8, never inside a character.
+
+    Text that was cut ends with a line that reads `[truncated]`, or with dots where that would not fit.
+    The mark counts towards the limit. A lone surrogate, which UTF-8 cannot hold, becomes `?`.
+
+    Raises:
+        UsageError: The limit is negative.
+    """
+    if limit < 0:
+        raise UsageError(f"The limit must be 0 or more, not {limit}.")
+    data = text[: limit + 1].encode(errors="replace")  # No character is shorter than a byte.
+    if len(data) <= limit:
+        return data.decode()
+    mark = _MARK if limit >= len(_MARK) else b"..."[:limit]
+    return data[: limit - len(mark)].decode(errors="ignore") + mark.decode()
