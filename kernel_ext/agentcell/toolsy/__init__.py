@@ -6,7 +6,12 @@ from ._chunks import Chunk, Outcome
 from ._env import RunEnv
 from ._errors import ToolError
 from ._extractor import Extractor
+from ._history import dump_history, load_history
+from ._idempotency import Idempotency
 from ._manifest import Manifest, ManifestSet
+from ._mcp import MCPTools
+from ._middleware import Budget, Logging, Truncation
+from ._parser import CallParser
 from ._pipeline import Middleware, Policy, Proceed
 from ._registry import Registry, RegistryBuilder
 from ._session import Session
@@ -16,11 +21,16 @@ from ._text import truncate
 from ._tool import Tool, tool
 
 __all__ = [
+    "Budget",
     "Call",
     "CallContext",
+    "CallParser",
     "Chunk",
     "Extractor",
     "Halt",
+    "Idempotency",
+    "Logging",
+    "MCPTools",
     "Manifest",
     "ManifestSet",
     "Middleware",
@@ -36,9 +46,12 @@ __all__ = [
     "StateCodec",
     "Tool",
     "ToolError",
+    "Truncation",
     "UIAction",
     "Yield",
     "background",
+    "dump_history",
+    "load_history",
     "tool",
     "truncate",
 ]

@@ -12,7 +12,7 @@ from agentcell.errors import UsageError
 
 from ._errors import ToolError
 from ._manifest import Completion
-from ._signals import Halt, Pause, Progress, UIAction, Yield
+from ._signals import Halt, Pause, Progress, Signal, UIAction, Yield
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class Chunk:
     ) -> None:
         if isinstance(data, str):
             data, mime = data.encode(errors="replace"), mime or TEXT
-        elif isinstance(data, bytes | bytearray | memoryview):
+        elif isinstance(data, (bytes, bytearray, memoryview)):
             data, mime = bytes(data), mime or "application/octet-stream"
         elif data is None and not mime and (progress or control):
             data, mime = b"", ""
@@ -74,8 +74,8 @@ class Chunk:
         match value:
             case Chunk():
                 return value
-            case str() | bytes() | bytearray():
-                return cls(bytes(value) if isinstance(value, bytearray) else value)
+            case str() | bytes():
+                return cls(value)
             case Progress():
                 return cls(progress=value)
             case Yield(result=result) if result is not None:
@@ -190,11 +190,8 @@ class Outcome:
 def fold(name: str, id: str, chunks: list[Chunk], completion: Completion) -> Outcome:
     """Make the outcome of a call to a tool whose policy after a success is `completion`."""
     for chunk in chunks:
-        if isinstance(chunk.control, Halt):
-            completion = "halt"
-            break
-        if chunk.error or isinstance(chunk.control, Pause):
+        if chunk.error:
             completion = "continue"
-        elif isinstance(chunk.control, Yield):
-            completion = "silent_yield"
+        elif isinstance(chunk.control, Signal):
+            completion = chunk.control._completion
     return Outcome(name, id, tuple(chunks), completion)

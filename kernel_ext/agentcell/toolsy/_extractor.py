@@ -95,7 +95,8 @@ def _compile(source: Mapping[str, Any]) -> "tuple[dict[str, Any], Validator]":
 
     try:
         schema = _json.load_arguments(_json.dump_arguments(source))
-        dialect = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+        declared = {"$schema": str(schema.get("$schema"))}  # Its type has not been checked yet.
+        dialect = jsonschema.validators.validator_for(declared, default=jsonschema.Draft202012Validator)
         dialect.check_schema(schema)
     except (ToolError, jsonschema.SchemaError) as error:
         raise UsageError(f"This is not a usable JSON Schema: {error.message}") from error

@@ -1,7 +1,9 @@
 """What a tool can say besides its result."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
+
+from ._manifest import Completion
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,8 @@ class UIAction:
 class Signal(Exception):  # noqa: N818 - Like StopIteration, it is not an error.
     """Ends a call without failing it."""
 
+    _completion: ClassVar[Completion] = "continue"
+
 
 class Pause(Signal):
     """Raise this to end the call and have the host wait for a person."""
@@ -36,6 +40,8 @@ class Pause(Signal):
 class Yield(Signal):
     """Raise this to end the call, and the agent's turn, early and successfully."""
 
+    _completion = "silent_yield"
+
     def __init__(self, result: Any = None) -> None:
         super().__init__(result)
         self.result = result
@@ -43,6 +49,8 @@ class Yield(Signal):
 
 class Halt(Signal):
     """Raise this to end the call and stop the agent."""
+
+    _completion = "halt"
 
     def __init__(self, reason: str = "") -> None:
         super().__init__(reason)

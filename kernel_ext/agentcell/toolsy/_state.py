@@ -49,8 +49,9 @@ class StateCodec(Generic[T]):
         self._encode, self._decode = encode, decode
 
     def _check(self, value: T) -> T:
-        self._adapter.validate_python(value, strict=True)
-        return value
+        checked = self._adapter.validate_python(value, strict=True)
+        # Validation copies containers. Keep the caller's own, so that changing it in place still counts.
+        return value if checked is value or checked == value else checked
 
     def _dump(self, value: T) -> Any:
         if self._encode:
@@ -61,7 +62,9 @@ class StateCodec(Generic[T]):
         return self._check(self._decode(data)) if self._decode else self._adapter.validate_json(to_json(data))
 
 
-_PLAIN: TypeAdapter[JsonValue] = TypeAdapter(JsonValue, config=ConfigDict(strict=True, defer_build=True))
+_PLAIN: TypeAdapter[JsonValue] = TypeAdapter(
+    JsonValue, config=ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
+)
 
 
 class _Slot(BaseModel, strict=True, extra="forbid", defer_build=True):
@@ -71,6 +74,7 @@ class _Slot(BaseModel, strict=True, extra="forbid", defer_build=True):
 
 class _Snapshot(BaseModel, strict=True, extra="forbid", defer_build=True):
     version: Literal[1]
+    # Names only: rewording a description or adding a parameter does not change what the state means.
     tools: list[str]
     state: dict[str, _Slot]
 
