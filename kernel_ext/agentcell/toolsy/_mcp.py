@@ -10,7 +10,9 @@ import logging
 import math
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import anyio
@@ -60,6 +62,7 @@ class MCPTools:
         self._client: mcp.Client | None = None
         self._tools: list[Tool[..., Any]] = []
         self._holder: asyncio.Task[None] | None = None
+        self._requests: set[Future[list[Chunk]]] = set()
 
     def __iter__(self) -> Iterator[Tool[..., Any]]:
         if self._holder is None:
@@ -95,6 +98,8 @@ class MCPTools:
 
     async def _close(self) -> None:
         holder, self._holder, self._client = self._holder, None, None
+        for request in self._requests.copy():
+            request.cancel()
         if holder:
             self._scope.cancel()
             await asyncio.wait([holder])
@@ -144,27 +149,9 @@ class MCPTools:
     def _proxy(self, remote: "mcp_types.Tool") -> Tool[..., Any]:
         from mcp_types import ToolAnnotations
 
-        async def forward(arguments: dict[str, Any]) -> AsyncIterator[Progress | Chunk]:
-            # The connection lives on the background loop, and the caller may be on another.
-            here, updates = asyncio.get_running_loop(), asyncio.Queue[Progress | None]()
-
-            def send(update: Progress | None) -> None:
-                with suppress(RuntimeError):  # The caller has left, and closed its loop.
-                    here.call_soon_threadsafe(updates.put_nowait, update)
-
-            request = loop.submit(self._call(remote.name, arguments, send))
-            request.add_done_callback(lambda _: send(None))
-            try:
-                while update := await updates.get():
-                    yield update
-            finally:
-                request.cancel()
-            for chunk in request.result():
-                yield chunk
-
         hints = remote.annotations or ToolAnnotations()
         return Tool.dynamic(
-            forward,
+            partial(self._forward, remote.name),
             remote.input_schema,
             name=self._prefix + remote.name,
             description=remote.description or "",
@@ -173,6 +160,28 @@ class MCPTools:
             idempotent=bool(hints.idempotent_hint),
             dangerous=not hints.read_only_hint and hints.destructive_hint is not False,
         )
+
+    async def _forward(self, name: str, arguments: dict[str, Any]) -> AsyncIterator[Progress | Chunk]:
+        """Carry a call to the background loop, where the connection lives, from whichever loop made it."""
+        here, updates = asyncio.get_running_loop(), asyncio.Queue[Progress | None]()
+
+        def send(update: Progress | None) -> None:
+            with suppress(RuntimeError):  # The caller has left, and closed its loop.
+                here.call_soon_threadsafe(updates.put_nowait, update)
+
+        request = loop.submit(self._call(name, arguments, send))
+        request.add_done_callback(lambda _: send(None))
+        self._requests.add(request)
+        try:
+            while update := await updates.get():
+                yield update
+        finally:
+            self._requests.discard(request)
+            request.cancel()
+        if request.cancelled():
+            raise _unavailable(ConnectionError("the connection was closed during the call"))
+        for chunk in request.result():
+            yield chunk
 
     async def _call(
         self, name: str, arguments: dict[str, Any], report: Callable[[Progress], None]

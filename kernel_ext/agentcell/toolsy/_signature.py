@@ -37,7 +37,7 @@ class Signature:
         except (TypeError, ValueError) as error:
             raise UsageError(f"{function!r} has no signature to read. Wrap it in a function.") from error
         self.name: str = getattr(self._target, "__name__", type(self._target).__name__)
-        self._doc = docstring_parser.parse(inspect.getdoc(self._target) or "")
+        self._doc = _parse_docstring(inspect.getdoc(self._target) or "")
         # What a partial has fixed is not the model's to change.
         fixed = function.keywords if isinstance(function, partial) else {}
         parameters = [p for p in self._signature.parameters.values() if p.name not in fixed]
@@ -142,6 +142,15 @@ class Signature:
 
 class _Unresolved:
     """Stands for an annotation that names something out of reach."""
+
+
+def _parse_docstring(text: str) -> docstring_parser.Docstring:
+    try:
+        return docstring_parser.parse(text)
+    except (docstring_parser.ParseError, IndexError):  # The second is how it fails on stray colons.
+        whole = docstring_parser.Docstring()
+        whole.short_description = text
+        return whole
 
 
 def _underlying(function: Callable[..., Any]) -> Any:
