@@ -3,6 +3,7 @@
 AgentcellError
 ├── UsageError                  the call was wrong: fix the call
 │   ├── UnknownProviderError
+│   ├── UnsupportedProviderError
 │   └── ApprovalClosedError
 ├── SetupError                  the machine is not ready: install, or sign in
 │   ├── NotInstalledError
@@ -26,6 +27,10 @@ class UsageError(AgentcellError):
 
 class UnknownProviderError(UsageError):
     """No installed adapter has this name."""
+
+
+class UnsupportedProviderError(UsageError):
+    """The provider is known, but its adapter is not complete. Nothing is started for it."""
 
 
 class ApprovalClosedError(UsageError):

@@ -21,7 +21,7 @@ class _Background:
         self.reset()
 
     def reset(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A finalizer may ask for the loop while this is held.
         self._loop: asyncio.AbstractEventLoop | None = None
         self.thread: threading.Thread | None = None
         self.tasks: set[Future[Any]] = set()

@@ -1,0 +1,194 @@
+"""What an adapter provides, and what the core gives it. An adapter never starts or confines a process."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol, Self
+
+from agentcell.driver.events import Answer, Ask, Event, Part, Reason
+from agentcell.driver.wire import Framing, Wire
+from agentcell.errors import AgentcellError
+
+HOST_SERVER = "agentcell"
+"""The name of the MCP server that carries the host's tools."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderSpec:
+    """The facts about one provider that the core acts on."""
+
+    name: str
+    title: str
+    command: str
+    install: str
+    """The command line that installs the CLI."""
+    bundled: str | None = None
+    """Where a vendor's wheel keeps the binary, as `package/path`. The command on PATH wins."""
+    credentials: tuple[str, ...]
+    """The keys that can sign in, best first. Empty if the agent needs none."""
+    flags: Mapping[str, int] = field(default_factory=dict)
+    """The flags that users may pass, each with its number of values (0 or 1). All others are refused."""
+    unsafe_flags: frozenset[str] = frozenset()
+    """Refused flags that would skip approval, load code or widen reach. Listed for a better error."""
+    baseline: Path | None = None
+    """A folder that every new home starts as a copy of."""
+    skills: str | None = None
+    """The folder of the home in which the provider finds skills."""
+    instruction_files: tuple[str, ...] = ("AGENTS.md",)
+    """Files of the workspace that the core imports as text, since the provider may not read its settings."""
+    codec: str
+    """Names the checkpoint format. A thread resumes only under the codec that wrote it."""
+    frozen_instructions: bool = False
+    """Whether a resumed conversation ignores new instructions."""
+    native_output: Literal["process", "turn"] | None = None
+    """Whether the provider takes an output schema, and if it is fixed at launch or given with each turn."""
+    framing: Framing = "lines"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A provider's conversation after a turn. Only the adapter that made it can read it."""
+
+    codec: str
+    version: int
+    files: Mapping[str, bytes] = field(repr=False)
+    state: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Credential:
+    """The one secret that a provider gets."""
+
+    name: str
+    value: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class MCPServer:
+    """An MCP server for the provider: a `url` to connect to, or a `command` to start."""
+
+    url: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """Everything that is fixed for the life of one provider process."""
+
+    home: Path
+    workspace: Path
+    cache: Path
+    """A folder of this provider's that outlasts the home, for what the CLI unpacks. It may not exist yet."""
+    credential: Credential | None
+    base_url: str | None
+    model: str | None
+    instructions: str
+    servers: Mapping[str, MCPServer]
+    """The core approves calls to `HOST_SERVER` itself, and they may take hours: never ask, never time out."""
+    output_schema: Mapping[str, Any] | None
+    resume: Checkpoint | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """How to start the provider. No secret may stand in `args`, which every user of the machine can read."""
+
+    args: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """Written into the home first, by relative POSIX path."""
+    cwd: Path | None = None
+    """Where the process starts, if not in the workspace."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One message to the agent. It must reach the model as typed, and trigger nothing in the provider."""
+
+    text: str
+    images: tuple[Part, ...] = ()
+    output_schema: Mapping[str, Any] | None = None
+
+
+class Host(Protocol):
+    """The core, as a driver sees it during a turn."""
+
+    def emit(self, event: Event) -> None:
+        """Report what happened. Report host tools too, with their bare name and the category `host`."""
+
+    async def ask(self, ask: Ask) -> Answer:
+        """Wait for a decision, for as long as it takes. Cancel the wait if the provider withdraws it."""
+
+
+class Connection(Protocol):
+    """One conversation with one running provider process."""
+
+    async def turn(self, prompt: Prompt, host: Host) -> str | None:
+        """Run a turn to its end. The core cancels a turn by ending the process.
+
+        Returns:
+            The structured output as JSON text, if the provider delivers it apart from its answer.
+
+        Raises:
+            ProviderError: The turn failed.
+            ResumeError: The provider would not take the checkpoint.
+        """
+
+    async def interrupt(self) -> None:
+        """Ask the provider to end the current turn now. `turn` then returns normally."""
+
+    def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
+        """Capture the conversation. `read` gives the files of the home that match a glob, by path."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Driver(ABC):
+    """A provider and how to reach it. Subclass it, and register it in the `agentcell.drivers` entry points.
+
+    Args:
+        model: The model, if not the provider's default.
+        base_url: A gateway or local server to use instead of the vendor's API.
+        credentials: One of the provider's keys and its value. Without it, `agentcell login` is
+            tried, then the environment.
+        args: More flags for the CLI. Only those that the adapter lists are allowed.
+        executable: The CLI, if not the one on PATH.
+    """
+
+    spec: ClassVar[ProviderSpec]
+
+    model: str | None = None
+    base_url: str | None = None
+    credentials: Mapping[str, str] | None = field(default=None, repr=False)
+    args: Sequence[str] = ()
+    executable: str | PathLike[str] | None = None
+
+    @abstractmethod
+    def launch(self, setup: Setup) -> Launch:
+        """Describe the process. Raise `ResumeError` for a checkpoint that this adapter cannot use."""
+
+    @abstractmethod
+    async def connect(self, wire: Wire, setup: Setup) -> Connection:
+        """Greet the started process, and open or resume its conversation."""
+
+
+class ProviderError(AgentcellError):
+    """A driver's report that a turn failed. Users meet it as a `RunError`."""
+
+    def __init__(self, message: str, reason: Reason = "agent_error") -> None:
+        super().__init__(message)
+        self.reason: Reason = reason
+
+    @classmethod
+    def from_status(cls, status: int | None, detail: str) -> Self:
+        """Classify a failed request to the model by its HTTP status."""
+        message = f"HTTP {status}: {detail}" if status else detail
+        if status in (401, 403):
+            return cls(message, "unauthorized")
+        if status == 429:
+            return cls(message, "rate_limited")
+        return cls(message, "model_unavailable" if status and status >= 500 else "agent_error")

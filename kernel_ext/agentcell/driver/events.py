@@ -1,0 +1,251 @@
+"""What happens in a run, as plain data. Drivers report the provider's side; the core adds the rest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Category = Literal["shell", "edit", "read", "web", "host", "other"]
+"""What a tool does. `host` is a tool of this process, which the provider reaches over MCP."""
+
+Reason = Literal[
+    "agent_error",
+    "approval_denied",
+    "cancelled",
+    "halted",
+    "invalid_output",
+    "model_unavailable",
+    "provider_crash",
+    "rate_limited",
+    "timeout",
+    "unauthorized",
+]
+"""Why a run failed."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A piece of content. An image has `data`; a table may have `html` to show beside its `text`."""
+
+    text: str = ""
+    mime: str = "text/plain"
+    data: bytes = field(default=b"", repr=False)
+    html: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What one run consumed. `cost` is in US dollars, and only there when the provider names a real price."""
+
+    input_tokens: int = 0
+    """All that the model read, `cached_tokens` included."""
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            sum(costs) if costs else None,
+        )
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Something that only a person, or their policy, can decide."""
+
+    type: Literal["permission", "plan", "question"]
+    title: str
+    preview: Part = Part()
+    """Exactly what will run: the whole code, command, diff or plan."""
+    tool: str = ""
+    category: Category = "other"
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    call_id: str = ""
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The decision on an `Ask`. `text` is a question's answer, or the reason for a denial."""
+
+    allowed: bool
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One line of the agent's plan."""
+
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
+class Event:
+    """The base of all events. Tell them apart by class or by `kind`, and pass over those you do not know."""
+
+    kind: str
+
+
+@dataclass(frozen=True)
+class RunStarted(Event):
+    """The first event of every run."""
+
+    id: str
+    prompt: str
+    provider: str
+    model: str | None = None
+    thread: str | None = None
+    credential: str = ""
+    """The name of the credential in use, never its value."""
+    boundary: str = "host"
+    approve: str = "ask"
+    scripted: bool = False
+    """Whether the model is a `ScriptedModel`."""
+    kind: Literal["run_started"] = field(default="run_started", repr=False)
+
+
+@dataclass(frozen=True)
+class ModelChosen(Event):
+    """The provider says which model answers."""
+
+    model: str
+    kind: Literal["model_chosen"] = field(default="model_chosen", repr=False)
+
+
+@dataclass(frozen=True)
+class TextDelta(Event):
+    """More of the answer. Deltas of one message share their `message` id."""
+
+    text: str
+    message: str = ""
+    kind: Literal["text_delta"] = field(default="text_delta", repr=False)
+
+
+@dataclass(frozen=True)
+class ThinkingDelta(Event):
+    """More of the model's reasoning."""
+
+    text: str
+    message: str = ""
+    kind: Literal["thinking_delta"] = field(default="thinking_delta", repr=False)
+
+
+@dataclass(frozen=True)
+class ToolCall(Event):
+    """The agent wants to use a tool. If it comes again with the same id, more is known about the call."""
+
+    id: str
+    name: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    category: Category = "other"
+    title: str = ""
+    """The call in a few words, such as the file that it reads."""
+    preview: Part = Part()
+    kind: Literal["tool_call"] = field(default="tool_call", repr=False)
+
+
+@dataclass(frozen=True)
+class ToolProgress(Event):
+    """How far a running tool has come."""
+
+    call_id: str
+    done: float | None = None
+    total: float | None = None
+    message: str = ""
+    kind: Literal["tool_progress"] = field(default="tool_progress", repr=False)
+
+
+@dataclass(frozen=True)
+class ToolAction(Event):
+    """A tool's `UIAction`, for whatever shows the run."""
+
+    call_id: str
+    action: str
+    payload: Any = None
+    kind: Literal["tool_action"] = field(default="tool_action", repr=False)
+
+
+@dataclass(frozen=True)
+class ToolResult(Event):
+    """What a tool call gave."""
+
+    call_id: str
+    parts: tuple[Part, ...] = ()
+    is_error: bool = False
+    kind: Literal["tool_result"] = field(default="tool_result", repr=False)
+
+
+@dataclass(frozen=True)
+class ApprovalResolved(Event):
+    """The record of one request. `answer` is `None` when it was withdrawn, or the run ended first."""
+
+    id: str
+    ask: Ask
+    answer: Answer | None
+    by: Literal["user", "callback", "policy"] = "user"
+    kind: Literal["approval_resolved"] = field(default="approval_resolved", repr=False)
+
+
+@dataclass(frozen=True)
+class PlanUpdated(Event):
+    """The agent's whole plan, as it stands now."""
+
+    tasks: tuple[Task, ...]
+    kind: Literal["plan_updated"] = field(default="plan_updated", repr=False)
+
+
+@dataclass(frozen=True)
+class Retrying(Event):
+    """A request to the model failed, and the provider tries it again."""
+
+    message: str
+    attempt: int = 1
+    kind: Literal["retrying"] = field(default="retrying", repr=False)
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    """Something that the person should know about this run."""
+
+    text: str
+    kind: Literal["notice"] = field(default="notice", repr=False)
+
+
+@dataclass(frozen=True)
+class UsageReported(Event):
+    """Consumption since the last report."""
+
+    usage: Usage
+    kind: Literal["usage_reported"] = field(default="usage_reported", repr=False)
+
+
+@dataclass(frozen=True)
+class RunFinished(Event):
+    """The last event of every run. `error` is empty if it went well."""
+
+    seconds: float
+    error: str = ""
+    reason: Reason | None = None
+    """Set when the run itself failed, rather than the machine or the store."""
+    kind: Literal["run_finished"] = field(default="run_finished", repr=False)
+
+
+Recorded = (
+    RunStarted
+    | ModelChosen
+    | TextDelta
+    | ThinkingDelta
+    | ToolCall
+    | ToolAction
+    | ToolResult
+    | ApprovalResolved
+    | PlanUpdated
+    | Retrying
+    | Notice
+    | UsageReported
+    | RunFinished
+)
+"""The events that outlast their run. Their fields are a stored format."""

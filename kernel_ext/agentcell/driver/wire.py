@@ -1,0 +1,91 @@
+"""JSON messages over a process's standard streams."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, Literal
+
+import anyio
+from anyio.abc import ByteReceiveStream, ByteSendStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from agentcell.errors import AgentcellError
+
+Framing = Literal["lines", "content-length"]
+Message = dict[str, Any]
+
+MAX_MESSAGE = 128 * 2**20
+_SURROGATE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
+_LENGTH = re.compile(rb"content-length: *(\d{1,12})", re.IGNORECASE)
+
+
+class WireError(AgentcellError):
+    """The provider hung up, or sent more than can be read. The core reports it as a crash."""
+
+
+class Wire:
+    """Sends and receives JSON objects. Whatever else the provider prints is passed over."""
+
+    def __init__(
+        self,
+        source: ByteReceiveStream,
+        sink: ByteSendStream,
+        framing: Framing = "lines",
+        observe: Callable[[str], str] = str,
+    ) -> None:
+        """`observe` sees the text of each frame, and returns what to parse in its place."""
+        self._source = BufferedByteReceiveStream(source)
+        self._sink = sink
+        self._framing = framing
+        self._observe = observe
+        self._sending = anyio.Lock()
+        self._length: int | None = None  # Kept here so that a cancelled read loses nothing.
+
+    async def send(self, message: Message) -> None:
+        body = json.dumps(message).encode()
+        frame = (
+            body + b"\n" if self._framing == "lines" else b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+        )
+        try:
+            async with self._sending:
+                await self._sink.send(frame)
+        except (anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError) as error:
+            raise WireError("it stopped reading") from error
+
+    async def receive(self) -> Message:
+        while True:
+            text = self._observe((await self._frame()).decode(errors="replace"))
+            try:
+                message = json.loads(text)
+            except (ValueError, RecursionError):
+                continue
+            if _SURROGATE.search(text):  # JavaScript cuts strings in mid-character; UTF-8 cannot hold that.
+                message = json.loads(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
+            if isinstance(message, dict):
+                return message
+
+    async def _frame(self) -> bytes:
+        try:
+            return await (self._line() if self._framing == "lines" else self._body())
+        except anyio.DelimiterNotFound:
+            raise WireError(f"it sent a message of more than {MAX_MESSAGE >> 20} MiB") from None
+        except (anyio.IncompleteRead, anyio.ClosedResourceError):
+            raise WireError("it closed its output") from None
+
+    async def _line(self) -> bytes:
+        try:
+            return await self._source.receive_until(b"\n", MAX_MESSAGE)
+        except anyio.IncompleteRead:
+            if rest := len(self._source.buffer):  # The last line may lack its newline.
+                return await self._source.receive_exactly(rest)
+            raise
+
+    async def _body(self) -> bytes:
+        while self._length is None:
+            if header := _LENGTH.search(await self._source.receive_until(b"\r\n\r\n", MAX_MESSAGE)):
+                self._length = int(header[1])
+        if self._length > MAX_MESSAGE:
+            raise anyio.DelimiterNotFound(MAX_MESSAGE)
+        body = await self._source.receive_exactly(self._length)
+        self._length = None
+        return body
