@@ -1,0 +1,1 @@
+"""Where a provider runs: its process, home, environment, credential and flags. Internal."""

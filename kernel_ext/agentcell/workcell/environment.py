@@ -1,0 +1,29 @@
+"""The environment of a provider process: an allow-list, never a copy of ours."""
+
+import os
+import sys
+from pathlib import Path
+
+_LOOPBACK = "127.0.0.1,localhost"
+_PASSED = (
+    *("LANG", "LC_ALL", "LC_CTYPE", "TZ"),
+    # A company's proxy and its certificates
+    *("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"),
+    # Windows cannot start a program without these
+    *("COMSPEC", "PATHEXT", "SYSTEMDRIVE", "SYSTEMROOT", "WINDIR"),
+)
+
+
+def base_environment(home: Path, temporary: Path) -> dict[str, str]:
+    """What every provider gets, before its adapter's own variables."""
+    bypass = os.environ.get("NO_PROXY") or os.environ.get("no_proxy")
+    return {
+        "LANG": "C.UTF-8",
+        **{name: os.environ[name] for name in _PASSED if name in os.environ},
+        # The agent's `python` is then the one that the notebook runs on.
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
+        # Host tools are served on loopback; through a proxy the provider would silently go without them.
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), f"{bypass},{_LOOPBACK}" if bypass else _LOOPBACK),
+        **dict.fromkeys(("HOME", "USERPROFILE"), str(home)),
+        **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary)),
+    }
