@@ -1,0 +1,71 @@
+"""The tables of a SQL store, and the steps that bring an older store up to date."""
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from agentcell.errors import StoreError
+
+_metadata = sa.MetaData()
+
+version = sa.Table("agentcell_version", _metadata, sa.Column("number", sa.Integer, nullable=False))
+
+threads = sa.Table(
+    "agentcell_threads",
+    _metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("head", sa.Text),
+    sa.Column("updated", sa.Double, nullable=False),
+)
+
+leases = sa.Table(
+    "agentcell_leases",
+    _metadata,
+    sa.Column("thread", sa.Text, primary_key=True),
+    sa.Column("token", sa.Text, nullable=False),
+    sa.Column("expires", sa.Double, nullable=False),
+    sa.Column("holder", sa.JSON, nullable=False),
+)
+
+turns = sa.Table(
+    "agentcell_turns",
+    _metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("parent", sa.Text),
+    sa.Column("thread", sa.Text, nullable=False, index=True),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),  # The whole Turn, as zlib-compressed JSON.
+    sa.Column("checkpoint", sa.Text),  # JSON: codec, version and state.
+)
+
+# A checkpoint's file is the first `kept` bytes of the parent turn's file, and then `data`.
+pieces = sa.Table(
+    "agentcell_pieces",
+    _metadata,
+    sa.Column("turn", sa.Text, primary_key=True),
+    sa.Column("path", sa.Text, primary_key=True),
+    sa.Column("kept", sa.BigInteger, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("sha256", sa.LargeBinary, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+_MIGRATIONS: tuple[Callable[[sa.Connection], None], ...] = ()
+"""Append only. The step at index `n` turns version `n + 1` into version `n + 2`."""
+
+
+def prepare(connection: sa.Connection, location: str) -> None:
+    """Create the tables or migrate them, within the caller's transaction."""
+    current = len(_MIGRATIONS) + 1
+    if not sa.inspect(connection).has_table(version.name):
+        _metadata.create_all(connection)
+        connection.execute(version.insert().values(number=current))
+    found = connection.execute(sa.select(version.c.number)).scalar_one()
+    if found > current:
+        raise StoreError(
+            f"The thread store {location} has format {found}, and this agentcell reads up to {current}. "
+            "Upgrade agentcell, or use another store. It was left unchanged."
+        )
+    for number, step in enumerate(_MIGRATIONS[found - 1 :], start=found + 1):
+        step(connection)
+        connection.execute(version.update().values(number=number))

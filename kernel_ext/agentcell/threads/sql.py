@@ -1,0 +1,219 @@
+"""The thread store on SQL."""
+
+import json
+import os
+import secrets
+import time
+import zlib
+from collections import defaultdict
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from agentcell.driver import Checkpoint
+from agentcell.errors import ResumeError, StoreError, ThreadBusyError, UsageError
+from agentcell.threads.database import Database
+from agentcell.threads.encoding import decode_pieces, decode_turn, encode_piece, encode_turn
+from agentcell.threads.holders import is_dead, this_process
+from agentcell.threads.schema import leases, pieces, threads, turns
+from agentcell.threads.store import Lease, ThreadInfo, Turn
+
+_released: set[str] = set()
+"""Leases that this process gave back but could not delete, say on a full disk. They must not lock it out."""
+
+
+class SQLStore:
+    """A `ThreadStore` in a SQLite file that only this user can read. Processes can share it, also over NFS.
+
+    It holds nothing open between calls, so it needs no closing.
+
+    Args:
+        url: `sqlite:///path`, or just the path. The file is made on first use.
+        lease_seconds: How long a writer that went silent on another machine keeps its thread.
+    """
+
+    def __init__(self, url: str | os.PathLike[str], *, lease_seconds: float = 30) -> None:
+        self._database = Database(url)
+        self._lease_seconds = lease_seconds
+
+    def __repr__(self) -> str:
+        return f"SQLStore({str(self._database.path)!r})"
+
+    def threads(self) -> list[ThreadInfo]:
+        with self._database.transaction() as db:
+            rows = db.execute(threads.select().order_by(threads.c.updated.desc()))
+            return [ThreadInfo(row.name, row.head, datetime.fromtimestamp(row.updated, UTC)) for row in rows]
+
+    def head(self, thread: str) -> str | None:
+        with self._database.transaction() as db:
+            return _head(db, thread)
+
+    def turn(self, id: str) -> Turn:
+        for turn in self._turns(turns.select().where(turns.c.id == id)):
+            return turn
+        raise _unknown_turn(id)
+
+    def lineage(self, id: str) -> list[Turn]:
+        line = _lineage(id)
+        if found := self._turns(
+            turns.select().join(line, line.c.id == turns.c.id).order_by(line.c.age.desc())
+        ):
+            return found
+        raise _unknown_turn(id)
+
+    def turns(self, thread: str) -> list[Turn]:
+        return self._turns(turns.select().where(turns.c.thread == thread).order_by(turns.c.created))
+
+    def checkpoint(self, id: str) -> Checkpoint:
+        line = _lineage(id)
+        with self._database.transaction() as db:
+            header = db.scalar(sa.select(turns.c.checkpoint).where(turns.c.id == id))
+            rows = db.execute(
+                pieces.select().join(line, line.c.id == pieces.c.turn).order_by(line.c.age)
+            ).all()
+        if header is None:
+            raise ResumeError("it has no checkpoint")
+        by_path = defaultdict(list)
+        for row in rows:
+            by_path[row.path].append((row.kept, row.data))
+        try:
+            fields = json.loads(header)
+            digests = {row.path: row.sha256 for row in rows if row.turn == id}
+            files = {path: decode_pieces(by_path[path], digests[path]) for path in fields.pop("files")}
+            return Checkpoint(**fields, files=files)
+        except (ValueError, TypeError, KeyError, zlib.error) as error:
+            raise ResumeError("its checkpoint is damaged") from error
+
+    def acquire(self, thread: str) -> Lease:
+        lease = Lease(thread, secrets.token_hex(), self._lease_seconds)
+        with self._database.transaction(write=True) as db:
+            _require_idle(db, thread)
+            expires = time.time() + lease.seconds
+            db.execute(
+                leases.insert().values(
+                    thread=thread, token=lease.token, expires=expires, holder=this_process()
+                )
+            )
+        return lease
+
+    def renew(self, lease: Lease) -> None:
+        with self._database.transaction(write=True) as db:
+            _fenced(db, leases.update().values(expires=time.time() + lease.seconds), lease)
+
+    def release(self, lease: Lease) -> None:
+        _released.add(lease.token)
+        with self._database.transaction(write=True) as db:
+            db.execute(leases.delete().where(leases.c.token == lease.token))
+        _released.discard(lease.token)
+
+    def commit(self, turn: Turn, checkpoint: Checkpoint | None, lease: Lease | None) -> None:
+        body, created = encode_turn(turn), turn.created.timestamp()
+        row = turns.insert().values(
+            id=turn.id, parent=turn.parent, thread=turn.thread, created=created, body=body
+        )
+        with self._database.transaction(write=True) as db:
+            if lease:
+                _fenced(db, leases.delete(), lease)
+            if turn.parent:
+                _require_turn(db, turn.parent)
+            header = _add_checkpoint(db, turn, checkpoint) if checkpoint else None
+            db.execute(row.values(checkpoint=header))
+            _touch(db, turn.thread, **({"head": turn.id} if lease else {}))
+
+    def name(self, thread: str, id: str | None, *, replace: bool = False) -> None:
+        with self._database.transaction(write=True) as db:
+            if not replace and _head(db, thread):
+                raise UsageError(
+                    f"There already is a thread {thread!r}. Choose another name, or forget that one."
+                )
+            if id:
+                _require_turn(db, id)
+            _require_idle(db, thread)
+            _touch(db, thread, head=id)
+
+    def forget(self, thread: str) -> bool:
+        with self._database.transaction(write=True) as db:
+            _require_idle(db, thread)
+            existed = db.execute(threads.delete().where(threads.c.name == thread)).rowcount
+            wanted = turns.c.thread.in_(sa.select(threads.c.name)) | turns.c.id.in_(sa.select(threads.c.head))
+            kept = sa.select(turns.c.id, turns.c.parent).where(wanted).cte(recursive=True, nesting=True)
+            kept = kept.union(sa.select(turns.c.id, turns.c.parent).join(kept, kept.c.parent == turns.c.id))
+            db.execute(turns.delete().where(turns.c.id.not_in(sa.select(kept.c.id))))
+            db.execute(pieces.delete().where(pieces.c.turn.not_in(sa.select(turns.c.id))))
+        return bool(existed)
+
+    def _turns(self, query: sa.Executable) -> list[Turn]:
+        with self._database.transaction() as db:
+            rows = db.execute(query).all()
+        return [_decode(row.id, row.thread, row.body) for row in rows]
+
+
+def _decode(id: str, thread: str, body: bytes) -> Turn:
+    try:
+        return decode_turn(body)
+    except (ValueError, zlib.error) as error:
+        raise StoreError(
+            f"Turn {id} of thread {thread!r} is damaged. Fork at an earlier turn, or start afresh."
+        ) from error
+
+
+def _lineage(id: str) -> sa.CTE:
+    """The ids of a turn and its ancestors, each with its distance from that turn."""
+    line = (
+        sa.select(turns.c.id, turns.c.parent, sa.literal(0).label("age"))
+        .where(turns.c.id == id)
+        .cte(recursive=True)
+    )
+    older = sa.select(turns.c.id, turns.c.parent, line.c.age + 1).join(line, line.c.parent == turns.c.id)
+    return line.union_all(older)
+
+
+def _add_checkpoint(db: sa.Connection, turn: Turn, checkpoint: Checkpoint) -> str:
+    """Write the files, and return the rest as JSON."""
+    query = sa.select(pieces.c.path, pieces.c.size, pieces.c.sha256).where(pieces.c.turn == turn.parent)
+    before = {path: (size, sha256) for path, size, sha256 in db.execute(query)}
+    for path, content in checkpoint.files.items():
+        piece = encode_piece(content, *before.get(path, (0, b"")))
+        db.execute(pieces.insert().values(turn=turn.id, path=path, **piece))
+    return json.dumps({**vars(checkpoint), "state": dict(checkpoint.state), "files": list(checkpoint.files)})
+
+
+def _head(db: sa.Connection, thread: str) -> str | None:
+    head: str | None = db.scalar(sa.select(threads.c.head).where(threads.c.name == thread))
+    return head
+
+
+def _touch(db: sa.Connection, thread: str, **values: str | None) -> None:
+    now = time.time()
+    if not db.execute(
+        threads.update().where(threads.c.name == thread).values(updated=now, **values)
+    ).rowcount:
+        db.execute(threads.insert().values(name=thread, updated=now, **values))
+
+
+def _require_turn(db: sa.Connection, id: str) -> None:
+    if not db.scalar(sa.select(turns.c.id).where(turns.c.id == id)):
+        raise _unknown_turn(id)
+
+
+def _unknown_turn(id: str) -> StoreError:
+    return StoreError(
+        f"The store has no turn {id!r}; it may have been forgotten. `agentcell show` lists turns."
+    )
+
+
+def _require_idle(db: sa.Connection, thread: str) -> None:
+    """Clear away a lease that has lapsed or whose holder is dead. A live one means busy."""
+    held = db.execute(leases.select().where(leases.c.thread == thread)).first()
+    if held and held.expires > time.time() and held.token not in _released and not is_dead(held.holder):
+        raise ThreadBusyError(
+            f"Thread {thread!r} is busy: process {held.holder['pid']} on {held.holder['host']} is running "
+            "a turn in it. Wait for that turn, or fork the thread."
+        )
+    db.execute(leases.delete().where(leases.c.thread == thread))
+
+
+def _fenced(db: sa.Connection, change: sa.Update | sa.Delete, lease: Lease) -> None:
+    """Change a lease's row, which is only there while no other writer has taken over."""
+    if not db.execute(change.where(leases.c.token == lease.token)).rowcount:
+        raise ThreadBusyError(f"Another writer took over thread {lease.thread!r} while this run was silent.")

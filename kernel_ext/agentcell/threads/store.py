@@ -1,0 +1,90 @@
+"""What a store must do. Turns form a tree, and a thread is a name for one of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Protocol
+
+from agentcell.driver import Checkpoint, Event
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn:
+    """One prompt and all that came of it. A stored turn never changes."""
+
+    id: str
+    parent: str | None
+    thread: str
+    """The thread in which it was asked. Forks share it without changing this."""
+    created: datetime
+    prompt: str
+    provider: str
+    model: str | None
+    """The model that was asked for, if any."""
+    fingerprint: str = field(repr=False)
+    """Its conversation can be resumed only by a run with the same fingerprint."""
+    error: str = ""
+    events: tuple[Event, ...] = field(repr=False)
+    metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class ThreadInfo:
+    """A thread as a list shows it. `head` is `None` until it has a clean turn."""
+
+    name: str
+    head: str | None
+    updated: datetime
+
+
+@dataclass(frozen=True)
+class Lease:
+    """The right to move one thread. It lapses after `seconds` unless it is renewed."""
+
+    thread: str
+    token: str = field(repr=False)
+    seconds: float
+
+
+class ThreadStore(Protocol):
+    """Keeps threads. Methods block, may be called from any thread, are atomic, and raise `StoreError`."""
+
+    def threads(self) -> Sequence[ThreadInfo]:
+        """Every thread, most recently used first."""
+
+    def head(self, thread: str) -> str | None:
+        """The id of the turn that the thread names."""
+
+    def turn(self, id: str) -> Turn:
+        """One turn."""
+
+    def lineage(self, id: str) -> Sequence[Turn]:
+        """A turn and its ancestors, oldest first."""
+
+    def turns(self, thread: str) -> Sequence[Turn]:
+        """All that were asked in a thread, oldest first: failed turns, asides and left branches too."""
+
+    def checkpoint(self, id: str) -> Checkpoint:
+        """The provider's conversation after a turn. Raises `ResumeError` if it is missing or damaged."""
+
+    def acquire(self, thread: str) -> Lease:
+        """Become the thread's one writer. Raises `ThreadBusyError` while another one lives."""
+
+    def renew(self, lease: Lease) -> None:
+        """Extend a lease. Raises `ThreadBusyError` if another writer has taken over."""
+
+    def release(self, lease: Lease) -> None:
+        """Give a lease back. One that was already lost is ignored."""
+
+    def commit(self, turn: Turn, checkpoint: Checkpoint | None, lease: Lease | None) -> None:
+        """Add a turn. With a lease, also move its thread there and give the lease back.
+
+        Raises:
+            ThreadBusyError: Another writer has taken over. Nothing was written.
+        """
+
+    def name(self, thread: str, id: str | None, *, replace: bool = False) -> None:
+        """Point a name at a turn. Raises `UsageError` if the name is taken, unless `replace` is set."""
+
+    def forget(self, thread: str) -> bool:
+        """Erase a thread and the turns that no other thread needs. Returns whether it existed."""
