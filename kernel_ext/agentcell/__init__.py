@@ -1,1 +1,121 @@
-"""Local coding agents in Jupyter cells, on your live data."""
+"""Local coding agents in Jupyter cells, on your live data.
+
+In a notebook: `%load_ext agentcell`, then `%%agent`. In Python: `Agent("claude").run("...")`.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agentcell.agents.agent import Agent, Runner, Thread
+    from agentcell.agents.approvals import ApprovalRequest
+    from agentcell.agents.result import Result, RunError, UnsavedTurnError
+    from agentcell.agents.skills import Skill
+    from agentcell.agents.stream import Stream
+    from agentcell.driver import (
+        ApprovalResolved,
+        Driver,
+        Event,
+        ModelChosen,
+        Notice,
+        PlanUpdated,
+        Retrying,
+        RunFinished,
+        RunStarted,
+        TextDelta,
+        ThinkingDelta,
+        ToolAction,
+        ToolCall,
+        ToolProgress,
+        ToolResult,
+        Usage,
+        UsageReported,
+    )
+    from agentcell.errors import (
+        AgentcellError,
+        ApprovalClosedError,
+        CredentialError,
+        NotInstalledError,
+        ResumeError,
+        SetupError,
+        StoreError,
+        ThreadBusyError,
+        UnknownProviderError,
+        UnsupportedProviderError,
+        UsageError,
+    )
+    from agentcell.threads.sql import SQLStore
+    from agentcell.threads.store import Lease, ThreadInfo, ThreadStore, Turn
+    from agentcell.toolsy import ToolError, tool
+
+__all__ = [
+    "Agent",
+    "AgentcellError",
+    "ApprovalClosedError",
+    "ApprovalRequest",
+    "ApprovalResolved",
+    "CredentialError",
+    "Driver",
+    "Event",
+    "Lease",
+    "ModelChosen",
+    "NotInstalledError",
+    "Notice",
+    "PlanUpdated",
+    "Result",
+    "ResumeError",
+    "Retrying",
+    "RunError",
+    "RunFinished",
+    "RunStarted",
+    "Runner",
+    "SQLStore",
+    "SetupError",
+    "Skill",
+    "StoreError",
+    "Stream",
+    "TextDelta",
+    "ThinkingDelta",
+    "Thread",
+    "ThreadBusyError",
+    "ThreadInfo",
+    "ThreadStore",
+    "ToolAction",
+    "ToolCall",
+    "ToolError",
+    "ToolProgress",
+    "ToolResult",
+    "Turn",
+    "UnknownProviderError",
+    "UnsavedTurnError",
+    "UnsupportedProviderError",
+    "Usage",
+    "UsageError",
+    "UsageReported",
+    "tool",
+]
+
+# Searched in this order, cheapest first, so that a name costs only the imports that it needs.
+_MODULES = (
+    *("errors", "driver", "threads.store", "toolsy"),
+    *("agents.skills", "agents.approvals", "agents.result", "agents.stream", "agents.agent", "threads.sql"),
+)
+
+
+def __getattr__(name: str) -> Any:
+    for module in _MODULES if name in __all__ else ():
+        if value := getattr(importlib.import_module(f"agentcell.{module}"), name, None):
+            globals()[name] = value
+            return value
+    raise AttributeError(f"module 'agentcell' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Called by `%load_ext agentcell`."""
+    from agentcell.notebook.magics import register
+
+    register(shell)

@@ -1,0 +1,1 @@
+"""Agents, threads and runs. Internal; their public names are exported by `agentcell` itself."""

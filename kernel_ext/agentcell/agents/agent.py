@@ -1,0 +1,190 @@
+"""Agents and threads: the two things that can be asked."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self, Unpack
+
+from agentcell.agents.job import make_job
+from agentcell.agents.ledger import Position
+from agentcell.agents.options import Options, SharedOptions
+from agentcell.agents.prompts import PromptLike
+from agentcell.agents.providers import checked_driver, load_driver
+from agentcell.agents.result import Result
+from agentcell.agents.runs import Runs
+from agentcell.agents.stream import Stream
+from agentcell.agents.toolbox import Toolbox, Tools
+from agentcell.driver import Driver
+from agentcell.errors import UsageError
+from agentcell.threads.store import ThreadStore, Turn
+from agentcell.toolsy import loop
+from agentcell.workcell.plan import Boundary, choose_boundary
+
+MAX_NAME_CHARACTERS = 1000
+KEEP_ALIVE_SECONDS = 900
+
+
+class Runner(ABC):
+    """Something that takes prompts: an `Agent` or a `Thread`."""
+
+    @abstractmethod
+    def stream(self, prompt: PromptLike, *, output: Any = None, **options: Unpack[SharedOptions]) -> Stream:
+        """Start a run and return at once.
+
+        Args:
+            prompt: Text, or a list of texts and images. An image is a `Path` or the bytes of its file.
+            output: A type that pydantic validates. The answer then is a value of it, in `Result.value`.
+            **options: For this call alone; see `Agent`. Skills add to the Agent's, and metadata merges.
+
+        Raises:
+            UsageError: The prompt or an option is wrong, or the Agent is closed.
+            SetupError: The provider is not installed, or has no credential.
+        """
+
+    def run(self, prompt: PromptLike, *, output: Any = None, **options: Unpack[SharedOptions]) -> Result:
+        """Run to the end: `stream`, then its `result`. An interrupt cancels the run."""
+        with self.stream(prompt, output=output, **options) as stream:
+            return stream.result()
+
+    async def arun(
+        self, prompt: PromptLike, *, output: Any = None, **options: Unpack[SharedOptions]
+    ) -> Result:
+        """The async form of `run`."""
+        async with self.stream(prompt, output=output, **options) as stream:
+            return await stream.aresult()
+
+
+class Agent(Runner):
+    """A provider with its tools and defaults. Each of its own runs stands alone; `thread` gives memory.
+
+    Nothing starts before the first run. Close it, or use it in a `with` block, to end its processes early.
+
+    Args:
+        driver: A provider's name, or its `Driver`.
+        tools: Functions that the agent may call, or a toolsy `Registry` or `Session` of them.
+        store: Where threads are kept.
+        boundary: What confines the provider.
+        keep_alive: Seconds for which a thread's idle process waits for the next turn.
+        **options: Defaults for every run. `model`; `workspace`, the folder that the agent works in;
+            `instructions`; `skills`, as folders or `Skill`s; `mcp`, servers by name or a JSON file of them;
+            `approve`, one of `ask`, `deny`, `sandboxed` and `all`, or a function of the request; `timeout`
+            in seconds; `spawn`, to force a new process; and `metadata`, which is stored with each turn.
+    """
+
+    def __init__(
+        self,
+        driver: Driver | str,
+        *,
+        tools: Tools = (),
+        store: ThreadStore | None = None,
+        boundary: Boundary = "auto",
+        keep_alive: float = KEEP_ALIVE_SECONDS,
+        **options: Unpack[SharedOptions],
+    ) -> None:
+        if store is not None and not hasattr(store, "commit"):
+            raise UsageError(f"store takes a ThreadStore. Write store=SQLStore({store!r}).")
+        choose_boundary(boundary)
+        self._driver = load_driver(driver) if isinstance(driver, str) else checked_driver(driver)
+        self._toolbox = Toolbox(tools)
+        self._store = store
+        self._boundary = boundary
+        self._options = Options().merge({"workspace": ".", **options})
+        self._runs = Runs(keep_alive)
+
+    def __repr__(self) -> str:
+        return f"Agent({self._driver!r})"
+
+    def stream(self, prompt: PromptLike, *, output: Any = None, **options: Unpack[SharedOptions]) -> Stream:
+        return self._start(prompt, output, options, None)
+
+    def thread(self, name: str, *, resume_only: bool = False) -> "Thread":
+        """The conversation of that name in the store. It begins with its first run.
+
+        Args:
+            name: Any text.
+            resume_only: Raise `ResumeError` where the provider's own conversation cannot be restored,
+                instead of going on from the transcript.
+        """
+        if self._store is None:
+            raise UsageError("Threads need a store. Pass store=SQLStore('sqlite:///threads.db') to Agent.")
+        if not (
+            isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= MAX_NAME_CHARACTERS
+        ):
+            raise UsageError(
+                f"{name!r:.80} cannot name a thread. Use one line of up to {MAX_NAME_CHARACTERS} characters."
+            )
+        return Thread(self, Position(self._store, name, resume_only=resume_only))
+
+    def close(self) -> None:
+        """Cancel its runs and end its processes. It takes seconds at most, and may be called again."""
+        loop.wait(loop.submit(self._runs.close()))
+
+    async def aclose(self) -> None:
+        """The async form of `close`."""
+        await asyncio.shield(asyncio.wrap_future(loop.submit(self._runs.close())))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _start(
+        self, prompt: PromptLike, output: Any, options: SharedOptions, position: Position | None
+    ) -> Stream:
+        job = make_job(
+            prompt,
+            output,
+            driver=self._driver,
+            boundary=self._boundary,
+            toolbox=self._toolbox,
+            options=self._options.merge(options),
+            position=position,
+        )
+        return Stream(self._runs.start(job))
+
+
+class Thread(Runner):
+    """A named conversation, from `Agent.thread`. Only a turn that went well moves it.
+
+    It is just a name: any handle on it, in any process, sees the same turns.
+    """
+
+    def __init__(self, agent: Agent, position: Position) -> None:
+        self._agent = agent
+        self._position = position
+
+    def __repr__(self) -> str:
+        return f"<Thread {self.name!r}>"
+
+    @property
+    def name(self) -> str:
+        return self._position.thread
+
+    @property
+    def turns(self) -> Sequence[Turn]:
+        """The turns that lead to where it stands, oldest first."""
+        head = self._position.store.head(self.name)
+        return self._position.store.lineage(head) if head else []
+
+    def stream(self, prompt: PromptLike, *, output: Any = None, **options: Unpack[SharedOptions]) -> Stream:
+        return self._agent._start(prompt, output, options, self._position)
+
+    def fork(self, name: str, *, at: Turn | Result | str | None = None) -> "Thread":
+        """Branch into a new thread, from the last turn or from `at`, a turn or its id. This one is unchanged.
+
+        Raises:
+            UsageError: The name is taken, or `at` is a turn that failed.
+        """
+        store, fork = self._position.store, self._agent.thread(name, resume_only=self._position.resume_only)
+        start = store.head(self.name) if at is None else at if isinstance(at, str) else at.id
+        if at is not None and start is not None and store.turn(start).error:
+            raise UsageError(f"Turn {start} failed, so nothing can follow it. Fork at the turn before it.")
+        store.name(name, start)
+        return fork

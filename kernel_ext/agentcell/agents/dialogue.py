@@ -1,0 +1,169 @@
+"""One run's talk with its provider: get a process, ask, and have an invalid value corrected."""
+
+from collections.abc import Callable
+from typing import Any
+
+from agentcell.agents.approvals import Gate
+from agentcell.agents.job import Job
+from agentcell.agents.ledger import Ledger
+from agentcell.agents.output import REPAIRS, InvalidOutputError
+from agentcell.agents.pool import Pool, Resident
+from agentcell.agents.relay import Relay
+from agentcell.agents.result import Raw, Service
+from agentcell.agents.toolbox import Reply
+from agentcell.agents.transcript import Transcript
+from agentcell.driver import (
+    HOST_SERVER,
+    Checkpoint,
+    Event,
+    Notice,
+    Prompt,
+    ProviderError,
+    TextDelta,
+    WireError,
+    side_tasks,
+)
+from agentcell.errors import ResumeError
+
+
+class Dialogue:
+    """Holds the resident from the moment it is taken or started until `finish`."""
+
+    def __init__(
+        self, job: Job, pool: Pool, gate: Gate, transcript: Transcript, publish: Callable[[Event], None]
+    ) -> None:
+        self.raw = Raw()
+        self.services: tuple[Service, ...] = ()
+        self._job = job
+        self._pool = pool
+        self._gate = gate
+        self._transcript = transcript
+        self._publish = publish
+        self._resident: Resident | None = None
+
+    async def converse(self, ledger: Ledger | None) -> Any:
+        """Run the turn. Returns the validated value, if one was asked for."""
+        try:
+            last_reply = await self._open(ledger)
+            return await self._value(last_reply)
+        except WireError as error:
+            raise await self._crash(error) from None
+
+    def checkpoint(self) -> Checkpoint:
+        assert self._resident is not None
+        assert self._resident.connection is not None
+        return self._resident.cell.checkpoint(self._resident.connection)
+
+    async def finish(self, keep_at: str | None = None) -> None:
+        """Let go of the process: into the pool under a turn's id, or else for good."""
+        self._collect_output()
+        resident, self._resident = self._resident, None
+        if resident and keep_at:
+            self._pool.keep(keep_at, resident)
+        elif resident:
+            await resident.close()
+
+    async def _open(self, ledger: Ledger | None) -> Reply | None:
+        """Ask the process that has the conversation, else one that resumes it, else a new one."""
+        job, text = self._job, self._job.request.text
+        if ledger and ledger.parent and not ledger.position.aside:
+            if job.options.spawn:
+                self._pool.drop(ledger.parent)
+            self._resident = self._pool.take(ledger.parent, job.plan)
+        try:
+            if not self._resident:
+                resume = (
+                    await ledger.checkpoint(job.plan.driver.spec.name, job.fingerprint) if ledger else None
+                )
+                self._resident = await self._pool.start(job.plan, resume)
+            return await self._ask(job.prompt(text, images=True))
+        except ResumeError as error:
+            assert ledger is not None
+            problem = f"Thread {ledger.position.thread!r} cannot be resumed: {error}."
+            if ledger.position.resume_only:
+                raise ResumeError(f"{problem} Without resume_only it goes on from its transcript.") from error
+        await self.finish()
+        text = f"{await ledger.primer()}\n\n{text}"
+        self._publish(Notice(f"{problem} The agent goes on from its transcript."))
+        self._resident = await self._pool.start(job.plan, None)
+        return await self._ask(job.prompt(text, images=True))
+
+    async def _ask(self, prompt: Prompt) -> Reply | None:
+        """One turn of the provider. Returns the reply of a tool that ended it."""
+        resident = self._resident
+        assert resident is not None
+        self.services = _services(self._job, resident)
+        resident.connection = resident.connection or await resident.cell.connect()
+        async with side_tasks() as tasks:
+            relay = Relay(
+                self._publish,
+                self._gate,
+                self._job.toolbox,
+                resident.connection,
+                resident.cell.redactor,
+                tasks,
+            )
+            if resident.endpoint:
+                resident.endpoint.handler = relay.call_tool
+            try:
+                value = await resident.connection.turn(prompt, relay)
+            finally:
+                relay.flush()
+                if resident.endpoint:
+                    resident.endpoint.handler = None
+        if relay.last_reply and (halt := relay.last_reply.halt):
+            raise ProviderError(f"A tool halted the run: {halt.reason or 'it gave no reason'}", "halted")
+        if value is not None and self._job.output:
+            self._publish(TextDelta(self._job.output.unwrap(value), f"output-{len(self._transcript)}"))
+        return relay.last_reply
+
+    async def _value(self, last_reply: Reply | None) -> Any:
+        if (output := self._job.output) is None:
+            return None
+        repairs = 0
+        while True:
+            text = "".join(part.text for part in last_reply.parts) if last_reply else self._transcript.text
+            try:
+                return output.validate(output.unwrap(text))
+            except InvalidOutputError as error:
+                problem = str(error)
+            if (repairs := repairs + 1) > REPAIRS:
+                message = f"The answer was still invalid after {REPAIRS} corrections ({problem})."
+                raise ProviderError(message, "invalid_output")
+            self._publish(Notice(f"The answer is invalid ({problem}). Asking for a correction."))
+            repair = f"That answer is invalid: {problem}. Give the whole value again, corrected."
+            last_reply = await self._ask(self._job.prompt(repair, images=False))
+
+    async def _crash(self, error: WireError) -> ProviderError:
+        assert self._resident is not None
+        code = await self._resident.cell.exit_code()
+        self._collect_output()
+        how = str(error) if code is None else f"signal {code - 128}" if code > 128 else f"exit code {code}"
+        last_words = self.raw.stderr.strip().rpartition("\n")[2][-300:].rstrip(".")
+        title = self._job.plan.driver.spec.title
+        return ProviderError(
+            f"{title} ended in mid-turn ({how}){last_words and f': {last_words}'}.", "provider_crash"
+        )
+
+    def _collect_output(self) -> None:
+        if self._resident:
+            stdout, stderr = self._resident.cell.take_output()
+            self.raw = Raw(self.raw.stdout + stdout, self.raw.stderr + stderr)
+
+
+def _services(job: Job, resident: Resident) -> tuple[Service, ...]:
+    plan = job.plan
+    # Without its query and user part, where a URL may carry a token.
+    located = {
+        name: server.command or server.url.partition("?")[0].rpartition("@")[2]
+        for name, server in plan.servers.items()
+    }
+    return (
+        Service("provider", plan.driver.spec.name, str(plan.executable)),
+        Service("workspace", plan.workspace.name, str(plan.workspace))
+        if plan.workspace
+        else Service("workspace", "scratch"),
+        *([Service("tools", HOST_SERVER, resident.endpoint.server.url)] if resident.endpoint else ()),
+        *(Service("mcp", name, location) for name, location in located.items()),
+        *(Service("skill", name) for name in dict.fromkeys(path.partition("/")[0] for path in plan.skills)),
+    )

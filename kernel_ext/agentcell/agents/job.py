@@ -1,0 +1,94 @@
+"""Turns a call's arguments into a job. Whatever can be refused before anything starts is refused here."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentcell.agents.ledger import Position
+from agentcell.agents.options import Options
+from agentcell.agents.output import OutputType
+from agentcell.agents.prompts import PromptLike, Request, encodable, read_prompt
+from agentcell.agents.servers import load_servers
+from agentcell.agents.skills import skill_files
+from agentcell.agents.toolbox import Toolbox
+from agentcell.driver import Driver, Prompt
+from agentcell.errors import UsageError
+from agentcell.workcell.credentials import find_access
+from agentcell.workcell.flags import check_flags
+from agentcell.workcell.plan import (
+    Plan,
+    choose_boundary,
+    choose_workspace,
+    find_executable,
+    workspace_instructions,
+)
+
+SCRIPTED_PATH = "/scripted-model"
+"""How the URL of a `ScriptedModel` ends, so that every view can label its output."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run, fully decided."""
+
+    request: Request
+    plan: Plan
+    options: Options
+    toolbox: Toolbox
+    output: OutputType | None
+    position: Position | None
+
+    @property
+    def scripted(self) -> bool:
+        return (self.plan.access.base_url or "").endswith(SCRIPTED_PATH)
+
+    @property
+    def fingerprint(self) -> str:
+        """What a conversation cannot outlive. It is stored, so the list is explicit and versioned."""
+        spec = self.plan.driver.spec
+        frozen = self.plan.instructions if spec.frozen_instructions else None
+        return hashlib.sha256(json.dumps([1, spec.name, spec.codec, frozen]).encode()).hexdigest()
+
+    def prompt(self, text: str, *, images: bool) -> Prompt:
+        """A message to the provider, with the output type asked for in the way that it takes."""
+        native = self.plan.driver.spec.native_output
+        if self.output and not native:
+            text = f"{text}\n\n{self.output.instruction}"
+        schema = self.output.object_schema if self.output and native else None
+        return Prompt(text, self.request.images if images else (), schema)
+
+
+def make_job(
+    prompt: PromptLike,
+    output: Any,
+    *,
+    driver: Driver,
+    boundary: str,
+    toolbox: Toolbox,
+    options: Options,
+    position: Position | None,
+) -> Job:
+    spec = driver.spec
+    request = read_prompt(prompt)
+    output_type = None if output is None else OutputType(output)
+    check_flags(spec, driver.args)
+    if options.skills and not spec.skills:
+        raise UsageError(f"{spec.title} takes no skills. Put their text in instructions=.")
+    workspace = choose_workspace(Path(options.workspace))
+    instructions = [*workspace_instructions(workspace, spec.instruction_files), options.instructions]
+    plan = Plan(
+        driver=driver,
+        executable=find_executable(driver),
+        access=find_access(driver),
+        boundary=choose_boundary(boundary),
+        workspace=workspace,
+        model=options.model or driver.model,
+        instructions=encodable("\n\n".join(filter(None, instructions))),
+        skills=skill_files(options.skills),
+        servers=load_servers(options.mcp),
+        tools=toolbox.listing,
+        output_schema=output_type.object_schema if output_type and spec.native_output == "process" else None,
+    )
+    return Job(request, plan, options, toolbox, output_type, position)

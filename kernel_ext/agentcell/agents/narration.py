@@ -1,0 +1,110 @@
+"""A transcript in words: for terminals, for plain-text outputs, and for an agent that takes a thread over."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from agentcell.agents.transcript import Entry, Message, Step, Transcript
+from agentcell.driver import ApprovalResolved, Notice, PlanUpdated, Retrying, ToolResult, Usage
+from agentcell.threads.store import Turn
+from agentcell.toolsy import truncate
+
+MAX_PRIMER_CHARACTERS = 100_000
+_STEP_CHARACTERS = 2000
+TASK_MARKS = {"pending": "○", "in_progress": "◐", "completed": "●"}
+
+
+def describe_usage(usage: Usage) -> str:
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    cost = f" · ${usage.cost:.{2 if usage.cost >= 0.1 else 4}f}" if usage.cost is not None else ""
+    return f"{usage.input_tokens:,} tokens in{cached} · {usage.output_tokens:,} out{cost}"
+
+
+def describe_seconds(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))
+
+
+def describe_decision(decision: ApprovalResolved) -> str:
+    answer = decision.answer
+    if answer is None:
+        return "Not answered"
+    if answer.allowed and decision.ask.type == "question":
+        return f"Answered: {answer.text}"
+    who = {"user": "", "callback": " by callback", "policy": " by policy"}[decision.by]
+    reason = f": {answer.text}" if answer.text and decision.by != "policy" else ""
+    return f"{'Allowed' if answer.allowed else 'Denied'}{who}{reason}"
+
+
+def headline(transcript: Transcript) -> list[str]:
+    """Who runs, in which thread and under what terms."""
+    run = transcript.started
+    if run is None:
+        return []
+    facts = [
+        run.provider,
+        "scripted model" if run.scripted else transcript.model,
+        run.thread and f"thread {run.thread}",
+        not run.scripted and run.credential,
+        "no isolation" if run.boundary == "host" else run.boundary,
+        run.approve == "all" and "approves everything, kernel code too",
+    ]
+    return [fact for fact in facts if fact]
+
+
+def summary(transcript: Transcript) -> str:
+    """The run in one line: its tools, its usage and its time."""
+    counts = Counter(step.call.name for step in transcript.steps)
+    facts = [
+        ", ".join(name if count == 1 else f"{name} ({count})" for name, count in counts.items()),
+        transcript.usage and describe_usage(transcript.usage),
+        transcript.finished and describe_seconds(transcript.finished.seconds),
+    ]
+    return " · ".join(fact for fact in facts if fact)
+
+
+def result_text(result: ToolResult) -> str:
+    return "\n".join(f"[{part.mime}]" if part.data else part.text.rstrip("\n") for part in result.parts)
+
+
+def narrate_entry(entry: Entry) -> str:
+    """One entry as plain text, with long inputs and results cut. Reasoning is left out."""
+    match entry:
+        case Message():
+            return entry.text.strip() if entry.kind == "text" else ""
+        case Step(call=call):
+            outcome = result_text(entry.result) if entry.result else "(did not finish)"
+            details = [
+                call.preview.text,
+                *map(describe_decision, entry.decisions),
+                outcome and f"→ {outcome}",
+            ]
+            body = "\n".join(truncate(detail, _STEP_CHARACTERS) for detail in details if detail)
+            return "\n    ".join([f"[{call.name}] {call.title}".rstrip(), *body.splitlines()])
+        case ApprovalResolved():
+            return f"[{entry.ask.title}] {describe_decision(entry)}"
+        case PlanUpdated():
+            return "\n".join(f"{TASK_MARKS[task.status]} {task.text}" for task in entry.tasks)
+        case Retrying():
+            return f"[Retry {entry.attempt}] {entry.message}"
+        case Notice():
+            return f"[Note] {entry.text}"
+
+
+def narrate(transcript: Transcript) -> str:
+    return "\n\n".join(filter(None, map(narrate_entry, transcript)))
+
+
+def primer(turns: Sequence[Turn]) -> str:
+    """The conversation so far, for a provider that cannot resume it. A long one loses its oldest turns."""
+    told: list[str] = []
+    room = MAX_PRIMER_CHARACTERS
+    for turn in reversed(turns):
+        said = "\n\n".join(
+            narrate_entry(entry) for entry in Transcript(turn.events) if isinstance(entry, Message | Step)
+        )
+        text = truncate(f"User: {turn.prompt}\n\nAssistant: {said}", MAX_PRIMER_CHARACTERS // 4)
+        if (room := room - len(text)) < 0:
+            told.append("(Earlier turns are left out.)")
+            break
+        told.append(text)
+    history = "\n\n".join(reversed(told))
+    return f"This continues an earlier conversation. Its record:\n<history>\n{history}\n</history>"

@@ -1,0 +1,70 @@
+"""Structured output. Whatever the provider promises, the value is validated here."""
+
+import json
+import re
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from agentcell.errors import UsageError
+
+REPAIRS = 2
+"""How often the agent may correct an invalid value."""
+
+_FENCE = re.compile(r"^```\w*\n(.*?)^```\s*$", re.DOTALL | re.MULTILINE)
+
+
+class InvalidOutputError(Exception):
+    """An answer is not a value of the requested type. The message is written for the agent."""
+
+
+class OutputType:
+    """A type that the answer must have."""
+
+    def __init__(self, annotation: Any) -> None:
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+            self._schema = self._adapter.json_schema()
+        except (PydanticUserError, TypeError, KeyError, SyntaxError, NameError):
+            raise UsageError(
+                f"{annotation!r} is not a type that JSON can hold. "
+                "Use a pydantic model, a dataclass, or a hint such as list[str]."
+            ) from None
+        self._wrapped = "properties" not in self._schema
+
+    @property
+    def object_schema(self) -> dict[str, Any]:
+        """The schema for providers, which take only objects."""
+        if not self._wrapped:
+            return self._schema
+        inner = dict(self._schema)
+        definitions = {"$defs": inner.pop("$defs")} if "$defs" in inner else {}
+        outer = {"type": "object", "properties": {"result": inner}, "required": ["result"]}
+        return {**outer, "additionalProperties": False, **definitions}
+
+    @property
+    def instruction(self) -> str:
+        """For a provider with no support of its own."""
+        schema = json.dumps(self._schema)
+        return f"End with one JSON value and nothing else. It must match this schema:\n{schema}"
+
+    def unwrap(self, text: str) -> str:
+        """Take a provider's value out of the object that `object_schema` put around it."""
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError):
+            return text
+        if self._wrapped and isinstance(value, dict) and list(value) == ["result"]:
+            return json.dumps(value["result"], ensure_ascii=False)
+        return text
+
+    def validate(self, text: str) -> Any:
+        """The value in an answer, which may stand in a code fence."""
+        fenced = _FENCE.findall(text)
+        try:
+            return self._adapter.validate_json(fenced[0] if len(fenced) == 1 else text)
+        except ValidationError as error:
+            problems = (
+                f"{'.'.join(map(str, e['loc'])) or 'the value'}: {e['msg']}" for e in error.errors()[:10]
+            )
+            raise InvalidOutputError("; ".join(problems)) from None

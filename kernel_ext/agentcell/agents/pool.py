@@ -1,0 +1,83 @@
+"""Provider processes between turns. Everything here runs on the background loop."""
+
+import asyncio
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from agentcell.agents.endpoint import Endpoint
+from agentcell.driver import HOST_SERVER, Checkpoint, Connection
+from agentcell.workcell.cell import Workcell
+from agentcell.workcell.plan import Plan
+
+MAX_IDLE = 4
+"""Each holds some 150 MB, and starting it again takes well under a second."""
+
+
+@dataclass
+class Resident:
+    """A provider process, its way to the host's tools, and its conversation once it has been greeted."""
+
+    cell: Workcell
+    endpoint: Endpoint | None
+    connection: Connection | None = None
+
+    async def close(self) -> None:
+        await self.cell.close()
+        if self.endpoint:
+            self.endpoint.stop()
+
+
+class Pool:
+    """Starts residents, and keeps each under the id of the turn at which its conversation stands."""
+
+    def __init__(self, keep_alive: float) -> None:
+        self._keep_alive = keep_alive
+        self._idle: dict[str, tuple[Resident, asyncio.TimerHandle]] = {}
+        self._chores: set[asyncio.Task[None]] = set()
+
+    async def start(self, plan: Plan, resume: Checkpoint | None) -> Resident:
+        endpoint = Endpoint(plan.tools) if plan.tools else None
+        try:
+            cell = await Workcell.start(plan, resume, {HOST_SERVER: endpoint.server} if endpoint else {})
+        except BaseException:
+            if endpoint:
+                endpoint.stop()
+            raise
+        finally:
+            if endpoint:
+                self._chore(endpoint.serve())
+        return Resident(cell, endpoint)
+
+    def take(self, turn: str, plan: Plan) -> Resident | None:
+        """The process that stands at a turn, if it can serve this plan. One that cannot is ended."""
+        if turn in self._idle:
+            resident, timer = self._idle[turn]
+            if resident.cell.alive and resident.cell.plan == plan:
+                timer.cancel()
+                return self._idle.pop(turn)[0]
+        self.drop(turn)
+        return None
+
+    def keep(self, turn: str, resident: Resident) -> None:
+        self._idle[turn] = resident, asyncio.get_running_loop().call_later(self._keep_alive, self.drop, turn)
+        if len(self._idle) > MAX_IDLE:
+            self.drop(next(iter(self._idle)))
+
+    def drop(self, turn: str) -> None:
+        if turn in self._idle:
+            resident, timer = self._idle.pop(turn)
+            timer.cancel()
+            self._chore(resident.close())
+
+    async def empty(self) -> None:
+        """End every idle process, and wait until all that was ending has ended."""
+        for turn in list(self._idle):
+            self.drop(turn)
+        if self._chores:
+            await asyncio.wait(self._chores)
+
+    def _chore(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._chores.add(task)
+        task.add_done_callback(self._chores.discard)

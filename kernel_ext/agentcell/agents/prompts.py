@@ -1,0 +1,73 @@
+"""What a caller may pass as a prompt."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from agentcell.driver import Part
+from agentcell.errors import UsageError
+
+MAX_PROMPT_CHARACTERS = 4_000_000
+MAX_IMAGE_BYTES = 20 * 2**20
+
+_IMAGE_TYPES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}
+
+PromptLike = str | Sequence[str | bytes | PathLike[str]]
+"""Text, or a list of texts and images. An image is a `Path` or the bytes of its file."""
+
+
+class Context(str):
+    """Text that goes to the model with a prompt, but is not shown as what the person asked."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    """A checked prompt."""
+
+    asked: str
+    text: str
+    images: tuple[Part, ...]
+
+
+def read_prompt(prompt: PromptLike) -> Request:
+    items = prompt if isinstance(prompt, list | tuple) else [prompt]
+    texts = [item for item in items if isinstance(item, str)]
+    asked = "\n\n".join(text for text in texts if not isinstance(text, Context))
+    images = tuple(_image(item) for item in items if not isinstance(item, str))
+    if not asked.strip():
+        raise UsageError("The prompt is empty. Write what the agent should do.")
+    if sum(map(len, texts)) > MAX_PROMPT_CHARACTERS:
+        raise UsageError(f"The prompt is over {MAX_PROMPT_CHARACTERS:,} characters. Put the data in a file.")
+    return Request(encodable(asked), encodable("\n\n".join(texts)), images)
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which no UTF-8 stream, store or notebook can hold."""
+    return text.encode(errors="replace").decode()
+
+
+def _image(item: object) -> Part:
+    if not isinstance(item, bytes | PathLike):
+        raise UsageError(f"A prompt holds text and images (a Path or bytes), not {type(item).__name__}.")
+    label, data = "An image", item
+    if not isinstance(data, bytes):
+        try:
+            with Path(data).expanduser().open("rb") as file:
+                label, data = str(item), file.read(MAX_IMAGE_BYTES + 1)
+        except OSError as error:
+            raise UsageError(f"Cannot read the image {item!s}: {error.strerror}.") from None
+    if len(data) > MAX_IMAGE_BYTES:
+        raise UsageError(f"{label} is over {MAX_IMAGE_BYTES >> 20} MiB. Scale it down.")
+    for mime, signature in _IMAGE_TYPES.items():
+        if re.match(signature, data):
+            return Part(mime=mime, data=data)
+    raise UsageError(f"{label} is not a PNG, JPEG, GIF or WebP image. Convert it, or pass text as a str.")

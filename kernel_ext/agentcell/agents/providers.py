@@ -1,0 +1,74 @@
+"""Finds adapters by name. They register in an entry point group, ours like anybody else's."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+
+from agentcell.driver import Driver, ProviderSpec
+from agentcell.errors import (
+    AgentcellError,
+    SetupError,
+    UnknownProviderError,
+    UnsupportedProviderError,
+    UsageError,
+)
+from agentcell.workcell.credentials import find_access
+from agentcell.workcell.plan import find_executable
+
+_SCAFFOLDS = ("antigravity",)
+"""Names that are reserved for an adapter that does not exist yet."""
+
+
+@cache
+def _entries() -> dict[str, EntryPoint]:
+    return {entry.name.lower(): entry for entry in sorted(entry_points(group="agentcell.drivers"))}
+
+
+def provider_names() -> list[str]:
+    return list(_entries())
+
+
+def load_driver(name: str) -> Driver:
+    """The provider of that name, with its default settings."""
+    entry = _entries().get(name.strip().lower())
+    if entry is None and name.strip().lower() in _SCAFFOLDS:
+        raise UnsupportedProviderError(
+            f"{name} is planned, but has no adapter yet. Use one of: {', '.join(_entries())}."
+        )
+    if entry is None:
+        raise UnknownProviderError(f"There is no provider {name!r}. Use one of: {', '.join(_entries())}.")
+    try:
+        driver = entry.load()()
+    except Exception as error:
+        raise SetupError(
+            f"The adapter {entry.value} does not load: {error}. Reinstall its package."
+        ) from error
+    return checked_driver(driver)
+
+
+def checked_driver(driver: object) -> Driver:
+    """Fail closed: without a spec, nothing is known of a provider's credentials and flags."""
+    if not isinstance(driver, Driver):
+        raise UsageError(f"{driver!r:.80} is not a provider. Give a name, or a Driver such as Claude().")
+    if not isinstance(getattr(driver, "spec", None), ProviderSpec):
+        raise UnsupportedProviderError(
+            f"{type(driver).__name__} has no ProviderSpec. Give it one, as `spec`."
+        )
+    return driver
+
+
+def first_ready_driver() -> Driver:
+    """The first provider that is installed and has a credential. Else the error of the nearest to that."""
+    problems: list[tuple[bool, AgentcellError]] = []
+    for name in _entries():
+        installed = False
+        try:
+            driver = load_driver(name)
+            installed = bool(find_executable(driver))
+            find_access(driver)
+        except AgentcellError as error:
+            problems.append((installed, error))
+        else:
+            return driver
+    if not problems:
+        raise SetupError("No provider adapter is registered. Reinstall agentcell with pip.")
+    raise max(problems, key=lambda problem: problem[0])[1]

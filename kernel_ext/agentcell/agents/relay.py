@@ -1,0 +1,148 @@
+"""The core's side of one turn with a provider: its events going up, and its calls to host tools."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from agentcell.agents.approvals import Gate
+from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS, Reply, Toolbox, cut_middle
+from agentcell.driver import (
+    Answer,
+    Ask,
+    Connection,
+    Event,
+    Part,
+    TextDelta,
+    ThinkingDelta,
+    ToolCall,
+    ToolResult,
+    UsageReported,
+)
+from agentcell.workcell.redaction import Redactor
+
+_ANNOUNCEMENT_SECONDS = 2
+
+
+class Relay:
+    """The `Host` that a driver gets.
+
+    A host tool is heard of twice: the provider announces it on its wire, and calls it over MCP. The two
+    are matched, so that the run shows one step, in its place, with the result as the tool gave it.
+    """
+
+    def __init__(
+        self,
+        publish: Callable[[Event], None],
+        gate: Gate,
+        toolbox: Toolbox,
+        connection: Connection,
+        redactor: Redactor,
+        tasks: TaskGroup,
+    ) -> None:
+        self.last_reply: Reply | None = None
+        """The reply of a tool that ended the turn."""
+        self._publish = publish
+        self._gate = gate
+        self._toolbox = toolbox
+        self._connection = connection
+        self._redactor = redactor
+        self._tasks = tasks
+        self._held: TextDelta | ThinkingDelta | None = None
+        self._announced: list[ToolCall] = []
+        self._announcement = anyio.Event()
+        self._replies: dict[str, Reply] = {}
+
+    def emit(self, event: Event) -> None:
+        if self.last_reply and not isinstance(event, ToolResult | UsageReported):
+            return None  # The model may get a word in before the interrupt lands.
+        if isinstance(event, TextDelta | ThinkingDelta):
+            return self._emit_delta(event)
+        self.flush()
+        if isinstance(event, ToolCall) and event.category == "host":
+            event = self._toolbox.describe(event.id, event.name, event.arguments)
+            self._announced.append(event)
+            self._announcement.set()
+            self._announcement = anyio.Event()
+        elif isinstance(event, ToolResult):
+            self._announced = [call for call in self._announced if call.id != event.call_id]
+            if reply := self._replies.pop(event.call_id, None):
+                return self._recorded(reply)
+            event = replace(event, parts=tuple(map(_bounded, event.parts)))
+        return self._publish(event)
+
+    async def ask(self, ask: Ask) -> Answer:
+        self.flush()
+        return Answer(False, "The turn is over.") if self.last_reply else await self._gate.ask(ask)
+
+    def flush(self) -> None:
+        """Publish text that was held back as the possible start of a secret."""
+        held, self._held = self._held, None
+        if held and held.text:
+            self._publish(held)
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Serve an MCP call. The work belongs to the turn, and ends with the turn or with the request."""
+        result = ToolResult("", (Part("The turn ended before the tool did."),), is_error=True)
+        done, scope = anyio.Event(), anyio.CancelScope()
+
+        async def work() -> None:
+            nonlocal result
+            try:
+                with scope:
+                    result = await self._run_tool(await self._claim(name, arguments))
+            finally:
+                done.set()
+
+        self._tasks.start_soon(work)
+        try:
+            await done.wait()
+        finally:
+            scope.cancel()
+        return result
+
+    async def _claim(self, name: str, arguments: Mapping[str, Any]) -> ToolCall:
+        """Find the announcement of a call. Some providers announce only the name."""
+        with anyio.move_on_after(_ANNOUNCEMENT_SECONDS):
+            while True:
+                for call in self._announced:
+                    if call.name == name and call.arguments in (arguments, {}):
+                        self._announced.remove(call)
+                        return self._describe(call.id, name, arguments, shown=call)
+                await self._announcement.wait()
+        return self._describe(uuid.uuid4().hex, name, arguments, shown=None)
+
+    def _describe(self, id: str, name: str, arguments: Mapping[str, Any], shown: ToolCall | None) -> ToolCall:
+        call = self._toolbox.describe(id, name, arguments)
+        if call != shown:
+            self._publish(call)
+        return call
+
+    async def _run_tool(self, call: ToolCall) -> ToolResult:
+        reply = await self._toolbox.run(call, self)
+        hide = self._redactor.text
+        parts = tuple(replace(part, text=hide(part.text), html=hide(part.html)) for part in reply.parts)
+        self._replies[call.id] = replace(reply, parts=parts)
+        self._publish(result := ToolResult(call.id, parts, reply.is_error))
+        return result
+
+    def _recorded(self, reply: Reply) -> None:
+        """The provider has the result in its conversation, so the turn can end here and still be resumed."""
+        if reply.ends_turn and not self.last_reply:
+            self.last_reply = reply
+            self._tasks.start_soon(self._connection.interrupt)
+
+    def _emit_delta(self, delta: TextDelta | ThinkingDelta) -> None:
+        if self._held and replace(self._held, text=delta.text) != delta:
+            self.flush()
+        safe, rest = self._redactor.split((self._held.text if self._held else "") + delta.text)
+        self._held = replace(delta, text=rest) if rest else None
+        if safe:
+            self._publish(replace(delta, text=safe))
+
+
+def _bounded(part: Part) -> Part:
+    return replace(part, text=cut_middle(part.text, MAX_RESULT_CHARACTERS))

@@ -1,0 +1,163 @@
+"""A run as its caller sees it: one ordered log of events, and a result at the end."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Protocol, Self
+
+import anyio
+
+from agentcell.agents.result import Result
+from agentcell.driver import Event, RunFinished
+from agentcell.toolsy import loop
+
+
+class EventLog:
+    """Append only, so the run never waits for a reader and no reader misses an event."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self._lock = threading.Lock()
+        self._waiters: list[Future[None]] = []
+
+    def append(self, event: Event) -> None:
+        with self._lock:
+            self.events.append(event)
+            waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            if waiter.set_running_or_notify_cancel():
+                waiter.set_result(None)
+
+    def grown_past(self, length: int) -> Future[None]:
+        """A future of the caller's own, done once the log is longer than that."""
+        waiter: Future[None] = Future()
+        with self._lock:
+            if len(self.events) > length:
+                waiter.set_result(None)
+            else:
+                self._waiters.append(waiter)
+        return waiter
+
+
+class Running(Protocol):
+    """The run behind a stream. Its methods may be called from any thread."""
+
+    id: str
+    log: EventLog
+    outcome: Future[Result]
+
+    def cancel(self) -> None: ...
+
+    def ended(self) -> Future[None]: ...
+
+    def attend(self, *, readers: int = 0, waiters: int = 0) -> None: ...
+
+
+class Stream:
+    """A run in progress. Iterate over its events with `for` or `async for`, then take its result.
+
+    Every iteration starts at the first event, so several readers each see them all. Leaving a `with`
+    block cancels the run if it is still going, and waits until it has cleaned up.
+    """
+
+    def __init__(self, run: Running) -> None:
+        self.id = run.id
+        self._run = run
+        # A run whose stream is gone goes on, but nobody can answer its requests.
+        weakref.finalize(self, run.attend, waiters=1).atexit = False
+
+    def __repr__(self) -> str:
+        return f"<Stream {self.id}: {'finished' if self.done else 'running'}>"
+
+    def __iter__(self) -> Iterator[Event]:
+        return _Reader(self._run)
+
+    def __aiter__(self) -> AsyncIterator[Event]:
+        return _Reader(self._run)
+
+    @property
+    def done(self) -> bool:
+        return self._run.outcome.done()
+
+    def cancel(self) -> None:
+        """Stop the run, from any thread. It ends with the reason `cancelled`, unless it has already ended."""
+        self._run.cancel()
+
+    def result(self) -> Result:
+        """Wait for the end. If nobody reads the stream meanwhile, a request for approval fails the run.
+
+        Raises:
+            RunError: The run failed.
+            StoreError: The thread was busy, or could not be read or written.
+        """
+        with self._waiting():
+            loop.wait(self._run.ended())
+        return self._run.outcome.result()
+
+    async def aresult(self) -> Result:
+        """The async form of `result`."""
+        with self._waiting():
+            await asyncio.wrap_future(self._run.ended())
+        return self._run.outcome.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+        loop.wait(self._run.ended())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.cancel()
+        with anyio.CancelScope(shield=True):
+            await asyncio.wrap_future(self._run.ended())
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        self._run.attend(waiters=1)
+        try:
+            yield
+        finally:
+            self._run.attend(waiters=-1)
+
+
+class _Reader:
+    """One pass over the log. As long as it exists, the run counts on it to answer requests."""
+
+    def __init__(self, run: Running) -> None:
+        self._log = run.log
+        self._position = 0
+        run.attend(readers=1)
+        weakref.finalize(self, run.attend, readers=-1).atexit = False
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        if self._finished:
+            raise StopIteration
+        loop.wait(self._log.grown_past(self._position))
+        return self._take()
+
+    async def __anext__(self) -> Event:
+        if self._finished:
+            raise StopAsyncIteration
+        await asyncio.wrap_future(self._log.grown_past(self._position))
+        return self._take()
+
+    @property
+    def _finished(self) -> bool:
+        return self._position > 0 and isinstance(self._log.events[self._position - 1], RunFinished)
+
+    def _take(self) -> Event:
+        self._position += 1
+        return self._log.events[self._position - 1]

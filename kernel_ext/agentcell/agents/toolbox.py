@@ -1,0 +1,178 @@
+"""An agent's host tools, and one call to them: checked, approved, run, and cut to size."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentcell.driver import (
+    Ask,
+    Host,
+    Notice,
+    Part,
+    ToolAction,
+    ToolCall,
+    ToolProgress,
+    arguments_preview,
+)
+from agentcell.errors import UsageError
+from agentcell.toolsy import Chunk, Halt, Outcome, Pause, Registry, Session, ToolError, UIAction
+
+Tools = Iterable[Callable[..., Any]] | Registry | Session
+
+MAX_RESULT_CHARACTERS = 30_000
+"""Well under the size at which providers move a result to a file, or refuse it."""
+MAX_RESULT_IMAGES = 10
+MAX_IMAGE_BYTES = 3_750_000
+"""5 MB in base64, which is the most that model APIs take."""
+MAX_HTML_CHARACTERS = 200_000
+
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a call gives the model, and whether it ends the turn: cleanly, or with a `Halt`."""
+
+    parts: tuple[Part, ...]
+    is_error: bool = False
+    ends_turn: bool = False
+    halt: Halt | None = None
+
+
+class Toolbox:
+    """The tools of one or more sessions, under one set of names."""
+
+    def __init__(self, *sources: Tools) -> None:
+        self.sessions = [_session(source) for source in sources]
+        self._by_name: dict[str, Session] = {}
+        for session in self.sessions:
+            for name in session.manifests:
+                if not re.fullmatch(r"[A-Za-z0-9_-]{1,48}", name):
+                    rule = "up to 48 ASCII letters, digits, _ and -"
+                    raise UsageError(
+                        f"Models cannot call a tool named {name!r}. Use @tool(name=...) with {rule}."
+                    )
+                if self._by_name.setdefault(name, session) is not session:
+                    raise UsageError(f"Two tools are named {name!r}. Rename yours with @tool(name=...).")
+
+    @property
+    def listing(self) -> tuple[dict[str, Any], ...]:
+        """The tools as MCP describes them."""
+        manifests = (session.manifests[name] for name, session in self._by_name.items())
+        return tuple(
+            {"name": m.name, "description": m.description, "inputSchema": m.input_schema} for m in manifests
+        )
+
+    def describe(self, id: str, name: str, arguments: Mapping[str, Any]) -> ToolCall:
+        """A call as people see it. A lone argument whose schema names a media type is shown as that."""
+        preview, title = arguments_preview(arguments), ""
+        if name in self._by_name and len(arguments) == 1:
+            ((key, value),) = arguments.items()
+            schema = self._by_name[name].manifests[name].input_schema.get("properties", {}).get(key)
+            if isinstance(value, str):
+                title = value.strip().partition("\n")[0]
+                if isinstance(schema, dict) and "contentMediaType" in schema:
+                    preview = Part(value, schema["contentMediaType"])
+        return ToolCall(id, name, arguments, "host", title, preview)
+
+    async def run(self, call: ToolCall, host: Host) -> Reply:
+        """Make a call. Whatever goes wrong in it is an answer for the model, not the end of the run."""
+        session = self._by_name.get(call.name)
+        if session is None:
+            return _failure(f"There is no tool {call.name!r}.")
+        manifest = session.manifests[call.name]
+        try:
+            session.check(call.name, call.arguments)  # Nobody is asked about a call that could not run.
+            if manifest.requires_confirmation or manifest.dangerous:
+                title = f"Run {call.name}{', which is marked dangerous' if manifest.dangerous else ''}"
+                answer = await host.ask(
+                    Ask("permission", title, call.preview, call.name, "host", call.arguments, call.id)
+                )
+                if not answer.allowed:
+                    return _failure(f"The user denied this call. {answer.text}".strip())
+            outcome = await session.acall(
+                call.name, call.arguments, id=call.id, on_chunk=lambda chunk: _report(call.id, chunk, host)
+            )
+        except ToolError as error:
+            if error.code == "INTERNAL":  # The model gets only the exception's type; its author needs more.
+                host.emit(Notice(f"{call.name} raised {error.__cause__!r}"[:1000]))
+            return _failure(str(error))
+        return await _reply(call, outcome, host)
+
+
+def _session(source: Tools) -> Session:
+    if isinstance(source, Session):
+        return source
+    if isinstance(source, Registry):
+        return source.session()
+    tools = [source] if callable(source) else list(source)
+    for item in tools:
+        if not callable(item):
+            raise UsageError(f"tools takes functions, a Registry or a Session, and {item!r} is none of them.")
+    return Registry(tools).session()
+
+
+def _failure(text: str) -> Reply:
+    return Reply(_fit([Part(text)]), is_error=True)
+
+
+def _report(call_id: str, chunk: Chunk, host: Host) -> None:
+    if progress := chunk.progress:
+        host.emit(ToolProgress(call_id, progress.done, progress.total, progress.message))
+    if isinstance(chunk.control, UIAction):
+        host.emit(ToolAction(call_id, chunk.control.action, chunk.control.payload))
+
+
+async def _reply(call: ToolCall, outcome: Outcome, host: Host) -> Reply:
+    parts = _parts(outcome.chunks)
+    halt = outcome.control if isinstance(outcome.control, Halt) else None
+    if isinstance(outcome.control, Pause):
+        title = outcome.control.reason or f"{call.name} has paused"
+        answer = await host.ask(Ask("question", title, Part(), call.name, "host", {}, call.id, ("Continue",)))
+        verdict = "The user said:" if answer.allowed else "The user did not go on."
+        parts.append(Part(f"Paused: {title}\n{verdict} {answer.text}"))
+    elif halt:
+        parts.append(Part(f"Halted: {halt.reason}"))
+    return Reply(_fit(parts), bool(outcome.error or halt), outcome.completion != "continue", halt)
+
+
+def _parts(chunks: Iterable[Chunk]) -> list[Part]:
+    """Plain text followed by HTML is one thing in two forms: one for the model, one for people."""
+    parts: list[Part] = []
+    for chunk in (chunk for chunk in chunks if chunk.mime):
+        if chunk.mime == "text/html" and parts and parts[-1].mime == "text/plain" and not parts[-1].html:
+            parts[-1] = Part(
+                parts[-1].text, html=chunk.text if len(chunk.data) <= MAX_HTML_CHARACTERS else ""
+            )
+        else:
+            parts.append(_part(chunk))
+    return parts
+
+
+def _part(chunk: Chunk) -> Part:
+    if chunk.mime.startswith("text/") or chunk.mime == "application/json":
+        return Part(chunk.text, chunk.mime)
+    if chunk.mime in _IMAGES and len(chunk.data) <= MAX_IMAGE_BYTES:
+        return Part(mime=chunk.mime, data=chunk.data)
+    return Part(f"[{len(chunk.data):,} bytes of {chunk.mime} left out: too large, or not text or an image]")
+
+
+def _fit(parts: list[Part]) -> tuple[Part, ...]:
+    """Bound a result's text and its number of images, and say what was left out."""
+    images = [part for part in parts if part.data]
+    if len(images) > MAX_RESULT_IMAGES:
+        parts = [part for part in parts if not part.data] + images[:MAX_RESULT_IMAGES]
+        parts.append(Part(f"[{len(images) - MAX_RESULT_IMAGES} more images left out]"))
+    if sum(len(part.text) for part in parts) > MAX_RESULT_CHARACTERS:
+        text = "\n".join(part.text for part in parts if not part.data)
+        parts = [Part(cut_middle(text, MAX_RESULT_CHARACTERS)), *(part for part in parts if part.data)]
+    return tuple(parts)
+
+
+def cut_middle(text: str, limit: int) -> str:
+    """Keep the start and the end, which is where an error stands."""
+    if len(text) <= limit:
+        return text
+    keep = (limit - 60) // 2
+    return f"{text[:keep]}\n[… {len(text) - 2 * keep:,} characters cut …]\n{text[-keep:]}"
