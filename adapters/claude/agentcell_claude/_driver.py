@@ -1,0 +1,116 @@
+"""How Claude Code is started."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentcell.driver import HOST_SERVER, Connection, Driver, Launch, MCPServer, ProviderSpec, Setup, Wire
+from agentcell_claude._connection import CODEC, ClaudeConnection, restored_files
+
+_LONGEST_TIMER_MS = 2**31 - 1  # 24 days. By default a tool call is given up after five minutes.
+_TOOLS = (
+    "Bash,Read,Edit,Write,Glob,Grep,WebFetch,WebSearch,Agent,Skill,TodoWrite,"
+    "AskUserQuestion,EnterPlanMode,ExitPlanMode"
+)
+_ARGS = (
+    *("--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"),
+    *("--include-partial-messages", "--thinking-display=summarized"),
+    *("--permission-prompt-tool=stdio", "--permission-mode=default"),
+    # Or the workspace's hooks and MCP servers would run, and its settings could send the key elsewhere.
+    *("--setting-sources=user", "--strict-mcp-config"),
+    "--system-prompt-snapshot=off",  # Or a resumed conversation would keep its first instructions.
+    f"--tools={_TOOLS}",  # Leaves out those that schedule work, or reach other machines and sessions.
+    f"--allowedTools=mcp__{HOST_SERVER}",  # The core asks about these itself.
+)
+_ENV = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # When one ends, the CLI starts a turn by itself.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # It would be lost with the home.
+    "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS": "1",
+    "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
+    "CLAUDE_CODE_ENABLE_TASKS": "0",  # With the line above: plans come whole, from TodoWrite.
+    "CLAUDE_CODE_MAX_RETRIES": "4",  # Some 8 s. The default of 10 takes three minutes.
+    "MAX_STRUCTURED_OUTPUT_RETRIES": "2",
+    "DISABLE_AUTOUPDATER": "1",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claude(Driver):
+    """Claude Code, over its `stream-json` wire. See `Driver` for the arguments."""
+
+    spec = ProviderSpec(
+        name="claude",
+        title="Claude Code",
+        command="claude",
+        install="pip install claude-agent-sdk",
+        bundled="claude_agent_sdk/_bundled/claude",
+        credentials=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+        flags={"--effort": 1, "--fallback-model": 1, "--max-budget-usd": 1, "--max-turns": 1},
+        unsafe_flags=frozenset(
+            {
+                *(
+                    "--dangerously-skip-permissions",
+                    "--allow-dangerously-skip-permissions",
+                    "--permission-mode",
+                ),
+                *("--allowedTools", "--allowed-tools", "--permission-prompt-tool", "--permission-prompts"),
+                *("--settings", "--managed-settings", "--setting-sources", "--mcp-config", "--agents"),
+                *("--plugin-dir", "--plugin-url", "--channels", "--dangerously-load-development-channels"),
+                *("--add-dir", "--chrome", "--ide", "--cloud", "--remote-control", "--teleport", "--sdk-url"),
+            }
+        ),
+        baseline=Path(__file__).with_name("home"),
+        skills="claude/skills",
+        instruction_files=("AGENTS.md", "CLAUDE.md"),
+        codec=CODEC,
+        native_output="process",
+    )
+
+    def launch(self, setup: Setup) -> Launch:
+        servers = {name: _server(name, server) for name, server in setup.servers.items()}
+        # In files, because arguments are public and short.
+        files = {
+            "mcp.json": json.dumps({"mcpServers": servers}).encode(),
+            "instructions.md": setup.instructions.encode(),
+        }
+        args = [*_ARGS, f"--mcp-config={setup.home / 'mcp.json'}"]
+        env = {**_ENV, "CLAUDE_CONFIG_DIR": str(setup.home / "claude")}
+        if setup.instructions:
+            args.append(f"--append-system-prompt-file={setup.home / 'instructions.md'}")
+        if setup.model:
+            args.append(f"--model={setup.model}")
+        if setup.output_schema:
+            args.append(f"--json-schema={json.dumps(setup.output_schema)}")
+        if setup.resume:
+            session, transcript = restored_files(setup.resume)
+            files |= transcript
+            args.append(f"--resume={session}")
+        if setup.credential:
+            env[setup.credential.name] = setup.credential.value
+        if setup.base_url:
+            env["ANTHROPIC_BASE_URL"] = setup.base_url
+        return Launch(args=args, env=env, files=files)
+
+    async def connect(self, wire: Wire, setup: Setup) -> Connection:
+        return ClaudeConnection(wire, setup)
+
+
+def _server(name: str, server: MCPServer) -> dict[str, Any]:
+    if server.command:
+        return {
+            "type": "stdio",
+            "command": server.command,
+            "args": server.args,
+            "env": dict(server.env),
+            "alwaysLoad": True,
+        }
+    patience = {"timeout": _LONGEST_TIMER_MS} if name == HOST_SERVER else {}
+    return {
+        "type": "http",
+        "url": server.url,
+        "headers": dict(server.headers),
+        "alwaysLoad": True,
+        **patience,
+    }

@@ -1,0 +1,61 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("agentcell.testing.conformance", "support")
+
+from agentcell import Agent, SQLStore  # noqa: E402
+from agentcell.testing import ScriptedModel  # noqa: E402
+
+CLIS = Path(__file__).parent / "clis" / "node_modules" / ".bin"
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Every test has a home of its own, and no setting or key of whoever runs it."""
+    folder = tmp_path_factory.mktemp("home")
+    for name in os.environ.keys() - {"PATH", "LANG", "TERM", "CI"}:
+        if not name.startswith("PYTEST_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("PATH", os.pathsep.join([str(CLIS), os.environ["PATH"]]))
+    return folder
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return SQLStore(tmp_path / "state" / "threads.db")
+
+
+@pytest.fixture
+def make(model, workspace, store):
+    """Makes Agents on the real Claude Code CLI and the scripted model, and closes them."""
+    agents = []
+
+    def make(driver=None, **options):
+        defaults = {"workspace": workspace, "store": store, "timeout": 120}
+        agents.append(Agent(driver or model.driver("claude"), **defaults | options))
+        return agents[-1]
+
+    yield make
+    for agent in agents:
+        agent.close()

@@ -1,0 +1,40 @@
+"""Small helpers that tests in several folders use."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def require(program, hint):
+    """The path of a system program. Without it the test is skipped, or fails under CI."""
+    if path := shutil.which(program):
+        return path
+    return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} is missing: {hint}")
+
+
+def eventually(condition, seconds=30):
+    """Wait for something that no event announces, such as the end of a process."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def supervisors(parent=None):
+    """One for each provider process that a process has running."""
+    children = psutil.Process(parent).children()
+    return [child for child in children if is_running(child) and "supervisor.py" in " ".join(child.cmdline())]
