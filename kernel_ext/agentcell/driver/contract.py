@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Protocol, Self
 
 from agentcell.driver.events import Answer, Ask, Event, Part, Reason
 from agentcell.driver.wire import Framing, Wire
-from agentcell.errors import AgentcellError
+from agentcell.errors import AgentcellError, UsageError
 
 HOST_SERVER = "agentcell"
 """The name of the MCP server that carries the host's tools."""
@@ -63,6 +63,8 @@ class Credential:
 
     name: str
     value: str = field(repr=False)
+    renewal: str = field(default="", repr=False)
+    """What buys the next `value`, if that is short-lived. It stays in the saved login: no `Setup` has it."""
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,27 @@ class Driver(ABC):
     @abstractmethod
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         """Greet the started process, and open or resume its conversation."""
+
+    def sign_in(self, say: Callable[[str], None]) -> Credential:
+        """Sign in through a browser, and block until that is done. `say` tells the person what to do.
+
+        Raises:
+            UsageError: The provider has no such sign-in.
+            CredentialError: The sign-in was refused, or not finished in time.
+        """
+        keys = " or ".join(self.spec.credentials)
+        advice = f"Sign in with {keys}." if keys else "It needs no credential."
+        raise UsageError(f"{self.spec.title} has no browser sign-in. {advice}")
+
+    def renew(self, credential: Credential) -> Credential:
+        """Return a saved credential that has a `renewal` as it is, or its successor if it ends soon.
+
+        The core calls this before every run, in one process at a time, and saves a successor.
+
+        Raises:
+            CredentialError: The credential is of no more use, and cannot be renewed.
+        """
+        return credential
 
 
 class ProviderError(AgentcellError):

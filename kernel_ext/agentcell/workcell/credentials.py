@@ -1,7 +1,10 @@
 """Chooses the one credential that a provider gets, and keeps saved logins."""
 
 import os
+import sqlite3
 import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,6 +14,8 @@ from pydantic import BaseModel, ValidationError
 from agentcell.driver import Credential, Driver, ProviderSpec
 from agentcell.errors import CredentialError
 from agentcell.workcell.state import state_folder
+
+_LOCK_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class _Login(BaseModel):
     key: str
     value: str
     base_url: str | None = None
+    renewal: str = ""
 
 
 def find_access(driver: Driver) -> Access:
@@ -37,7 +43,7 @@ def find_access(driver: Driver) -> Access:
             raise CredentialError(f"Give {spec.title} one credential, not {', '.join(driver.credentials)}.")
         ((key, value),) = driver.credentials.items()
         return Access(make_credential(spec, key, value), driver.base_url, "credentials=")
-    if login := _read_login(spec):
+    if login := _current_login(driver):
         credential = make_credential(spec, login.key, login.value)
         return Access(credential, driver.base_url or login.base_url, "agentcell login")
     for key in spec.credentials:
@@ -69,20 +75,63 @@ def make_credential(spec: ProviderSpec, key: str, value: object) -> Credential:
 
 def save_login(spec: ProviderSpec, credential: Credential, base_url: str | None) -> None:
     """Replace the provider's login, in a file that only this user can read."""
-    path = _login_file(spec)
-    login = _Login(version=1, key=credential.name, value=credential.value, base_url=base_url)
-    for folder in (state_folder(), path.parent):
+    for folder in (state_folder(), _login_file(spec).parent):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-        draft.write(login.model_dump_json())
-    Path(draft.name).replace(path)
+    with _locked(spec):
+        _write_login(spec, credential, base_url)
 
 
 def delete_login(spec: ProviderSpec) -> bool:
     """Returns whether there was one."""
-    existed = _login_file(spec).exists()
-    _login_file(spec).unlink(missing_ok=True)
-    return existed
+    if not _login_file(spec).exists():
+        return False
+    with _locked(spec):  # Or a renewal that is under way would bring the login back.
+        _login_file(spec).unlink(missing_ok=True)
+    return True
+
+
+def _current_login(driver: Driver) -> _Login | None:
+    """The saved login, renewed if it is due. A renewal may work only once, so processes take turns."""
+    spec = driver.spec
+    login = _read_login(spec)
+    if not (login and login.renewal):
+        return login
+    with _locked(spec):
+        login = _read_login(spec)  # Whoever had the lock before us may have changed it.
+        if not (login and login.renewal):
+            return login
+        saved = Credential(login.key, login.value, login.renewal)
+        renewed = driver.renew(saved)
+        return login if renewed == saved else _write_login(spec, renewed, login.base_url)
+
+
+@contextmanager
+def _locked(spec: ProviderSpec) -> Iterator[None]:
+    """Hold the login against other threads and processes.
+
+    The lock is an empty SQLite database's: that is portable, has a time limit, and ends with its holder.
+    """
+    path = _login_file(spec)
+    try:
+        with closing(sqlite3.connect(path.with_suffix(".lock"), timeout=_LOCK_SECONDS)) as lock:
+            lock.execute("BEGIN EXCLUSIVE")
+            yield
+    except (OSError, sqlite3.Error) as error:
+        hint = "Check that its folder is writable, and try again."
+        raise CredentialError(f"Cannot update the login in {path}: {error}. {hint}") from error
+
+
+def _write_login(spec: ProviderSpec, credential: Credential, base_url: str | None) -> _Login:
+    path = _login_file(spec)
+    login = _Login(
+        version=1, key=credential.name, value=credential.value, base_url=base_url, renewal=credential.renewal
+    )
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
+        draft.write(login.model_dump_json())
+        draft.flush()
+        os.fsync(draft.fileno())  # The old renewal is spent, so the new one has to survive a crash.
+    Path(draft.name).replace(path)
+    return login
 
 
 def _read_login(spec: ProviderSpec) -> _Login | None:
