@@ -1,6 +1,7 @@
 """Agents and threads: the two things that can be asked."""
 
 import asyncio
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self, Unpack
@@ -20,7 +21,6 @@ from agentcell.threads.store import ThreadStore, Turn
 from agentcell.toolsy import loop
 from agentcell.workcell.plan import Boundary, choose_boundary
 
-MAX_NAME_CHARACTERS = 1000
 KEEP_ALIVE_SECONDS = 900
 
 
@@ -107,12 +107,6 @@ class Agent(Runner):
         """
         if self._store is None:
             raise UsageError("Threads need a store. Pass store=SQLStore('sqlite:///threads.db') to Agent.")
-        if not (
-            isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= MAX_NAME_CHARACTERS
-        ):
-            raise UsageError(
-                f"{name!r:.80} cannot name a thread. Use one line of up to {MAX_NAME_CHARACTERS} characters."
-            )
         return Thread(self, Position(self._store, name, resume_only=resume_only))
 
     def close(self) -> None:
@@ -188,3 +182,15 @@ class Thread(Runner):
             raise UsageError(f"Turn {start} failed, so nothing can follow it. Fork at the turn before it.")
         store.name(name, start)
         return fork
+
+
+def hosted(agent: Agent, toolbox: Toolbox, runs: Runs) -> Agent:
+    """A copy of an agent with a notebook's tools, whose processes belong to that notebook."""
+    copied = copy.copy(agent)
+    copied._toolbox, copied._runs = toolbox, runs
+    return copied
+
+
+def belongings(agent: Agent) -> tuple[Toolbox, ThreadStore | None, Options]:
+    """What a notebook keeps of an agent that it is given."""
+    return agent._toolbox, agent._store, agent._options

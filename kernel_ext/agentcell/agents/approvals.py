@@ -15,6 +15,11 @@ from agentcell.driver import Answer, ApprovalResolved, Ask, Event, Reason
 from agentcell.errors import ApprovalClosedError, UsageError
 
 _NOBODY = Answer(False, "Nobody is here to answer. Decide for yourself, and say what you assumed.")
+_ADVICE = (
+    "Decide in advance: `--approve all` or `deny` in a cell, AGENTCELL_APPROVE for a whole notebook, "
+    "approve= in Python. Or answer the stream's ApprovalRequest."
+)
+_REVIEW_ADVICE = "A review needs a person. Use `--share sample` where there is none."
 
 
 class ApprovalRequest(Event):
@@ -117,17 +122,16 @@ class Gate:
                 with suppress(ApprovalClosedError):
                     request._settle(_NOBODY)
             else:
-                self._fail(
-                    "approval_denied",
-                    f"Nobody is there to answer “{request.ask.title}”. Read the stream and answer its "
-                    "ApprovalRequest, or pass approve= a function, 'deny' or 'all'.",
-                )
+                advice = _REVIEW_ADVICE if request.ask.type == "share" else _ADVICE
+                self._fail("approval_denied", f"Nobody is there to answer “{request.ask.title}”. {advice}")
 
     def _by_policy(self, ask: Ask) -> Answer | None:
         if self._approve == "deny":
             return _NOBODY if ask.type == "question" else Answer(False, "This run may not do that.")
         confined = self._sandboxed and ask.type == "permission" and ask.category in ("shell", "edit", "read")
-        if (self._approve == "all" and ask.type != "question") or (self._approve == "sandboxed" and confined):
+        if (self._approve == "all" and ask.type in ("permission", "plan")) or (
+            self._approve == "sandboxed" and confined
+        ):
             return Answer(True)
         return None
 

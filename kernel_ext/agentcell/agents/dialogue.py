@@ -8,6 +8,7 @@ from agentcell.agents.job import Job
 from agentcell.agents.ledger import Ledger
 from agentcell.agents.output import REPAIRS, InvalidOutputError
 from agentcell.agents.pool import Pool, Resident
+from agentcell.agents.prompts import review
 from agentcell.agents.relay import Relay
 from agentcell.agents.result import Raw, Service
 from agentcell.agents.toolbox import Reply
@@ -17,6 +18,7 @@ from agentcell.driver import (
     Checkpoint,
     Event,
     Notice,
+    Part,
     Prompt,
     ProviderError,
     TextDelta,
@@ -65,7 +67,7 @@ class Dialogue:
 
     async def _open(self, ledger: Ledger | None) -> Reply | None:
         """Ask the process that has the conversation, else one that resumes it, else a new one."""
-        job, text = self._job, self._job.request.text
+        job, message = self._job, await self._message()
         if ledger and ledger.parent and not ledger.position.aside:
             if job.options.spawn:
                 self._pool.drop(ledger.parent)
@@ -76,17 +78,26 @@ class Dialogue:
                     await ledger.checkpoint(job.plan.driver.spec.name, job.fingerprint) if ledger else None
                 )
                 self._resident = await self._pool.start(job.plan, resume)
-            return await self._ask(job.prompt(text, images=True))
+            return await self._ask(job.prompt(*message))
         except ResumeError as error:
             assert ledger is not None
-            problem = f"Thread {ledger.position.thread!r} cannot be resumed: {error}."
+            problem = f"The conversation cannot be resumed: {error}."
             if ledger.position.resume_only:
                 raise ResumeError(f"{problem} Without resume_only it goes on from its transcript.") from error
         await self.finish()
-        text = f"{await ledger.primer()}\n\n{text}"
+        primer = Part(await ledger.primer())
         self._publish(Notice(f"{problem} The agent goes on from its transcript."))
         self._resident = await self._pool.start(job.plan, None)
-        return await self._ask(job.prompt(text, images=True))
+        return await self._ask(job.prompt(primer, *message))
+
+    async def _message(self) -> list[Part]:
+        """The prompt, and those of its attachments that the person does not hold back."""
+        parts = [Part(self._job.request.asked)]
+        for attachment in self._job.request.attachments:
+            name = attachment.review
+            shared = not name or (await self._gate.ask(review(name, attachment.parts))).allowed
+            parts += attachment.parts if shared else [Part(f"The user chose not to share {name}.")]
+        return parts
 
     async def _ask(self, prompt: Prompt) -> Reply | None:
         """One turn of the provider. Returns the reply of a tool that ended it."""
@@ -132,7 +143,7 @@ class Dialogue:
                 raise ProviderError(message, "invalid_output")
             self._publish(Notice(f"The answer is invalid ({problem}). Asking for a correction."))
             repair = f"That answer is invalid: {problem}. Give the whole value again, corrected."
-            last_reply = await self._ask(self._job.prompt(repair, images=False))
+            last_reply = await self._ask(self._job.prompt(Part(repair)))
 
     async def _crash(self, error: WireError) -> ProviderError:
         assert self._resident is not None

@@ -13,7 +13,7 @@ from agentcell.agents.prompts import PromptLike, Request, encodable, read_prompt
 from agentcell.agents.servers import load_servers
 from agentcell.agents.skills import skill_files
 from agentcell.agents.toolbox import Toolbox
-from agentcell.driver import Driver, Prompt
+from agentcell.driver import Driver, Part, Prompt
 from agentcell.errors import UsageError
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.flags import check_flags
@@ -51,13 +51,14 @@ class Job:
         frozen = self.plan.instructions if spec.frozen_instructions else None
         return hashlib.sha256(json.dumps([1, spec.name, spec.codec, frozen]).encode()).hexdigest()
 
-    def prompt(self, text: str, *, images: bool) -> Prompt:
+    def prompt(self, *parts: Part) -> Prompt:
         """A message to the provider, with the output type asked for in the way that it takes."""
         native = self.plan.driver.spec.native_output
+        texts = [part.text for part in parts if part.text]
         if self.output and not native:
-            text = f"{text}\n\n{self.output.instruction}"
+            texts.append(self.output.instruction)
         schema = self.output.object_schema if self.output and native else None
-        return Prompt(text, self.request.images if images else (), schema)
+        return Prompt(encodable("\n\n".join(texts)), tuple(part for part in parts if part.data), schema)
 
 
 def make_job(

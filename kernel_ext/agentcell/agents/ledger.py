@@ -1,5 +1,6 @@
 """One run's dealings with its thread: the lease, where to go on from, and the commit."""
 
+import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -9,31 +10,55 @@ import anyio
 import anyio.to_thread
 
 from agentcell.agents.narration import primer
-from agentcell.driver import Checkpoint, side_tasks
-from agentcell.errors import ResumeError, StoreError, ThreadBusyError
+from agentcell.driver import Checkpoint, Event, Notice, side_tasks
+from agentcell.errors import ResumeError, StoreError, ThreadBusyError, UsageError
 from agentcell.threads.store import Lease, ThreadStore, Turn
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+MAX_NAME_CHARACTERS = 4000
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """A caller's own place in a thread. If the thread is no longer where they saw it, they get a fork."""
+
+    parent: str | None
+    seen_head: str | None
+    fork_if_busy: bool = False
+
 
 @dataclass(frozen=True)
 class Position:
-    """Where in a store a turn is asked."""
+    """Where in a store a turn is asked: after the thread's last turn, unless there is a cursor."""
 
     store: ThreadStore
     thread: str
-    new: bool = False
-    aside: bool = False
     resume_only: bool = False
+    aside: bool = False
+    cursor: Cursor | None = None
+    tag: str = ""
+    preface: tuple[Event, ...] = ()
+    """What led up to the turn, and belongs in its record."""
+
+    def __post_init__(self) -> None:
+        name = self.thread
+        if not (
+            isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= MAX_NAME_CHARACTERS
+        ):
+            rule = f"one line of up to {MAX_NAME_CHARACTERS:,} characters"
+            raise UsageError(f"{name!r:.80} cannot name a thread. Use {rule}.")
 
 
 class Ledger:
     """Use `opened` around the whole turn, its commit included."""
 
-    def __init__(self, position: Position) -> None:
+    def __init__(self, position: Position, publish: Callable[[Event], None]) -> None:
         self.position = position
+        self.thread = position.thread
         self.parent: str | None = None
+        self._publish = publish
         self._store = position.store
         self._lease: Lease | None = None
 
@@ -41,30 +66,27 @@ class Ledger:
     async def opened(self) -> AsyncIterator[None]:
         """Become the thread's writer, unless the turn is an aside, and find the turn to go on from."""
         try:
+            await self._take_place()
             async with side_tasks() as tasks:
-                if not self.position.aside:
-                    self._lease = await _finish(self._store.acquire, self.position.thread)
+                if self._lease:
                     tasks.start_soon(self._keep_renewing, self._lease)
-                if not self.position.new:
-                    self.parent = await _finish(self._store.head, self.position.thread)
                 yield
         finally:
-            if self._lease:
-                with suppress(StoreError):  # It lapses by itself, and the turn's own error matters more.
-                    await _finish(self._store.release, self._lease)
+            await self._release()
 
     async def checkpoint(self, provider: str, fingerprint: str) -> Checkpoint | None:
         """The conversation to resume, if there was one. Raises `ResumeError` if it cannot be."""
         if self.parent is None:
-            if self.position.resume_only and not self.position.new:
+            if self.position.resume_only:
                 raise ResumeError("it has no turns")
             return None
         parent = await _finish(self._store.turn, self.parent)
         if parent.provider != provider:
             raise ResumeError(f"its last turn ran on {parent.provider}")
+        checkpoint = await _finish(self._store.checkpoint, self.parent)
         if parent.fingerprint != fingerprint:
             raise ResumeError(f"settings that {provider} fixes for a whole conversation have changed")
-        return await _finish(self._store.checkpoint, self.parent)
+        return checkpoint
 
     async def primer(self) -> str:
         return primer(await _finish(self._store.lineage, self.parent)) if self.parent else ""
@@ -74,16 +96,40 @@ class Ledger:
         with suppress(StoreError):  # Nothing was finished, and the turn's own error matters more.
             await _finish(self._store.commit, turn, None, None)
 
-    async def commit(self, turn: Turn, checkpoint: Checkpoint) -> str:
-        """Keep a clean turn. Returns its thread: a new one if another writer took this one over."""
+    async def commit(self, turn: Turn, checkpoint: Checkpoint) -> None:
+        """Keep a clean turn: in a fork, if another writer has taken the thread over meanwhile."""
         try:
             await _finish(self._store.commit, turn, checkpoint, self._lease)
         except ThreadBusyError:
-            turn = replace(turn, thread=f"{turn.thread}~{turn.id[:6]}")
-            self._lease = await _finish(self._store.acquire, turn.thread)
-            await _finish(self._store.commit, turn, checkpoint, self._lease)
+            await self._fork()
+            await _finish(self._store.commit, replace(turn, thread=self.thread), checkpoint, self._lease)
         self._lease = None
-        return turn.thread
+
+    async def _take_place(self) -> None:
+        cursor, aside = self.position.cursor, self.position.aside
+        try:
+            self._lease = None if aside else await _finish(self._store.acquire, self.thread)
+        except ThreadBusyError:
+            if not (cursor and cursor.fork_if_busy):
+                raise
+        head = await _finish(self._store.head, self.thread)
+        self.parent = cursor.parent if cursor else head
+        if cursor and not aside and (self._lease is None or head != cursor.seen_head):
+            await self._fork()
+
+    async def _fork(self) -> None:
+        await self._release()
+        self.thread = f"{self.thread}~{secrets.token_hex(3)}"
+        self._lease = await _finish(self._store.acquire, self.thread)
+        self._publish(
+            Notice(f"Another writer has this thread, so the turn goes to its fork {self.thread!r}.")
+        )
+
+    async def _release(self) -> None:
+        lease, self._lease = self._lease, None
+        if lease:
+            with suppress(StoreError):  # It lapses by itself, and the turn's own error matters more.
+                await _finish(self._store.release, lease)
 
     async def _keep_renewing(self, lease: Lease) -> None:
         while True:
@@ -96,4 +142,4 @@ async def _finish(call: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Run a store call to its end, even under cancellation: its outcome must be known."""
     with anyio.CancelScope(shield=True):
         outcome = await anyio.to_thread.run_sync(call, *arguments)
-    return outcome
+    return outcome  # noqa: RET504 - mypy takes any cancel scope to swallow exceptions.

@@ -30,8 +30,9 @@ def describe_decision(decision: ApprovalResolved) -> str:
     if answer.allowed and decision.ask.type == "question":
         return f"Answered: {answer.text}"
     who = {"user": "", "callback": " by callback", "policy": " by policy"}[decision.by]
+    yes, no = ("Shared", "Not shared") if decision.ask.type == "share" else ("Allowed", "Denied")
     reason = f": {answer.text}" if answer.text and decision.by != "policy" else ""
-    return f"{'Allowed' if answer.allowed else 'Denied'}{who}{reason}"
+    return f"{yes if answer.allowed else no}{who}{reason}"
 
 
 def headline(transcript: Transcript) -> list[str]:
@@ -41,6 +42,7 @@ def headline(transcript: Transcript) -> list[str]:
         return []
     facts = [
         run.provider,
+        run.replayed and "replayed",
         "scripted model" if run.scripted else transcript.model,
         run.thread and f"thread {run.thread}",
         not run.scripted and run.credential,

@@ -61,6 +61,11 @@ class Options:
         if not isinstance(self.instructions, str):
             raise UsageError("instructions takes text. For a file, pass Path(...).read_text().")
 
+    @property
+    def mode(self) -> str:
+        """How requests are decided, in a word."""
+        return "callback" if callable(self.approve) else self.approve
+
     def merge(self, given: SharedOptions) -> Self:
         """What is given wins. Skills append, and metadata merges by key."""
         for name in given.keys() - {option.name for option in fields(self)}:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from agentcell.driver import Part
+from agentcell.driver import Ask, Part
 from agentcell.errors import UsageError
 
 MAX_PROMPT_CHARACTERS = 4_000_000
@@ -19,14 +19,18 @@ _IMAGE_TYPES = {
     "image/webp": rb"(?s)RIFF....WEBP",
 }
 
-PromptLike = str | Sequence[str | bytes | PathLike[str]]
+
+@dataclass(frozen=True)
+class Attachment:
+    """Goes to the model with a prompt, but is not part of what the person asked."""
+
+    parts: tuple[Part, ...]
+    review: str = ""
+    """If set, the person sees it first, under this name, and may hold it back."""
+
+
+PromptLike = str | Sequence[str | bytes | PathLike[str] | Attachment]
 """Text, or a list of texts and images. An image is a `Path` or the bytes of its file."""
-
-
-class Context(str):
-    """Text that goes to the model with a prompt, but is not shown as what the person asked."""
-
-    __slots__ = ()
 
 
 @dataclass(frozen=True)
@@ -34,20 +38,28 @@ class Request:
     """A checked prompt."""
 
     asked: str
-    text: str
-    images: tuple[Part, ...]
+    attachments: tuple[Attachment, ...]
 
 
 def read_prompt(prompt: PromptLike) -> Request:
     items = prompt if isinstance(prompt, list | tuple) else [prompt]
-    texts = [item for item in items if isinstance(item, str)]
-    asked = "\n\n".join(text for text in texts if not isinstance(text, Context))
-    images = tuple(_image(item) for item in items if not isinstance(item, str))
+    asked = "\n\n".join(item for item in items if isinstance(item, str))
+    others = (item for item in items if not isinstance(item, str))
+    attachments = tuple(
+        item if isinstance(item, Attachment) else Attachment((_image(item),)) for item in others
+    )
     if not asked.strip():
         raise UsageError("The prompt is empty. Write what the agent should do.")
-    if sum(map(len, texts)) > MAX_PROMPT_CHARACTERS:
+    if len(asked) > MAX_PROMPT_CHARACTERS:
         raise UsageError(f"The prompt is over {MAX_PROMPT_CHARACTERS:,} characters. Put the data in a file.")
-    return Request(encodable(asked), encodable("\n\n".join(texts)), images)
+    return Request(encodable(asked), attachments)
+
+
+def review(name: str, parts: Sequence[Part], call_id: str = "") -> Ask:
+    """The request to let the model see some data."""
+    text = "\n".join(part.text for part in parts if not part.data)
+    images = tuple(part for part in parts if part.data)
+    return Ask("share", f"Share {name} with the model", Part(text), call_id=call_id, images=images)
 
 
 def encodable(text: str) -> str:

@@ -28,6 +28,7 @@ class Runs:
                 raise UsageError("This Agent is closed. Make a new one; its threads are still in the store.")
             run = Run(job, self._pool)
             self._active.add(run)
+            run.start()
         run.outcome.add_done_callback(lambda _: self._active.discard(run))
         return run
 

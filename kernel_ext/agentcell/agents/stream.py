@@ -1,59 +1,17 @@
 """A run as its caller sees it: one ordered log of events, and a result at the end."""
 
 import asyncio
-import threading
 import weakref
 from collections.abc import AsyncIterator, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Protocol, Self
+from typing import Self
 
 import anyio
 
 from agentcell.agents.result import Result
+from agentcell.agents.running import Running
 from agentcell.driver import Event, RunFinished
 from agentcell.toolsy import loop
-
-
-class EventLog:
-    """Append only, so the run never waits for a reader and no reader misses an event."""
-
-    def __init__(self) -> None:
-        self.events: list[Event] = []
-        self._lock = threading.Lock()
-        self._waiters: list[Future[None]] = []
-
-    def append(self, event: Event) -> None:
-        with self._lock:
-            self.events.append(event)
-            waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
-            if waiter.set_running_or_notify_cancel():
-                waiter.set_result(None)
-
-    def grown_past(self, length: int) -> Future[None]:
-        """A future of the caller's own, done once the log is longer than that."""
-        waiter: Future[None] = Future()
-        with self._lock:
-            if len(self.events) > length:
-                waiter.set_result(None)
-            else:
-                self._waiters.append(waiter)
-        return waiter
-
-
-class Running(Protocol):
-    """The run behind a stream. Its methods may be called from any thread."""
-
-    id: str
-    log: EventLog
-    outcome: Future[Result]
-
-    def cancel(self) -> None: ...
-
-    def ended(self) -> Future[None]: ...
-
-    def attend(self, *, readers: int = 0, waiters: int = 0) -> None: ...
 
 
 class Stream:

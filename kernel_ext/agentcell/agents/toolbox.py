@@ -1,10 +1,11 @@
 """An agent's host tools, and one call to them: checked, approved, run, and cut to size."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from agentcell.agents.prompts import review
 from agentcell.driver import (
     Ask,
     Host,
@@ -43,7 +44,9 @@ class Reply:
 class Toolbox:
     """The tools of one or more sessions, under one set of names."""
 
-    def __init__(self, *sources: Tools) -> None:
+    def __init__(self, *sources: Tools, reviewed: Collection[str] = ()) -> None:
+        """The results of the `reviewed` tools wait for the person before they go to the model."""
+        self._reviewed = reviewed
         self.sessions = [_session(source) for source in sources]
         self._by_name: dict[str, Session] = {}
         for session in self.sessions:
@@ -98,7 +101,12 @@ class Toolbox:
             if error.code == "INTERNAL":  # The model gets only the exception's type; its author needs more.
                 host.emit(Notice(f"{call.name} raised {error.__cause__!r}"[:1000]))
             return _failure(str(error))
-        return await _reply(call, outcome, host)
+        reply = await _reply(call, outcome, host)
+        if call.name in self._reviewed:
+            answer = await host.ask(review("this result", reply.parts, call.id))
+            if not answer.allowed:
+                return _failure(f"The call ran, but the user chose not to share its result. {answer.text}")
+        return reply
 
 
 def _session(source: Tools) -> Session:

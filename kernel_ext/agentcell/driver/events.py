@@ -56,7 +56,8 @@ class Usage:
 class Ask:
     """Something that only a person, or their policy, can decide."""
 
-    type: Literal["permission", "plan", "question"]
+    type: Literal["permission", "plan", "question", "share"]
+    """`share` is the host's own: may the model see this data? No approval mode says yes to it."""
     title: str
     preview: Part = Part()
     """Exactly what will run: the whole code, command, diff or plan."""
@@ -65,6 +66,7 @@ class Ask:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     call_id: str = ""
     choices: tuple[str, ...] = ()
+    images: tuple[Part, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,8 @@ class RunStarted(Event):
     approve: str = "ask"
     scripted: bool = False
     """Whether the model is a `ScriptedModel`."""
+    replayed: bool = False
+    """Whether the run comes from a recording."""
     kind: Literal["run_started"] = field(default="run_started", repr=False)
 
 

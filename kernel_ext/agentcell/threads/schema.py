@@ -33,6 +33,7 @@ turns = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("parent", sa.Text),
     sa.Column("thread", sa.Text, nullable=False, index=True),
+    sa.Column("tag", sa.Text, nullable=False, index=True),
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("body", sa.LargeBinary, nullable=False),  # The whole Turn, as zlib-compressed JSON.
     sa.Column("checkpoint", sa.Text),  # JSON: codec, version and state.

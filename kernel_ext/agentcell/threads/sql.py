@@ -64,6 +64,9 @@ class SQLStore:
     def turns(self, thread: str) -> list[Turn]:
         return self._turns(turns.select().where(turns.c.thread == thread).order_by(turns.c.created))
 
+    def tagged(self, tag: str) -> list[Turn]:
+        return self._turns(turns.select().where(turns.c.tag == tag).order_by(turns.c.created))
+
     def checkpoint(self, id: str) -> Checkpoint:
         line = _lineage(id)
         with self._database.transaction() as db:
@@ -109,7 +112,7 @@ class SQLStore:
     def commit(self, turn: Turn, checkpoint: Checkpoint | None, lease: Lease | None) -> None:
         body, created = encode_turn(turn), turn.created.timestamp()
         row = turns.insert().values(
-            id=turn.id, parent=turn.parent, thread=turn.thread, created=created, body=body
+            id=turn.id, parent=turn.parent, thread=turn.thread, tag=turn.tag, created=created, body=body
         )
         with self._database.transaction(write=True) as db:
             if lease:

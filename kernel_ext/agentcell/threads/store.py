@@ -26,6 +26,8 @@ class Turn:
     error: str = ""
     events: tuple[Event, ...] = field(repr=False)
     metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    tag: str = field(default="", repr=False)
+    """What it can be looked up by, across threads. A notebook finds its recordings this way."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,9 @@ class ThreadStore(Protocol):
 
     def turns(self, thread: str) -> Sequence[Turn]:
         """All that were asked in a thread, oldest first: failed turns, asides and left branches too."""
+
+    def tagged(self, tag: str) -> Sequence[Turn]:
+        """The turns of any thread that have this tag, oldest first."""
 
     def checkpoint(self, id: str) -> Checkpoint:
         """The provider's conversation after a turn. Raises `ResumeError` if it is missing or damaged."""

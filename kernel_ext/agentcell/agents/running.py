@@ -1,0 +1,134 @@
+"""What every run has, whether a provider or a recording is behind it: a log, a gate, and one ending."""
+
+import threading
+import time
+import uuid
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from functools import partial
+
+import anyio
+
+from agentcell.agents.approvals import Gate
+from agentcell.agents.options import Options
+from agentcell.agents.result import Result, RunError
+from agentcell.agents.transcript import Transcript
+from agentcell.driver import Event, ProviderError, Reason, RunFinished
+from agentcell.toolsy import loop
+
+
+class EventLog:
+    """Append only, so the run never waits for a reader and no reader misses an event."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self._lock = threading.Lock()
+        self._waiters: list[Future[None]] = []
+
+    def append(self, event: Event) -> None:
+        with self._lock:
+            self.events.append(event)
+            waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            _wake(waiter)
+
+    def grown_past(self, length: int) -> Future[None]:
+        """A future of the caller's own, done once the log is longer than that."""
+        waiter: Future[None] = Future()
+        with self._lock:
+            if len(self.events) > length:
+                waiter.set_result(None)
+            else:
+                self._waiters.append(waiter)
+        return waiter
+
+
+class Running(ABC):
+    """A run on the background loop. Its public methods are safe from any thread."""
+
+    def __init__(self, options: Options, *, sandboxed: bool) -> None:
+        self.id = uuid.uuid4().hex[:16]
+        self.log = EventLog()
+        self.outcome: Future[Result] = Future()
+        self._transcript = Transcript()
+        self._gate = Gate(options.approve, sandboxed=sandboxed, emit=self._publish, fail=self._stop)
+        self._timeout = options.timeout
+        self._clock = time.monotonic()
+        self._scope: anyio.CancelScope | None = None
+        self._stopped: ProviderError | None = None
+        self._readers = self._waiters = 0
+
+    def start(self) -> None:
+        loop.submit(self._main())
+
+    def cancel(self) -> None:
+        message = "Stopped. The conversation is as it was before this turn."
+        loop.call_soon(partial(self._stop, "cancelled", message))
+
+    def ended(self) -> Future[None]:
+        """A future of the caller's own, which they may cancel without touching the run."""
+        waiter: Future[None] = Future()
+        self.outcome.add_done_callback(lambda _: _wake(waiter))
+        return waiter
+
+    def attend(self, *, readers: int = 0, waiters: int = 0) -> None:
+        """Count who reads the stream and who only waits for its end."""
+
+        def count() -> None:
+            self._readers += readers
+            self._waiters += waiters
+            self._gate.set_unattended(self._waiters > 0 and self._readers == 0)
+
+        loop.call_soon(count)
+
+    @abstractmethod
+    async def _execute(self) -> None:
+        """Do the whole run, cleaning up included. Call `_stoppable` for the part that may be cut short."""
+
+    @abstractmethod
+    async def _work(self) -> None: ...
+
+    @abstractmethod
+    def _result(self) -> Result: ...
+
+    def _explain(self, failure: Exception) -> str:
+        return str(failure) or repr(failure)
+
+    async def _stoppable(self) -> None:
+        """Run `_work`, which is the one part of a run that a cancellation or the timeout can end."""
+        with anyio.move_on_after(self._timeout) as self._scope:
+            if not self._stopped:
+                return await self._work()
+        raise self._stopped or ProviderError(
+            f"Timed out after {self._timeout:g} s. Allow more time, or ask for less.", "timeout"
+        )
+
+    def _stop(self, reason: Reason, message: str) -> None:
+        self._stopped = self._stopped or ProviderError(message, reason)  # The first reason stands.
+        if self._scope:
+            self._scope.cancel()
+
+    def _publish(self, event: Event) -> None:
+        self._transcript.add(event)
+        self.log.append(event)
+
+    def _ending(self, failure: Exception | None) -> RunFinished:
+        reason = failure.reason if isinstance(failure, ProviderError) else None
+        return RunFinished(time.monotonic() - self._clock, self._explain(failure) if failure else "", reason)
+
+    async def _main(self) -> None:
+        try:
+            await self._execute()
+        except Exception as failure:
+            self._publish(ending := self._ending(failure))
+            self.outcome.set_exception(
+                RunError(ending.error, ending.reason, self._result()) if ending.reason else failure
+            )
+        else:
+            self._publish(self._ending(None))
+            self.outcome.set_result(self._result())
+
+
+def _wake(waiter: Future[None]) -> None:
+    if waiter.set_running_or_notify_cancel():
+        waiter.set_result(None)
