@@ -1,0 +1,138 @@
+"""A conversation with Copilot CLI, over its JSON-RPC server protocol."""
+
+import base64
+import math
+import re
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from anyio.abc import ObjectReceiveStream
+
+from agentcell.driver import (
+    Checkpoint,
+    Host,
+    Message,
+    Peer,
+    Prompt,
+    ProviderError,
+    RPCError,
+    Setup,
+    Wire,
+    side_tasks,
+)
+from agentcell.errors import NotInstalledError, ResumeError
+from agentcell_copilot._permissions import Permissions
+from agentcell_copilot._session import capture
+from agentcell_copilot._turn import Turn
+
+_PROTOCOL = 3
+_SIGN_IN_FAILURE = re.compile(r"Authentication failed: (?P<detail>(?:.*?\((?P<status>\d{3})\))?.*)")
+
+
+class CopilotConnection:
+    """What lasts from turn to turn."""
+
+    def __init__(self, wire: Wire, setup: Setup) -> None:
+        self._peer = Peer(wire)
+        self._setup = setup
+        self._session: str = setup.resume.state["session"] if setup.resume else str(uuid.uuid4())
+        self._turn: Turn | None = None
+
+    async def open(self, options: Message) -> None:
+        """Check the protocol, and create or resume the session."""
+        async with self._peer.listening():
+            await self._greet()
+            try:
+                await self._call("session.resume" if self._setup.resume else "session.create", **options)
+            except RPCError as error:
+                # Every failure here has the same code: only its words tell a bad token from a bad file.
+                if failure := _SIGN_IN_FAILURE.search(str(error)):
+                    if not failure["status"]:
+                        raise ProviderError(failure["detail"], "model_unavailable") from error
+                    raise ProviderError.from_status(int(failure["status"]), failure["detail"]) from error
+                if self._setup.resume:
+                    raise ResumeError("Copilot CLI could not read its conversation") from error
+                raise ProviderError(str(error)) from error
+
+    async def turn(self, prompt: Prompt, host: Host) -> None:
+        self._turn = turn = Turn(host, self._setup.workspace)
+        permissions = Permissions(host, self._setup, turn.calls)
+        inbox, events = anyio.create_memory_object_stream[Message](math.inf)
+
+        def receive(method: str, params: Message) -> None:
+            match method, params:
+                case "session.event", {"event": dict(event)}:
+                    inbox.send_nowait(event)
+
+        with inbox, events:
+            async with self._peer.listening(receive, permissions.serve):
+                try:
+                    await self._call("session.send", **_message(prompt))
+                except RPCError as error:
+                    raise ProviderError(str(error)) from error
+                await self._follow(events, turn, permissions)
+        if turn.failure and not turn.interrupted:
+            raise turn.failure
+
+    async def interrupt(self) -> None:
+        if self._turn:
+            self._turn.interrupted = True
+            with suppress(RPCError):  # The turn has ended by itself.
+                await self._call("session.abort")
+
+    def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
+        return capture(self._session, read)
+
+    async def _greet(self) -> None:
+        with suppress(RPCError):  # Older versions lack the method.
+            match await self._peer.request("connect", {}):
+                case {"protocolVersion": version} if version == _PROTOCOL:
+                    return
+        raise NotInstalledError(
+            f"This Copilot CLI does not speak version {_PROTOCOL} of the server protocol. "
+            "Run `npm install -g @github/copilot@1.0.102`."
+        )
+
+    async def _follow(
+        self, events: ObjectReceiveStream[Message], turn: Turn, permissions: Permissions
+    ) -> None:
+        asking: dict[str, anyio.CancelScope] = {}
+
+        async def answer(id: str, request: Message) -> None:
+            with asking[id], suppress(RPCError):  # The CLI may have just withdrawn it.
+                reply = {"requestId": id, "result": await permissions.decide(request)}
+                await self._call("session.permissions.handlePendingPermissionRequest", **reply)
+
+        async with side_tasks() as tasks:
+            while not turn.over:
+                with turn.retries.patience():
+                    event = await events.receive()
+                match event.get("type"), event.get("data"):
+                    case "permission.requested", {"requestId": str(id), "permissionRequest": dict(request)}:
+                        asking[id] = anyio.CancelScope()
+                        tasks.start_soon(answer, id, request)
+                    case "permission.completed", {"requestId": str(id)} if id in asking:
+                        asking[id].cancel()
+                    case "session.todos_changed", _:
+                        with suppress(RPCError):
+                            turn.plan(await self._call("session.plan.readSqlTodos"))
+                    case _:
+                        turn.translate(event)
+
+    async def _call(self, method: str, **params: Any) -> Any:
+        return await self._peer.request(method, {"sessionId": self._session, **params})
+
+
+def _message(prompt: Prompt) -> Message:
+    images = [
+        {"type": "blob", "mimeType": image.mime, "data": base64.b64encode(image.data).decode()}
+        for image in prompt.images
+    ]
+    message: Message = {"prompt": prompt.text, "attachments": images}
+    if prompt.output_schema:
+        schema = {"name": "answer", "schema": dict(prompt.output_schema)}
+        message["responseFormat"] = {"type": "json_schema", "jsonSchema": schema}
+    return message
