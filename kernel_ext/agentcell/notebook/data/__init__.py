@@ -1,0 +1,26 @@
+"""What an agent may learn about a notebook's values: plain functions, with no kernel in sight.
+
+pandas, polars, pyarrow, NumPy and matplotlib are understood, but never imported: a value of theirs can only
+exist once the user has imported them.
+"""
+
+from agentcell.notebook.data.changes import Snapshot
+from agentcell.notebook.data.descriptions import describe
+from agentcell.notebook.data.digests import digest
+from agentcell.notebook.data.figures import figure_png, is_figure
+from agentcell.notebook.data.kinds import is_data
+from agentcell.notebook.data.queries import run_query
+from agentcell.notebook.data.query import Query
+from agentcell.notebook.data.summaries import summary
+
+__all__ = [
+    "Query",
+    "Snapshot",
+    "describe",
+    "digest",
+    "figure_png",
+    "is_data",
+    "is_figure",
+    "run_query",
+    "summary",
+]

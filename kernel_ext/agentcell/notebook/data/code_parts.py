@@ -1,0 +1,95 @@
+"""What a function, class or module consists of, for its digest.
+
+The user's own count by their code, and by the values that the code refers to. A library's count by name:
+following them would lead through all of the library, and differ with every release.
+"""
+
+import dis
+import functools
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
+from typing import Any
+
+_WRAPPERS = (staticmethod, classmethod, property, functools.cached_property)
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+_DECLARATIONS = {"__annotations__", "__doc__", "__pydantic_fields__"}
+
+
+def is_code(value: object) -> bool:
+    """Whether `code_parts` takes this value."""
+    return issubclass(type(value), (FunctionType, CodeType, type, ModuleType, *_WRAPPERS))
+
+
+def code_parts(value: Any) -> Iterable[object]:
+    """The parts of a function, class or module. File names and line numbers are not among them."""
+    if isinstance(value, CodeType):
+        names = value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars
+        counts = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags
+        return "code", value.co_code, value.co_exceptiontable, value.co_consts, *names, *counts
+    if isinstance(value, _WRAPPERS):
+        return type(value), *(getattr(value, name, None) for name in ("__func__", "func", "fget", "fset"))
+    if isinstance(value, ModuleType):
+        return "module", value.__name__, None if _is_library(value.__name__) else _members(value)
+    if _is_library(value.__module__) and _is_fixed(value):
+        return "library", value.__module__.partition(".")[0], value.__qualname__
+    if isinstance(value, type):
+        return "class", value.__qualname__, type(value), value.__bases__, _members(value)
+    return _function(value)
+
+
+def _function(function: FunctionType) -> Iterator[object]:
+    yield from ("function", function.__qualname__, function.__code__, function.__annotations__)
+    yield from (function.__defaults__, function.__kwdefaults__, vars(function))
+    yield [cell.cell_contents for cell in function.__closure__ or ()]
+    if not _is_library(function.__globals__.get("__name__")):
+        scope = function.__globals__
+        yield {name: scope[name] for name in _globals_read(function.__code__) if name in scope}
+
+
+def _globals_read(code: CodeType) -> Iterator[str]:
+    yield from (
+        step.argval for step in dis.get_instructions(code) if step.opname.endswith(("_GLOBAL", "_NAME"))
+    )
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _globals_read(constant)
+
+
+def _members(owner: object) -> dict[str, object]:
+    """What was written in a class or module, without the caches that Python and pydantic keep there."""
+    return {
+        name: member
+        for name, member in vars(owner).items()
+        if not isinstance(member, GetSetDescriptorType | MemberDescriptorType) and name != "_abc_impl"
+        if not (name.startswith("__") and name.endswith("__")) or name in _DECLARATIONS or is_code(member)
+        if name != "__annotations__" or member  # Merely asking a class for them adds an empty dict.
+    }
+
+
+def _is_fixed(value: Any) -> bool:
+    """Whether a name says which one this is, as it does not for a closure or a class made on demand."""
+    if isinstance(value, type) and not value.__flags__ & (1 << 9):  # Not a heap type: written in C.
+        return True
+    found: Any = sys.modules.get(value.__module__)
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return getattr(found, "__func__", found) is value
+
+
+@functools.cache
+def _is_library_file(file: str) -> bool:
+    path = Path(file)
+    return path.is_relative_to(_STANDARD_LIBRARY) or bool({"site-packages", "dist-packages"} & {*path.parts})
+
+
+def _is_library(module: object) -> bool:
+    if not isinstance(module, str) or module == "__main__":
+        return False
+    package = module.partition(".")[0]
+    if package in sys.builtin_module_names or package == "agentcell":
+        return True
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return isinstance(file, str) and _is_library_file(file)

@@ -1,0 +1,152 @@
+"""Describing a value to a model."""
+
+import sys
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import Any
+
+from agentcell.notebook.data.figures import figure_lines, is_figure
+from agentcell.notebook.data.kinds import ARRAY, LAZY, attempt, is_a, is_table
+from agentcell.notebook.data.profiles import profile
+from agentcell.notebook.data.reprs import bounded_repr, cell
+from agentcell.notebook.data.summaries import summary
+from agentcell.notebook.data.tables import Column, columns_of, rows_of, values_of
+from agentcell.notebook.data.text import LIMIT, clip, fitting, grid, one_line, plural
+
+_ROOM = LIMIT - 500  # The rest is for the heading, and for saying what was left out.
+_ROWS = 5
+_BLOCK = 1 << 19
+
+
+def describe(name: str, value: object) -> str:
+    """Describe a value in at most 8,000 characters. It never raises, and never collects a lazy frame.
+
+    Args:
+        name: The variable's name, for the heading.
+        value: Anything. Tables, arrays and figures are understood; the rest get a bounded repr.
+    """
+    lines = attempt(lambda: _body(value), lambda error: [f"Reading it raised {type(error).__name__}."])
+    text = "\n".join([f"{one_line(name, 100)}: {summary(value)}", *lines])
+    # A lone surrogate, as in a badly decoded file name, could not be sent.
+    return clip(text.encode(errors="backslashreplace").decode(), LIMIT)
+
+
+def _body(value: Any) -> list[str]:
+    if is_table(value):
+        return _table(value)
+    if is_a(value, ARRAY):
+        return list(_array(value))
+    if is_figure(value):
+        lines = list(figure_lines(value))
+        shown = fitting(lines, _ROOM)
+        return shown + ([f"{len(lines) - len(shown)} more axes are left out."] if shown != lines else [])
+    return [bounded_repr(value, _ROOM)]
+
+
+def _table(table: Any) -> list[str]:
+    columns = columns_of(table)
+    if not columns:
+        return []
+    lines = ["Columns:"]
+    if is_a(table, "pandas.DataFrame") and table.columns.nlevels > 1:
+        lines = [f"Columns (a MultiIndex with levels {cell(list(table.columns.names), 100)}):"]
+    if is_a(table, LAZY):
+        return lines + _schema(columns, [_typed])
+    lines += _schema(columns, [_detailed, _brief, _typed])
+    if len(table):
+        lines += _first_rows(columns, _ROOM - sum(len(line) + 1 for line in lines))
+    return lines
+
+
+def _schema(columns: list[Column], styles: list[Callable[[Column], str]]) -> list[str]:
+    """Use the richest style in which every column fits: one that goes unnamed is one the model cannot use."""
+    for style in styles:
+        lines = fitting(map(style, columns), _ROOM)
+        if len(lines) == len(columns):
+            return lines
+    entries = fitting(_runs(columns), _ROOM, gap=0)
+    lines = "".join(entries).splitlines()[1:]
+    left_out = len(columns) - len(entries)
+    if left_out:
+        lines.append(f"{plural(left_out, 'more column')} left out; the last is {_label(columns[-1])}.")
+    return lines
+
+
+def _runs(columns: list[Column]) -> Iterator[str]:
+    """Only the names, with a line for the columns of each type."""
+    types = dict.fromkeys(column.dtype for column in columns[:_ROOM])
+    order = {dtype: number for number, dtype in enumerate(types)}
+    shown = fitting(map(_label, columns), _ROOM - sum(len(_dtype(dtype)) + 4 for dtype in types), gap=2)
+    chosen = sorted(columns[: max(len(shown), 50)], key=lambda column: order[column.dtype])
+    for dtype, run in groupby(chosen, key=lambda column: column.dtype):
+        for number, column in enumerate(run):
+            yield (", " if number else f"\n- {_dtype(dtype)}: ") + _label(column)
+
+
+def _label(column: Column) -> str:
+    return cell(column.label, 100) + (" (index)" if column.in_index else "")
+
+
+def _dtype(dtype: object) -> str:
+    return one_line(str(dtype), 120)
+
+
+def _typed(column: Column) -> str:
+    return f"- {_label(column)}: {_dtype(column.dtype)}"
+
+
+def _brief(column: Column) -> str:
+    return f"{_typed(column)}, {profile(column).nulls}"
+
+
+def _detailed(column: Column) -> str:
+    facts = profile(column)
+    return ", ".join(filter(None, [_typed(column), facts.nulls, facts.values]))
+
+
+def _first_rows(columns: list[Column], room: int) -> list[str]:
+    shown = []
+    for column in columns:
+        cells = [cell(value, 40) for value in [column.label, *values_of(rows_of(column.read(), 0, _ROWS))]]
+        room -= sum(len(text) + text.count("|") + 3 for text in cells)
+        if room < 0:
+            break
+        shown.append(cells)
+    part = f", in the first {plural(len(shown), 'column')}" if len(shown) < len(columns) else ""
+    return [f"First rows{part}:", *grid(shown)] if shown else []
+
+
+def _array(array: Any) -> Iterator[str]:
+    numpy = sys.modules["numpy"]
+    if array.dtype.names:
+        yield f"Fields: {one_line(str(array.dtype), 3000)}"
+    if is_a(array, "numpy.ma.MaskedArray") and not array.dtype.names:
+        yield f"{numpy.ma.count_masked(array):,} masked"
+    if array.size > 1 and array.dtype.kind in "biufmM":
+        yield _range(array)
+    # Every dimension multiplies what is printed, so with many of them only a flat start is.
+    if array.ndim > 4:
+        yield "The first values, flattened:"
+        array = array.flat[:50]
+    formats = {kind: lambda value: cell(value, 60) for kind in ("object", "numpystr")}
+    edge = 3 if array.ndim < 3 else 2
+    text = numpy.array2string(
+        array, max_line_width=120, threshold=100, edgeitems=edge, separator=", ", formatter=formats
+    )
+    yield clip(str(array) if is_a(array, "numpy.ma.MaskedArray") else text, 4000)
+
+
+def _range(array: Any) -> str:
+    numpy = sys.modules["numpy"]
+    ends = []
+    missing = 0
+    flat = array.reshape(-1) if type(array) is numpy.ndarray and array.flags.c_contiguous else array.flat
+    for start in range(0, array.size, _BLOCK):
+        block = flat[start : start + _BLOCK]
+        block = block.compressed() if is_a(block, "numpy.ma.MaskedArray") else numpy.asarray(block).ravel()
+        present = block[block == block]
+        missing += block.size - present.size
+        if present.size:
+            ends += [present.min(), present.max()]
+    span = f"Range: {min(ends)} to {max(ends)}" if ends else "No values"
+    return span + (f", {missing:,} NaN" if array.dtype.kind in "fmM" else "")

@@ -1,0 +1,64 @@
+"""A value's type and size, which may be shown to anyone: never its content."""
+
+from collections import deque
+from typing import Any
+
+from agentcell.notebook.data.figures import figure_of
+from agentcell.notebook.data.kinds import ARRAY, FRAMES, LAZY, SERIES, attempt, is_a, library_of
+from agentcell.notebook.data.text import one_line, plural
+
+_UNITS: dict[Any, str] = {
+    str: "character",
+    **dict.fromkeys([bytes, bytearray], "byte"),
+    **dict.fromkeys([list, tuple, dict, set, frozenset, deque], "item"),
+}
+
+
+def summary(value: object) -> str:
+    """One short line, like `pandas DataFrame, 344 rows x 8 columns`.
+
+    It holds none of the value's content, and none of a user's own code runs to make it.
+    """
+    name = type_name(value)
+    size = attempt(lambda: _size(value), lambda _: "")
+    return one_line(f"{name}, {size}" if size else name, 120)
+
+
+def type_name(value: object) -> str:
+    """The name of the value's class, with its library where several have a class of that name."""
+    library, name = library_of(value), one_line(type(value).__name__, 60)
+    return f"{library} {name}" if library in {"pandas", "polars", "pyarrow", "numpy", "matplotlib"} else name
+
+
+def shape_of(value: Any) -> tuple[int, ...] | None:
+    """The dimensions of a table or array, or the length of a built-in container. Otherwise None."""
+    # Each class is asked rather than the value, which passes over whatever a user's subclass overrides.
+    for cls in type(value).__mro__:
+        if any(cls is sized for sized in _UNITS):
+            return (cls.__len__(value),)
+        if str(cls.__module__).partition(".")[0] in {"pandas", "polars", "pyarrow", "numpy"}:
+            if is_a(value, *FRAMES, ARRAY):
+                return tuple(cls.shape.__get__(value))
+            if is_a(value, *SERIES, "pandas.Index"):
+                return (cls.__len__(value),)
+    return None
+
+
+def unit_of(value: object) -> str:
+    """What the first dimension of the value counts."""
+    if is_a(value, *FRAMES, *SERIES):
+        return "row"
+    return next((unit for cls, unit in _UNITS.items() if issubclass(type(value), cls)), "item")
+
+
+def _size(value: Any) -> str:
+    if is_a(value, LAZY):
+        return "not collected"  # Even its schema may take reading files.
+    if (figure := figure_of(value)) is not None:
+        return f"{len(figure.axes)} axes" if figure is value else ""
+    shape = shape_of(value)
+    if shape is None:
+        return ""
+    if is_a(value, ARRAY):
+        return f"shape {shape}, {'structured' if value.dtype.names else value.dtype}"
+    return " x ".join(map(plural, shape, (unit_of(value), "column")))

@@ -1,0 +1,44 @@
+"""Fitting words, lists and tables into a number of characters."""
+
+from collections.abc import Iterable, Sequence
+
+LIMIT = 8000
+"""The most characters in a description, or in the answer to a query."""
+
+
+def clip(text: str, limit: int) -> str:
+    """Cut text to `limit` characters, ending in dots if it was longer."""
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def one_line(text: str, limit: int) -> str:
+    """Clip text, and escape its line breaks and whatever else cannot be printed."""
+    return clip("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1]), limit)
+
+
+def plural(count: int, noun: str) -> str:
+    """Count something: `1 row`, `2,000 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def fitting(parts: Iterable[str], room: int, gap: int = 1) -> list[str]:
+    """The leading parts that fit in `room`, with `gap` characters after each. The rest are never made."""
+    taken = []
+    for part in parts:
+        room -= len(part) + gap
+        if room < 0:
+            break
+        taken.append(part)
+    return taken
+
+
+def listing(parts: Sequence[str], room: int) -> str:
+    """Join as many parts as fit in about `room` with commas, and count the rest."""
+    taken = fitting(parts, room, gap=2) or [clip(part, room) for part in parts[:1]]
+    rest = len(parts) - len(taken)
+    return ", ".join(taken) + (f" and {rest:,} more" if rest else "")
+
+
+def grid(columns: Iterable[Sequence[str]]) -> list[str]:
+    """Lay out columns of cells as lines. Nothing is padded: a model pays for spaces and gains nothing."""
+    return [" | ".join(cell.replace("|", "\\|") for cell in row) for row in zip(*columns, strict=True)]
