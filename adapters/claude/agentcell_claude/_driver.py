@@ -47,6 +47,7 @@ class Claude(Driver):
         install="pip install claude-agent-sdk",
         bundled="claude_agent_sdk/_bundled/claude",
         credentials=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+        secret_prefixes={"sk-ant-oat": "CLAUDE_CODE_OAUTH_TOKEN"},
         flags={"--effort": 1, "--fallback-model": 1, "--max-budget-usd": 1, "--max-turns": 1},
         unsafe_flags=frozenset(
             {

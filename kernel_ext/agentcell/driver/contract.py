@@ -28,6 +28,8 @@ class ProviderSpec:
     """Where a vendor's wheel keeps the binary, as `package/path`. The command on PATH wins."""
     credentials: tuple[str, ...]
     """The keys that can sign in, best first. Empty if the agent needs none."""
+    secret_prefixes: Mapping[str, str] = field(default_factory=dict)
+    """How the values of other keys than the first begin, so that `agentcell login` can tell the key."""
     flags: Mapping[str, int] = field(default_factory=dict)
     """The flags that users may pass, each with its number of values (0 or 1). All others are refused."""
     unsafe_flags: frozenset[str] = frozenset()

@@ -42,6 +42,13 @@ class Database:
             advice = _ADVICE.get(getattr(cause, "sqlite_errorcode", 0) & 0xFF, _OTHER_ADVICE)
             raise StoreError(f"The thread store {self.path} failed: {cause}. {advice}") from cause
 
+    def check(self) -> None:
+        with self.transaction(write=True) as db:
+            if db.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
+                advice = _ADVICE[sqlite3.SQLITE_CORRUPT]
+                raise StoreError(f"The thread store {self.path} is damaged. {advice}")
+            db.execute(schema.version.update().values(number=schema.version.c.number))
+
     def _prepare(self) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self.path.exists():  # Closing any handle on the file would drop this process's locks on it.

@@ -145,6 +145,10 @@ class SQLStore:
             db.execute(pieces.delete().where(pieces.c.turn.not_in(sa.select(turns.c.id))))
         return bool(existed)
 
+    def check(self) -> None:
+        """Read the whole file and try a write. Raises `StoreError` if it is damaged or cannot be written."""
+        self._database.check()
+
     def _turns(self, query: sa.Executable) -> list[Turn]:
         with self._database.transaction() as db:
             rows = db.execute(query).all()

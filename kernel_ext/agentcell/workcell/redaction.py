@@ -1,10 +1,16 @@
 """Keeps secrets out of whatever is shown or stored."""
 
+import re
 from collections.abc import Iterable
 
 MASK = "[redacted]"
 SHORTEST_SECRET = 16
 """No vendor's key is shorter. Masking a stand-in such as "test" would mangle ordinary text."""
+
+
+def bare_url(url: str) -> str:
+    """A URL without its user part and its query, where it may carry a token."""
+    return re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0])
 
 
 class Redactor:

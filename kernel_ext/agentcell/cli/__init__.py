@@ -1,0 +1,53 @@
+"""`agentcell ...` in a shell and `%agentcell ...` in a cell. A command's module is loaded when it runs."""
+
+import importlib
+import io
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from agentcell.cli.parser import parse
+from agentcell.cli.terminal import printable
+from agentcell.errors import AgentcellError, UsageError
+from agentcell.workcell.state import state_folder
+
+if TYPE_CHECKING:
+    from agentcell.threads.sql import SQLStore
+
+__all__ = ["default_store", "execute", "main"]
+
+
+def main() -> int:
+    """The console script. Returns 0, or 2 for a wrong command, or 1 for any other failure."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A thread may hold text that this terminal cannot show.
+    try:
+        execute(sys.argv[1:])
+        sys.stdout.flush()
+    except AgentcellError as error:
+        print(printable(f"agentcell: {error}"), file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except BrokenPipeError:  # `| head` has seen enough. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def execute(argv: list[str], *, thread: str | None = None) -> None:
+    """Run one command and print its output. It raises an `AgentcellError` where a shell would exit.
+
+    Args:
+        argv: The words after `agentcell`.
+        thread: The calling notebook's own thread: the default for `show`, and marked in `threads`.
+    """
+    if arguments := parse(argv, thread):
+        module, function = arguments.pop("handler").split(".")
+        getattr(importlib.import_module(f"agentcell.cli.{module}"), function)(**arguments)
+
+
+def default_store() -> "SQLStore":
+    """The store of notebooks and of the command line."""
+    from agentcell.threads.sql import SQLStore
+
+    return SQLStore(state_folder() / "threads.db")

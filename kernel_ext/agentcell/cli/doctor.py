@@ -1,0 +1,124 @@
+"""`doctor`: what a run needs, checked one thing at a time, each with its fix."""
+
+import re
+import subprocess
+from collections.abc import Iterator
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from agentcell.agents.providers import load_driver, provider_names
+from agentcell.cli import default_store
+from agentcell.cli.logins import describe_access
+from agentcell.cli.terminal import say
+from agentcell.driver import Driver
+from agentcell.errors import AgentcellError, NotInstalledError, SetupError
+from agentcell.workcell.credentials import find_access
+from agentcell.workcell.environment import base_environment
+from agentcell.workcell.home import Home
+from agentcell.workcell.plan import choose_boundary, find_executable
+
+_VERSION_SECONDS = 60
+_INSTALL_LAB = 'Run `pip install "agentcell[lab]"`, then restart Jupyter.'
+
+
+class Finding(NamedTuple):
+    """One line of the report. A `note` limits what works; a `fix` stands in the way of something."""
+
+    verdict: Literal["ok", "note", "fix"]
+    subject: str
+    text: str
+
+
+def doctor() -> None:
+    """Raises `SetupError` if nothing can run: no provider is ready, or the store does not work."""
+    ready = [name for name in provider_names() if _report(*_provider(name))]
+    _report(_boundary())
+    store_works = _report(_store())
+    _report(_ipykernel(), _widget_extension())
+    if not ready:
+        raise SetupError("No provider is ready. Apply the fixes above for one of them.")
+    if not store_works:
+        raise SetupError("The thread store does not work. Apply its fix above.")
+    say(f"\nReady to run: {', '.join(ready)}.")
+
+
+def _report(*findings: Finding) -> bool:
+    for verdict, subject, text in findings:
+        say(f"{verdict:<5} {subject:<10} {text}")
+    return all(finding.verdict != "fix" for finding in findings)
+
+
+def _provider(name: str) -> Iterator[Finding]:
+    try:
+        driver = load_driver(name)
+        yield Finding("ok", name, _cli_version(driver))
+        yield Finding("ok", name, describe_access(find_access(driver)))
+    except AgentcellError as error:
+        yield Finding("fix", name, str(error))
+
+
+def _cli_version(driver: Driver) -> str:
+    """Ask the CLI as a run would start it: in a private home, with none of the user's environment."""
+    executable, home = find_executable(driver), Home(None)
+    try:
+        answer = subprocess.run(
+            [executable, "--version"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            cwd=home.scratch,
+            env=base_environment(home.path, home.temporary),
+            timeout=_VERSION_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        last_words = _first_line(getattr(error, "stderr", None) or b"") or str(error)
+        raise NotInstalledError(
+            f"{executable} does not run: {last_words.rstrip('.')}. Reinstall it: `{driver.spec.install}`."
+        ) from error
+    finally:
+        home.remove()
+    return f"{_first_line(answer.stdout)} at {executable}"
+
+
+def _first_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().partition("\n")[0][:200]
+
+
+def _boundary() -> Finding:
+    if (boundary := choose_boundary("auto")) != "host":
+        return Finding("ok", "boundary", boundary)
+    return Finding("note", "boundary", "host: no isolation. A command that you allow runs with your rights.")
+
+
+def _store() -> Finding:
+    store = default_store()
+    try:
+        store.check()
+        return Finding("ok", "store", f"{store!r}, threads: {len(store.threads())}")
+    except AgentcellError as error:
+        return Finding("fix", "store", str(error))
+
+
+def _ipykernel() -> Finding:
+    try:
+        found = version("ipykernel")
+    except PackageNotFoundError:
+        return Finding("fix", "front end", f"ipykernel is not installed. {_INSTALL_LAB}")
+    release = tuple(map(int, re.findall(r"\d+", found)[:2]))
+    if (6, 31) <= release < (7, 0) or release >= (7, 4):
+        return Finding("ok", "front end", f"ipykernel {found}")
+    problem = f"With ipykernel {found}, buttons may not work while a cell runs."
+    return Finding("fix", "front end", f"{problem} {_INSTALL_LAB}")
+
+
+def _widget_extension() -> Finding:
+    try:
+        from jupyter_core.paths import jupyter_path
+    except ImportError:
+        return Finding("fix", "front end", f"Jupyter is not installed. {_INSTALL_LAB}")
+    for folder in jupyter_path("labextensions", "anywidget"):
+        if Path(folder).is_dir():
+            return Finding("ok", "front end", f"anywidget extension at {folder}")
+    fix = "Run `pip install anywidget` in the environment of the Jupyter server, then reload the page."
+    return Finding("fix", "front end", f"The anywidget extension was not found. {fix}")

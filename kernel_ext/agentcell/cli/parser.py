@@ -1,0 +1,79 @@
+"""The commands and their arguments."""
+
+import argparse
+import re
+from datetime import timedelta
+from typing import Any, NoReturn
+
+from agentcell.errors import UsageError
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class _HelpShownError(Exception):
+    """There is nothing left to do."""
+
+
+class _Parser(argparse.ArgumentParser):
+    """Never exits: in a notebook, the process is the kernel."""
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        raise _HelpShownError
+
+
+def parse(argv: list[str], own: str | None) -> dict[str, Any] | None:
+    """A `handler`, as `module.function`, and its keyword arguments. `None` if help was printed instead."""
+    try:
+        arguments, extra = _parser(own).parse_known_args(argv or ["--help"])
+    except _HelpShownError:
+        return None
+    if extra and argv[0] == "login":  # Not quoted: it is probably the secret.
+        raise UsageError("login takes no secret as an argument; it asks. See `agentcell login --help`.")
+    if extra:
+        raise UsageError(f"{extra[0]} was not expected. See `agentcell {argv[0]} --help`.")
+    return vars(arguments)
+
+
+def _parser(own: str | None) -> _Parser:
+    parser = _Parser(prog="agentcell", description="Sign in to providers, and look after stored threads.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, module: str, purpose: str, **defaults: object) -> _Parser:
+        subparser = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+        subparser.set_defaults(handler=f"{module}.{name}", **defaults)
+        return subparser
+
+    command("status", "logins", "list the providers and their credentials")
+    command("doctor", "doctor", "check the installation, and name each fix")
+
+    login = command("login", "logins", "save a provider's credential, for this user only")
+    login.add_argument("provider")
+    source = login.add_mutually_exclusive_group()
+    source.add_argument("--from-env", metavar="VAR", help="take the secret from this variable")
+    source.add_argument("--from-file", metavar="PATH", help="take it from a file: alone, or as KEY=value")
+    source.add_argument("--browser", action="store_true", help="sign in through a browser")
+    login.add_argument("--key", metavar="NAME", help="which of the provider's keys it is, by name")
+    login.add_argument("--base-url", metavar="URL", help="a gateway or local server to use it with")
+
+    command("logout", "logins", "delete a saved credential").add_argument("provider")
+    command("threads", "history", "list the threads, most recently used first", own=own)
+
+    show = command("show", "history", "print a thread's turns")
+    show.add_argument("name", nargs="?", default=own, help="a thread, or a notebook's path or file name")
+    show.add_argument(
+        "--all", dest="everything", action="store_true", help="also failed turns, asides and left branches"
+    )
+
+    forget = command("forget", "history", "erase threads, and the turns that no other thread needs")
+    forget.add_argument("names", nargs="*", metavar="name")
+    forget.add_argument("--older-than", metavar="AGE", type=_age, help="all unused for that long, as in 30d")
+    return parser
+
+
+def _age(text: str) -> timedelta:
+    if age := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([mhdw])", text.strip()):
+        return timedelta(**{_UNITS[age[2]]: float(age[1])})
+    raise argparse.ArgumentTypeError(f"{text!r} is no age. Write it like 90m, 12h, 30d or 8w")
