@@ -45,12 +45,14 @@ class Peer:
 
         async def read() -> None:
             while True:
-                match message := await self._wire.receive():
-                    case {"method": str(method), "id": id}:
-                        self._serving[id] = anyio.CancelScope()
-                        tasks.start_soon(self._serve, id, on_request, method, message.get("params") or {})
+                message = await self._wire.receive()
+                params = given if isinstance(given := message.get("params"), dict) else {}
+                match message:
+                    case {"method": str(method), "id": int() | float() | str() as id}:
+                        scope = self._serving[id] = anyio.CancelScope()
+                        tasks.start_soon(self._serve, id, scope, on_request, method, params)
                     case {"method": str(method)}:
-                        on_notification(method, message.get("params") or {})
+                        on_notification(method, params)
                     case {"id": int(id)} if id in self._pending:
                         arrived, response = self._pending[id]
                         response.update(message)
@@ -69,8 +71,10 @@ class Peer:
             await arrived.wait()
         finally:
             del self._pending[id]
-        if error := response.get("error"):
-            raise RPCError(str(error.get("message", "")), error.get("code", 0), error.get("data"))
+        if (error := response.get("error")) is not None:
+            fields = error if isinstance(error, dict) else {"message": error}
+            code = given if isinstance(given := fields.get("code"), int) else 0
+            raise RPCError(str(fields.get("message", "")), code, fields.get("data"))
         return response.get("result")
 
     async def notify(self, method: str, params: Message) -> None:
@@ -81,13 +85,17 @@ class Peer:
         if scope := self._serving.get(id):
             scope.cancel()
 
-    async def _serve(self, id: object, handler: OnRequest, method: str, params: Message) -> None:
+    async def _serve(
+        self, id: object, scope: anyio.CancelScope, handler: OnRequest, method: str, params: Message
+    ) -> None:
         try:
-            with self._serving[id]:
+            with scope:
                 try:
                     reply = {"result": await handler(method, params)}
                 except RPCError as error:
-                    reply = {"error": {"code": error.code, "message": str(error)}}
+                    data = {} if error.data is None else {"data": error.data}
+                    reply = {"error": {"code": error.code, "message": str(error), **data}}
                 await self._wire.send({"jsonrpc": "2.0", "id": id, **reply})
         finally:
-            self._serving.pop(id, None)
+            if self._serving.get(id) is scope:  # The other side may have used the id again by now.
+                del self._serving[id]
