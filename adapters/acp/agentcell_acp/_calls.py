@@ -1,0 +1,137 @@
+"""The protocol's tool calls and their results, as agentcell shows them."""
+
+import base64
+import re
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from agentcell.driver import (
+    HOST_SERVER,
+    Ask,
+    Category,
+    Message,
+    Part,
+    Setup,
+    ToolCall,
+    ToolResult,
+    arguments_preview,
+    command_preview,
+    diff_preview,
+)
+
+_CATEGORIES: dict[str, Category] = {
+    "execute": "shell",
+    **dict.fromkeys(("edit", "delete", "move"), "edit"),
+    **dict.fromkeys(("read", "search"), "read"),
+    "fetch": "web",
+}
+_QUESTIONS = {"shell": "Run this command", "edit": "Change {title}", "read": "Read {title}"}
+_FOLDER_KEYS = ("dir_path", "workdir", "cwd")
+
+
+class CallState:
+    """All that an agent has said about one call. Each update carries only the fields that changed."""
+
+    def __init__(self, id: str, setup: Setup) -> None:
+        self.id = id
+        self.status = "pending"
+        self._setup = setup
+        self._name = ""
+        self._title = ""
+        self._kind = "other"
+        self._arguments: dict[str, Any] = {}
+        self._paths: list[str] = []
+        self._diffs: list[Part] = []
+        self._content: list[object] = []
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("completed", "failed")
+
+    def update(self, fields: Message) -> None:
+        for field in fields.items():
+            match field:
+                case "status", str(status):
+                    self.status = status
+                case "kind", str(kind):
+                    self._kind = kind
+                case "title", str(title):
+                    self._title = title
+                case "rawInput", dict(arguments):
+                    self._arguments = self._arguments | arguments
+                case "locations", [*locations]:
+                    self._paths = [
+                        self._short(str(at.get("path"))) for at in locations if isinstance(at, dict)
+                    ]
+                case "content", [*content]:
+                    self._content = content
+                    # The result replaces the content, but the step should go on showing its change.
+                    self._diffs = [*filter(None, map(self._diff, content))] or self._diffs
+        # Few agents name the tool. Many use its name as the title until they know a better one.
+        name = str(fields.get("name") or self._title)
+        self._name = self._name or (name if re.fullmatch(r"[\w.:/-]+", name) else self._kind)
+
+    def call(self) -> ToolCall:
+        category = _CATEGORIES.get(self._kind, "other")
+        if category == "other" and (tool := self._host_tool()):
+            return ToolCall(self.id, tool, self._arguments, "host")
+        title, preview = self._title, arguments_preview(self._arguments)
+        if category == "shell":
+            preview = command_preview(title := self._command())
+        elif category in ("edit", "read") and self._kind != "search":
+            title = ", ".join(self._paths) or self._short(title)
+        if self._diffs and category != "shell":
+            preview = Part("\n".join(diff.text for diff in self._diffs), self._diffs[0].mime)
+        return ToolCall(
+            self.id, self._name, self._arguments, category, title.strip().partition("\n")[0], preview
+        )
+
+    def ask(self) -> Ask:
+        call = self.call()
+        title = _QUESTIONS.get(call.category, "Use {name}").format(title=call.title, name=call.name)
+        folder = next((str(call.arguments[key]) for key in _FOLDER_KEYS if call.arguments.get(key)), "")
+        if call.category == "shell" and self._setup.workspace / folder != self._setup.workspace:
+            title = f"{title} in {self._short(folder)}"
+        preview = call.preview if call.preview.text else Part(self._title)
+        return Ask("permission", title, preview, call.name, call.category, call.arguments, call.id)
+
+    def result(self) -> ToolResult:
+        return ToolResult(self.id, tuple(filter(None, map(_part, self._content))), self.status == "failed")
+
+    def _host_tool(self) -> str:
+        """The bare name of a host tool. Agents join server and tool in many ways, none of them safe."""
+        for server in sorted(self._setup.servers, key=len, reverse=True):  # `agentcell_x` is not the host.
+            if found := re.fullmatch(rf"(?:mcp[_.:/-]+)?{server}(?:__|[_.:/-])([\w-]+)", self._name):
+                return found[1] if server == HOST_SERVER else ""
+        return ""
+
+    def _command(self) -> str:
+        match self._arguments.get("command"):
+            case str(command):
+                return command
+            case [*words]:
+                return shlex.join(map(str, words))
+        return self._title
+
+    def _diff(self, item: object) -> Part | None:
+        match item:
+            case {"type": "diff", "path": str(path), "newText": str(new), **rest}:
+                return diff_preview(self._short(path), str(rest.get("oldText") or ""), new)
+        return None
+
+    def _short(self, path: str) -> str:
+        with suppress(ValueError):
+            return str(Path(path).relative_to(self._setup.workspace))
+        return path
+
+
+def _part(item: object) -> Part | None:
+    match item:
+        case {"content": {"text": str(text)} | {"resource": {"text": str(text)}}}:
+            return Part(text)
+        case {"content": {"type": "image", "mimeType": str(mime), "data": str(data)}}:
+            with suppress(ValueError):
+                return Part(mime=mime, data=base64.b64decode(data))
+    return None

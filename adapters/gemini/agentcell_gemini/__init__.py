@@ -1,0 +1,5 @@
+"""Gemini CLI as an agentcell provider."""
+
+from agentcell_gemini._driver import Gemini
+
+__all__ = ["Gemini"]

@@ -1,0 +1,150 @@
+"""Where Gemini CLI says less than the protocol allows, or mixes its own words into the model's."""
+
+import re
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from agentcell.driver import (
+    Checkpoint,
+    Host,
+    Message,
+    ModelChosen,
+    Notice,
+    Prompt,
+    ProviderError,
+    Reason,
+    Retrying,
+    RPCError,
+    Setup,
+    Usage,
+    Wire,
+)
+from agentcell_acp import Session, Turn
+from agentcell_gemini._journal import JOURNAL, Journal, captured
+
+_RECORDING_SECONDS = 2
+_RETRIES = 1
+"""The CLI waits 5 s before the first, and twice as long before each one after that."""
+_RETRY = re.compile(r"\[Retry (\d+)/\d+\] (.+)\. Retrying in \d+s\.\.\.")
+_UNREACHABLE = "The model cannot be reached"
+_CAUSES: dict[str, tuple[str, Reason]] = {
+    "QUOTA_EXCEEDED": ("HTTP 429: Too many requests", "rate_limited"),
+    "SERVER_ERROR": ("The model's server failed", "model_unavailable"),
+    "FETCH_FAILED": (_UNREACHABLE, "model_unavailable"),
+}
+
+
+class GeminiSession(Session):
+    """What lasts from turn to turn."""
+
+    def __init__(self, wire: Wire, setup: Setup) -> None:
+        super().__init__(wire, setup)
+        self._journal = Journal(setup.home)
+        self._current: _GeminiTurn | None = None
+        self._interrupted_at: int | None = None
+
+    def new_turn(self, host: Host) -> Turn:
+        self._current = _GeminiTurn(host, self.setup, self.cancel, self._journal)
+        return self._current
+
+    async def turn(self, prompt: Prompt, host: Host) -> None:
+        await super().turn(prompt, host)
+        length, self._interrupted_at = self._interrupted_at, None
+        if length is not None:
+            # The CLI erases a cancelled prompt with all its steps. But they happened, so undo that.
+            self._journal.cut(length)
+            await self.reload()
+
+    async def interrupt(self) -> None:
+        assert self._current is not None
+        self._current.interrupted = True
+        with anyio.move_on_after(_RECORDING_SECONDS):  # The CLI reports a result just before it records it.
+            while not self._journal.call(self._current.last_finished).has_result:  # noqa: ASYNC110
+                await anyio.sleep(0.01)
+        self._interrupted_at = self._journal.length
+        await super().interrupt()
+
+    def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
+        return captured(read(JOURNAL).get(JOURNAL, b""))
+
+
+class _GeminiTurn(Turn):
+    def __init__(
+        self, host: Host, setup: Setup, cancel: Callable[[], Awaitable[None]], journal: Journal
+    ) -> None:
+        super().__init__(host, setup, cancel)
+        self.last_finished = ""
+        self._journal = journal
+        self._reply = 0
+        self._silent = True
+
+    def translate(self, update: Message) -> None:
+        match update:
+            case {"sessionUpdate": "agent_thought_chunk", "_meta": {"retry": True}}:
+                self._reply += 1  # What was said so far is not the start of what follows.
+                self._silent = True
+            case {"sessionUpdate": "agent_thought_chunk", "content": {"text": str(text)}}:
+                self._think(text)
+            case {"sessionUpdate": "agent_message_chunk"}:
+                self._silent = False
+                super().translate({**update, "messageId": str(self._reply)})
+            case {"sessionUpdate": "usage_update"}:  # It ends each reply of the model.
+                self._reply += 1
+            case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(id)}:
+                self._silent = False
+                self._step(id, update)
+            case _:
+                super().translate(update)
+
+    def can_cut_in(self, call_id: str) -> bool:
+        return self._journal.call(call_id).alone  # A cancellation drops the results of the others.
+
+    def conclude(self, response: Message) -> str:
+        if self._silent and response.get("stopReason") == "end_turn":
+            self.host.emit(Notice("The model gave no answer. A safety filter may have blocked it."))
+        follow_up = super().conclude(response)
+        if self._journal.model:
+            self.host.emit(ModelChosen(self._journal.model))
+        return follow_up
+
+    def usage(self, response: Message) -> Usage | None:
+        return self._journal.take_usage()  # The response to a cancelled prompt has none.
+
+    def failure(self, error: RPCError) -> ProviderError:
+        if error.code == 400 and "API_KEY_INVALID" in str(error):  # How the Gemini API says 401.
+            return ProviderError("HTTP 400: The API key is not valid", "unauthorized")
+        if error.code == 500 and "fetch failed" in str(error):  # The CLI's code for what has no status.
+            return ProviderError(_UNREACHABLE, "model_unavailable")
+        return super().failure(error)
+
+    def _think(self, text: str) -> None:
+        if retry := _RETRY.fullmatch(text):
+            attempt, cause = int(retry[1]), retry[2]
+            other: tuple[str, Reason] = (f"The model's reply failed ({cause})", "model_unavailable")
+            failure = ProviderError(*_CAUSES.get(cause, other))
+            if attempt > _RETRIES:  # With the model `auto`, the CLI ignores its own limit.
+                raise failure
+            self.host.emit(Retrying(str(failure), attempt))
+        else:
+            thought = text.removeprefix("****\n").rstrip()  # The heading of a thought that has none.
+            super().translate({"sessionUpdate": "agent_thought_chunk", "content": {"text": f"{thought}\n\n"}})
+
+    def _step(self, id: str, update: Message) -> None:
+        """The wire has only a title for a call, cut short. The journal has its name and arguments."""
+        call, status = self._journal.call(id), update.get("status")
+        if status in ("completed", "failed"):
+            self.last_finished = id
+        match call.name, call.arguments, status:
+            case "write_todos", {"todos": [*todos]}, "completed":
+                entries = [
+                    {"content": todo.get("description"), "status": todo.get("status")}
+                    for todo in todos
+                    if isinstance(todo, dict) and todo.get("status") != "cancelled"
+                ]
+                super().translate({"sessionUpdate": "plan", "entries": entries})
+            case "write_todos", _, "in_progress":
+                pass
+            case name, arguments, _:
+                kind = "fetch" if name == "google_web_search" else update.get("kind")
+                super().translate({**update, "name": name, "rawInput": arguments, "kind": kind})
