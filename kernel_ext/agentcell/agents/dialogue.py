@@ -26,6 +26,7 @@ from agentcell.driver import (
     side_tasks,
 )
 from agentcell.errors import ResumeError
+from agentcell.workcell.redaction import bare_url
 
 
 class Dialogue:
@@ -164,11 +165,7 @@ class Dialogue:
 
 def _services(job: Job, resident: Resident) -> tuple[Service, ...]:
     plan = job.plan
-    # Without its query and user part, where a URL may carry a token.
-    located = {
-        name: server.command or server.url.partition("?")[0].rpartition("@")[2]
-        for name, server in plan.servers.items()
-    }
+    located = {name: server.command or bare_url(server.url) for name, server in plan.servers.items()}
     return (
         Service("provider", plan.driver.spec.name, str(plan.executable)),
         Service("workspace", plan.workspace.name, str(plan.workspace))

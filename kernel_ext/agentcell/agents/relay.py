@@ -22,7 +22,7 @@ from agentcell.driver import (
     ToolResult,
     UsageReported,
 )
-from agentcell.workcell.redaction import Redactor
+from agentcell.workcell.redaction import Redactor, Sieve
 
 _ANNOUNCEMENT_SECONDS = 2
 
@@ -51,7 +51,8 @@ class Relay:
         self._connection = connection
         self._redactor = redactor
         self._tasks = tasks
-        self._held: TextDelta | ThinkingDelta | None = None
+        self._sieve = Sieve(redactor)
+        self._last_delta: TextDelta | ThinkingDelta = TextDelta("")
         self._announced: list[ToolCall] = []
         self._announcement = anyio.Event()
         self._replies: dict[str, Reply] = {}
@@ -72,17 +73,18 @@ class Relay:
             if reply := self._replies.pop(event.call_id, None):
                 return self._recorded(reply)
             event = replace(event, parts=tuple(map(_bounded, event.parts)))
-        return self._publish(event)
+        return self._show(event)
 
     async def ask(self, ask: Ask) -> Answer:
         self.flush()
-        return Answer(False, "The turn is over.") if self.last_reply else await self._gate.ask(ask)
+        if self.last_reply:
+            return Answer(False, "The turn is over.")
+        return await self._gate.ask(self._redactor.within(ask))
 
     def flush(self) -> None:
         """Publish text that was held back as the possible start of a secret."""
-        held, self._held = self._held, None
-        if held and held.text:
-            self._publish(held)
+        if held := self._sieve.flush():
+            self._publish(replace(self._last_delta, text=held))
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Serve an MCP call. The work belongs to the turn, and ends with the turn or with the request."""
@@ -106,10 +108,11 @@ class Relay:
 
     async def _claim(self, name: str, arguments: Mapping[str, Any]) -> ToolCall:
         """Find the announcement of a call. Some providers announce only the name."""
+        as_announced = self._redactor.within(arguments)
         with anyio.move_on_after(_ANNOUNCEMENT_SECONDS):
             while True:
                 for call in self._announced:
-                    if call.name == name and call.arguments in (arguments, {}):
+                    if call.name == name and call.arguments in (as_announced, {}):
                         self._announced.remove(call)
                         return self._describe(call.id, name, arguments, shown=call)
                 await self._announcement.wait()
@@ -117,14 +120,13 @@ class Relay:
 
     def _describe(self, id: str, name: str, arguments: Mapping[str, Any], shown: ToolCall | None) -> ToolCall:
         call = self._toolbox.describe(id, name, arguments)
-        if call != shown:
-            self._publish(call)
+        if self._redactor.within(call) != shown:
+            self._show(call)
         return call
 
     async def _run_tool(self, call: ToolCall) -> ToolResult:
         reply = await self._toolbox.run(call, self)
-        hide = self._redactor.text
-        parts = tuple(replace(part, text=hide(part.text), html=hide(part.html)) for part in reply.parts)
+        parts = self._redactor.within(reply.parts)
         self._replies[call.id] = replace(reply, parts=parts)
         self._publish(result := ToolResult(call.id, parts, reply.is_error))
         return result
@@ -135,12 +137,15 @@ class Relay:
             self.last_reply = reply
             self._tasks.start_soon(self._connection.interrupt)
 
+    def _show(self, event: Event) -> None:
+        """The wire is masked already, but host tools get their arguments whole, and may repeat them."""
+        self._publish(self._redactor.within(event))
+
     def _emit_delta(self, delta: TextDelta | ThinkingDelta) -> None:
-        if self._held and replace(self._held, text=delta.text) != delta:
+        if (delta.kind, delta.message) != (self._last_delta.kind, self._last_delta.message):
             self.flush()
-        safe, rest = self._redactor.split((self._held.text if self._held else "") + delta.text)
-        self._held = replace(delta, text=rest) if rest else None
-        if safe:
+        self._last_delta = delta
+        if safe := self._sieve.feed(delta.text):
             self._publish(replace(delta, text=safe))
 
 

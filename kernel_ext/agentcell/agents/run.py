@@ -16,6 +16,7 @@ from agentcell.agents.transcript import for_the_record
 from agentcell.driver import Notice, ProviderError, Reason, RunStarted
 from agentcell.errors import AgentcellError, StoreError
 from agentcell.threads.store import Turn
+from agentcell.workcell.redaction import Redactor, secrets_of
 
 _ADVICE: dict[Reason, str] = {
     "unauthorized": "The credential {credential} was refused. Replace it: `%agentcell login {provider}`.",
@@ -39,6 +40,8 @@ class Run(Running):
         self._spec = job.plan.driver.spec
         self._ledger = Ledger(job.position, self._publish) if job.position else None
         self._dialogue = Dialogue(job, pool, self._gate, self._transcript, self._publish)
+        redactor = Redactor(secrets_of(job.plan.access.credential, job.plan.servers.values()))
+        self._prompt = redactor.text(job.request.asked)
         self._created = datetime.now(UTC)
         self._value: Any = None
 
@@ -55,7 +58,7 @@ class Run(Running):
         self._publish(
             RunStarted(
                 self.id,
-                job.request.asked,
+                self._prompt,
                 self._spec.name,
                 plan.model,
                 thread=job.position.thread if job.position else None,
@@ -116,7 +119,7 @@ class Run(Running):
             parent=ledger.parent,
             thread=ledger.thread,
             created=self._created,
-            prompt=self._job.request.asked,
+            prompt=self._prompt,
             provider=self._spec.name,
             model=self._job.plan.model,
             fingerprint=self._job.fingerprint,

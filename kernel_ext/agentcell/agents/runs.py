@@ -1,7 +1,9 @@
 """All that an Agent has going: its runs and its idle processes."""
 
 import asyncio
+import os
 import threading
+import weakref
 
 import anyio
 
@@ -17,9 +19,14 @@ class Runs:
     """Starts runs until it is closed."""
 
     def __init__(self, keep_alive: float) -> None:
-        self._pool = Pool(keep_alive)
-        self._active: set[Run] = set()
+        self._keep_alive = keep_alive
         self._closed = False
+        self._begin()
+        _all.add(self)
+
+    def _begin(self) -> None:
+        self._pool = Pool(self._keep_alive)
+        self._active: set[Run] = set()
         self._lock = threading.Lock()
 
     def start(self, job: Job) -> Run:
@@ -43,3 +50,18 @@ class Runs:
                 await asyncio.wrap_future(run.ended())
         with anyio.move_on_after(_CLOSE_SECONDS):
             await self._pool.empty()
+
+
+_all: weakref.WeakSet[Runs] = weakref.WeakSet()
+_inherited: list[object] = []
+
+
+def _start_afresh() -> None:
+    """A forked child must neither use nor end its parent's processes, and so not even finalize them."""
+    for runs in _all:
+        _inherited.append((runs._pool, runs._active))
+        runs._begin()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -1,5 +1,6 @@
 """One provider process in its private home."""
 
+import errno
 import os
 import sys
 from collections.abc import Mapping
@@ -17,7 +18,7 @@ from agentcell.errors import SetupError
 from agentcell.workcell.environment import base_environment
 from agentcell.workcell.home import Home
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.redaction import Redactor
+from agentcell.workcell.redaction import Redactor, secrets_of
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _CLOSE_SECONDS = 5
@@ -30,7 +31,7 @@ class Workcell:
         assert process.stdin is not None
         assert process.stdout is not None
         self.plan = plan
-        self.redactor = Redactor(_secrets(setup))
+        self.redactor = Redactor(secrets_of(setup.credential, setup.servers.values()))
         self._setup = setup
         self._home = home
         self._process = process
@@ -75,7 +76,9 @@ class Workcell:
                     )
                 undo.pop_all()
         except OSError as error:
-            hint = "Check that the temporary folder (TMPDIR) has room."
+            hint = "Check that the temporary folder (TMPDIR) exists and has room."
+            if error.errno == errno.E2BIG:
+                hint = "Its arguments hold the output type's schema: use a smaller type."
             raise SetupError(f"Cannot start {spec.title}: {error}. {hint}") from error
         return cls(plan, setup, home, process, stderr)
 
@@ -117,9 +120,3 @@ class Workcell:
     def _observe(self, frame: str) -> str:
         self._stdout.append(frame := self.redactor.text(frame))
         return frame
-
-
-def _secrets(setup: Setup) -> list[str]:
-    headers = (value for server in setup.servers.values() for value in server.headers.values())
-    bearer_tokens = [value.removeprefix("Bearer ") for value in headers if value.startswith("Bearer ")]
-    return [setup.credential.value, *bearer_tokens] if setup.credential else bearer_tokens

@@ -10,6 +10,9 @@ def check_flags(spec: ProviderSpec, args: Sequence[str]) -> None:
     """Refuse whatever is not one of the provider's allowed flags with its value."""
     if isinstance(args, str):
         raise UsageError(f"args takes a list, not one string. Write args={args.split()!r}.")
+    for word in args:
+        if not (isinstance(word, str) and word.isprintable()):
+            raise UsageError(f"args takes a list of one-line strings, and {word!r} is none.")
     words = iter(args)
     for word in words:
         flag, equals, _ = word.partition("=")

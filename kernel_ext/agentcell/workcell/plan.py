@@ -87,8 +87,11 @@ def read_text(file: Path) -> str:
     try:
         if file.stat().st_size > MAX_INSTRUCTION_FILE:
             raise UsageError(f"{file} is larger than {MAX_INSTRUCTION_FILE >> 20} MiB. Shorten it.")
-        return file.read_text(encoding="utf-8-sig")
+        text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+        text = None
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+    if text is None or "\0" in text:  # UTF-16 can pass for UTF-8 with a zero behind every letter.
+        raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+    return text

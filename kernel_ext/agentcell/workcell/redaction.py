@@ -1,11 +1,22 @@
 """Keeps secrets out of whatever is shown or stored."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass, replace
+from os.path import commonprefix
+from typing import Any, TypeVar
+
+from agentcell.driver import Credential, MCPServer
+
+T = TypeVar("T")
 
 MASK = "[redacted]"
 SHORTEST_SECRET = 16
 """No vendor's key is shorter. Masking a stand-in such as "test" would mangle ordinary text."""
+HARMLESS_START = 3
+"""So many characters of a secret may stream out. Else any word that ends like a key begins would lag."""
+
+_SECRET_NAME = re.compile("auth|key|token|secret|password", re.IGNORECASE)
 
 
 def bare_url(url: str) -> str:
@@ -13,11 +24,22 @@ def bare_url(url: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0])
 
 
+def secrets_of(credential: Credential | None, servers: Iterable[MCPServer]) -> Iterator[str]:
+    """The credential, and those headers and variables of MCP servers whose names mark them as secret."""
+    if credential:
+        yield credential.value
+    for server in servers:
+        for name, value in (*server.headers.items(), *server.env.items()):
+            if _SECRET_NAME.search(name):
+                yield value.rpartition(" ")[2]  # Without a scheme such as Bearer.
+
+
 class Redactor:
     """Masks a set of secrets."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._secrets = [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
+        worth_masking = (secret for secret in secrets if len(secret) >= SHORTEST_SECRET)
+        self._secrets = sorted(worth_masking, key=len, reverse=True)  # One may contain another.
 
     def text(self, text: str) -> str:
         for secret in self._secrets:
@@ -29,14 +51,51 @@ class Redactor:
             data = data.replace(secret.encode(), MASK.encode())
         return data
 
-    def split(self, text: str) -> tuple[str, str]:
-        """Cut streamed text into what is safe to show now, and an ending that may start a secret."""
-        text = self.text(text)
-        cut = len(text)
+    def within(self, value: T) -> T:
+        """A copy of an event, or of other plain data, with every text in it masked."""
+        masked: Any = value
+        if isinstance(value, str):
+            masked = self.text(value)
+        elif isinstance(value, Mapping):
+            masked = {key: self.within(item) for key, item in value.items()}
+        elif isinstance(value, list | tuple):
+            masked = (list if isinstance(value, list) else tuple)(map(self.within, value))
+        elif is_dataclass(value) and not isinstance(value, type):
+            masked = replace(value, **{f.name: self.within(getattr(value, f.name)) for f in fields(value)})
+        same_type: T = masked
+        return same_type
+
+    def unfinished(self, text: str) -> int:
+        """The length of the longest ending of a text that is the start of a secret."""
+        longest = 0
         for secret in self._secrets:
             start = max(len(text) - len(secret), -1)
             while (start := text.find(secret[0], start + 1)) >= 0:
-                if secret.startswith(text[start:]) and not text[start - 1 : start].isalnum():
-                    cut = min(cut, start)
+                if secret.startswith(text[start:]):
+                    longest = max(longest, len(text) - start)
                     break
-        return text[:cut], text[cut:]
+        return longest
+
+
+class Sieve:
+    """Masks text that comes in pieces, by holding back an ending that may be the start of a secret."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._ending = ""
+        self._shown = 0  # How much of that ending went out before it looked like a secret.
+
+    def feed(self, piece: str) -> str:
+        """Take the next piece, and return what can be shown now."""
+        text = self._redactor.text(self._ending + piece)
+        shown = len(commonprefix([self._ending[: self._shown], text]))
+        doubtful = self._redactor.unfinished(text)
+        start = len(text) - doubtful
+        end = len(text) if doubtful <= HARMLESS_START else max(start, shown)
+        self._ending, self._shown = text[start:], end - start
+        return text[shown:end]
+
+    def flush(self) -> str:
+        """The text has ended: return what was held back."""
+        held, self._ending, self._shown = self._ending[self._shown :], "", 0
+        return held

@@ -1,0 +1,61 @@
+"""The driver of `fake_cli`. It starts in milliseconds, and can fail in ways that a real CLI will not on request."""
+
+import sys
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from agentcell.driver import Ask, Checkpoint, Driver, Launch, ProviderSpec, TextDelta
+
+KEY = "made-up-key-for-the-fake-provider"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fake(Driver):
+    spec = ProviderSpec(
+        name="fake",
+        title="Fake",
+        command=sys.executable,
+        install="pip install fake",
+        credentials=("FAKE_KEY",),
+        codec="fake-history",
+    )
+
+    credentials: dict = field(default_factory=lambda: {"FAKE_KEY": KEY}, repr=False)
+
+    def launch(self, setup):
+        return Launch(
+            args=["-I", "-S", str(Path(__file__).with_name("fake_cli.py"))],
+            env={"FAKE_KEY": setup.credential.value},
+            files=setup.resume.files if setup.resume else {},
+        )
+
+    async def connect(self, wire, setup):
+        return _Connection(wire)
+
+
+class Frozen(Fake):
+    """A provider whose conversations keep their first instructions."""
+
+    spec = replace(Fake.spec, frozen_instructions=True)
+
+
+class _Connection:
+    def __init__(self, wire):
+        self._wire = wire
+
+    async def turn(self, prompt, host):
+        await self._wire.send({"prompt": prompt.text})
+        while True:
+            match await self._wire.receive():
+                case {"say": text}:
+                    host.emit(TextDelta(text))
+                case {"ask": ask}:
+                    await self._wire.send(vars(await host.ask(Ask(**ask))))
+                case {"done": True}:
+                    return None
+
+    async def interrupt(self):
+        raise NotImplementedError
+
+    def checkpoint(self, read):
+        return Checkpoint(Fake.spec.codec, 1, read("history"), {})
