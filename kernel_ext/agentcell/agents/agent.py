@@ -4,7 +4,7 @@ import asyncio
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Self, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 from agentcell.agents.job import make_job
 from agentcell.agents.ledger import Position
@@ -184,13 +184,21 @@ class Thread(Runner):
         return fork
 
 
-def hosted(agent: Agent, toolbox: Toolbox, runs: Runs) -> Agent:
-    """A copy of an agent with a notebook's tools, whose processes belong to that notebook."""
-    copied = copy.copy(agent)
-    copied._toolbox, copied._runs = toolbox, runs
-    return copied
-
-
-def belongings(agent: Agent) -> tuple[Toolbox, ThreadStore | None, Options]:
+class Belongings(NamedTuple):
     """What a notebook keeps of an agent that it is given."""
-    return agent._toolbox, agent._store, agent._options
+
+    driver: Driver
+    toolbox: Toolbox
+    store: ThreadStore | None
+    options: Options
+
+
+def belongings(agent: Agent) -> Belongings:
+    return Belongings(agent._driver, agent._toolbox, agent._store, agent._options)
+
+
+def hosted(agent: Agent, toolbox: Toolbox, runs: Runs, options: Options) -> Agent:
+    """A copy of an agent with a notebook's tools and options, whose processes belong to that notebook."""
+    copied = copy.copy(agent)
+    copied._toolbox, copied._runs, copied._options = toolbox, runs, options
+    return copied

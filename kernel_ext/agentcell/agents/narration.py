@@ -29,7 +29,7 @@ def describe_decision(decision: ApprovalResolved) -> str:
         return "Not answered"
     if answer.allowed and decision.ask.type == "question":
         return f"Answered: {answer.text}"
-    who = {"user": "", "callback": " by callback", "policy": " by policy"}[decision.by]
+    who = {"user": "", "callback": " by callback", "policy": " by policy", "record": " before"}[decision.by]
     yes, no = ("Shared", "Not shared") if decision.ask.type == "share" else ("Allowed", "Denied")
     reason = f": {answer.text}" if answer.text and decision.by != "policy" else ""
     return f"{yes if answer.allowed else no}{who}{reason}"

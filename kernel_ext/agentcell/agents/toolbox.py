@@ -136,8 +136,8 @@ async def _reply(call: ToolCall, outcome: Outcome, host: Host) -> Reply:
     parts = _parts(outcome.chunks)
     halt = outcome.control if isinstance(outcome.control, Halt) else None
     if isinstance(outcome.control, Pause):
-        title = outcome.control.reason or f"{call.name} has paused"
-        answer = await host.ask(Ask("question", title, Part(), call.name, "host", {}, call.id, ("Continue",)))
+        title, choices = outcome.control.reason or f"{call.name} has paused", outcome.control.choices
+        answer = await host.ask(Ask("question", title, Part(), call.name, "host", {}, call.id, choices))
         verdict = "The user said:" if answer.allowed else "The user did not go on."
         parts.append(Part(f"Paused: {title}\n{verdict} {answer.text}"))
     elif halt:

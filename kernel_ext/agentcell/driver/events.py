@@ -189,7 +189,8 @@ class ApprovalResolved(Event):
     id: str
     ask: Ask
     answer: Answer | None
-    by: Literal["user", "callback", "policy"] = "user"
+    by: Literal["user", "callback", "policy", "record"] = "user"
+    """`record` stands for a decision that a replay took over."""
     kind: Literal["approval_resolved"] = field(default="approval_resolved", repr=False)
 
 

@@ -1,5 +1,6 @@
 """What a tool can say besides its result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -30,11 +31,12 @@ class Signal(Exception):  # noqa: N818 - Like StopIteration, it is not an error.
 
 
 class Pause(Signal):
-    """Raise this to end the call and have the host wait for a person."""
+    """Raise this to end the call and have the host wait for a person, who is offered `choices`."""
 
-    def __init__(self, reason: str = "") -> None:
+    def __init__(self, reason: str = "", *, choices: Sequence[str] = ("Continue",)) -> None:
         super().__init__(reason)
         self.reason = reason
+        self.choices = tuple(choices)
 
 
 class Yield(Signal):
