@@ -1,0 +1,151 @@
+"""Reads the magic's line. Not with a shell's rules: the rest of it is prose, where a quote is just a quote."""
+
+import difflib
+import keyword
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from agentcell.errors import UsageError
+
+_OPTION = re.compile(r"(--|[-\u2013\u2014])([A-Za-z][\w-]*)(=?)")
+_QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
+_SHORT = {"a": "agent", "m": "model", "t": "thread", "o": "output"}
+_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """A magic's options and prompt. `None` means that the option was not given."""
+
+    prompt: str = ""
+    agent: str | None = None
+    model: str | None = None
+    thread: str | None = None
+    fork: str | None = None
+    new: bool = False
+    aside: bool = False
+    output: str | None = None
+    type: str | None = None
+    tools: tuple[str, ...] = ()
+    approve: str | None = None
+    share: str | None = None
+    replay: str | None = None
+    timeout: float | None = None
+    fix: bool = False
+
+    def __post_init__(self) -> None:
+        if self.fork and (self.new or self.aside):
+            raise UsageError(f"--fork and --{'new' if self.new else 'aside'} do not go together. Keep one.")
+        if not self.prompt.strip() and not self.fix:
+            raise UsageError("The prompt is empty. Write it on the lines below %%agent, or after %agent.")
+
+
+def _choice(*choices: str, text: str) -> str:
+    if text.lower() not in choices:
+        raise ValueError(f"one of {', '.join(choices)}")
+    return text.lower()
+
+
+def _name(text: str) -> str:
+    if not text.isidentifier() or keyword.iskeyword(text):
+        raise ValueError("a variable's name")
+    return text
+
+
+def _names(text: str) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(re.findall(r"[^\s,\[\]()]+", text)))
+    if not all(part.isidentifier() for name in names for part in name.split(".")):
+        raise ValueError("names of functions, with commas between them")
+    return names
+
+
+def _seconds(text: str) -> float:
+    match = re.fullmatch(r"(\d*\.?\d+(?:e\d+)?) *(s|m|min|h|)", text.lower())
+    if not match or not 0 < float(match[1]) < math.inf:
+        raise ValueError("a time above zero, such as 90, 90s or 5m")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+_FLAGS = ("new", "aside", "fix")
+_READERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("agent", "model", "thread", "fork", "type"), str),
+    "output": _name,
+    "tools": _names,
+    "approve": lambda text: _choice("ask", "deny", "sandboxed", "all", text=text),
+    "share": lambda text: _choice("sample", "review", text=text),
+    "replay": lambda text: _choice("auto", "only", "never", text=text),
+    "timeout": _seconds,
+}
+
+
+def read_value(name: str, text: str, where: str) -> Any:
+    """An option's value, from the line or from a setting. `where` names that place in an error."""
+    try:
+        return _READERS.get(name, str)(text.strip())
+    except ValueError as expected:
+        raise UsageError(f"{where} takes {expected}, not {text!r}.") from None
+
+
+def parse(line: str, cell: str | None) -> Arguments:
+    """`%%agent [AGENT] [options]` with the prompt below, or `%agent [options] prompt`."""
+    given: dict[str, Any] = {}
+    rest = line.strip()
+    while rest and not (cell is not None and rest.startswith("#")):
+        if option := _OPTION.match(rest):
+            rest = _take_option(option, rest, given)
+        elif cell is None:
+            break
+        else:
+            word, rest = _take_value(rest)
+            if "agent" in given:
+                advice = "The prompt goes on the lines below %%agent; for one line, use %agent."
+                raise UsageError(f"Unexpected {word!r} among the options. {advice}")
+            given["agent"] = word
+    return Arguments(
+        re.sub(r"^--\s", "", rest).strip() if cell is None else cell.strip("\r\n").rstrip(), **given
+    )
+
+
+def _take_option(option: re.Match[str], line: str, given: dict[str, Any]) -> str:
+    typed, word = option[0].rstrip("="), option[2].lower()
+    name, rest = _SHORT.get(word, word), line[option.end() :].lstrip()
+    if name in _FLAGS and not option[3]:
+        given[name] = True
+        return rest
+    if name not in _READERS:
+        raise _unknown(typed, name)
+    if name in given and name != "tools":
+        raise UsageError(f"{typed} is given twice. Keep one.")
+    text, rest = ("", rest) if _OPTION.match(rest) else _take_value(rest)
+    if not text.strip():
+        raise UsageError(f"{typed} needs a value. `%%agent?` lists the options.")
+    value = read_value(name, text, typed)
+    given[name] = (*given.get(name, ()), *value) if name == "tools" else value
+    return rest
+
+
+def _unknown(typed: str, name: str) -> UsageError:
+    if name in _FLAGS:
+        return UsageError(f"{typed} takes no value. Write just --{name}.")
+    near = "".join(
+        f"Did you mean --{near}? " for near in difflib.get_close_matches(name, [*_FLAGS, *_READERS], 1)
+    )
+    return UsageError(f"There is no option {typed}. {near}`%%agent?` lists the options.")
+
+
+def _take_value(text: str) -> tuple[str, str]:
+    """A quoted text, or else up to the first space that is outside brackets and beside no `,` or `|`."""
+    if closing := _QUOTES.get(text[:1]):
+        value, closed, rest = text[1:].partition(closing)
+        if not closed:
+            raise UsageError(f"The quote in {text!r} is never closed. Add the {closing}.")
+        return value, rest.lstrip()
+    depth = 0
+    for token in re.finditer(r"""\s*[,|]\s*|(?<=[\[(,= ])("[^"]*"|'[^']*')|\s+|.""", text):
+        if token[0].isspace() and depth <= 0:
+            return text[: token.start()], text[token.end() :]
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+    return text, ""

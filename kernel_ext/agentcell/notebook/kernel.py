@@ -1,0 +1,85 @@
+"""What the kernel can tell about its front end, its notebook and the running cell."""
+
+import hashlib
+import os
+import sys
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentcell.errors import AgentcellError
+
+
+@dataclass(frozen=True)
+class CellRef:
+    """One call of the magic: its cell, where the front end names it, and its number in that execution."""
+
+    id: str | None
+    call: int = 0
+
+
+class Kernel:
+    """Made when the extension loads, so that it sees the cells that run from then on. It imports little."""
+
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        self.last_error = ""
+        """The latest error of the user's own code, with the cell that raised it."""
+        self.ipykernel = getattr(shell, "kernel", None)
+        self._calls = 0
+        self._token = os.urandom(4).hex()
+        self._first_folder = Path.cwd()
+        self._after_cell(shell.last_execution_result)
+        shell.events.register("post_run_cell", self._after_cell)
+
+    def close(self) -> None:
+        self.shell.events.unregister("post_run_cell", self._after_cell)
+
+    @property
+    def headless(self) -> bool:
+        """Whether nobody can be asked. nbclient, papermill and nbval all say so by refusing stdin."""
+        if self.ipykernel is None:
+            return not (sys.stdin and sys.stdin.isatty())
+        return not self._request.get("content", {}).get("allow_stdin", False)
+
+    @property
+    def notebook(self) -> str | None:
+        """The notebook's path. A headless run has none: it may have inherited that of another notebook."""
+        name = self.shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME", "")
+        if self.ipykernel is None or self.headless or not name.endswith(".ipynb"):
+            return None
+        return name if Path(name).is_absolute() else str(self._first_folder / Path(name).name)
+
+    @property
+    def identity(self) -> str:
+        """A name for a session with no notebook. A kernel keeps it through restarts."""
+        if self.ipykernel is None:
+            return f"terminal-{self._token}"
+        from ipykernel import get_connection_file
+
+        with suppress(RuntimeError):
+            return f"kernel-{hashlib.sha256(get_connection_file().encode()).hexdigest()[:8]}"
+        return f"kernel-{self._token}"
+
+    def next_call(self) -> CellRef:
+        self._calls += 1
+        id = self._request.get("metadata", {}).get("cellId")
+        return CellRef(id if isinstance(id, str) and id else None, self._calls - 1)
+
+    @property
+    def _request(self) -> dict[str, Any]:
+        return dict(self.ipykernel.get_parent("shell")) if self.ipykernel else {}
+
+    def _after_cell(self, result: Any) -> None:
+        self._calls = 0
+        error = result and (result.error_in_exec or result.error_before_exec)
+        if isinstance(error, Exception) and not isinstance(error, AgentcellError):
+            frames = error.__traceback__ and error.__traceback__.tb_next  # The first is IPython's own.
+            report = "".join(
+                traceback.format_exception(
+                    type(error), error, frames if result.error_in_exec else None, limit=-20
+                )
+            )
+            self.last_error = f"The cell:\n{result.info.raw_cell}\n\nIts error:\n{report}"

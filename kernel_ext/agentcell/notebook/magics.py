@@ -1,0 +1,140 @@
+"""The magics. Loading them imports almost nothing: the rest comes with the first cell that needs it."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import traitlets
+from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
+
+from agentcell.errors import AgentcellError, UsageError
+from agentcell.notebook import syntax
+from agentcell.notebook.arguments import parse, read_value
+from agentcell.notebook.kernel import Kernel
+
+if TYPE_CHECKING:
+    from agentcell.notebook.session import Session
+
+
+def _setting(help: str) -> Any:
+    return traitlets.Any(None, help=help).tag(config=True)
+
+
+@magics_class
+class AgentMagics(Magics):
+    """A setting is `%config AgentMagics.<name>`, else `AGENTCELL_<NAME>` in the environment."""
+
+    agent = _setting("A provider's name, a Driver or an Agent, for a thread that has no turns yet.")
+    model = _setting("The model, for a thread that has not named one.")
+    approve = _setting("ask (the default), deny, sandboxed or all.")
+    timeout = _setting("Seconds after which a run is stopped. By default there is no limit.")
+    share = _setting("sample (the default) or review.")
+    replay = _setting("auto (the default), only or never.")
+    recordings = _setting("A saved notebook whose recordings may be replayed.")
+    workspace = _setting("The folder that the agent works in. By default, the kernel's.")
+    boundary = _setting("What confines the provider.")
+    instructions = _setting("Text to add to the agent's instructions.")
+    skills = _setting("Folders of skills.")
+    mcp = _setting("MCP servers by name, or a JSON file of them.")
+
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self._kernel = Kernel(shell)
+
+    @no_var_expand
+    @line_cell_magic("agent")
+    def ask(self, line: str, cell: str | None = None) -> None:
+        """Ask a coding agent. It sees your variables, and asks before it changes anything.
+
+        ::
+
+          %%agent [AGENT] [options]
+          Which regions in @df are losing money? Plot it.
+
+          %agent [options] why is @df empty?
+
+        The prompt is sent as typed. `@name` attaches a description of that variable. The next cell
+        continues the conversation; running a cell again asks it again from the same point, and after a
+        restart an unchanged cell replays its recording.
+
+        Options::
+
+          -a AGENT        a provider (claude, codex, ...), or a variable with a Driver or an Agent
+          -m MODEL        the model; both stay in force for the thread
+          -t NAME         use this thread instead of the notebook's own
+          --new           start the conversation afresh
+          --fork NAME     branch the conversation into the thread NAME
+          --aside         ask without adding to the conversation
+          -o VAR          put the answer's text in VAR
+          --type EXPR     ask for a value of this type, such as list[str] or a pydantic model
+          --tools a,b     let the agent call these functions of yours
+          --approve MODE  ask (default), deny, sandboxed, or all, which includes code in your kernel
+          --share MODE    sample (default), or review: see all data before the model does
+          --replay MODE   auto (default), only, or never
+          --timeout S     stop after S seconds
+          --fix           attach the last error and its cell; the prompt may then be empty
+
+        `%config AgentMagics` shows the defaults. `%agentcell` signs in, lists threads and checks the set-up.
+        """
+        with _without_traceback():
+            arguments = parse(line, cell)
+            from agentcell.notebook.cell import Cell
+
+            Cell(self._session, arguments).run()
+
+    @no_var_expand
+    @line_magic
+    def agentcell(self, line: str) -> None:
+        """Sign in, check the set-up, and look after threads. `%agentcell` alone lists the commands."""
+        from agentcell import cli
+
+        with _without_traceback():
+            try:
+                words = [word.strip("\"'") for word in shlex.split(line, posix=False)]
+            except ValueError as error:
+                raise UsageError(f"{error}. Close the quote.") from None
+            cli.execute(words, thread=self._session.default_thread)
+
+    @cached_property
+    def _session(self) -> "Session":
+        from agentcell.notebook.session import Session
+
+        return Session(self._kernel, self._read_setting)
+
+    def _read_setting(self, name: str) -> Any:
+        value, where = getattr(self, name), f"AgentMagics.{name}"
+        if value is None:
+            where = f"AGENTCELL_{name.upper()}"
+            value = os.environ.get(where, "").strip().strip("\"'")
+        return read_value(name, value, where) if isinstance(value, str) and value else value or None
+
+    def _unload(self) -> None:
+        syntax.uninstall(self.shell)
+        self._kernel.close()
+        if "_session" in vars(self):
+            self._session.close()
+
+
+def register(shell: Any) -> None:
+    """Add the magics, in place of those of an earlier load."""
+    if earlier := shell.magics_manager.registry.get(AgentMagics.__name__):
+        earlier._unload()
+    syntax.install(shell)
+    shell.register_magics(AgentMagics(shell))
+
+
+@contextmanager
+def _without_traceback() -> Iterator[None]:
+    """Our own errors say all that there is to say. They are still raised, so that Run All stops."""
+    try:
+        yield
+    except (AgentcellError, KeyboardInterrupt) as error:
+        from agentcell.notebook.views.code import printable
+
+        lines = [f"\x1b[31m{type(error).__name__}\x1b[0m: {printable(str(error)) or 'Stopped.'}"]
+        vars(error)["_render_traceback_"] = lambda: lines
+        error.__context__ = None  # IPython prints a full traceback if it finds an exception group there.
+        raise

@@ -1,0 +1,93 @@
+"""What one call of the magic asks, with every name in it looked up. Making one starts nothing."""
+
+from concurrent.futures import Executor
+from pathlib import Path
+
+from agentcell.agents.agent import Agent, belongings
+from agentcell.agents.options import Options, SharedOptions
+from agentcell.agents.output import OutputType
+from agentcell.agents.prompts import Attachment, encodable
+from agentcell.agents.toolbox import Toolbox, cut_middle
+from agentcell.driver import Part
+from agentcell.errors import UsageError
+from agentcell.notebook import choices
+from agentcell.notebook.arguments import Arguments
+from agentcell.notebook.recordings import make_key, make_tag
+from agentcell.notebook.session import Session
+from agentcell.notebook.tools import kernel_tools, user_tools
+from agentcell.notebook.variables import Variables
+
+MAX_MENTIONS = 50
+_MAX_ERROR_CHARACTERS = 20_000
+_FIX = "Find the cause of this error, and give me the corrected cell."
+
+
+class Question:
+    """The prompt, its inputs and its key."""
+
+    def __init__(self, session: Session, arguments: Arguments, executor: Executor) -> None:
+        kernel = session.kernel
+        self.arguments = arguments
+        self.cell = kernel.next_call()
+        self.prompt = encodable(arguments.prompt if arguments.prompt.strip() else _FIX)
+        self.variables = Variables(kernel.shell, self.prompt)
+        self.type = choices.find_type(arguments.type, kernel.shell) if arguments.type else None
+        self.output = OutputType(self.type) if arguments.type else None
+        self.replay: str = arguments.replay or session.setting("replay") or "auto"
+        self._session = session
+        self._executor = executor
+        self._functions = choices.find_functions(arguments.tools, kernel.shell.user_ns)
+        self._review = (arguments.share or session.setting("share")) == "review"
+        self._error = cut_middle(kernel.last_error, _MAX_ERROR_CHARACTERS) if arguments.fix else ""
+        if arguments.fix and not self._error:
+            raise UsageError(
+                "--fix has nothing to attach: no cell has raised an error. Run the failing cell first."
+            )
+        if len(self.variables.mentioned) > MAX_MENTIONS:
+            raise UsageError(
+                f"The prompt mentions over {MAX_MENTIONS} variables. Let the agent look them up."
+            )
+        self.key = make_key(
+            prompt=self.prompt,
+            schema=self.output and self.output.object_schema,
+            tools=sorted(arguments.tools),
+            agent=arguments.agent and arguments.agent.lower(),
+            model=arguments.model,
+            thread=[arguments.thread, arguments.fork, arguments.new, arguments.aside],
+            error=self._error,
+        )
+
+    def tag(self, agent: object) -> str:
+        return make_tag(Path(self.options(agent).workspace).resolve(), self.key)
+
+    def options(self, agent: object) -> Options:
+        """The settings, then those of an Agent that was passed, then the cell's own."""
+        configured = Options().merge(choices.configured_options(self._session))
+        if isinstance(agent, Agent):
+            configured = _overlay(configured, belongings(agent).options)
+        given = {"approve": self.arguments.approve, "timeout": self.arguments.timeout}
+        return configured.merge(SharedOptions(**{name: value for name, value in given.items() if value}))  # type: ignore[typeddict-item]
+
+    def toolbox(self, agent: object, *, live: bool) -> Toolbox:
+        """The kernel's tools, the cell's and the Agent's. A replay sends nothing, so it has nothing to review."""
+        sessions = [
+            kernel_tools(self._session.kernel, self.variables, self._executor),
+            user_tools(self._functions, self._executor),
+            *(belongings(agent).toolbox.sessions if isinstance(agent, Agent) else ()),
+        ]
+        names = {name for session in sessions for name in session.manifests} - {"ask_user"}
+        return Toolbox(*sessions, reviewed=names if self._review and live else ())
+
+    def attachments(self) -> list[Attachment]:
+        attached = {f"@{name}": self.variables.describe(name) for name in self.variables.mentioned}
+        if self._error:
+            attached["the last error"] = (Part(self._error),)
+        return [Attachment(parts, name if self._review else "") for name, parts in attached.items()]
+
+
+def _overlay(base: Options, own: Options) -> Options:
+    """An Agent's options win wherever it was given one."""
+    unset = Options()
+    return base.merge(
+        SharedOptions(**{name: value for name, value in vars(own).items() if value != getattr(unset, name)})
+    )  # type: ignore[typeddict-item]

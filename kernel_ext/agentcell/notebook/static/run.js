@@ -1,0 +1,148 @@
+// Built from labextension/src by make assets. Do not edit.
+
+// src/store.ts
+var Store = class {
+  constructor(send) {
+    this.send = send;
+  }
+  send;
+  blocks = /* @__PURE__ */ new Map();
+  listeners = /* @__PURE__ */ new Set();
+  /** When the run began, on this page's clock. */
+  began = null;
+  expected = null;
+  receive(batch) {
+    if (batch.whole) {
+      this.blocks.clear();
+    } else if (batch.number !== this.expected) {
+      if (this.expected !== null) this.send({ type: "resend" });
+      this.expected = null;
+      return;
+    }
+    this.expected = batch.number + 1;
+    this.began = batch.elapsed === null ? null : performance.now() - batch.elapsed * 1e3;
+    for (const { key, keep, html } of batch.patches) {
+      this.blocks.set(key, (this.blocks.get(key) ?? "").slice(0, keep) + html);
+    }
+    for (const listener of this.listeners) listener(batch);
+  }
+};
+
+// src/view.ts
+var FRAME = `
+  <header>
+    <div data-block="facts"></div>
+    <span data-block="state" role="status"></span>
+    <span class="ac-clock"></span>
+    <button type="button" name="stop">Stop</button>
+  </header>
+  <div class="ac-body"></div>
+  <footer data-block="footer"></footer>`;
+var RunView = class {
+  constructor(store) {
+    this.store = store;
+    this.node.className = "agentcell agentcell-live mathjax_ignore tex2jax_ignore";
+    this.node.setAttribute("aria-label", "Agent run");
+    this.node.tabIndex = -1;
+    this.node.dataset.lmSuppressShortcuts = "true";
+    this.node.addEventListener("click", this.onClick);
+    this.node.addEventListener("keydown", this.onKey);
+    store.listeners.add(this.onBatch);
+    this.drawAll();
+  }
+  store;
+  node = document.createElement("section");
+  blocks = /* @__PURE__ */ new Map();
+  timer = setInterval(() => {
+    this.tick();
+  }, 500);
+  dispose() {
+    clearInterval(this.timer);
+    this.store.listeners.delete(this.onBatch);
+  }
+  onBatch = (batch) => {
+    if (batch.whole) this.drawAll();
+    else for (const { key } of batch.patches) this.draw(key);
+    this.tick();
+    for (const detail of batch.actions) {
+      this.node.dispatchEvent(new CustomEvent("agentcell:action", { detail, bubbles: true }));
+    }
+  };
+  drawAll() {
+    this.node.innerHTML = FRAME;
+    this.blocks.clear();
+    for (const part of this.node.querySelectorAll("[data-block]")) {
+      this.blocks.set(part.dataset.block ?? "", part);
+    }
+    for (const key of this.store.blocks.keys()) this.draw(key);
+    this.tick();
+  }
+  draw(key) {
+    let block = this.blocks.get(key);
+    if (!block) {
+      block = this.part(".ac-body").appendChild(document.createElement("div"));
+      this.blocks.set(key, block);
+    }
+    const wasOpen = block.querySelector("details")?.open;
+    const hadFocus = block.contains(document.activeElement);
+    block.innerHTML = this.store.blocks.get(key) ?? "";
+    const details = block.querySelector("details");
+    if (details && wasOpen !== void 0) details.open = wasOpen;
+    if (hadFocus) (block.querySelector("summary") ?? this.node).focus({ preventScroll: true });
+  }
+  tick() {
+    const { began } = this.store;
+    const seconds = began === null ? 0 : Math.floor((performance.now() - began) / 1e3);
+    const minutes = seconds < 60 ? "" : `${String(Math.floor(seconds / 60))} min `;
+    this.part(".ac-clock").textContent = `${minutes}${String(seconds % 60)} s`;
+    this.part(".ac-clock").hidden = this.part("[name=stop]").hidden = began === null;
+  }
+  onClick = ({ target }) => {
+    const button = target.closest("button");
+    if (button?.name === "stop") this.store.send({ type: "stop" });
+    else if (button) this.answer(button, button.name, button.value);
+  };
+  onKey = ({ key, target, isComposing }) => {
+    if (key === "Enter" && !isComposing && target instanceof HTMLInputElement && target.value.trim()) {
+      this.answer(target, target.dataset.enter ?? "", "");
+    }
+  };
+  answer(control, action, label) {
+    const card = control.closest("[data-request]");
+    const typed = card?.querySelector("input")?.value ?? "";
+    const text = { choose: label, always: card?.querySelector("select")?.value }[action] ?? typed;
+    const request = card?.dataset.request;
+    if (request) this.store.send({ type: "answer", request, action: action === "choose" ? "answer" : action, text });
+  }
+  part(selector) {
+    return this.node.querySelector(selector) ?? this.node;
+  }
+};
+
+// src/run.ts
+var widget = () => {
+  let store;
+  return {
+    // This runs even for a cell that is scrolled out of sight, so the kernel knows that buttons will show.
+    initialize({ model }) {
+      store = new Store((request) => {
+        model.send(request);
+      });
+      model.on("msg:custom", (batch) => {
+        store.receive(batch);
+      });
+      store.send({ type: "hello" });
+    },
+    render({ el }) {
+      const view = new RunView(store);
+      el.append(view.node);
+      return () => {
+        view.dispose();
+      };
+    }
+  };
+};
+var run_default = widget;
+export {
+  run_default as default
+};

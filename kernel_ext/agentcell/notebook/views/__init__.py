@@ -1,0 +1,1 @@
+"""A run as people see it: live in a widget, saved in the notebook, or streamed to a terminal."""

@@ -1,0 +1,104 @@
+"""Turns events into patches for the page, each carrying only what is new."""
+
+import os
+from collections.abc import Iterator
+from typing import TypedDict
+
+from agentcell.agents.approvals import ApprovalRequest
+from agentcell.agents.transcript import Message, Step, Transcript
+from agentcell.driver import ApprovalResolved, Event, RunFinished
+from agentcell.notebook.views import html, markdown
+from agentcell.notebook.views.cards import card
+
+
+class Patch(TypedDict):
+    """Keep that many UTF-16 units of a block's HTML, and add this. A new key is a new block at the end."""
+
+    key: str
+    keep: int
+    html: str
+
+
+class Blocks:
+    """One run as keyed blocks of HTML. Adding an event is cheap: rendering waits for `patches`."""
+
+    def __init__(self) -> None:
+        self.transcript = Transcript()
+        self.requests: dict[str, ApprovalRequest] = {}
+        self._typed: set[str] = set()
+        self._changed: set[int] = set()
+        self._steps: dict[str, int] = {}
+        self._sent: dict[str, str] = {}
+        self._loose_cards: set[str] = set()
+        self._settled: dict[int, tuple[int, int]] = {}
+        """For each message: how many of its blocks are final, and how much text they hold."""
+
+    def add(self, event: Event) -> None:
+        if (index := self.transcript.add(event)) is not None:
+            self._changed.add(index)
+            if isinstance(entry := self.transcript[index], Step):
+                self._steps[entry.call.id] = index
+        match event:
+            case ApprovalRequest():
+                self.requests[event.id] = event
+                self._touch(event)
+            case ApprovalResolved():
+                self.requests.pop(event.id, None)
+            case RunFinished():
+                self._changed.update(self._steps.values())
+
+    def take_buttons_off(self, request: ApprovalRequest) -> None:
+        self._typed.add(request.id)
+        self._touch(request)
+
+    def patches(self) -> list[Patch]:
+        patches = []
+        for key, new in self._render():
+            if new != (old := self._sent.get(key, "")):
+                kept = os.path.commonprefix([old, new])  # noqa: RUF071 - These are not paths.
+                patches.append(Patch(key=key, keep=len(kept.encode("utf-16-le")) // 2, html=new[len(kept) :]))
+                self._sent[key] = new
+        return patches
+
+    def everything(self) -> list[Patch]:
+        """All blocks whole, for a page that has none."""
+        self.patches()
+        return [Patch(key=key, keep=0, html=block) for key, block in self._sent.items()]
+
+    def _touch(self, request: ApprovalRequest) -> None:
+        if request.ask.call_id in self._steps:
+            self._changed.add(self._steps[request.ask.call_id])
+        else:
+            self._loose_cards.add(request.id)
+
+    def _render(self) -> Iterator[tuple[str, str]]:
+        transcript = self.transcript
+        yield "facts", html.facts(transcript)
+        yield "state", html.state(transcript, waiting=bool(self.requests))
+        yield "footer", html.footer(transcript)
+        asking = {r.ask.call_id: r for r in reversed(self.requests.values()) if r.id not in self._loose_cards}
+        changed, self._changed = sorted(self._changed), set()
+        for index in changed:
+            match transcript[index]:
+                case Message(kind="text") as message:
+                    yield from self._message(index, message.text)
+                case Step(call=call) if call.id in asking:  # The card stands in for its step.
+                    yield str(index), self._card(asking[call.id])
+                case entry:
+                    yield str(index), html.entry_html(entry, running=not transcript.finished)
+        for id in self._loose_cards:
+            yield id, self._card(self.requests[id]) if id in self.requests else ""
+
+    def _card(self, request: ApprovalRequest) -> str:
+        boundary = self.transcript.started.boundary if self.transcript.started else "host"
+        return card(request, boundary, buttons=request.id not in self._typed)
+
+    def _message(self, index: int, text: str) -> Iterator[tuple[str, str]]:
+        """Finished paragraphs are rendered once, so a long answer costs no more per word than a short one."""
+        count, start = self._settled.get(index, (0, 0))
+        tail = text[start : html.MAX_MESSAGE_CHARACTERS]
+        if length := markdown.settled_length(tail):
+            yield f"{index}.{count}", markdown.render(tail[:length])
+            count, tail = count + 1, tail[length:]
+            self._settled[index] = count, start + length
+        yield f"{index}.{count}", markdown.render(tail)

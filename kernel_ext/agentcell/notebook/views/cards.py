@@ -1,0 +1,82 @@
+"""A request for a decision: as a card with buttons, and as a typed prompt."""
+
+from html import escape
+
+from agentcell.agents.approvals import ApprovalRequest
+from agentcell.driver import Ask
+from agentcell.notebook.views import markdown
+from agentcell.notebook.views.code import code_block, language, reveal
+from agentcell.notebook.views.html import image
+
+_SCOPE = (
+    '<select name="scope" aria-label="How long to always allow">'
+    '<option value="cell">in this cell</option><option value="kernel">until restart</option></select>'
+)
+
+
+def card(request: ApprovalRequest, boundary: str, *, buttons: bool) -> str:
+    """Shows all of what will run: nothing is cut, folded or left to scroll."""
+    ask = request.ask
+    title, where = escape(reveal(ask.title)), _where(ask, boundary)
+    if ask.preview.mime == "text/markdown":
+        preview = f'<div class="ac-prose">{markdown.render(ask.preview.text)}</div>'
+    else:
+        preview = code_block(ask.preview.text, language(ask.preview)) if ask.preview.text else ""
+    controls = _controls(ask) if buttons else "Answer in the box below."
+    return (
+        f'<div class="ac-card" role="group" aria-label="{title}" data-request="{request.id}">'
+        f'<div class="ac-card-title"><strong>{title}</strong><span>{where}</span></div>'
+        f'{preview}{"".join(map(image, ask.images))}<div class="ac-controls">{controls}</div></div>'
+    )
+
+
+def typed_prompt(ask: Ask, boundary: str) -> str:
+    if ask.type == "question":
+        choices = [f"  {number}. {choice}" for number, choice in enumerate(ask.choices, 1)]
+        how = f"Your answer{' or its number' if choices else ''} (empty to skip): "
+        lines = [ask.title, *choices, how]
+    else:
+        always = f", a = always allow {ask.tool} in this cell" if ask.type == "permission" else ""
+        code = [f"  │ {line}" for line in ask.preview.text.removesuffix("\n").split("\n") if ask.preview.text]
+        images = [f"  │ [{part.mime}]" for part in ask.images]
+        lines = [
+            f"{ask.title}? {_where(ask, boundary)}".rstrip(),
+            *code,
+            *images,
+            f"y = allow{always}, n [reason] = deny: ",
+        ]
+    return reveal("\n".join(lines))
+
+
+def _where(ask: Ask, boundary: str) -> str:
+    if ask.type != "permission":
+        return ""
+    if ask.category == "host":
+        return "Runs in your kernel, outside any boundary."
+    return (
+        "Runs on this machine, with no isolation."
+        if boundary == "host"
+        else f"Runs inside the {boundary} boundary."
+    )
+
+
+def _controls(ask: Ask) -> str:
+    if ask.type == "question":
+        choices = "".join(_button("choose", choice, primary=len(ask.choices) == 1) for choice in ask.choices)
+        answer = _button("answer", "Answer", primary=not ask.choices)
+        return f"{choices}{_field('Your answer', 'answer')}{answer}{_button('deny', 'Skip')}"
+    always = (
+        f'<span class="ac-always">{_button("always", "Always allow")}{_SCOPE}</span>'
+        if ask.type == "permission"
+        else ""
+    )
+    return f"{_button('allow', 'Allow', primary=True)}{always}{_field('Reason, if you deny', 'deny')}{_button('deny', 'Deny')}"
+
+
+def _button(action: str, label: str, *, primary: bool = False) -> str:
+    look = ' class="ac-primary"' if primary else ""
+    return f'<button type="button"{look} name="{action}" value="{escape(label)}">{escape(label)}</button>'
+
+
+def _field(label: str, enter: str) -> str:
+    return f'<input type="text" aria-label="{label}" placeholder="{label}" data-enter="{enter}" autocomplete="off">'

@@ -1,0 +1,219 @@
+"""A transcript's entries as HTML. The live view and the saved output are made of the same pieces."""
+
+import base64
+import json
+from html import escape
+
+import nh3
+
+from agentcell.agents.narration import TASK_MARKS, describe_decision, describe_seconds, describe_usage
+from agentcell.agents.toolbox import cut_middle
+from agentcell.agents.transcript import Entry, Message, Step, Transcript
+from agentcell.driver import ApprovalResolved, Notice, Part, PlanUpdated, Retrying, ToolAction, ToolProgress
+from agentcell.notebook.views import markdown, style
+from agentcell.notebook.views.code import code_block, language, printable, reveal
+from agentcell.notebook.views.style import badge, span, tag
+
+MAX_SHOWN_CHARACTERS = 20_000
+MAX_MESSAGE_CHARACTERS = 200_000
+CHANGES = "changes"
+"""The action by which a step reports what it did to the variables."""
+
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_SECTION = f"border-top:{style.LINE}"
+_SMALL = f"{_SECTION};padding:4px 12px;font-size:12px"
+_TABLES = nh3.Cleaner(
+    tags={
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+        "caption",
+        "p",
+        "div",
+        "br",
+        "b",
+        "i",
+        "small",
+        "code",
+        "pre",
+    },
+    attributes={"th": {"colspan", "rowspan"}, "td": {"colspan", "rowspan"}},
+    set_tag_attribute_values={
+        "table": {"style": "margin:0;border-collapse:collapse;font-size:12px;table-layout:auto"},
+        **{cell: {"style": "padding:3px 10px;text-align:right;white-space:nowrap"} for cell in ("th", "td")},
+    },
+)
+
+
+def facts(transcript: Transcript) -> str:
+    """The header's left side: who runs, in which thread, and under what terms."""
+    run = transcript.started
+    if run is None:
+        return ""
+    thread = run.thread and run.thread.replace("\\", "/").rpartition("/")[2]
+    plain = [
+        not run.scripted and transcript.model,
+        thread and f"thread {thread}",
+        not run.scripted and run.credential,
+    ]
+    badges = [
+        run.scripted and badge("scripted model", style.PURPLE),
+        run.replayed and badge("replayed", style.BLUE),
+        not run.replayed
+        and (
+            badge("no isolation", style.GREY) if run.boundary == "host" else badge(run.boundary, style.GREEN)
+        ),
+        run.approve == "all" and badge("approves all, kernel code too", style.AMBER),
+        run.scripted and span(f"For a real one: %agentcell login {run.provider}", style.MUTED),
+    ]
+    words = [span(run.provider, "font-weight:600"), span(" · ".join(filter(None, plain)), style.MUTED)]
+    row = "display:flex;flex-wrap:wrap;gap:3px 8px;align-items:center;flex-grow:1"
+    return tag("div", row, " ".join([*words, *filter(None, badges)]))
+
+
+def state(transcript: Transcript, *, waiting: bool = False) -> str:
+    end = transcript.finished
+    if end is None:
+        label, colour = ("Waiting for you", style.AMBER) if waiting else ("Working", style.BLUE)
+    elif end.reason == "cancelled":
+        label, colour = "Stopped", style.AMBER
+    else:
+        label, colour = ("Failed", style.RED) if end.error else ("Done", style.GREEN)
+    time = span(f" {describe_seconds(end.seconds)}", style.MUTED) if end else ""
+    return tag("span", "white-space:nowrap", span(f"● {label}", f"color:{colour};font-weight:600"), time)
+
+
+def footer(transcript: Transcript) -> str:
+    return tag("div", style.FOOTER, escape(describe_usage(transcript.usage))) if transcript.usage else ""
+
+
+def entry_html(entry: Entry, *, running: bool = False) -> str:
+    match entry:
+        case Message(kind="text"):
+            return markdown.render(cut_middle(entry.text, MAX_MESSAGE_CHARACTERS))
+        case Message():
+            thoughts = escape(cut_middle(entry.text.strip(), MAX_SHOWN_CHARACTERS))
+            body = tag("div", f"white-space:pre-wrap;padding:4px 0 4px 14px;{style.SCROLL}", thoughts)
+            summary = tag("summary", "cursor:pointer", "Thinking")
+            return tag("details", f"margin:6px 0;font-size:12.5px;{style.MUTED}", summary, body)
+        case Step():
+            return _step(entry, running)
+        case ApprovalResolved():
+            return note(f"{entry.ask.title} — {describe_decision(entry)}", style.GREY)
+        case PlanUpdated():
+            lines = (
+                tag(
+                    "div",
+                    style.MUTED if t.status == "completed" else "",
+                    escape(f"{TASK_MARKS[t.status]} {t.text}"),
+                )
+                for t in entry.tasks
+            )
+            return tag("div", f"{style.CARD};padding:6px 12px;font-size:13px", *lines)
+        case Retrying():
+            return note(f"{entry.message.rstrip('.')}. Trying again (attempt {entry.attempt}).", style.AMBER)
+        case Notice():
+            return note(entry.text, style.BLUE)
+
+
+def note(text: str, colour: str) -> str:
+    look = f"margin:8px 0;padding:3px 10px;border-left:3px solid {colour};font-size:12.5px"
+    return tag(
+        "div", f"{look};background-color:{style.SURFACE}", escape(cut_middle(text, MAX_SHOWN_CHARACTERS))
+    )
+
+
+def image(part: Part) -> str:
+    if part.mime not in _IMAGES:
+        return ""
+    source = f"data:{part.mime};base64,{base64.b64encode(part.data).decode()}"
+    look = "max-width:100%;height:auto;margin:0;border-radius:4px;background-color:white"
+    return tag(
+        "div",
+        f"{_SECTION};padding:8px 12px",
+        f'<img src="{source}" alt="Image from this step" style="{look}">',
+    )
+
+
+def _step(step: Step, running: bool) -> str:
+    """A folded card. Pictures, tables and what changed stay in sight."""
+    call, parts = step.call, step.result.parts if step.result else ()
+    tables = {part: _TABLES.clean(part.html) for part in parts if "<table" in part.html}
+    inside = [
+        call.preview.text
+        and code_block(
+            cut_middle(call.preview.text, MAX_SHOWN_CHARACTERS),
+            language(call.preview),
+            f"{_SECTION};{style.SCROLL}",
+        ),
+        *(_output(part) for part in parts if part.text.strip() and part not in tables),
+    ]
+    is_open = call.preview.mime == "text/x-diff" and len(call.preview.text) < 3000
+    folded = tag(
+        "details", "margin:0", _summary(step, running), *inside, attributes="open" if is_open else ""
+    )
+    shown = [
+        _progress(step.progress) if step.progress and running and not step.result else "",
+        *(tag("div", f"{_SECTION};padding:6px 12px;{style.SCROLL}", table) for table in tables.values()),
+        *(image(part) for part in parts if part.data),
+        *map(_action, step.actions),
+        *(
+            tag("div", _SMALL, escape(f"{d.ask.title} — {describe_decision(d)}"))
+            for d in step.decisions
+            if d.ask.type == "question"
+        ),
+    ]
+    return tag("div", style.CARD, folded, *shown)
+
+
+def _summary(step: Step, running: bool) -> str:
+    decisions = [decision for decision in step.decisions if decision.ask.type != "question"]
+    if any(decision.answer and not decision.answer.allowed for decision in decisions):
+        mark, colour = "⊘", style.AMBER
+    elif step.result:
+        mark, colour = ("✕", style.RED) if step.result.is_error else ("✓", style.GREEN)
+    else:
+        mark, colour = ("◌", style.BLUE) if running else ("■", style.GREY)
+    verdict = ", ".join(map(describe_decision, decisions)) or (
+        "" if step.result or running else "Did not finish"
+    )
+    words = [
+        span(mark, f"color:{colour};font-weight:600"),
+        span(step.call.name, "font-weight:600;margin:0 6px 0 2px"),
+        verdict and span(verdict[:200], f"color:{colour};margin-right:6px"),
+        span(reveal(step.call.title[:200]), f"{style.MONO};{style.MUTED}"),
+    ]
+    return tag("summary", style.SUMMARY, " ".join(filter(None, words)))
+
+
+def _output(part: Part) -> str:
+    text = escape(printable(cut_middle(part.text, MAX_SHOWN_CHARACTERS)).strip("\n"))
+    colour = f";color:{style.RED}" if part.mime == "text/x-traceback" else ""
+    return tag("pre", f"{style.PRE};{_SECTION};{style.SCROLL};background-color:transparent{colour}", text)
+
+
+def _progress(progress: ToolProgress) -> str:
+    known = (
+        isinstance(progress.done, int | float) and isinstance(progress.total, int | float) and progress.total
+    )
+    values = f' value="{progress.done:g}" max="{progress.total:g}"' if known else ""
+    label = " · ".join(
+        filter(None, (known and f"{progress.done:g} of {progress.total:g}", str(progress.message)))
+    )
+    bar = f'<progress aria-label="Progress"{values} style="width:220px;margin-right:10px;vertical-align:middle"></progress>'
+    return tag("div", _SMALL, bar, escape(label))
+
+
+def _action(action: ToolAction) -> str:
+    if action.action == CHANGES:
+        return tag("div", _SMALL, span(str(action.payload), style.MUTED))
+    payload = "" if action.payload is None else json.dumps(action.payload, ensure_ascii=False, default=repr)
+    return tag(
+        "div",
+        _SMALL,
+        span(f"{action.action} ", "font-weight:600"),
+        span(cut_middle(payload, 2000), style.MONO),
+    )

@@ -1,0 +1,118 @@
+"""The widget that shows a run while it goes, and takes its clicks."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from anywidget import AnyWidget
+from pydantic_core import to_jsonable_python
+
+from agentcell.agents.approvals import ApprovalRequest
+from agentcell.driver import Event, RunStarted, ToolAction
+from agentcell.notebook.desk import Desk
+from agentcell.notebook.tap import CommTap
+from agentcell.notebook.views.blocks import Blocks
+
+_STATIC = Path(__file__).parent.parent / "static"
+_BATCH_SECONDS = 0.05
+
+
+class LiveView(AnyWidget):
+    """Sends numbered batches of patches, at most twenty a second, from a thread of its own.
+
+    It uses messages and no synced traits, because traits do not sync while a cell blocks.
+    """
+
+    _esm = (_STATIC / "run.js").read_text(encoding="utf-8")
+    _css = (_STATIC / "run.css").read_text(encoding="utf-8")
+
+    def __init__(self, desk: Desk, stop: Callable[[], None], tap: CommTap | None) -> None:
+        super().__init__()
+        self.connected = threading.Event()
+        """Set once a browser has answered, which is the only proof that buttons can be seen."""
+        self.pages = 0
+        self._desk = desk
+        self._stop = stop
+        self._tap = tap
+        self._blocks = Blocks()
+        self._actions: list[dict[str, Any]] = []
+        self._began = time.monotonic()
+        self._batch = 0
+        self._resend = True
+        self._sending = False
+        self._guard = threading.Lock()
+        self._dirty = False
+        self.on_msg(lambda _widget, content, _buffers: self._receive(content))
+        if tap:
+            tap.watch(self.model_id, self._receive, self.send_state)
+
+    def add(self, event: Event) -> None:
+        """Take in an event, from any thread. A second `RunStarted` replaces the run that is shown."""
+        with self._guard:
+            if isinstance(event, RunStarted):
+                self._blocks, self._resend = Blocks(), True
+            elif isinstance(event, ToolAction):
+                self._actions.append({"action": event.action, "payload": _plain(event.payload)})
+            self._blocks.add(event)
+            self._wake()
+
+    def take_buttons_off(self, request: ApprovalRequest) -> None:
+        with self._guard:
+            self._blocks.take_buttons_off(request)
+            self._wake()
+
+    def close(self) -> None:
+        if self._tap and self.comm:
+            self._tap.unwatch(self.model_id)
+        super().close()
+
+    def _receive(self, content: Mapping[str, Any]) -> None:
+        """A message from the page. While a cell blocks, this is not the main thread."""
+        match content:
+            case {"type": "hello" | "resend" as kind}:
+                self.pages += kind == "hello"
+                self.connected.set()
+                with self._guard:
+                    self._resend = True
+                    self._wake()
+            case {"type": "stop"}:
+                self._stop()
+            case {"type": "answer", "request": str(id), "action": str(action), "text": str(text)}:
+                if request := self._blocks.requests.get(id):
+                    self._desk.answer(request, action, text)
+
+    def _wake(self) -> None:
+        self._dirty = True
+        if self.connected.is_set() and not self._sending:
+            self._sending = True
+            threading.Thread(target=self._send_batches, name="agentcell-view", daemon=True).start()
+
+    def _send_batches(self) -> None:
+        while batch := self._next_batch():
+            if batch["patches"] or batch["actions"]:
+                self.send(batch)
+            time.sleep(_BATCH_SECONDS)
+
+    def _next_batch(self) -> dict[str, Any] | None:
+        with self._guard:
+            self._sending, self._dirty = self._dirty, False
+            if not self._sending:
+                return None
+            whole, self._resend = self._resend, False
+            actions, self._actions = self._actions, []
+            patches = self._blocks.everything() if whole else self._blocks.patches()
+            self._batch += bool(patches or actions)
+            elapsed = None if self._blocks.transcript.finished else time.monotonic() - self._began
+            return {
+                "number": self._batch,
+                "whole": whole,
+                "patches": patches,
+                "actions": actions,
+                "elapsed": elapsed,
+            }
+
+
+def _plain(payload: object) -> Any:
+    return to_jsonable_python(payload, inf_nan_mode="null", bytes_mode="base64", fallback=repr)
