@@ -82,13 +82,15 @@ def _mark(value: Any) -> object:
     """Something that changes when a name is bound to another value."""
     if type(value) in (list, tuple, set, dict):  # These have no weak references, so their first items help.
         items = islice(value.values() if type(value) is dict else value, _GLANCE)
-        return id(value), hash(tuple(map(_identity, items)))
+        return id(value), *map(_identity, items)
     return _identity(value)
 
 
 def _identity(value: Any) -> object:
-    if type(value) in (int, float, bool, complex):
-        return hex(value) if type(value) is int and value.bit_length() < 1000 else str(hash(value))
+    if type(value) in (float, complex):
+        return repr(value)
+    if type(value) is int and value.bit_length() < 10_000:
+        return value
     if type(value) in (str, bytes) and len(value) < 10_000:
         return hash(value)
     return id(value)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from functools import cache
 from typing import Any
 
 from agentcell.notebook.data.figures import figure_lines, is_figure
@@ -52,7 +52,17 @@ def _table(table: Any) -> list[str]:
         lines = [f"Columns (a MultiIndex with levels {cell(list(table.columns.names), 100)}):"]
     if is_a(table, LAZY):
         return lines + _schema(columns, [_typed])
-    lines += _schema(columns, [_detailed, _brief, _typed])
+    facts = cache(profile)
+    lines += _schema(
+        columns,
+        [
+            lambda column: ", ".join(
+                filter(None, [_typed(column), facts(column).nulls, facts(column).values])
+            ),
+            lambda column: f"{_typed(column)}, {facts(column).nulls}",
+            _typed,
+        ],
+    )
     if len(table):
         lines += _first_rows(columns, _ROOM - sum(len(line) + 1 for line in lines))
     return lines
@@ -64,23 +74,22 @@ def _schema(columns: list[Column], styles: list[Callable[[Column], str]]) -> lis
         lines = fitting(map(style, columns), _ROOM)
         if len(lines) == len(columns):
             return lines
-    entries = fitting(_runs(columns), _ROOM, gap=0)
-    lines = "".join(entries).splitlines()[1:]
-    left_out = len(columns) - len(entries)
-    if left_out:
+    return _names_by_type(columns)
+
+
+def _names_by_type(columns: list[Column]) -> list[str]:
+    groups: dict[str, list[str]] = {}
+    room = _ROOM
+    for column in columns:
+        label, dtype = _label(column), _dtype(column.dtype)
+        room -= len(label) + 2 + (0 if dtype in groups else len(dtype) + 3)
+        if room < 0:
+            break
+        groups.setdefault(dtype, []).append(label)
+    lines = [f"- {dtype}: {', '.join(labels)}" for dtype, labels in groups.items()]
+    if left_out := len(columns) - sum(map(len, groups.values())):
         lines.append(f"{plural(left_out, 'more column')} left out; the last is {_label(columns[-1])}.")
     return lines
-
-
-def _runs(columns: list[Column]) -> Iterator[str]:
-    """Only the names, with a line for the columns of each type."""
-    types = dict.fromkeys(column.dtype for column in columns[:_ROOM])
-    order = {dtype: number for number, dtype in enumerate(types)}
-    shown = fitting(map(_label, columns), _ROOM - sum(len(_dtype(dtype)) + 4 for dtype in types), gap=2)
-    chosen = sorted(columns[: max(len(shown), 50)], key=lambda column: order[column.dtype])
-    for dtype, run in groupby(chosen, key=lambda column: column.dtype):
-        for number, column in enumerate(run):
-            yield (", " if number else f"\n- {_dtype(dtype)}: ") + _label(column)
 
 
 def _label(column: Column) -> str:
@@ -93,15 +102,6 @@ def _dtype(dtype: object) -> str:
 
 def _typed(column: Column) -> str:
     return f"- {_label(column)}: {_dtype(column.dtype)}"
-
-
-def _brief(column: Column) -> str:
-    return f"{_typed(column)}, {profile(column).nulls}"
-
-
-def _detailed(column: Column) -> str:
-    facts = profile(column)
-    return ", ".join(filter(None, [_typed(column), facts.nulls, facts.values]))
 
 
 def _first_rows(columns: list[Column], room: int) -> list[str]:

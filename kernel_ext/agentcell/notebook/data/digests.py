@@ -23,7 +23,7 @@ from agentcell.notebook.data.table_parts import BLOCK, Raw, data_parts
 
 _JSON = {str, int, float, bool, type(None)}
 _PRINTABLE = {datetime.date, Decimal, complex}  # `str` says all that there is to say about these.
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 # Their state is a plan or an address, and the data that it leads to may have changed.
 _REMOTE = {"dask", "dask_expr", "duckdb", "h5py", "ibis", "pyspark", "sqlalchemy", "zarr"}
 _MAX_REVISITS = 100_000

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
-from functools import reduce
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -15,7 +14,7 @@ from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.sources import refusal
 from agentcell.notebook.data.text import clip, listing
 
-_COMPARE: dict[str, Callable[[Any, Any], Any]] = {
+_COMPARE: dict[str, Callable[[nw.Expr, Any], nw.Expr]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -28,7 +27,7 @@ _MATCH: dict[str, Callable[[nw.Expr, str], nw.Expr]] = {
     "starts_with": lambda column, text: column.str.starts_with(text),
     "ends_with": lambda column, text: column.str.ends_with(text),
 }
-_MAX_TIMES = 200
+_MAX_COMPARED = 200
 
 
 def condition(test: Filter, key: str, dtype: DType) -> nw.Expr:
@@ -70,10 +69,7 @@ def _test(column: nw.Expr, dtype: DType, name: str, value: Scalar | list[Scalar]
         return _MATCH[name](column, str(value))
     if isinstance(dtype, nw.Enum) and name not in {"==", "!="}:
         return _among(column, dtype, _ranked(list(dtype.categories), name, str(value)))
-    result: nw.Expr = _COMPARE[name](
-        column, nw.lit(_read(value, dtype)) if dtype == nw.String else _read(value, dtype)
-    )
-    return result
+    return _COMPARE[name](column, _read(value, dtype))
 
 
 def _among(column: nw.Expr, dtype: DType, values: list[Any]) -> nw.Expr:
@@ -84,9 +80,9 @@ def _among(column: nw.Expr, dtype: DType, values: list[Any]) -> nw.Expr:
     if not values:
         return column.is_null()  # Nothing passes: the missing values are excluded as well.
     if dtype.is_temporal() or dtype in (nw.Float32, nw.Decimal):  # `is_in` insists on the same precision.
-        if len(values) > _MAX_TIMES:
-            raise ValueError(f"give at most {_MAX_TIMES} values, or use a range")
-        return reduce(operator.or_, (column == value for value in values))
+        if len(values) > _MAX_COMPARED:
+            raise ValueError(f"give at most {_MAX_COMPARED} values, or use a range")
+        return nw.any_horizontal((column == value for value in values), ignore_nulls=True)
     return column.is_in(values)
 
 
@@ -95,7 +91,8 @@ def _ranked(categories: list[str], name: str, value: str) -> list[str]:
     if value not in categories:
         raise ValueError(f"its categories are {listing([cell(each, 40) for each in categories], 400)}")
     rank = categories.index(value)
-    return [category for other, category in enumerate(categories) if _COMPARE[name](other, rank)]
+    beyond = categories[:rank] if name.startswith("<") else categories[rank + 1 :]
+    return [*beyond, value] if name.endswith("=") else beyond
 
 
 def _read(value: Scalar, dtype: DType) -> object:

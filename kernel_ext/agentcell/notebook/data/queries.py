@@ -1,5 +1,6 @@
 """Answering a `Query`. Nothing in one is ever evaluated: its words only pick from fixed tables."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from agentcell.notebook.data.filters import condition
 from agentcell.notebook.data.kinds import attempt, is_table
 from agentcell.notebook.data.query import FUNCTIONS, Aggregate, Query
 from agentcell.notebook.data.reprs import cell
-from agentcell.notebook.data.sources import Source, find, refusal
+from agentcell.notebook.data.sources import ROW, Source, find, refusal
 from agentcell.notebook.data.summaries import type_name
 from agentcell.notebook.data.tables import values_of
 from agentcell.notebook.data.text import LIMIT, clip, fitting, grid, one_line, plural
@@ -63,7 +64,10 @@ def _answer(table: Any, query: Query) -> str:
     keys = list(names)[:_MAX_COLUMNS]
     head = frame.head(query.limit).select(keys).collect()
     columns = [
-        [one_line(names[key], 100), *(_cell(value) for value in values_of(head[key].to_native()))]
+        [
+            one_line(names[key], 100),
+            *(_cell(value, rounded=key not in source.keys) for value in values_of(head[key].to_native())),
+        ]
         for key in keys
     ]
     return _layout(columns, total, len(names))
@@ -72,7 +76,7 @@ def _answer(table: Any, query: Query) -> str:
 def _filtered(source: Source, query: Query, computed: list[str], shown: list[str]) -> Frame:
     tested = [source.key(test.column, "filters") for test in query.filters]
     # Counting rows takes some column, even if the query names none.
-    frame = source.frame([*computed, *tested], shown or source.keys[:1])
+    frame = source.frame([*computed, *tested], shown or source.keys[:1], numbered=bool(shown and query.sort))
     schema = frame.collect_schema()
     tests = [condition(test, key, schema[key]) for test, key in zip(query.filters, tested, strict=True)]
     return frame.filter(*tests) if tests else frame
@@ -84,7 +88,8 @@ def _rows(source: Source, query: Query) -> tuple[Frame, dict[str, str]]:
     order = [source.key(sort.column, "sort") for sort in query.sort]
     frame = _filtered(source, query, order, shown[:_MAX_COLUMNS])
     names = dict(zip(source.keys, source.names, strict=True))
-    return _sorted(frame, order, query), {key: names[key] for key in shown}
+    # Ties keep their order, or the same query could give other rows when it is replayed.
+    return _sorted(frame, [*order, ROW] if order else [], query), {key: names[key] for key in shown}
 
 
 def _groups(source: Source, query: Query) -> tuple[Frame, dict[str, str]]:
@@ -167,15 +172,13 @@ def _sorted(frame: Frame, keys: list[str], query: Query) -> Frame:
     return frame.sort(list(directions), descending=list(directions.values()), nulls_last=True)
 
 
-def _cell(value: object) -> str:
-    if (
-        value is None
-        or type(value).__name__ in {"NAType", "NaTType"}
-        or (type(value) is float and value != value)
-    ):
+def _cell(value: object, *, rounded: bool) -> str:
+    if value is None or type(value).__name__ in {"NAType", "NaTType"}:
         return "null"
+    if not isinstance(value, float):
+        return cell(value, 200)
     # The last digits of a sum depend on the order of adding, and would make a replay look different.
-    return repr(float(f"{value:.15g}")) if type(value) is float else cell(value, 200)
+    return "null" if math.isnan(value) else str(float(f"{value:.13g}") if rounded else value)
 
 
 def _layout(columns: list[list[str]], total: int, width: int) -> str:

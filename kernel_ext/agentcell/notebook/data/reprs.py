@@ -10,16 +10,14 @@ from agentcell.notebook.data.kinds import ARRAY, attempt, is_a, is_data
 from agentcell.notebook.data.summaries import summary
 from agentcell.notebook.data.text import clip, one_line
 
-_BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}", deque: "[]"}
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}", deque: "[]"}
 _DEPTH = 6
 
 
 def bounded_repr(value: object, limit: int) -> str:
     """Like `repr`, but it stops at `limit` characters and does not raise."""
-    text = ""
-    for piece in attempt(lambda: _take(_pieces(value, limit, 0), limit), lambda e: [_failure(value, e)]):
-        text += piece
-    return clip(text, limit)
+    pieces = attempt(lambda: _take(_pieces(value, limit, 0), limit), lambda error: [_failure(value, error)])
+    return clip("".join(pieces), limit)
 
 
 def cell(value: Any, limit: int) -> str:
@@ -46,8 +44,10 @@ def _take(pieces: Iterator[str], room: int) -> list[str]:
 def _pieces(value: Any, limit: int, depth: int) -> Iterator[str]:
     """Yield a repr bit by bit, so that only the start of a huge container is ever visited."""
     kind = type(value)
-    if kind in (str, bytes, bytearray) or is_a(value, "numpy.str_"):
-        yield repr(value[:limit] if kind in (str, bytes, bytearray) else str(value[:limit]))
+    if kind in (str, bytes, bytearray):
+        yield repr(value[:limit])
+    elif is_a(value, "numpy.str_", "numpy.bool_", "numpy.integer", "numpy.float64"):
+        yield from _pieces(value.item(), limit, depth)
     elif kind in _BRACKETS and value:
         yield from _container(value, limit, depth)
     elif is_a(value, ARRAY) and value.size <= 20:
@@ -59,8 +59,8 @@ def _pieces(value: Any, limit: int, depth: int) -> Iterator[str]:
 
 
 def _container(value: Any, limit: int, depth: int) -> Iterator[str]:
-    opening, closing = _BRACKETS[type(value)]
-    yield opening
+    brackets = _BRACKETS[type(value)]
+    yield brackets[0]
     for number, item in enumerate(value):
         if depth >= _DEPTH:
             yield "..."
@@ -71,7 +71,7 @@ def _container(value: Any, limit: int, depth: int) -> Iterator[str]:
         if type(value) is dict:
             yield ": "
             yield from _pieces(value[item], limit, depth + 1)
-    yield ",)" if type(value) is tuple and len(value) == 1 else closing
+    yield ",)" if type(value) is tuple and len(value) == 1 else brackets[1]
 
 
 def _failure(value: object, error: BaseException) -> str:

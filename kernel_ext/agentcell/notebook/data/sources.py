@@ -17,12 +17,13 @@ from agentcell.notebook.data.tables import columns_of, names_of
 from agentcell.notebook.data.text import listing
 from agentcell.toolsy import ToolError
 
+ROW = "row"
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 
 
 def refusal(message: str, *fixable: str) -> ToolError:
     """An error that the model can mend by changing the named fields of its query."""
-    return ToolError(message, code="INVALID_ARGUMENTS", fixable=fixable)
+    return ToolError(message, code="VALIDATION_FAILED", fixable=fixable)
 
 
 def find(name: str, names: Sequence[str], field: str) -> int:
@@ -64,32 +65,38 @@ class Source:
         """What the engine calls the column that a query names in one of its fields."""
         return self.keys[find(name, self.names, field)]
 
-    def frame(self, computed: Iterable[str], shown: Iterable[str]) -> nw.LazyFrame[Any]:
+    def frame(self, computed: Iterable[str], shown: Iterable[str], *, numbered: bool) -> nw.LazyFrame[Any]:
         """A frame of only these columns, which shares their data.
 
         Args:
             computed: The keys of the columns to test, group or sort. In these, NaN becomes null.
             shown: The keys of the columns that are only shown, and so are left as they are.
+            numbered: Whether to add the position of each row, under the key `ROW`.
         """
         computed = set(computed)
-        positions = {key: int(key[1:]) for key in sorted({*computed, *shown})}
+        keys = sorted({*computed, *shown})
+        frame: nw.LazyFrame[Any]
         if is_a(self._table, LAZY):
-            native = self._table.select(**{key: sys.modules["polars"].nth(i) for key, i in positions.items()})
+            native = self._table.select(**{key: sys.modules["polars"].nth(int(key[1:])) for key in keys})
+            frame = nw.from_native(native.with_row_index(ROW) if numbered else native)
         else:
-            series = {key: self._columns[position].read() for key, position in positions.items()}
-            if is_a(self._table, "pandas.DataFrame", "pandas.Series"):
-                series = {key: _typed(s) if key in computed else s for key, s in series.items()}
-                series = {key: s.reset_index(drop=True) for key, s in series.items()}
-                return nw.from_native(sys.modules["pandas"].DataFrame(series, copy=False)).lazy()  # type: ignore[no-any-return]
-            polars = is_a(self._table, "polars.DataFrame", "polars.Series")
-            native = (
-                sys.modules["polars"].DataFrame(series) if polars else sys.modules["pyarrow"].table(series)
-            )
-        frame: nw.LazyFrame[Any] = nw.from_native(native).lazy()
-        floats = [
-            key for key, dtype in frame.collect_schema().items() if key in computed and dtype.is_float()
-        ]
-        return frame.with_columns(nw.col(key).fill_nan(None) for key in floats) if floats else frame
+            eager = nw.from_native(self._eager(keys, computed), eager_only=True)
+            frame = (eager.with_row_index(ROW) if numbered else eager).lazy()
+        if frame.implementation.is_pandas():
+            return frame
+        schema = frame.collect_schema()
+        floats = [nw.col(key).fill_nan(None) for key in computed if schema[key].is_float()]
+        return frame.with_columns(floats) if floats else frame
+
+    def _eager(self, keys: list[str], computed: set[str]) -> Any:
+        columns = {key: self._columns[int(key[1:])].read() for key in keys}
+        if is_a(self._table, "polars.DataFrame", "polars.Series"):
+            return sys.modules["polars"].DataFrame(columns)
+        if not is_a(self._table, "pandas.DataFrame", "pandas.Series"):
+            return sys.modules["pyarrow"].table(columns)
+        for key, series in columns.items():
+            columns[key] = (_typed(series) if key in computed else series).reset_index(drop=True)
+        return sys.modules["pandas"].DataFrame(columns, copy=False)
 
 
 def _typed(series: Any) -> Any:

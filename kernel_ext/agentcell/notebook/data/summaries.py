@@ -33,7 +33,8 @@ def type_name(value: object) -> str:
 def shape_of(value: Any) -> tuple[int, ...] | None:
     """The dimensions of a table or array, or the length of a built-in container. Otherwise None."""
     # Each class is asked rather than the value, which passes over whatever a user's subclass overrides.
-    for cls in type(value).__mro__:
+    classes: tuple[Any, ...] = type(value).__mro__
+    for cls in classes:
         if any(cls is sized for sized in _UNITS):
             return (cls.__len__(value),)
         if str(cls.__module__).partition(".")[0] in {"pandas", "polars", "pyarrow", "numpy"}:

@@ -213,7 +213,7 @@ def _polars(frame: Any) -> Parts:
 
 
 def _batches(lazy: Any) -> Iterable[Any]:
-    return lazy.collect_batches() if hasattr(lazy, "collect_batches") else [lazy.collect()]  # type: ignore[no-any-return]
+    return lazy.collect_batches() if hasattr(lazy, "collect_batches") else [lazy.collect()]
 
 
 def _regrouped(batches: Iterable[Any]) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from agentcell.notebook.data.kinds import LAZY, SERIES, is_a
 from agentcell.notebook.data.reprs import cell
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """A column of a table, or a level of its pandas index.
 
