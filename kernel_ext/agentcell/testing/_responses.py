@@ -2,7 +2,8 @@
 
 import json
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
 from agentcell.testing._script import (
@@ -14,6 +15,8 @@ from agentcell.testing._script import (
     server_event,
     words,
 )
+
+Item = dict[str, Any]
 
 
 def serves(request: ModelRequest) -> bool:
@@ -40,14 +43,16 @@ def error(status: int, message: str) -> dict[str, Any]:
 def events(request: ModelRequest, blocks: Iterator[str | Think | Call]) -> Iterator[str]:
     response = {"id": _id("resp"), "object": "response", "created_at": 0, "model": request.body.get("model")}
     yield _event("created", response={**response, "status": "in_progress", "output": []})
-    output: list[dict[str, Any]] = []
-    for index, block in enumerate(blocks):
-        item, content, deltas = _item(block, request)
-        yield _event("output_item.added", output_index=index, item=item)
-        for name, fields in deltas:
-            yield _event(name, output_index=index, item_id=item["id"], **fields)
-        output.append({**item, **content, "status": "completed"})
-        yield _event("output_item.done", output_index=index, item=output[-1])
+    output: list[Item] = []
+    for is_text, run in groupby(blocks, lambda block: isinstance(block, str)):
+        if is_text:  # Text on both sides of a `Hold` is one message.
+            yield from _message(map(str, run), output)
+            continue
+        for block in run:
+            if isinstance(block, Think):
+                yield from _reasoning(block, output)
+            elif isinstance(block, Call):
+                yield from _call(block, _tools(request).get(block.name), output)
     usage = {
         "input_tokens": INPUT_TOKENS,
         "output_tokens": OUTPUT_TOKENS,
@@ -56,37 +61,50 @@ def events(request: ModelRequest, blocks: Iterator[str | Think | Call]) -> Itera
     yield _event("completed", response={**response, "status": "completed", "output": output, "usage": usage})
 
 
-def _item(
-    block: str | Think | Call, request: ModelRequest
-) -> tuple[dict[str, Any], dict[str, Any], list[tuple[str, dict[str, Any]]]]:
-    """An output item while it is empty, what it holds in the end, and the events that fill it."""
-    match block:
-        case Think(text):
-            return (
-                {"type": "reasoning", "id": _id("rs"), "summary": []},
-                {"summary": [{"type": "summary_text", "text": text}]},
-                [("reasoning_summary_text.delta", {"summary_index": 0, "delta": w}) for w in words(text)],
-            )
-        case Call(name, arguments):
-            namespace, _, bare = name.rpartition(".")
-            call = {"call_id": _id("call"), "name": bare, **({"namespace": namespace} if namespace else {})}
-            if _takes_text(block, _tools(request).get(name)):
-                item = {"type": "custom_tool_call", "id": _id("ctc"), **call, "input": ""}
-                return item, {"input": arguments["input"]}, []
-            item = {"type": "function_call", "id": _id("fc"), **call, "arguments": ""}
-            text = json.dumps(arguments)
-            return item, {"arguments": text}, [("function_call_arguments.delta", {"delta": text})]
-        case _:
-            return (
-                {"type": "message", "id": _id("msg"), "role": "assistant", "content": []},
-                {"content": [{"type": "output_text", "text": block, "annotations": []}]},
-                [("output_text.delta", {"content_index": 0, "delta": word}) for word in words(block)],
-            )
+def _message(texts: Iterable[str], output: list[Item]) -> Iterator[str]:
+    yield _begin(output, type="message", id=_id("msg"), role="assistant", content=[])
+    whole = ""
+    for text in texts:
+        whole += text
+        for word in words(text):
+            yield _delta(output, "output_text", word, content_index=0)
+    yield _end(output, content=[{"type": "output_text", "text": whole, "annotations": []}])
 
 
-def _takes_text(call: Call, tool: Mapping[str, Any] | None) -> bool:
+def _reasoning(think: Think, output: list[Item]) -> Iterator[str]:
+    yield _begin(output, type="reasoning", id=_id("rs"), summary=[])
+    for word in words(think.text):
+        yield _delta(output, "reasoning_summary_text", word, summary_index=0)
+    yield _end(output, summary=[{"type": "summary_text", "text": think.text}])
+
+
+def _call(call: Call, tool: Mapping[str, Any] | None, output: list[Item]) -> Iterator[str]:
     """A custom tool takes free text, not JSON. A script gives that as the one argument `input`."""
-    return list(call.arguments) == ["input"] and (tool is None or tool.get("type") == "custom")
+    namespace, _, name = call.name.rpartition(".")
+    head = {"call_id": _id("call"), "name": name, **({"namespace": namespace} if namespace else {})}
+    if list(call.arguments) == ["input"] and (tool is None or tool.get("type") == "custom"):
+        yield _begin(output, type="custom_tool_call", id=_id("ctc"), input="", **head)
+        yield _end(output, input=call.arguments["input"])
+    else:
+        yield _begin(output, type="function_call", id=_id("fc"), arguments="", **head)
+        yield _delta(output, "function_call_arguments", arguments := json.dumps(call.arguments))
+        yield _end(output, arguments=arguments)
+
+
+def _begin(output: list[Item], **item: Any) -> str:
+    output.append(item)
+    return _event("output_item.added", output_index=len(output) - 1, item=item)
+
+
+def _delta(output: list[Item], kind: str, text: str, **place: int) -> str:
+    return _event(
+        f"{kind}.delta", output_index=len(output) - 1, item_id=output[-1]["id"], delta=text, **place
+    )
+
+
+def _end(output: list[Item], **content: Any) -> str:
+    output[-1].update(content, status="completed")
+    return _event("output_item.done", output_index=len(output) - 1, item=output[-1])
 
 
 def _tools(request: ModelRequest) -> dict[str, Mapping[str, Any]]:
@@ -95,7 +113,7 @@ def _tools(request: ModelRequest) -> dict[str, Mapping[str, Any]]:
     for item in request.body.get("input") or []:
         if isinstance(item, Mapping) and item.get("type") == "additional_tools":
             offered += item.get("tools", [])
-    tools = {}
+    tools: dict[str, Mapping[str, Any]] = {}
     for tool in offered:
         if tool.get("type") == "namespace":
             tools |= {f"{tool['name']}.{member['name']}": member for member in tool["tools"]}

@@ -1,0 +1,165 @@
+"""A conversation with `codex app-server`: opening it, running its turns, and capturing it."""
+
+import base64
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from agentcell.driver import (
+    Checkpoint,
+    Credential,
+    Host,
+    Message,
+    ModelChosen,
+    Peer,
+    Prompt,
+    ProviderError,
+    RPCError,
+    Setup,
+    Wire,
+)
+from agentcell.errors import ResumeError
+from agentcell_codex import _chatgpt
+from agentcell_codex._output import ask_for
+from agentcell_codex._requests import Requests
+from agentcell_codex._settings import thread_settings
+from agentcell_codex._turn import Turn
+
+CODEC = "codex-rollout"
+_VERSION = 1
+_SESSIONS = "codex/sessions/"
+
+
+def restored_files(checkpoint: Checkpoint) -> dict[str, bytes]:
+    """A checkpoint's files, where the CLI will find them. It rebuilds its databases from these."""
+    if checkpoint.version != _VERSION:
+        raise ResumeError("its checkpoint is from a newer agentcell")
+    return {_SESSIONS + name: content for name, content in checkpoint.files.items()}
+
+
+class CodexConnection:
+    """What lasts from turn to turn."""
+
+    def __init__(self, wire: Wire, setup: Setup) -> None:
+        state = setup.resume.state if setup.resume else {}
+        self._peer = Peer(wire)
+        self._setup = setup
+        self._thread: str = state.get("thread", "")
+        self._tokens: int = state.get("tokens", 0)
+        self._model = ""
+        self._hidden_skills: list[str] | None = None  # None until this process has the thread.
+        self._turn: Turn | None = None
+
+    async def greet(self) -> None:
+        """Sign in. Over the wire the credential reaches neither a file nor a command's environment."""
+        assert self._setup.credential is not None
+        login = _login(self._setup.credential)
+        client = {"name": "agentcell", "version": version("agentcell")}
+        async with self._peer.listening():
+            await self._call("initialize", {"clientInfo": client, "capabilities": {"experimentalApi": True}})
+            await self._peer.notify("initialized", {})
+            await self._call("account/login/start", login)
+
+    async def turn(self, prompt: Prompt, host: Host) -> str | None:
+        turn = self._turn = Turn(host, self._setup.workspace, self._tokens)
+        requests = Requests(host, turn, self._tell)
+        async with self._peer.listening(partial(self._notified, turn), requests.answer):
+            await self._open()
+            host.emit(ModelChosen(self._model))
+            await self._call("turn/start", {"threadId": self._thread, **_turn_input(prompt)})
+            await turn.ended.wait()
+            if turn.running:  # Codex would leave its commands running, with nobody to see or stop them.
+                await self._call("thread/backgroundTerminals/clean", {"threadId": self._thread})
+        turn.abandon_calls()
+        self._tokens = turn.tokens
+        if turn.failure:
+            raise turn.failure
+        return None
+
+    async def interrupt(self) -> None:
+        if self._turn:
+            await self._turn.results_saved()
+            with suppress(RPCError):  # It has just ended by itself.
+                await self._peer.request(
+                    "turn/interrupt", {"threadId": self._thread, "turnId": self._turn.id}
+                )
+
+    def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
+        files = {
+            name.removeprefix(_SESSIONS): content[: content.rfind(b"\n") + 1]  # Whole lines only.
+            for name, content in read(f"{_SESSIONS}**/rollout-*{self._thread}*.jsonl").items()
+        }
+        return Checkpoint(CODEC, _VERSION, files, {"thread": self._thread, "tokens": self._tokens})
+
+    async def _open(self) -> None:
+        """Have the thread loaded, without the workspace's skills.
+
+        Codex takes those even from a workspace that it distrusts. They can be switched off only one by one
+        and only while a thread loads, so it is loaded again when they have changed.
+        """
+        hidden = await self._foreign_skills()
+        if hidden == self._hidden_skills:
+            return
+        if self._hidden_skills is not None:
+            await self._call("thread/unsubscribe", {"threadId": self._thread})
+        settings = thread_settings(self._setup, hidden)
+        opened = await (self._resume(settings) if self._thread else self._call("thread/start", settings))
+        self._thread, self._model, self._hidden_skills = opened["thread"]["id"], opened["model"], hidden
+
+    async def _resume(self, settings: Message) -> Message:
+        try:
+            return await self._call(
+                "thread/resume", {**settings, "threadId": self._thread, "excludeTurns": True}
+            )
+        except ProviderError as error:
+            if self._hidden_skills is None:
+                raise ResumeError("Codex could not read its conversation") from error
+            raise
+
+    async def _foreign_skills(self) -> list[str]:
+        listed = await self._call("skills/list", {"cwds": [str(self._setup.workspace)], "forceReload": True})
+        paths = (skill["path"] for folder in listed["data"] for skill in folder["skills"])
+        return sorted(path for path in paths if not Path(path).is_relative_to(self._setup.home))
+
+    async def _tell(self, text: str) -> None:
+        """Add a message to the running turn."""
+        assert self._turn is not None
+        message = {"threadId": self._thread, "expectedTurnId": self._turn.id, "input": [_text(text)]}
+        with suppress(RPCError):  # The turn is over, so there is nobody to tell.
+            await self._peer.request("turn/steer", message)
+
+    def _notified(self, turn: Turn, method: str, params: Message) -> None:
+        match method, params:
+            case "serverRequest/resolved", {"requestId": int() | str() as id}:
+                self._peer.withdraw(id)
+            case _:
+                turn.translate(method, params)
+
+    async def _call(self, method: str, params: Message) -> Message:
+        try:
+            result: Message = await self._peer.request(method, params)
+        except RPCError as error:
+            raise ProviderError(f"Codex refused {method}: {error}") from error
+        return result
+
+
+def _login(credential: Credential) -> Message:
+    if credential.name != _chatgpt.KEY:
+        return {"type": "apiKey", "apiKey": credential.value}
+    account = _chatgpt.account_id(credential.value)
+    return {"type": "chatgptAuthTokens", "accessToken": credential.value, "chatgptAccountId": account}
+
+
+def _turn_input(prompt: Prompt) -> Message:
+    images = [
+        {"type": "image", "url": f"data:{image.mime};base64,{base64.b64encode(image.data).decode()}"}
+        for image in prompt.images
+    ]
+    text, schema = ask_for(prompt.text, prompt.output_schema)
+    return {"input": [*images, _text(text)], "outputSchema": schema}
+
+
+def _text(text: str) -> Message:
+    return {"type": "text", "text": text}

@@ -1,0 +1,66 @@
+"""How Codex is started."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agentcell.driver import Connection, Credential, Driver, Launch, ProviderSpec, Setup, Wire
+from agentcell_codex import _chatgpt
+from agentcell_codex._connection import CODEC, CodexConnection, restored_files
+from agentcell_codex._settings import BASELINE, config_file
+
+
+@dataclass(frozen=True, kw_only=True)
+class Codex(Driver):
+    """Codex, over the wire of `codex app-server`. See `Driver` for the other arguments.
+
+    Args:
+        effort: How hard the model reasons, such as `"low"` or `"high"`, if not as it does by default.
+        issuer: The server that signs a ChatGPT subscription in, and renews that sign-in.
+    """
+
+    spec = ProviderSpec(
+        name="codex",
+        title="Codex",
+        command="codex",
+        install="pip install openai-codex-cli-bin",
+        bundled="codex_cli_bin/bin/codex",
+        credentials=("OPENAI_API_KEY", _chatgpt.KEY),
+        unsafe_flags=frozenset(
+            {
+                *("--dangerously-bypass-approvals-and-sandbox", "--yolo", "--full-auto", "--approve-for-me"),
+                *("-a", "--ask-for-approval", "-s", "--sandbox", "--dangerously-bypass-hook-trust"),
+                *("-c", "--config", "--enable", "--disable", "-p", "--profile", "--cloud-skills-snapshot"),
+                *("-C", "--cd", "--add-dir", "--search", "--listen", "--code-mode-host"),
+                *("--remote", "--remote-auth-token-env", "--remote-control"),
+            }
+        ),
+        baseline=BASELINE,
+        skills="codex/skills",
+        codec=CODEC,
+        native_output="turn",
+    )
+
+    effort: str | None = None
+    issuer: str = "https://auth.openai.com"
+
+    def launch(self, setup: Setup) -> Launch:
+        files = {
+            "codex/config.toml": config_file(setup, self.effort).encode(),
+            # A resumed conversation hears of changes to this file, but not of new `developerInstructions`.
+            "codex/AGENTS.md": setup.instructions.encode(),
+            **(restored_files(setup.resume) if setup.resume else {}),
+        }
+        # Strict, so that a release that has renamed one of our restrictions does not run without it.
+        args = ["app-server", "--strict-config"]
+        return Launch(args=args, env={"CODEX_HOME": str(setup.home / "codex")}, files=files)
+
+    async def connect(self, wire: Wire, setup: Setup) -> Connection:
+        connection = CodexConnection(wire, setup)
+        await connection.greet()
+        return connection
+
+    def sign_in(self, say: Callable[[str], None]) -> Credential:
+        return _chatgpt.sign_in(self.issuer, say)
+
+    def renew(self, credential: Credential) -> Credential:
+        return _chatgpt.renew(self.issuer, credential)

@@ -1,0 +1,82 @@
+"""What Codex asks of its client. Whatever cannot be shown to the person is refused."""
+
+from collections.abc import Awaitable, Callable
+
+from agentcell.driver import Ask, Host, Message, Part, ProviderError, RPCError, ToolCall
+from agentcell_codex._tools import shell_call
+from agentcell_codex._turn import Turn
+
+
+class Requests:
+    """Answers one turn's requests. `tell` gets a message to the model, as an answer has no room for one."""
+
+    def __init__(self, host: Host, turn: Turn, tell: Callable[[str], Awaitable[None]]) -> None:
+        self._host = host
+        self._turn = turn
+        self._tell = tell
+        self._asked: set[str] = set()
+
+    async def answer(self, method: str, params: Message) -> Message:
+        match method, params:
+            case "item/commandExecution/requestApproval", {"itemId": str(id), "command": str(command)}:
+                call = shell_call(id, command, params.get("cwd"), self._turn.workspace)
+                where = f" in {call.arguments['cwd']}" if "cwd" in call.arguments else ""
+                return {"decision": await self._decide(f"Run this command{where}", call)}
+            case "item/fileChange/requestApproval", {"itemId": str(id)} if id in self._turn.running:
+                call = self._turn.running[id]  # The request itself has no diff.
+                return {"decision": await self._decide(f"Change {call.title}", call)}
+            case "mcpServer/elicitation/request", _:
+                if tool := self._mcp_call(params):
+                    return {"action": await self._decide(f"Use {tool.name}", tool), "content": {}}
+                return {"action": "decline"}  # A server's own form.
+            case "item/tool/requestUserInput", {"questions": list(questions)}:
+                return {"answers": dict([await self._question(question) for question in questions])}
+            case "account/chatgptAuthTokens/refresh", _:
+                # Only the core can renew, and it has just found the token young enough.
+                raise ProviderError("HTTP 401: ChatGPT no longer accepts this sign-in", "unauthorized")
+        raise RPCError(f"{method} is not supported in this form.")
+
+    async def _decide(self, title: str, call: ToolCall) -> str:
+        self._asked.add(call.id)
+        ask = Ask("permission", title, call.preview, call.name, call.category, call.arguments, call.id)
+        answer = await self._host.ask(ask)
+        if answer.allowed:
+            return "accept"
+        if answer.text:
+            await self._tell(f"I denied that call of {call.name}. {answer.text}")
+        return "decline"
+
+    def _mcp_call(self, params: Message) -> ToolCall | None:
+        """The call that a request for approval is about. It gives no id, only the server and arguments."""
+        match params:
+            case {"serverName": str(server), "_meta": {"codex_approval_kind": "mcp_tool_call", **meta}}:
+                prefix, arguments = f"mcp__{server}__", meta.get("tool_params") or {}
+                waiting = {
+                    call.name.removeprefix(prefix): call
+                    for call in reversed(self._turn.running.values())
+                    if call.name.startswith(prefix)
+                    and call.arguments == arguments
+                    and call.id not in self._asked
+                }
+                for tool, call in waiting.items():
+                    # Between two tools with the same arguments, only the wording decides.
+                    if len(waiting) == 1 or f'"{tool}"' in str(params.get("message")):
+                        return call
+        return None
+
+    async def _question(self, question: object) -> tuple[str, Message]:
+        match question:
+            case {"id": str(id), "question": str(title), **more}:
+                given = more.get("options")
+                options = [o for o in given if isinstance(o, dict)] if isinstance(given, list) else []
+                notes = (
+                    f"- **{o.get('label')}**: {o['description']}" for o in options if o.get("description")
+                )
+                preview = Part("\n".join(notes), "text/markdown")
+                choices = tuple(str(option.get("label")) for option in options)
+                answer = await self._host.ask(
+                    Ask("question", title, preview, "request_user_input", choices=choices)
+                )
+                text = answer.text if answer.allowed else f"The user gave no answer. {answer.text}".strip()
+                return id, {"answers": [text]}
+        raise RPCError("A question needs an id and a text.")

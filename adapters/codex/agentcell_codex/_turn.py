@@ -1,0 +1,175 @@
+"""One turn's notifications, translated into events. Those of an unknown name or shape are passed over."""
+
+from pathlib import Path
+
+import anyio
+
+from agentcell.driver import (
+    Host,
+    Message,
+    ModelChosen,
+    Notice,
+    Part,
+    PlanUpdated,
+    ProviderError,
+    Reason,
+    Retrying,
+    Task,
+    TextDelta,
+    ThinkingDelta,
+    ToolCall,
+    ToolProgress,
+    ToolResult,
+    Usage,
+    UsageReported,
+)
+from agentcell_codex._tools import tool_call, tool_result
+
+_SAVING_SECONDS = 5
+_REASONS: dict[str, Reason] = {
+    "unauthorized": "unauthorized",
+    "rateLimitExceeded": "rate_limited",
+    "usageLimitExceeded": "rate_limited",
+    "serverOverloaded": "model_unavailable",
+    "internalServerError": "model_unavailable",
+}
+
+
+class Turn:
+    """Follows a turn to its end.
+
+    Attributes:
+        running: The tool calls that have no result yet, by id.
+        tokens: Codex's count for the whole conversation.
+    """
+
+    def __init__(self, host: Host, workspace: Path, tokens: int) -> None:
+        self.id = ""
+        self.workspace = workspace
+        self.tokens = tokens
+        self.running: dict[str, ToolCall] = {}
+        self.ended = anyio.Event()
+        self.failure: ProviderError | None = None
+        self._host = host
+        self._streamed: set[str] = set()
+        self._retries = 0
+        self._unsaved: anyio.Event | None = None
+
+    def translate(self, method: str, params: Message) -> None:
+        match method, params:
+            case "turn/started", {"turn": {"id": str(id)}}:
+                self.id = id
+            case "turn/completed", {"turn": {"status": "failed", **turn}}:
+                self.failure = _failure(turn.get("error"), retried=self._retries > 0)
+                self.ended.set()
+            case "turn/completed", _:
+                self.ended.set()
+            case "item/started", {"item": dict(item)}:
+                self._start(item)
+            case "item/completed", {"item": dict(item)}:
+                self._complete(item)
+            case "error", {"willRetry": True, "error": error}:
+                self._retry(_failure(error, retried=True))
+            case "thread/tokenUsage/updated", {"tokenUsage": dict(usage)}:
+                self._count(usage)
+            case _:
+                self._stream(method, params)
+
+    async def results_saved(self) -> None:
+        """Wait until the conversation holds the results so far, or an interrupt would lose them.
+
+        Codex announces a result first and saves it later. It counts tokens once it has saved them all.
+        """
+        with anyio.move_on_after(_SAVING_SECONDS):  # Another call of the same step may be a long one.
+            if self._unsaved:
+                await self._unsaved.wait()
+
+    def abandon_calls(self) -> None:
+        """Close the steps that the turn ended without."""
+        for id in self.running:
+            self._host.emit(ToolResult(id, (Part("Stopped at the end of the turn."),), is_error=True))
+        self.running.clear()
+
+    def _stream(self, method: str, params: Message) -> None:
+        emit = self._host.emit
+        match method, params:
+            case "item/agentMessage/delta", {"itemId": str(id), "delta": str(text)}:
+                self._streamed.add(id)
+                emit(TextDelta(text, id))
+            case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta", {"delta": str(text)}:
+                emit(ThinkingDelta(text, f"{params.get('itemId')}-{params.get('summaryIndex', '')}"))
+            case "item/commandExecution/outputDelta", {"itemId": str(id), "delta": str(text)}:
+                if id in self.running:
+                    emit(ToolProgress(id, message=text.rstrip().rpartition("\n")[2][-200:]))
+            case "turn/plan/updated", {"plan": list(steps)}:
+                emit(PlanUpdated(tuple(map(_task, steps))))
+            case "model/rerouted", {"toModel": str(model)}:
+                emit(ModelChosen(model))
+            case "mcpServer/startupStatus/updated", {"name": str(name), "status": "failed"}:
+                # Without Codex's own words, which quote the URL and so any token in it.
+                emit(Notice(f"The MCP server {name} is not available (failed)."))
+
+    def _start(self, item: Message) -> None:
+        if (call := tool_call(item, self.workspace)) and call.id not in self.running:
+            self.running[call.id] = call
+            self._host.emit(call)
+
+    def _complete(self, item: Message) -> None:
+        match item:
+            case {"type": "agentMessage", "id": str(id), "text": str(text)} if id not in self._streamed:
+                self._host.emit(TextDelta(text, id))  # Such as a question that waits for no answer.
+            case {"type": "contextCompaction"}:
+                self._host.emit(Notice("The conversation was long, so Codex summarised its earlier part."))
+            case {"id": str(id)} if id in self.running:
+                del self.running[id]
+                self._unsaved = self._unsaved or anyio.Event()
+                self._host.emit(tool_result(item))
+
+    def _retry(self, failure: ProviderError) -> None:
+        if failure.reason == "unauthorized":  # The CLI would go on trying the same key.
+            raise failure
+        self._retries += 1
+        self._host.emit(Retrying(str(failure), self._retries))
+
+    def _count(self, usage: Message) -> None:
+        """Report the latest request. Codex repeats it, on resuming for one, but then the total stands."""
+        if self._unsaved:
+            self._unsaved.set()
+            self._unsaved = None
+        match usage:
+            case {
+                "total": {"totalTokens": int(total)},
+                "last": {
+                    "inputTokens": int(read),
+                    "outputTokens": int(wrote),
+                    "cachedInputTokens": int(cached),
+                },
+            } if total != self.tokens:
+                self.tokens = total
+                self._host.emit(UsageReported(Usage(read, wrote, cached)))
+
+
+def _failure(error: object, *, retried: bool) -> ProviderError:
+    """Classify an error. Codex retries only what it takes for a fault of the network or the service."""
+    fields = error if isinstance(error, dict) else {}
+    detail = str(fields.get("additionalDetails") or fields.get("message") or "Codex gave no reason")
+    info = fields.get("codexErrorInfo")
+    match [*info.values()] if isinstance(info, dict) else info:
+        case [{"httpStatusCode": int(status)}]:
+            return ProviderError.from_status(status, detail.removeprefix(f"unexpected status {status} "))
+        case [{"httpStatusCode": None}]:
+            return ProviderError(detail, "model_unavailable")
+        case str(code) if code in _REASONS:
+            return ProviderError(detail, _REASONS[code])
+    return ProviderError(detail, "model_unavailable" if retried else "agent_error")
+
+
+def _task(step: object) -> Task:
+    match step:
+        case {"step": str(text), "status": "completed"}:
+            return Task(text, "completed")
+        case {"step": str(text), "status": "inProgress"}:
+            return Task(text, "in_progress")
+        case {"step": str(text)}:
+            return Task(text)
+    return Task(str(step))
