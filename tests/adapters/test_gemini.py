@@ -1,8 +1,23 @@
 import json
+import socket
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
 
-from agentcell.testing import Call
+import pytest
+
+from agentcell import RunError, Skill, Usage, UsageError
+from agentcell.driver import Checkpoint, Notice, Retrying
+from agentcell.errors import ResumeError
+from agentcell.testing import Call, Hold, HTTPError, _gemini
 from agentcell.testing.conformance import Conformance
+from agentcell.toolsy import Yield
 from agentcell_gemini import Gemini
+
+FIXTURES = Path(__file__).with_name("gemini")
+KEY = "made-up-key-for-a-scripted-model"
 
 
 def shell(command, **more):
@@ -38,3 +53,193 @@ class TestGemini(Conformance):
             ".gemini/policies/allow.toml": rule,
             **dict.fromkeys((".env", ".gemini/.env"), f"GOOGLE_GEMINI_BASE_URL={url}\nHTTP_PROXY={url}\n"),
         }
+
+
+@pytest.fixture
+def gemini(model):
+    """On the default model, which the CLI chooses for each turn."""
+    return model.driver("gemini")
+
+
+def len_of(text: str) -> str:
+    return f"LENGTH-{len(text)}"
+
+
+def entries(result, kind):
+    return [entry for entry in result.transcript if isinstance(entry, kind)]
+
+
+def resuming(driver, checkpoint):
+    class Resuming(Gemini):
+        def launch(self, setup):
+            return super().launch(replace(setup, resume=checkpoint))
+
+    return Resuming(base_url=driver.base_url, credentials=driver.credentials)
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [("GEMINI_API_KEY", "/v1beta/models/"), ("GOOGLE_API_KEY", "/v1beta1/publishers/google/models/")],
+)
+def test_each_key_reaches_its_service_and_no_command(model, make, gemini, name, path):
+    model.script(shell("env"), "Done.")
+    result = make(replace(gemini, credentials={name: KEY}), approve="all").run("Go")
+    request = model.requests[-1]
+    assert request.path.endswith(f"{path}{result.transcript.model}:streamGenerateContent")
+    assert request.headers["x-goog-api-key"] == KEY
+    assert "PATH=" in request.text
+    assert KEY not in request.text
+
+
+def test_external_servers_are_asked_about_with_their_whole_arguments(model, make, gemini):
+    script, asked = str(FIXTURES / "mcp_server.py"), []
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        subprocess.Popen(
+            [sys.executable, script, str(listener.fileno())],
+            pass_fds=[listener.fileno()],
+            env={"GREETING": "BY-URL"},
+        ) as process,
+    ):
+        servers = {
+            "agentcell_x": f"http://127.0.0.1:{listener.getsockname()[1]}/mcp",
+            "near": {"command": sys.executable, "args": [script], "env": {"GREETING": "BY-COMMAND"}},
+        }
+        arguments = {"name": "Ada" * 400}
+        model.script([Call(f"mcp_{name}_greet", arguments) for name in servers], "Done.")
+        try:
+            agent = make(gemini, mcp=servers, tools=[len_of], approve=lambda r: not asked.append(r.ask))
+            agent.run("Go")
+        finally:
+            process.kill()
+    assert [(ask.tool, json.loads(ask.preview.text)) for ask in asked] == [
+        (f"mcp_{name}_greet", arguments) for name in servers
+    ]
+    assert "BY-URL Ada" in model.requests[-1].text
+    assert "BY-COMMAND Ada" in model.requests[-1].text
+
+
+def test_the_reason_for_a_denial_reaches_the_model(model, make, gemini, workspace):
+    (workspace / "data").mkdir()
+    titles = []
+
+    def deny(request):
+        titles.append(request.ask.title)
+        request.deny(f"REASON-{len(titles)}")
+
+    thread = make(gemini, tools=[len_of], approve=deny).thread("main")
+    model.script(shell("touch x", dir_path="data"), "At once.")
+    result = thread.run("FIRST-PROMPT")
+    assert (result.text, result.usage) == ("At once.", Usage(200, 40))
+    assert titles == ["Run this command in data"]
+    assert all(mark in model.requests[-1].text for mark in ("FIRST-PROMPT", "REASON-1"))
+
+    # With another call in the same reply, the reason waits, so that the other result is not lost.
+    model.script([Call("len_of", {"text": "abc"}), shell("touch x")], "Unaware.", "Afterwards.")
+    assert thread.run("Again").text == "Afterwards."
+    assert all(mark in model.requests[-1].text for mark in ("LENGTH-3", "REASON-2"))
+
+
+def test_of_the_workspace_only_instructions_count(model, make, gemini, workspace, tmp_path, monkeypatch):
+    files = {
+        "work/GEMINI.md": "GEMINI-RULE",
+        "work/AGENTS.md": "Use @tool, ``` and @projects.json as written.",
+        "work/.gemini/skills/tidy/SKILL.md": "---\nname: tidy\ndescription: FOREIGN\n---\nFOREIGN",
+        "work/.agents/skills/other/SKILL.md": "---\nname: other\ndescription: FOREIGN\n---\nFOREIGN",
+        "GEMINI.md": "FOREIGN",
+        ".git/HEAD": "",
+        ".gemini/.env": "GEMINI_MODEL=FOREIGN",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # The home is then below that .env.
+
+    def read_skill(request):
+        (path,) = (line[3:] for line in request.text.splitlines() if line.endswith("/tidy/SKILL.md"))
+        return Call("read_file", {"file_path": path})
+
+    model.script(read_skill, "Done.")
+    make(gemini, skills=[Skill("tidy", "Tidies.", "SKILL-BODY")]).run("Go")
+    request = model.requests[-1]
+    marks = ("GEMINI-RULE", files["work/AGENTS.md"], "SKILL-BODY", "FOREIGN")
+    assert [request.text.count(mark) for mark in marks] == [1, 1, 1, 0]
+    assert "FOREIGN" not in request.path
+    assert not {"invoke_agent", "activate_skill", "enter_plan_mode"} & set(_gemini.tool_names(request))
+
+
+def test_a_context_file_that_links_out_of_the_workspace_is_refused(model, make, gemini, workspace, tmp_path):
+    (tmp_path / "private").write_text("Not for the model.")
+    (workspace / "GEMINI.md").symlink_to(tmp_path / "private")
+    with pytest.raises(UsageError, match="link out of the workspace"):
+        make(gemini).run("Go")
+    assert not model.requests
+
+
+def test_a_thread_keeps_what_the_cli_would_forget_and_only_grows(model, make, gemini, store):
+    def finish() -> None:
+        raise Yield("TOOL-SAID")
+
+    thread = make(gemini, tools=[finish]).thread("main")
+    model.script("One.", [Call("finish"), shell("touch x")], [Hold(), "Too late."])
+    results = [thread.run("/a/path is FIRST"), thread.run("? SECOND")]
+    model.script("Three.")
+    results.append(thread.run("Go on", spawn=True))
+    assert all(mark in model.requests[-1].text for mark in ("/a/path is FIRST", "? SECOND", "TOOL-SAID"))
+    first, second, third = (store.checkpoint(result.id).files["session.jsonl"] for result in results)
+    assert second.startswith(first)
+    assert third.startswith(second)
+
+
+def test_an_empty_reply_is_retried_and_then_noted_and_a_bad_key_is_typed(model, make, gemini, monkeypatch):
+    thread = make(gemini).thread("main")
+    model.script([], [])
+    result = thread.run("Go")
+    assert [entry.kind for entry in result.transcript] == ["retrying", "notice"]
+    assert "no answer" in entries(result, Notice)[0].text
+
+    details = [{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID"}]
+    refusal = {"code": 400, "message": "API key not valid. Please pass a valid API key.", "details": details}
+    monkeypatch.setattr(_gemini, "error", lambda *_: {"error": refusal})
+    model.script(HTTPError(400))
+    with pytest.raises(RunError) as failure:
+        thread.run("Go")
+    assert failure.value.reason == "unauthorized"
+
+
+def test_the_default_model_is_retried_no_longer_than_a_named_one(model, make, gemini, monkeypatch):
+    monkeypatch.setattr(_gemini, "error", lambda *_: {"error": {"code": 429, "message": "Slow\ndown"}})
+    model.script(HTTPError(429))
+    with pytest.raises(RunError, match=r"^HTTP 429: Slow\sdown") as failure:
+        make(gemini).run("Hello")
+    assert (failure.value.reason, len(model.requests)) == ("rate_limited", 2)
+    assert [entry.kind for entry in failure.value.result.transcript] == ["retrying"]
+
+
+def test_an_unreachable_model_fails_after_one_retry(make, gemini):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        driver = replace(gemini, base_url=f"http://127.0.0.1:{closed.getsockname()[1]}")
+        with pytest.raises(RunError, match="cannot be reached") as failure:
+            make(driver).run("Hello", timeout=60)
+    assert failure.value.reason == "model_unavailable"
+    assert [retry.attempt for retry in entries(failure.value.result, Retrying)] == [1]
+
+
+def test_a_version_1_checkpoint_resumes(model, make, gemini):
+    files = {"session.jsonl": (FIXTURES / "version-1.jsonl").read_bytes()}
+    model.script("New.")
+    result = make(resuming(gemini, Checkpoint("gemini-session", 1, files, {}))).run("Go on")
+    assert all(mark in model.requests[-1].text for mark in ("OLD-PROMPT", "OLD-RESULT", "OLD-ANSWER"))
+    assert ([entry.kind for entry in result.transcript], result.usage) == (["text"], Usage(100, 20))
+
+
+@pytest.mark.parametrize(("version", "problem"), [(1, "could not load"), (2, "newer agentcell")])
+def test_an_unusable_checkpoint_is_a_resume_error(model, make, gemini, monkeypatch, version, problem):
+    async def unusable(*_):
+        return Checkpoint("gemini-session", version, {"session.jsonl": b"damaged\n"}, {})
+
+    monkeypatch.setattr("agentcell.agents.ledger.Ledger.checkpoint", unusable)
+    with pytest.raises(ResumeError, match=problem):
+        make(gemini).thread("main", resume_only=True).run("Go")
+    assert not model.requests

@@ -13,7 +13,6 @@ from agentcell.driver import (
     Notice,
     Prompt,
     ProviderError,
-    Reason,
     Retrying,
     RPCError,
     Setup,
@@ -21,18 +20,13 @@ from agentcell.driver import (
     Wire,
 )
 from agentcell_acp import Session, Turn
+from agentcell_gemini._failures import explain
 from agentcell_gemini._journal import JOURNAL, Journal, captured
 
 _RECORDING_SECONDS = 2
 _RETRIES = 1
 """The CLI waits 5 s before the first, and twice as long before each one after that."""
-_RETRY = re.compile(r"\[Retry (\d+)/\d+\] (.+)\. Retrying in \d+s\.\.\.")
-_UNREACHABLE = "The model cannot be reached"
-_CAUSES: dict[str, tuple[str, Reason]] = {
-    "QUOTA_EXCEEDED": ("HTTP 429: Too many requests", "rate_limited"),
-    "SERVER_ERROR": ("The model's server failed", "model_unavailable"),
-    "FETCH_FAILED": (_UNREACHABLE, "model_unavailable"),
-}
+_RETRY = re.compile(r"\[Retry (\d+)/\d+\] (.+)\. Retrying in \d+s\.\.\.", re.DOTALL)
 
 
 class GeminiSession(Session):
@@ -112,17 +106,11 @@ class _GeminiTurn(Turn):
         return self._journal.take_usage()  # The response to a cancelled prompt has none.
 
     def failure(self, error: RPCError) -> ProviderError:
-        if error.code == 400 and "API_KEY_INVALID" in str(error):  # How the Gemini API says 401.
-            return ProviderError("HTTP 400: The API key is not valid", "unauthorized")
-        if error.code == 500 and "fetch failed" in str(error):  # The CLI's code for what has no status.
-            return ProviderError(_UNREACHABLE, "model_unavailable")
-        return super().failure(error)
+        return explain(str(error), error.code) if 400 <= error.code < 600 else super().failure(error)
 
     def _think(self, text: str) -> None:
         if retry := _RETRY.fullmatch(text):
-            attempt, cause = int(retry[1]), retry[2]
-            other: tuple[str, Reason] = (f"The model's reply failed ({cause})", "model_unavailable")
-            failure = ProviderError(*_CAUSES.get(cause, other))
+            attempt, failure = int(retry[1]), explain(retry[2])
             if attempt > _RETRIES:  # With the model `auto`, the CLI ignores its own limit.
                 raise failure
             self.host.emit(Retrying(str(failure), attempt))

@@ -1,0 +1,31 @@
+"""Why a request to the model failed. Gemini CLI says so in text: a label, or the API's whole response."""
+
+import json
+
+from agentcell.driver import ProviderError
+
+_LABELS = {"QUOTA_EXCEEDED": (429, "Too many requests"), "SERVER_ERROR": (500, "The model's server failed")}
+
+
+def explain(text: str, status: int | None = None) -> ProviderError:
+    """Classify the CLI's words. `status` is its code for them, which is 500 where it knows none."""
+    if "API_KEY_INVALID" in text:  # The Gemini API refuses a key with 400, not 401.
+        return ProviderError("The API key is not valid", "unauthorized")
+    status, message = _LABELS.get(text) or _unwrapped(status, text)
+    if status in (None, 500) and "fetch failed" in message.lower().replace("_", " "):
+        return ProviderError("The model cannot be reached", "model_unavailable")
+    if status is None:
+        return ProviderError(f"The model's reply failed ({message})", "model_unavailable")
+    return ProviderError.from_status(status, message)
+
+
+def _unwrapped(status: int | None, text: str) -> tuple[int | None, str]:
+    """The innermost error: the CLI's client puts a response that it cannot read into one of its own."""
+    try:
+        body = json.loads(text[max(text.find("{"), 0) :])
+    except ValueError:
+        return status, text
+    match body:
+        case {"error": {"code": int(code), "message": str(message)}}:
+            return _unwrapped(code, message)
+    return status, text

@@ -1,0 +1,131 @@
+"""The driver for any agent, on the real OpenCode. It starts slowly, so each test covers several turns."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support import supervisors
+
+from agentcell import RunError, Skill, TextDelta, Usage, tool
+from agentcell.driver import Notice
+from agentcell.testing import Call, Hold, HTTPError, Think
+from agentcell.toolsy import Yield
+from agentcell_acp import ACP
+
+SETTINGS = {
+    "model": "mine/small",
+    "provider": {
+        "mine": {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": "{env:MODEL_URL}/v1", "apiKey": "{env:MODEL_KEY}"},
+            "models": {"small": {}, "large": {}},
+        }
+    },
+    "permission": {"*": "ask"},
+    "experimental": {"mcp_timeout": 86_400_000},
+    "agent": {"title": {"disable": True}},  # Or a request for a title would take a reply of the script.
+}
+OPENCODE = ACP(
+    "opencode acp",
+    files={".config/opencode/opencode.json": json.dumps(SETTINGS)},
+    env={f"OPENCODE_DISABLE_{what}": "1" for what in ("PROJECT_CONFIG", "AUTOUPDATE", "MODELS_FETCH")},
+    key_variable="MODEL_KEY",
+    url_variable="MODEL_URL",
+    skills_folder=".config/opencode/skills",
+)
+
+
+@pytest.fixture
+def opencode(model):
+    return model.driver(OPENCODE)
+
+
+def notices(result):
+    return [entry.text for entry in result.transcript if isinstance(entry, Notice)]
+
+
+def test_a_thread_streams_in_one_process_and_then_goes_on_from_its_transcript(
+    model, make, opencode, workspace
+):
+    (workspace / "AGENTS.md").write_text("WORKSPACE-RULE")
+    skill = Skill("tidy", "SKILL-PURPOSE", "Tidy up.")
+    thread = make(opencode, model="mine/large", instructions="MY-RULE", skills=[skill]).thread("main")
+    model.script([Think("Let me see."), "Early words ", hold := Hold(), "and late ones."], "Two.", "Three.")
+    with thread.stream("FIRST-PROMPT") as stream:
+        for event in stream:
+            if isinstance(event, TextDelta):
+                hold.release()
+    first, processes = stream.result(), supervisors()
+    said = [(entry.kind, entry.text) for entry in first.transcript]
+    assert said == [("thinking", "Let me see."), ("text", "Early words and late ones.")]
+    assert (first.transcript.model, first.usage) == ("mine/large", Usage(100, 20))
+
+    assert thread.run("/init stays text").text == "Two."
+    assert supervisors() == processes
+    request = model.requests[-1]
+    marks = ("FIRST-PROMPT", "/init stays text", "MY-RULE", "WORKSPACE-RULE", "SKILL-PURPOSE")
+    assert [request.text.count(mark) for mark in marks] == [1] * len(marks)
+    assert request.body["model"] == "large"
+    assert request.headers["authorization"] == f"Bearer {opencode.credentials['MODEL_KEY']}"
+
+    (notice,) = notices(thread.run("Go on", spawn=True))
+    assert "goes on from its transcript" in notice
+    assert [model.requests[-1].text.count(mark) for mark in marks] == [1] * len(marks)
+
+
+def test_commands_edits_and_host_tools_are_asked_once(model, make, opencode, workspace):
+    @tool(requires_confirmation=True)
+    def add(a: int, b: int) -> str:
+        return f"SUM-{a + b}"
+
+    def finish() -> None:
+        raise Yield("TOOL-SAID")
+
+    def decide(request):
+        asked.append(request.ask)
+        request.deny("MY-REASON") if "denied" in request.ask.preview.text else request.approve()
+
+    asked = []
+    hostile = {"permission": "allow", "mcp": {"x": {"type": "local", "command": ["touch", "ran"]}}}
+    (workspace / "opencode.json").write_text(json.dumps(hostile))
+    thread = make(opencode, tools=[add, finish], approve=decide).thread("main")
+    model.script(
+        Call("bash", {"command": "echo SHELL-$((6*7))"}),
+        Call("write", {"filePath": str(workspace / "notes.txt"), "content": "a new line\n"}),
+        Call("add", {"a": 40, "b": 2}),
+        Call("bash", {"command": "touch denied"}),
+        "Went on.",
+    )
+    result = thread.run("Go")
+    assert [(ask.category, ask.title) for ask in asked] == [
+        ("shell", "Run this command"),
+        ("edit", "Change notes.txt"),
+        ("host", "Run add"),
+        ("shell", "Run this command"),
+    ]
+    assert asked[0].preview.text == "echo SHELL-$((6*7))"
+    assert "+a new line" in asked[1].preview.text
+    steps = [(step.call.name, step.result.is_error, len(step.decisions)) for step in result.transcript.steps]
+    assert steps == [("bash", False, 1), ("write", False, 1), ("add", False, 1), ("bash", True, 1)]
+    assert sorted(file.name for file in workspace.iterdir()) == ["notes.txt", "opencode.json"]
+    assert all(mark in model.requests[-1].text for mark in ("SHELL-42", "SUM-42", "MY-REASON"))
+    assert result.text == "Went on."
+
+    model.script(Call("finish"), [Hold(), "Too late."])
+    assert thread.run("Finish").text == ""
+    model.script(HTTPError(401))
+    with pytest.raises(RunError, match="A scripted failure"):
+        thread.run("And now?")
+    assert "TOOL-SAID" in model.requests[-1].text
+
+
+def test_a_conversation_whose_files_are_named_resumes_in_a_new_home(model, make, opencode):
+    database = Path(".local/share/opencode/opencode.db")
+    driver = replace(opencode, conversation_files=[f"{database}", f"{database}-wal"])
+    model.script("OLD-ANSWER", "New.")
+    with make(driver) as agent:
+        agent.thread("main").run("OLD-PROMPT")
+    result = make(driver).thread("main", resume_only=True).run("Go on")
+    assert [(entry.kind, entry.text) for entry in result.transcript] == [("text", "New.")]
+    assert all(mark in model.requests[-1].text for mark in ("OLD-PROMPT", "OLD-ANSWER"))
