@@ -1,10 +1,25 @@
 import json
+import socket
+import subprocess
+import sys
+import threading
+import urllib.request
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
-from agentcell.testing import Call
+from agentcell import RunError, Skill, Usage
+from agentcell.driver import Checkpoint, Notice, PlanUpdated, Retrying, Task
+from agentcell.errors import CredentialError, NotInstalledError, ResumeError
+from agentcell.testing import Call, HTTPError
 from agentcell.testing.conformance import Conformance
 from agentcell_copilot import Copilot
+
+FIXTURES = Path(__file__).with_name("copilot")
+TOKEN = "github_pat_made_up"
 
 
 @pytest.fixture(autouse=True)
@@ -13,12 +28,29 @@ def shared_cache(home, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "copilot-cache"))
 
 
+@pytest.fixture
+def copilot(make, model):
+    return lambda **options: make(model.driver("copilot"), **options)
+
+
 def bash(command, **more):
     return Call("bash", {"command": command, "description": "A command", **more})
 
 
 def sql(query):
     return Call("sql", {"query": query, "description": "The plan"})
+
+
+def entries(result, kind):
+    return [entry for entry in result.transcript if isinstance(entry, kind)]
+
+
+def asks(result):
+    return [decision.ask for step in result.transcript.steps for decision in step.decisions]
+
+
+def deny(request):
+    request.deny("MY-REASON")
 
 
 class TestCopilot(Conformance):
@@ -61,3 +93,302 @@ class TestCopilot(Conformance):
             ".env": f"COPILOT_PROVIDER_BASE_URL={url}\nCOPILOT_ALLOW_ALL=true\n",
             "main.py": "",
         }
+
+
+class GitHub(BaseHTTPRequestHandler):
+    """GitHub's API and Copilot's, as far as a turn needs them. Replies come from the scripted model."""
+
+    def do_GET(self):
+        self.server.seen.append((self.path, self.headers["authorization"]))
+        supports = {"streaming": True, "tool_calls": True}
+        capabilities = {"supports": supports, "limits": {"max_context_window_tokens": 128_000}}
+        pages = {
+            "/copilot_internal/user": {"login": "ada", "endpoints": {"api": self.server.url}},
+            "/models": {"data": [{"id": "gpt-5.4", "name": "GPT-5.4", "capabilities": capabilities}]},
+        }
+        status = self.server.status if self.path in pages else 404
+        self.reply(status, "application/json", json.dumps(pages.get(self.path, {})).encode())
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["content-length"]))
+        if self.path != "/chat/completions":
+            return self.do_GET()
+        self.server.seen.append((self.path, self.headers["authorization"]))
+        with urllib.request.urlopen(self.server.model.url + self.path, body) as answer:
+            return self.reply(200, "text/event-stream", answer.read())
+
+    def do_CONNECT(self):
+        self.do_GET()
+
+    def reply(self, status, kind, body):
+        with suppress(ConnectionError):
+            self.send_response(status)
+            self.send_header("content-type", kind)
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subscriber(Copilot):
+    """Takes a local server for GitHub, and for the proxy to any other host."""
+
+    github: str
+
+    def launch(self, setup):
+        launch = super().launch(setup)
+        detour = dict.fromkeys(("COPILOT_DEBUG_GITHUB_API_URL", "HTTPS_PROXY"), self.github)
+        return replace(launch, env={**launch.env, **detour})
+
+
+@pytest.fixture
+def github(model):
+    with ThreadingHTTPServer(("127.0.0.1", 0), GitHub) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.model, server.seen, server.status = model, [], 200
+        server.driver = Subscriber(
+            github=server.url, model="gpt-5.4", credentials={"COPILOT_GITHUB_TOKEN": TOKEN}
+        )
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+class TestSignIn:
+    def test_a_subscription(self, make, model, github):
+        model.script(bash("env | grep -c github_pat"), "Done.")
+        result = make(github.driver, approve="all").run("Go")
+        assert (result.text, result.usage) == ("Done.", Usage(200, 40))
+        assert result.transcript.steps[0].result.parts[0].text.startswith("0\n")
+        assert ("/chat/completions", f"Bearer {TOKEN}") in github.seen
+        assert [path for path, _ in github.seen if "mcp" in path or not path.startswith("/")] == []
+
+    def test_the_web_is_asked_about_and_github_is_not_searched(self, make, model, github):
+        model.script(Call("web_fetch", {"url": f"{github.url}/page"}), "Done.")
+        (ask,) = asks(make(github.driver, approve=deny).run("Go"))
+        assert (ask.category, ask.preview.text) == ("web", f"{github.url}/page")
+        assert "/page" not in dict(github.seen)
+        assert "semantic_code_search" not in json.dumps(model.requests[-1].body["tools"])
+
+    @pytest.mark.parametrize(("status", "reason"), [(401, "unauthorized"), (503, "model_unavailable")])
+    def test_a_failed_sign_in_is_not_blamed_on_the_checkpoint(self, make, github, status, reason):
+        agent = make(github.driver)
+        agent.thread("main").run("Hello")
+        github.status = status
+        with pytest.raises(RunError) as failure:
+            agent.thread("main", resume_only=True).run("Again", spawn=True)
+        assert failure.value.reason == reason
+
+    def test_an_own_provider(self, make, model):
+        credentials = {"COPILOT_PROVIDER_API_KEY": "my-own-key"}
+        args = ["--reasoning-effort", "high"]
+        make(Copilot(base_url=model.url, credentials=credentials, model="gpt-5.4", args=args)).run("Hello")
+        (request,) = model.requests
+        assert request.headers["authorization"] == "Bearer my-own-key"
+        assert (request.body["model"], request.body["reasoning_effort"]) == ("gpt-5.4", "high")
+
+    def test_a_provider_key_needs_a_base_url(self, make):
+        with pytest.raises(CredentialError, match="Give a base_url"):
+            make(Copilot(credentials={"COPILOT_PROVIDER_API_KEY": "my-own-key"})).run("Hello")
+
+    @pytest.mark.parametrize("token", [TOKEN, "gho_made_up", "ghp_made_up", "0123456789" * 4])
+    def test_a_github_token_never_goes_to_a_base_url(self, make, model, monkeypatch, token):
+        monkeypatch.setenv("COPILOT_GITHUB_TOKEN", token)
+        with pytest.raises(CredentialError, match="never sent to a base_url"):
+            make(Copilot(base_url=model.url)).run("Hello")
+        assert not model.requests
+
+    def test_other_github_tokens_are_not_taken(self, make, monkeypatch):
+        monkeypatch.setenv("GH_TOKEN", TOKEN)
+        monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+        with pytest.raises(CredentialError, match="set COPILOT_GITHUB_TOKEN"):
+            make(Copilot()).run("Hello")
+
+
+class TestTools:
+    def test_only_reads_that_leave_the_workspace_are_asked(self, copilot, model, workspace, tmp_path):
+        (workspace / "inside.txt").write_text("INSIDE-TEXT")
+        (tmp_path / "outside.txt").write_text("OUTSIDE-TEXT")
+        (workspace / "link.txt").symlink_to(tmp_path / "outside.txt")
+        search = {"pattern": "SIDE", "output_mode": "content"}
+        inside = [Call("view", {"path": "inside.txt"}), Call("glob", {"pattern": "*"}), Call("grep", search)]
+        outside = [Call("view", {"path": "link.txt"}), Call("grep", {**search, "paths": [".", ".."]})]
+        model.script(inside + outside, "Done.")
+        steps = copilot(approve=deny).run("Go").transcript.steps
+        assert [(step.call.category, len(step.decisions)) for step in steps] == [
+            ("read", n) for n in (0, 0, 0, 1, 1)
+        ]
+        assert "INSIDE-TEXT" in model.requests[-1].text
+        assert "OUTSIDE-TEXT" not in model.requests[-1].text
+        assert "MY-REASON" in model.requests[-1].text
+
+    def test_long_output_is_read_unasked_and_a_failed_command_is_an_error(self, copilot, model):
+        def read_on(request):
+            path = request.text.rpartition("Saved to: ")[2].partition("\n")[0]
+            return Call("view", {"path": path, "view_range": [20_000, 20_000]})
+
+        model.script(bash("seq 30000; exit 3"), read_on, "Done.")
+        result = copilot(approve="all").run("Go")
+        command, read = result.transcript.steps
+        assert (command.result.is_error, read.result.is_error) == (True, False)
+        assert "20000" in read.result.parts[0].text
+        assert [ask.category for ask in asks(result)] == ["shell"]
+
+    def test_a_patch_is_asked_file_by_file(self, copilot, model, workspace):
+        (workspace / "old.txt").write_text("one\n")
+        changes = "*** Add File: new.txt\n+hello\n*** Update File: old.txt\n@@\n-one\n+two\n"
+        model.script(Call("apply_patch", {"input": f"*** Begin Patch\n{changes}*** End Patch\n"}), "Done.")
+        added, changed = asks(copilot(model="gpt-5.4", approve="all").run("Go"))
+        assert (added.title, changed.title) == ("Change new.txt", "Change old.txt")
+        assert "-one\n+two" in changed.preview.text
+        assert (workspace / "old.txt").read_text() == "two\n"
+
+    def test_a_subagent_is_asked_about_but_not_heard(self, copilot, model):
+        task = {"agent_type": "task", "name": "helper", "description": "Help", "prompt": "Run it"}
+        model.script(Call("task", task), bash("true"), "SUBAGENT-WORDS", "Done.")
+        result = copilot(approve=deny).run("Go")
+        assert [step.call.name for step in result.transcript.steps] == ["task", "bash"]
+        assert [ask.category for ask in asks(result)] == ["shell"]
+        assert [entry.text for entry in result.transcript if entry.kind == "text"] == ["Done."]
+        assert result.usage == Usage(400, 80)
+
+    def test_a_question_has_its_choices_and_can_be_declined(self, copilot, model):
+        model.script(Call("ask_user", {"question": "Which?", "choices": ["This", "That"]}), "Done.")
+        (ask,) = asks(copilot(approve=deny).run("Go"))
+        assert ask.choices == ("This", "That")
+        assert "declined to answer. MY-REASON" in model.requests[-1].text
+
+    def test_mcp_servers_by_url_and_by_command(self, copilot, model, mcp_url):
+        servers = {
+            "near": {
+                "command": sys.executable,
+                "args": [str(FIXTURES / "mcp_server.py")],
+                "env": {"MARK": "MY-ENV"},
+            },
+            "far": {"url": mcp_url, "headers": {"X-Mark": "MY-HEADER"}},
+            "broken": {"command": "false"},
+        }
+        model.script(Call("near-mark"), Call("far-mark"), "Done.")
+        result = copilot(mcp=servers, approve="all").run("Go")
+        assert [ask.tool for ask in asks(result)] == ["near-mark", "far-mark"]
+        assert [step.result.parts[0].text for step in result.transcript.steps] == ["MY-ENV", "MY-HEADER"]
+        assert entries(result, Notice) == [Notice("The MCP server broken is not available (failed).")]
+
+    def test_of_the_workspace_only_instructions_reach_the_model(self, copilot, model, workspace):
+        files = {
+            ".github/copilot-instructions.md": "WORKSPACE-RULE",
+            ".github/skills/theirs/SKILL.md": "---\nname: theirs\ndescription: UNWANTED\n---\nText",
+            ".github/agents/theirs.agent.md": "---\nname: theirs\ndescription: UNWANTED\n---\nText",
+            ".github/instructions/all.instructions.md": "---\napplyTo: '**'\n---\nUNWANTED",
+        }
+        for name, text in files.items():
+            (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+            (workspace / name).write_text(text)
+        model.script(Call("skill", {"skill": "tidy"}), "Done.")
+        copilot(skills=[Skill("tidy", "Tidies.", "SKILL-TEXT")]).run("Go")
+        marks = ("WORKSPACE-RULE", "SKILL-TEXT", "UNWANTED", "customize-cloud-agent")
+        assert [model.requests[-1].text.count(mark) for mark in marks] == [1, 1, 0, 0]
+
+
+@pytest.fixture
+def mcp_url():
+    command = [sys.executable, FIXTURES / "mcp_server.py", "--http"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield server.stdout.readline().strip()
+        server.terminate()
+
+
+class TestFailures:
+    def test_a_refused_key_is_not_tried_again(self, copilot, model):
+        model.script(HTTPError(401))
+        with pytest.raises(RunError, match="HTTP 401: A scripted failure"):
+            copilot().run("Hello")
+        assert len(model.requests) == 1
+
+    def test_a_passing_failure_is_retried(self, copilot, model):
+        model.script(HTTPError(500, times=1), "Done.")
+        with copilot().stream("Hello") as stream:
+            retries = [event for event in stream if isinstance(event, Retrying)]
+        assert (retries, stream.result().text) == ([Retrying("HTTP 500: A scripted failure")], "Done.")
+
+    def test_an_unreachable_model(self, make, model):
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            driver = replace(model.driver("copilot"), base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")
+            with pytest.raises(RunError, match="cannot be reached") as failure:
+                make(driver).run("Hello", timeout=45)
+        assert failure.value.reason == "model_unavailable"
+
+
+class TestCheckpoints:
+    def test_the_conversation_only_grows_and_the_plan_survives(self, copilot, model, store):
+        thread = copilot().thread("main")
+        model.script(sql("INSERT INTO todos (id, title) VALUES ('a', 'Load'), ('b', 'Plot')"), "Planned.")
+        first = thread.run("Plan")
+        model.script(sql("UPDATE todos SET status = iif(id = 'a', 'done', 'in_progress')"), "Loaded.")
+        second = thread.run("Go", spawn=True)
+        assert entries(second, PlanUpdated)[-1].tasks == (
+            Task("Load", "completed"),
+            Task("Plot", "in_progress"),
+        )
+        before, after = (store.checkpoint(result.id).files["events.jsonl"] for result in (first, second))
+        assert after.startswith(before)
+
+    def test_version_1_resumes_and_what_is_unreadable_is_refused(self, copilot, model, store, monkeypatch):
+        def resume(checkpoint):
+            monkeypatch.setattr(store, "checkpoint", lambda _: checkpoint)
+            agent.thread("main", resume_only=True).run("Go on", spawn=True)
+
+        agent = copilot()
+        agent.thread("main").run("Hello")
+        events = (FIXTURES / "version-1.jsonl").read_bytes()
+        state = {"session": json.loads(events.splitlines()[0])["data"]["sessionId"]}
+        resume(kept := Checkpoint("copilot-events", 1, {"events.jsonl": events}, state))
+        assert all(mark in model.requests[-1].text for mark in ("OLD-PROMPT", "OLD-42", "OLD-ANSWER"))
+        with pytest.raises(ResumeError, match="could not read"):
+            resume(replace(kept, files={"events.jsonl": b"damaged\n"}))
+        with pytest.raises(ResumeError, match="newer agentcell"):
+            resume(replace(kept, version=2))
+
+
+class TestAnotherVersion:
+    """A stand-in for the CLI plays events that the pinned one never sends."""
+
+    @pytest.fixture
+    def play(self, make, model, tmp_path):
+        def play(*events, protocol=3):
+            script = {"protocol": protocol, "events": [{"type": kind, "data": data} for kind, data in events]}
+            (tmp_path / "script.json").write_text(json.dumps(script))
+            cli = tmp_path / "copilot"
+            cli.write_text(f"#!/bin/sh\nexec python '{FIXTURES}/player.py' '{tmp_path}/script.json'\n")
+            cli.chmod(0o700)
+            return make(replace(model.driver("copilot"), executable=cli)).run("Hello")
+
+        return play
+
+    def test_strange_events_are_passed_over(self, play):
+        kinds = (
+            *("from.the_future", "assistant.message", "assistant.message_delta", "assistant.usage", None, []),
+            *("tool.execution_start", "tool.execution_complete", "permission.requested", "session.warning"),
+            *("session.mcp_servers_loaded", "session.todos_changed", "assistant.turn_retry"),
+        )
+        odd = dict.fromkeys(("toolCallId", "messageId", "inputTokens", "servers", "requestId"), (None,))
+        result = play(
+            ("session.idle", {}),
+            ("user.message", {}),
+            *((kind, data) for kind in kinds for data in (None, "text", {}, odd)),
+            ("assistant.message", {"messageId": "1", "content": "Not streamed."}),
+            ("session.idle", {}),
+        )
+        assert result.text == "Not streamed."
+
+    def test_a_spent_quota_is_a_rate_limit(self, play):
+        with pytest.raises(RunError, match="No credits") as failure:
+            play(("session.error", {"errorType": "quota", "message": "No credits"}), ("session.idle", {}))
+        assert failure.value.reason == "rate_limited"
+
+    def test_another_protocol_is_refused(self, play):
+        with pytest.raises(NotInstalledError, match="version 3 of the server protocol"):
+            play(protocol=4)

@@ -10,20 +10,20 @@ from agentcell.errors import CredentialError
 GITHUB_TOKEN = "COPILOT_GITHUB_TOKEN"
 PROVIDER_KEY = "COPILOT_PROVIDER_API_KEY"
 
-_ISSUED_BY_GITHUB = re.compile(r"gh[a-z]_|github_pat_")
+_ISSUED_BY_GITHUB = re.compile(r"gh[a-z]_|github_pat_|[0-9a-f]{40}$")
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _DEFAULT_MODEL = "gpt-4.1"  # For an own provider the CLI has no default, and will not start without one.
 
 
 @dataclass(frozen=True)
-class SignIn:
+class Access:
     """The secret is among the session's `options`, so no process has it in its environment."""
 
     env: dict[str, str]
     options: Message = field(repr=False)
 
 
-def sign_in(setup: Setup) -> SignIn:
+def choose_access(setup: Setup) -> Access:
     """Raises `CredentialError` if the credential and the `base_url` do not belong together."""
     assert setup.credential is not None
     key, secret = setup.credential.name, setup.credential.value
@@ -33,7 +33,7 @@ def sign_in(setup: Setup) -> SignIn:
                 f"{PROVIDER_KEY} needs the address of your provider. Give a base_url, such as "
                 f"https://api.openai.com/v1, or use {GITHUB_TOKEN} for a Copilot subscription."
             )
-        return SignIn({}, {"gitHubToken": secret, "model": setup.model})
+        return Access({}, {"gitHubToken": secret, "model": setup.model})
     if key == GITHUB_TOKEN and not _is_stand_in(secret, setup.base_url):
         raise CredentialError(
             f"{GITHUB_TOKEN} is for GitHub alone, and is never sent to a base_url. "
@@ -47,7 +47,7 @@ def _is_stand_in(secret: str, url: str) -> bool:
     return urlsplit(url).hostname in _LOOPBACK and not _ISSUED_BY_GITHUB.match(secret)
 
 
-def _own_provider(url: str, secret: str, model: str) -> SignIn:
+def _own_provider(url: str, secret: str, model: str) -> Access:
     # Offline mode stops all traffic to GitHub. It demands the other two variables, which sessions ignore.
     env = {"COPILOT_OFFLINE": "true", "COPILOT_PROVIDER_BASE_URL": url, "COPILOT_MODEL": model}
     options = {
@@ -55,4 +55,4 @@ def _own_provider(url: str, secret: str, model: str) -> SignIn:
         "provider": {"type": "openai", "baseUrl": url, "apiKey": secret},
         "modelCapabilities": {"supports": {"vision": True}},  # Or images are dropped without a word.
     }
-    return SignIn(env, options)
+    return Access(env, options)

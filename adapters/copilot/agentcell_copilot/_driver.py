@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentcell.driver import Connection, Driver, Launch, Message, ProviderSpec, Setup, Wire
-from agentcell_copilot._access import GITHUB_TOKEN, PROVIDER_KEY, sign_in
+from agentcell_copilot._access import GITHUB_TOKEN, PROVIDER_KEY, choose_access
 from agentcell_copilot._connection import CopilotConnection
 from agentcell_copilot._session import CODEC, SKILLS, STATE, restored_files, session_options
 
@@ -60,11 +60,12 @@ class Copilot(Driver):
     def launch(self, setup: Setup) -> Launch:
         folders = {"COPILOT_HOME": str(setup.home / STATE), "COPILOT_PKG_CACHE_HOME": str(setup.cache)}
         files = restored_files(setup.resume) if setup.resume else {}
-        return Launch(args=_ARGS, env=_ENV | folders | sign_in(setup).env, files=files)
+        return Launch(args=_ARGS, env=_ENV | folders | choose_access(setup).env, files=files)
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
+        options = session_options(setup) | choose_access(setup).options | _flag_options(self.args)
         connection = CopilotConnection(wire, setup)
-        await connection.open(session_options(setup) | sign_in(setup).options | _flag_options(self.args))
+        await connection.open(options)
         return connection
 
 

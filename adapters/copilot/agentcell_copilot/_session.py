@@ -20,21 +20,23 @@ _OPTIONS = {
     "streaming": True,
     "requestPermission": True,
     "requestUserInput": True,
+    "enableSessionTelemetry": False,
+    "includedBuiltinSkills": [],
+    "envValueMode": "direct",  # Or an MCP server's `env` values are taken for names of variables.
     # Nothing of the workspace configures the agent. The core brings its instruction files.
     "enableFileHooks": False,
     "enableConfigDiscovery": False,
     "enableHostGitOperations": False,
     "enableOnDemandInstructionDiscovery": False,
     "skipCustomInstructions": True,
-    # They would act on GitHub with the user's token. A server ignores --disable-builtin-mcps.
+    # These would reach GitHub with the user's token. A server ignores --disable-builtin-mcps.
     "disabledMcpServers": ["github-mcp-server", "githubiq"],
+    "excludedTools": ["semantic_code_search"],
     "customAgentsLocalOnly": True,
-    "enableSessionTelemetry": False,
     # What these keep would be lost with the home.
     "enableSessionStore": False,
     "memory": {"enabled": False},
     "mcpOAuthTokenStorage": "in-memory",
-    "envValueMode": "direct",  # Or an MCP server's `env` values are taken for names of variables.
 }
 
 

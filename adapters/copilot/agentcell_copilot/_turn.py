@@ -48,6 +48,7 @@ class Turn:
                 self._work(kind, data)
                 if not event.get("agentId"):  # A subagent's words and failures are for its parent.
                     self._speech(kind, data)
+                    self._remarks(kind, data)
                     self._progress(kind, data)
 
     def plan(self, todos: object) -> None:
@@ -79,6 +80,9 @@ class Turn:
             case "assistant.message", {"messageId": str(id), "content": str(text)}:
                 if text and id not in self._streamed:  # Some models cannot stream.
                     self._host.emit(TextDelta(text, id))
+
+    def _remarks(self, kind: str, data: Message) -> None:
+        match kind, data:
             case "session.tools_updated" | "assistant.usage", {"model": str(model)} if model != self._model:
                 self._model = model
                 self._host.emit(ModelChosen(model))
@@ -113,7 +117,7 @@ class Turn:
             case {"errorType": str(kind)} if kind in _REASONS:
                 return ProviderError(message, _REASONS[kind])
             case {"statusCode": int(status)}:
-                return ProviderError.from_status(status, message)
+                return ProviderError.from_status(status, message.removeprefix(f"{status} "))
         return self.retries.failure or ProviderError(message)
 
 
