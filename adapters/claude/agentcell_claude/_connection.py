@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import uuid
 from collections.abc import Callable
 
@@ -39,7 +40,9 @@ def restored_files(checkpoint: Checkpoint) -> tuple[str, dict[str, bytes]]:
     """A checkpoint's session id, and its transcript where the CLI will find it: any project folder does."""
     if checkpoint.version != _VERSION:
         raise ResumeError("its checkpoint is from a newer agentcell")
-    session = checkpoint.state["session"]
+    session = str(checkpoint.state.get("session"))
+    if not (re.fullmatch(r"[0-9a-f-]{36}", session) and _TRANSCRIPT in checkpoint.files):
+        raise ResumeError("its checkpoint is damaged")
     return session, {f"claude/projects/restored/{session}.jsonl": checkpoint.files[_TRANSCRIPT]}
 
 

@@ -1,6 +1,7 @@
 """How Claude Code is started."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from agentcell.driver import HOST_SERVER, Connection, Driver, Launch, MCPServer,
 from agentcell_claude._connection import CODEC, ClaudeConnection, restored_files
 
 _LONGEST_TIMER_MS = 2**31 - 1  # 24 days. By default a tool call is given up after five minutes.
+_BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
 _TOOLS = (
     "Bash,Read,Edit,Write,Glob,Grep,WebFetch,WebSearch,Agent,Skill,TodoWrite,"
     "AskUserQuestion,EnterPlanMode,ExitPlanMode"
@@ -38,7 +40,13 @@ _ENV = {
 
 @dataclass(frozen=True, kw_only=True)
 class Claude(Driver):
-    """Claude Code, over its `stream-json` wire. See `Driver` for the arguments."""
+    """Claude Code, over its `stream-json` wire. See `Driver` for the other arguments.
+
+    Args:
+        region: The AWS region, for an Amazon Bedrock key. Without it, `AWS_REGION`, else `us-east-1`.
+    """
+
+    region: str | None = None
 
     spec = ProviderSpec(
         name="claude",
@@ -46,8 +54,11 @@ class Claude(Driver):
         command="claude",
         install="pip install claude-agent-sdk",
         bundled="claude_agent_sdk/_bundled/claude",
-        credentials=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
-        secret_prefixes={"sk-ant-oat": "CLAUDE_CODE_OAUTH_TOKEN"},
+        credentials=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", _BEDROCK_KEY),
+        secret_prefixes={
+            "sk-ant-oat": "CLAUDE_CODE_OAUTH_TOKEN",
+            **dict.fromkeys(("ABSK", "bedrock-api-key-"), _BEDROCK_KEY),
+        },
         flags={"--effort": 1, "--fallback-model": 1, "--max-budget-usd": 1, "--max-turns": 1},
         unsafe_flags=frozenset(
             {
@@ -77,7 +88,7 @@ class Claude(Driver):
             "instructions.md": setup.instructions.encode(),
         }
         args = [*_ARGS, f"--mcp-config={setup.home / 'mcp.json'}"]
-        env = {**_ENV, "CLAUDE_CONFIG_DIR": str(setup.home / "claude")}
+        env = {**_ENV, **self._access(setup), "CLAUDE_CONFIG_DIR": str(setup.home / "claude")}
         if setup.instructions:
             args.append(f"--append-system-prompt-file={setup.home / 'instructions.md'}")
         if setup.model:
@@ -88,14 +99,23 @@ class Claude(Driver):
             session, transcript = restored_files(setup.resume)
             files |= transcript
             args.append(f"--resume={session}")
-        if setup.credential:
-            env[setup.credential.name] = setup.credential.value
-        if setup.base_url:
-            env["ANTHROPIC_BASE_URL"] = setup.base_url
         return Launch(args=args, env=env, files=files)
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         return ClaudeConnection(wire, setup)
+
+    def _access(self, setup: Setup) -> dict[str, str]:
+        """The variables that say where the model is, and with which key."""
+        env = {setup.credential.name: setup.credential.value} if setup.credential else {}
+        address = "ANTHROPIC_BASE_URL"
+        if _BEDROCK_KEY in env:
+            address = "ANTHROPIC_BEDROCK_BASE_URL"
+            env |= {
+                "CLAUDE_CODE_USE_BEDROCK": "1",
+                "AWS_REGION": self.region or os.environ.get("AWS_REGION") or "us-east-1",
+                "AWS_EC2_METADATA_DISABLED": "true",  # The machine's own role is not the credential given.
+            }
+        return env | ({address: setup.base_url} if setup.base_url else {})
 
 
 def _server(name: str, server: MCPServer) -> dict[str, Any]:
