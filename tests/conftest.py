@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("agentcell.testing.conformance", "support")
 
-from agentcell import Agent, SQLStore  # noqa: E402
+from agentcell import Agent, SQLStore, cli  # noqa: E402
 from agentcell.testing import ScriptedModel  # noqa: E402
 
 CLIS = Path(__file__).parent / "clis" / "node_modules" / ".bin"
@@ -33,6 +33,14 @@ def home(tmp_path_factory, monkeypatch):
 def model():
     with ScriptedModel() as model:
         yield model
+
+
+@pytest.fixture
+def signed_in(model, monkeypatch):
+    """Saves a Claude login that points at the scripted model, as `agentcell login` does."""
+    with monkeypatch.context() as patch:
+        patch.setenv("KEY", "sk-ant-api03-made-up-key-for-a-scripted-model")
+        cli.execute(["login", "claude", "--from-env", "KEY", "--base-url", model.url])
 
 
 @pytest.fixture

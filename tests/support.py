@@ -13,9 +13,11 @@ ROOT = Path(__file__).parent.parent
 
 def require(program, hint):
     """The path of a system program. Without it the test is skipped, or fails under CI."""
-    if path := shutil.which(program):
-        return path
-    return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} is missing: {hint}")
+    return shutil.which(program) or missing(program, hint)
+
+
+def missing(what, hint):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is missing: {hint}")
 
 
 def eventually(condition, seconds=30):

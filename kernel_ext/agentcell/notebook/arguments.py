@@ -1,4 +1,4 @@
-"""Reads the magic's line. Not with a shell's rules: the rest of it is prose, where a quote is just a quote."""
+"""Reads the magic's line. Not with a shell's rules: the rest is prose, where a quote is just a quote."""
 
 import difflib
 import keyword

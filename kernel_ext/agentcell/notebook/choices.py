@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from agentcell.agents.agent import Agent, belongings
 from agentcell.agents.options import SharedOptions
@@ -79,7 +79,7 @@ def configured_options(session: Session) -> SharedOptions:
     }
     if isinstance(options.get("skills"), str):
         options["skills"] = [Path(folder) for folder in options["skills"].split(os.pathsep) if folder]
-    return SharedOptions(**options)
+    return cast(SharedOptions, options)
 
 
 def find_functions(names: tuple[str, ...], namespace: Mapping[str, Any]) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def decide(
     parent = place.cursor or place.head
     if place.cursor is None and (earlier := _earlier_turn(place, cell) or recording) and earlier.own:
         parent = earlier.parent
-    return Move(None if new else parent, recording and recording.id)
+    return Move(None if new else parent, recording.id if recording else None)
 
 
 def _recording(place: Place, cell: CellRef, key: str, *, anywhere: bool, insist: bool) -> Mark | None:

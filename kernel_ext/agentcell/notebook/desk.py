@@ -23,7 +23,7 @@ class Desk:
         return request.is_open
 
     def answer(self, request: ApprovalRequest, action: str, text: str) -> None:
-        """Act on a button. For `always`, the text is the scope. A second click finds it closed, and is dropped."""
+        """Act on a button. For `always`, the text is the scope. A second click is dropped."""
         with suppress(UsageError):
             match action:
                 case "allow":

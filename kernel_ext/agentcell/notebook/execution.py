@@ -62,11 +62,11 @@ class _Displays(DisplayPublisher):
     """Stands in for the shell's publisher."""
 
     def __init__(self, real: DisplayPublisher) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.shown: dict[object, list[Chunk]] = {}
         self._real = real
 
-    def publish(self, data: Mapping[str, Any], metadata: Any = None, *_: Any, **options: Any) -> None:  # type: ignore[override]
+    def publish(self, data: Mapping[str, Any], metadata: Any = None, *_: Any, **options: Any) -> None:
         key = (options.get("transient") or {}).get("display_id") or object()
         if key not in self.shown and len(self.shown) >= _MAX_DISPLAYS:
             self.shown["overflow"] = [Chunk(f"[Only the first {_MAX_DISPLAYS} displays are kept.]")]
@@ -155,7 +155,7 @@ def _displays(shell: Any) -> Iterator[_Displays]:
 
 @contextmanager
 def _new_figures(displays: _Displays) -> Iterator[Any]:
-    """Show and close the figures that the block leaves open, under any backend. Gives a way to show a value."""
+    """Show and close the figures that the block leaves open. Gives a function that shows a value."""
     before = _open_figures()
 
     def show(value: object) -> None:

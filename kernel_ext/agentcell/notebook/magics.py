@@ -45,7 +45,7 @@ class AgentMagics(Magics):
         self._kernel = Kernel(shell)
 
     @no_var_expand
-    @line_cell_magic("agent")
+    @line_cell_magic("agent")  # type: ignore[arg-type]
     def ask(self, line: str, cell: str | None = None) -> None:
         """Ask a coding agent. It sees your variables, and asks before it changes anything.
 

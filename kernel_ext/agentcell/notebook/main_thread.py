@@ -30,7 +30,7 @@ class MainThread(Executor):
         return future
 
     def serve(self, until: Future[Any]) -> None:
-        """Run jobs until the future is done. A job that outlasts it is interrupted: that is how Stop works."""
+        """Run jobs until the future is done. One that outlasts it is interrupted, which is how Stop works."""
         on_main = threading.current_thread() is threading.main_thread()
         self._interrupted = False
         until.add_done_callback(lambda _: self._end(interrupt=on_main))

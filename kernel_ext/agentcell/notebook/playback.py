@@ -28,7 +28,7 @@ class Found:
 def find_recording(
     question: Question, tag: str, history: History, move: Move, saved: Sequence[Recording]
 ) -> Found | None:
-    """A notebook's recording comes first, since it was named. Where the store has the same one, that is used."""
+    """A notebook's recording comes first, since it was named. The store's copy of it is preferred."""
     wanted = _from_notebook(question, history, saved)
     if not wanted and not move.recording:
         return None

@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from pathlib import Path
+from typing import cast
 
 from agentcell.agents.agent import Agent, belongings
 from agentcell.agents.options import Options, SharedOptions
@@ -66,10 +67,10 @@ class Question:
         if isinstance(agent, Agent):
             configured = _overlay(configured, belongings(agent).options)
         given = {"approve": self.arguments.approve, "timeout": self.arguments.timeout}
-        return configured.merge(SharedOptions(**{name: value for name, value in given.items() if value}))  # type: ignore[typeddict-item]
+        return configured.merge(cast(SharedOptions, {name: value for name, value in given.items() if value}))
 
     def toolbox(self, agent: object, *, live: bool) -> Toolbox:
-        """The kernel's tools, the cell's and the Agent's. A replay sends nothing, so it has nothing to review."""
+        """The kernel's tools, the cell's and the Agent's. A replay sends nothing, so it needs no review."""
         sessions = [
             kernel_tools(self._session.kernel, self.variables, self._executor),
             user_tools(self._functions, self._executor),
@@ -88,6 +89,5 @@ class Question:
 def _overlay(base: Options, own: Options) -> Options:
     """An Agent's options win wherever it was given one."""
     unset = Options()
-    return base.merge(
-        SharedOptions(**{name: value for name, value in vars(own).items() if value != getattr(unset, name)})
-    )  # type: ignore[typeddict-item]
+    given = {name: value for name, value in vars(own).items() if value != getattr(unset, name)}
+    return base.merge(cast(SharedOptions, given))

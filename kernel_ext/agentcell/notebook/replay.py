@@ -53,7 +53,7 @@ class Replay(Running):
         output: OutputType | None,
         approved: Collection[Ask],
     ) -> None:
-        """`approved` is what this user has allowed before. The recording's own decisions count for nothing."""
+        """`approved` is what this user has allowed before. The recording's decisions count for nothing."""
         super().__init__(options, sandboxed=False)
         if recorded.started is None:
             raise ReplayError("The recording is damaged. Clear that cell's output, and run it again.")
@@ -117,7 +117,7 @@ class Replay(Running):
     async def _repeat(self, step: Step) -> None:
         assert step.result is not None
         self._step, first = step, len(self.log.events)
-        # Described anew: the card must show the arguments that will run, whatever the file says they look like.
+        # Described anew: the card must show the arguments that will run, whatever the file claims.
         self._publish(call := self._toolbox.describe(step.call.id, step.call.name, step.call.arguments))
         reply = await self._toolbox.run(call, self)
         withheld = [

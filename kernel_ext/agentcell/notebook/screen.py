@@ -31,7 +31,7 @@ _PATIENCE_SECONDS = {True: 30, None: 8, False: 1}
 
 
 class Screen:
-    """One cell's output: a widget, a terminal, or nothing until the end. Close it to leave the saved output."""
+    """One cell's output: a widget, a terminal, or nothing until `close` leaves the saved output."""
 
     def __init__(self, session: Session, main: MainThread) -> None:
         self.events: list[Event] = []

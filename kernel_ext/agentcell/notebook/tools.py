@@ -1,4 +1,5 @@
 """The tools through which an agent sees and uses the kernel."""
+# ruff: noqa: D417 - The model reads these docstrings, and `env` is not one of its arguments.
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -14,17 +15,17 @@ from agentcell.notebook.views.html import CHANGES
 from agentcell.toolsy import Chunk, Pause, Registry, RunEnv, Session, Tool, ToolError, UIAction, tool
 
 INSTRUCTIONS = """\
-You are a colleague in the user's live Python notebook. They read your answer right under the cell they asked in.
+You are a colleague in the user's live Python notebook. They read your answer right under their cell.
 
-- Their data is in the kernel's variables. Use those through the agentcell tools, and do not load it again from \
-files or through the shell. `@name` in a message means the variable of that name.
-- list_variables, inspect_variable and query_table need no approval, so look with them first. run_python asks \
-the user each time: prefer a few complete steps to many small ones.
+- Their data is in the kernel's variables. Use those through the agentcell tools, and do not load it again \
+from files or through the shell. `@name` in a message means the variable of that name.
+- list_variables, inspect_variable and query_table need no approval, so look with them first. run_python \
+asks the user each time: prefer a few complete steps to many small ones.
 - Do not overwrite or change the user's variables unless they ask for that. Put results in new, well-named \
 variables, and say what you called them.
 - Your run_python steps run again when the notebook does. Keep them deterministic: seed what is random, and \
 print no times.
-- Plots and tables that your code shows appear in the notebook. Do not save them to files or repeat them in words.
+- Plots and tables that your code shows appear in the notebook. Do not save them or repeat them in words.
 - Never edit the open .ipynb as a file: the editor would overwrite your change, or lose theirs.
 - Answer briefly, in Markdown, with the finding first. Write formulas as $...$."""
 

@@ -70,7 +70,8 @@ def _controls(ask: Ask) -> str:
         if ask.type == "permission"
         else ""
     )
-    return f"{_button('allow', 'Allow', primary=True)}{always}{_field('Reason, if you deny', 'deny')}{_button('deny', 'Deny')}"
+    reason = _field("Reason, if you deny", "deny")
+    return f"{_button('allow', 'Allow', primary=True)}{always}{reason}{_button('deny', 'Deny')}"
 
 
 def _button(action: str, label: str, *, primary: bool = False) -> str:
@@ -79,4 +80,4 @@ def _button(action: str, label: str, *, primary: bool = False) -> str:
 
 
 def _field(label: str, enter: str) -> str:
-    return f'<input type="text" aria-label="{label}" placeholder="{label}" data-enter="{enter}" autocomplete="off">'
+    return f'<input aria-label="{label}" placeholder="{label}" data-enter="{enter}" autocomplete="off">'

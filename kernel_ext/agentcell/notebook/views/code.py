@@ -6,7 +6,7 @@ from html import escape
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Token
+from pygments.token import Token, is_token_subtype
 from pygments.util import ClassNotFound
 
 from agentcell.driver import Part
@@ -88,7 +88,7 @@ def _highlight(code: str, language: str) -> str:
         return escape(code)
     pieces = []
     for _, kind, text in lexer.get_tokens_unprocessed(code):
-        colour = next((colour for family, colour in _COLOURS if kind in family), None)
+        colour = next((colour for family, colour in _COLOURS if is_token_subtype(kind, family)), None)
         pieces.append(style.span(text, f"color:{colour}") if colour else escape(text))
     return "".join(pieces)
 

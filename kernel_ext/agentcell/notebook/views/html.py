@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Iterator
 from html import escape
 
 import nh3
@@ -9,7 +10,16 @@ import nh3
 from agentcell.agents.narration import TASK_MARKS, describe_decision, describe_seconds, describe_usage
 from agentcell.agents.toolbox import cut_middle
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
-from agentcell.driver import ApprovalResolved, Notice, Part, PlanUpdated, Retrying, ToolAction, ToolProgress
+from agentcell.driver import (
+    ApprovalResolved,
+    Notice,
+    Part,
+    PlanUpdated,
+    Retrying,
+    RunStarted,
+    ToolAction,
+    ToolProgress,
+)
 from agentcell.notebook.views import markdown, style
 from agentcell.notebook.views.code import code_block, language, printable, reveal
 from agentcell.notebook.views.style import badge, span, tag
@@ -23,23 +33,7 @@ _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _SECTION = f"border-top:{style.LINE}"
 _SMALL = f"{_SECTION};padding:4px 12px;font-size:12px"
 _TABLES = nh3.Cleaner(
-    tags={
-        "table",
-        "thead",
-        "tbody",
-        "tr",
-        "th",
-        "td",
-        "caption",
-        "p",
-        "div",
-        "br",
-        "b",
-        "i",
-        "small",
-        "code",
-        "pre",
-    },
+    tags={*("table", "thead", "tbody", "tr", "th", "td", "caption"), *("p", "div", "br", "b", "i", "small")},
     attributes={"th": {"colspan", "rowspan"}, "td": {"colspan", "rowspan"}},
     set_tag_attribute_values={
         "table": {"style": "margin:0;border-collapse:collapse;font-size:12px;table-layout:auto"},
@@ -53,25 +47,25 @@ def facts(transcript: Transcript) -> str:
     run = transcript.started
     if run is None:
         return ""
-    thread = run.thread and run.thread.replace("\\", "/").rpartition("/")[2]
-    plain = [
-        not run.scripted and transcript.model,
-        thread and f"thread {thread}",
-        not run.scripted and run.credential,
-    ]
-    badges = [
-        run.scripted and badge("scripted model", style.PURPLE),
-        run.replayed and badge("replayed", style.BLUE),
-        not run.replayed
-        and (
-            badge("no isolation", style.GREY) if run.boundary == "host" else badge(run.boundary, style.GREEN)
-        ),
-        run.approve == "all" and badge("approves all, kernel code too", style.AMBER),
-        run.scripted and span(f"For a real one: %agentcell login {run.provider}", style.MUTED),
-    ]
+    thread = run.thread and "thread " + run.thread.replace("\\", "/").rpartition("/")[2]
+    plain = [thread] if run.scripted else [transcript.model, thread, run.credential]
     words = [span(run.provider, "font-weight:600"), span(" · ".join(filter(None, plain)), style.MUTED)]
     row = "display:flex;flex-wrap:wrap;gap:3px 8px;align-items:center;flex-grow:1"
-    return tag("div", row, " ".join([*words, *filter(None, badges)]))
+    return tag("div", row, " ".join([*words, *_terms(run)]))
+
+
+def _terms(run: RunStarted) -> Iterator[str]:
+    if run.replayed:
+        yield badge("replayed", style.BLUE)
+    elif run.boundary == "host":
+        yield badge("no isolation", style.GREY)
+    else:
+        yield badge(run.boundary, style.GREEN)
+    if run.approve == "all":
+        yield badge("approves all, kernel code too", style.AMBER)
+    if run.scripted:
+        yield badge("scripted model", style.PURPLE)
+        yield span(f"For a real one: %agentcell login {run.provider}", style.MUTED)
 
 
 def state(transcript: Transcript, *, waiting: bool = False) -> str:
@@ -196,15 +190,13 @@ def _output(part: Part) -> str:
 
 
 def _progress(progress: ToolProgress) -> str:
-    known = (
-        isinstance(progress.done, int | float) and isinstance(progress.total, int | float) and progress.total
-    )
-    values = f' value="{progress.done:g}" max="{progress.total:g}"' if known else ""
-    label = " · ".join(
-        filter(None, (known and f"{progress.done:g} of {progress.total:g}", str(progress.message)))
-    )
-    bar = f'<progress aria-label="Progress"{values} style="width:220px;margin-right:10px;vertical-align:middle"></progress>'
-    return tag("div", _SMALL, bar, escape(label))
+    values, label = "", [str(progress.message)]
+    if isinstance(progress.done, int | float) and isinstance(progress.total, int | float) and progress.total:
+        values = f' value="{progress.done:g}" max="{progress.total:g}"'
+        label.insert(0, f"{progress.done:g} of {progress.total:g}")
+    look = "width:220px;margin-right:10px;vertical-align:middle"
+    bar = tag("progress", look, attributes=f'aria-label="Progress"{values}')
+    return tag("div", _SMALL, bar, escape(" · ".join(filter(None, label))))
 
 
 def _action(action: ToolAction) -> str:

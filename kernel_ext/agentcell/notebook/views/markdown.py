@@ -1,10 +1,9 @@
-"""The agent's Markdown. Its HTML stays text, and its images are never loaded: an address can carry data out."""
+"""The agent's Markdown. Its HTML stays text, and no image is loaded: an address can carry data out."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from html import escape
-from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -36,8 +35,8 @@ _parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethro
 _parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, allow_labels=False, double_inline=True)
 
 
-def _rule(*names: str) -> Any:
-    def register(render: Any) -> None:
+def _rule(*names: str) -> Callable[[Callable[[Token], str]], None]:
+    def register(render: Callable[[Token], str]) -> None:
         for name in names:
             _parser.add_render_rule(name, lambda _self, tokens, index, *_: render(tokens[index]))
 

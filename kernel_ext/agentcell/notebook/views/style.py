@@ -13,7 +13,10 @@ LINE = "1px solid rgba(128,128,128,0.28)"
 SURFACE = "rgba(128,128,128,0.08)"
 MONO = "font-family:ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace;font-size:12px"
 
-FRAME = f"border:{LINE};border-radius:10px;margin:4px 0;max-width:980px;font-size:14px;line-height:1.55;overflow:hidden"
+FRAME = (
+    f"border:{LINE};border-radius:10px;margin:4px 0;max-width:980px;"
+    "font-size:14px;line-height:1.55;overflow:hidden"
+)
 HEADER = (
     f"display:flex;gap:10px;align-items:center;padding:7px 14px;border-bottom:{LINE};"
     f"background-color:{SURFACE};font-size:12px"
@@ -21,7 +24,8 @@ HEADER = (
 BODY = "padding:6px 14px 8px;overflow-wrap:anywhere"
 FOOTER = "padding:0 14px 9px;font-size:12px;opacity:0.7"
 CARD = f"border:{LINE};border-radius:8px;margin:8px 0;overflow:hidden"
-SUMMARY = "padding:5px 10px;cursor:pointer;font-size:12.5px;white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
+ONE_LINE = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
+SUMMARY = f"padding:5px 10px;cursor:pointer;font-size:12.5px;{ONE_LINE}"
 PRE = f"margin:0;padding:8px 12px;{MONO};line-height:1.5;white-space:pre-wrap;overflow-wrap:anywhere"
 SCROLL = "max-height:360px;overflow:auto"
 MUTED = "opacity:0.7"

@@ -1,0 +1,192 @@
+"""A real kernel, and a client that speaks to it as JupyterLab does."""
+
+import os
+import re
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from queue import Empty
+
+from jupyter_client import KernelManager
+from jupyter_client.kernelspec import KernelSpec
+from support import missing
+
+IPYKERNEL_6 = Path(sys.prefix) / "ipykernel-6"
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def kernel_environment(ipykernel):
+    """What makes a kernel run on that line of ipykernel."""
+    if ipykernel == 7:
+        return {}
+    if not IPYKERNEL_6.exists():
+        missing("ipykernel 6", "run `make test`, which installs it")
+    return {"PYTHONPATH": str(IPYKERNEL_6)}
+
+
+@dataclass
+class Cell:
+    """One execution, and what a front end would know of it so far."""
+
+    kernel: "Kernel"
+    answers: list
+    reply: dict | None = None
+    idle: bool = False
+    outputs: list = field(default_factory=list)
+    prompts: list = field(default_factory=list)
+    stdout: str = ""
+    comm: str | None = None
+    batches: list = field(default_factory=list)
+    blocks: dict = field(default_factory=dict)
+
+    @property
+    def status(self):
+        return self.reply["status"]
+
+    @property
+    def error(self):
+        """The error as the user sees it, which is the whole traceback."""
+        return re.sub(r"\x1b\[[\d;]*m", "", "\n".join(self.reply.get("traceback", ())))
+
+    @property
+    def text(self):
+        return "\n".join(output["data"]["text/plain"] for output in self.outputs)
+
+    @property
+    def html(self):
+        return "\n".join(output["data"].get("text/html", "") for output in self.outputs)
+
+    @property
+    def replayed(self):
+        return "· replayed ·" in self.text
+
+    @property
+    def live(self):
+        """The HTML in its widget."""
+        return "".join(self.blocks.values())
+
+    def wait(self):
+        self.kernel.wait_for(lambda: self.reply and self.idle)
+        return self
+
+    def see(self, text):
+        self.kernel.wait_for(lambda: text in self.live)
+
+    def request(self):
+        """Wait for a card, and return the id of its request."""
+        return self.kernel.wait_for(lambda: re.search(r'data-request="(\w+)"', self.live))[1]
+
+    def click(self, action, text=""):
+        request = self.request()
+        self.send(type="answer", request=request, action=action, text=text)
+        self.kernel.wait_for(lambda: request not in self.live or self.reply)
+
+    def send(self, **content):
+        self.kernel.send("comm_msg", {"comm_id": self.comm, "data": {"method": "custom", "content": content}})
+
+
+class Kernel:
+    """`widgets=False` is a front end that shows none, and `notebook=None` one that names no file."""
+
+    def __init__(self, folder, *, notebook="analysis.ipynb", ipykernel=7, widgets=True, **variables):
+        self._widgets = widgets
+        self._cells = {}
+        self._manager = KernelManager()
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        self._manager._kernel_spec = KernelSpec(argv=argv, language="python")
+        session = {"JPY_SESSION_NAME": str(folder / notebook)} if notebook else {}
+        environment = {**os.environ, **kernel_environment(ipykernel), **session, **variables}
+        self._manager.start_kernel(cwd=folder, env=environment)
+        self.pid = self._manager.provisioner.pid
+        self._client = self._manager.client()
+        self._client.start_channels(hb=False)
+        self._client.wait_for_ready(120)
+
+    def start(self, code, id=None, *, answers=(), stdin=True):
+        """Queue a cell. `answers` are typed at its prompts."""
+        content = {"code": code, "silent": False, "allow_stdin": stdin, "stop_on_error": True}
+        cell = Cell(self, list(answers))
+        self._cells[self.send("execute_request", content, {"cellId": id} if id else {})] = cell
+        return cell
+
+    def run(self, code, id=None, **options):
+        """Run a cell that has to succeed."""
+        cell = self.start(code, id, **options).wait()
+        assert cell.status == "ok", cell.error
+        return cell
+
+    def fail(self, code, id=None, **options):
+        """Run a cell that has to fail with one of our own short errors."""
+        cell = self.start(code, id, **options).wait()
+        assert cell.status == "error", cell.text
+        assert len(cell.reply["traceback"]) == 1, cell.error
+        return cell
+
+    def value(self, expression):
+        return self.run(f"print(repr({expression}))").stdout.strip()
+
+    def interrupt(self):
+        self._manager.interrupt_kernel()
+
+    def close(self):
+        if self._manager.has_kernel:
+            self._client.stop_channels()
+            self._manager.shutdown_kernel(now=True)
+
+    def send(self, kind, content, metadata=None):
+        message = self._client.session.msg(kind, content, metadata=metadata)
+        self._client.shell_channel.send(message)
+        return message["header"]["msg_id"]
+
+    def wait_for(self, condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, [c.error if c.reply else c.live for c in self._cells.values()]
+            for channel in ("iopub", "shell", "stdin"):
+                self._read(getattr(self._client, f"{channel}_channel"))
+        return value
+
+    def _read(self, channel):
+        try:
+            message = channel.get_msg(timeout=0.005 if channel is self._client.iopub_channel else 0)
+        except Empty:
+            return
+        kind, content = message["msg_type"], message["content"]
+        if kind == "comm_msg":
+            self._on_comm(content)
+        elif kind == "update_display_data":
+            for cell in self._cells.values():
+                cell.outputs = [
+                    content if o["transient"] == content["transient"] else o for o in cell.outputs
+                ]
+        elif cell := self._cells.get(message["parent_header"].get("msg_id")):
+            self._on_cell(cell, kind, content)
+
+    def _on_cell(self, cell, kind, content):
+        if kind == "execute_reply":
+            cell.reply = content
+        elif kind == "status":
+            cell.idle = content["execution_state"] == "idle"
+        elif kind == "stream":
+            cell.stdout += content["text"]
+        elif kind == "input_request":
+            cell.prompts.append(content["prompt"])
+            if cell.answers:
+                self._client.input(cell.answers.pop(0))
+        elif kind in ("display_data", "execute_result"):
+            cell.outputs.append({"transient": {}, **content})
+            if WIDGET in content["data"] and self._widgets:
+                cell.comm = content["data"][WIDGET]["model_id"]
+                cell.send(type="hello")
+
+    def _on_comm(self, content):
+        batch = content["data"].get("content", {})
+        for cell in self._cells.values():
+            if cell.comm == content["comm_id"] and "patches" in batch:
+                cell.batches.append(batch)
+                if batch["whole"]:
+                    cell.blocks = {}
+                for patch in batch["patches"]:
+                    kept = cell.blocks.get(patch["key"], "").encode("utf-16-le")[: 2 * patch["keep"]]
+                    cell.blocks[patch["key"]] = kept.decode("utf-16-le") + patch["html"]

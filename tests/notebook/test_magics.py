@@ -1,0 +1,175 @@
+"""The magics in a real kernel, on the real Claude Code CLI."""
+
+import json
+import re
+
+import pytest
+
+from agentcell.testing import Call, Hold, HTTPError, Think
+from support import eventually, is_running, supervisors
+
+
+def test_a_second_cell_goes_on_in_the_same_process(start, model):
+    kernel = start(sales=True)
+    model.script([Think("Let me see."), "The **south** loses money."], "By four.")
+    first = kernel.run("%%agent -o answer\nWhich regions in @sales lose money?", "a")
+    (process,) = supervisors(kernel.pid)
+    assert "profit" in model.requests[0].text
+    assert "never edit the open .ipynb" in model.requests[0].text.lower()
+    assert kernel.value("answer") == "'The **south** loses money.'"
+    (saved,) = first.outputs
+    assert saved["data"].keys() == {"text/html", "text/markdown", "text/plain"}
+    assert "<strong>south</strong>" in first.html
+    assert "Let me see." in first.html
+    for fact in ("claude", "scripted model", "analysis.ipynb", "100 tokens in"):
+        assert fact in first.html
+        assert fact in first.text
+
+    assert "By four." in kernel.run("%agent by how much?", "b").text
+    assert "Which regions" in model.requests[1].text
+    assert supervisors(kernel.pid) == [process]
+
+    kernel.close()
+    eventually(lambda: not is_running(process))
+
+
+def test_the_prompt_reaches_the_model_as_typed(kernel, model):
+    kernel.run("x = 'a private value'")
+    for prompt in ("/clear {x} $x \\n @/etc/hostname a@x.org, isn't it?", ">>> 1 +\n... 2\n  !ls\n%time?"):
+        kernel.run(f"\n%%agent\n{prompt}")
+        assert prompt in model.requests[-1].text
+    kernel.run("if True:\n    %agent what's {x} for?")
+    assert "what's {x} for?" in model.requests[-1].text
+    assert "a private value" not in model.requests[-1].text
+
+
+def test_help_works_on_this_magic_and_on_others(kernel):
+    for magic, expected in (("%%agent?", "--approve MODE"), ("%agent?", "-o VAR"), ("%time?", "Time exec")):
+        assert expected in kernel.run(magic).reply["payload"][0]["data"]["text/plain"]
+    assert "AgentMagics.approve" in kernel.run("%config AgentMagics").stdout
+
+
+def test_loading_starts_nothing_and_imports_little(kernel):
+    heavy = "{'mcp', 'pydantic', 'sqlalchemy', 'anywidget', 'narwhals'}"
+    assert kernel.value(f"{heavy} & __import__('sys').modules.keys()") == "set()"
+    assert not supervisors(kernel.pid)
+    kernel.run("%reload_ext agentcell")
+    assert "no reply left" in kernel.run("%agent still there?").text
+
+
+def test_options_win_over_config_and_config_over_the_environment(start, model):
+    kernel = start(AGENTCELL_MODEL="from-environment", AGENTCELL_APPROVE=" ALL ")
+    assert "approves everything" in kernel.run("%agent --aside hello").text
+    kernel.run("%config AgentMagics.model = 'from-config'\n%config AgentMagics.approve = 'deny'")
+    assert "approves everything" not in kernel.run("%agent --aside hello again").text
+    kernel.run("%%agent Claude -m from-option\nOnce more")
+    kernel.run("%agent and the thread keeps it")
+    used = [request.body["model"] for request in model.requests]
+    assert used == ["from-environment", "from-config", "from-option", "from-option"]
+
+
+def test_a_type_binds_a_validated_value(kernel, model):
+    model.script(Call("StructuredOutput", {"result": [1, 2]}))
+    kernel.run("%%agent --type list[int] -o numbers\nCount to two")
+    assert kernel.value("numbers") == "[1, 2]"
+
+
+def test_an_agent_in_a_variable_keeps_its_tools_and_gains_the_kernels(kernel, model):
+    kernel.run(
+        "from agentcell import Agent, tool\n"
+        "@tool(read_only=True)\n"
+        "def lucky() -> int:\n"
+        "    'A lucky number.'\n"
+        "    return 4711\n"
+        "mine = Agent('claude', tools=[lucky], instructions='Speak like a pirate.')"
+    )
+    model.script(Call("lucky"), Call("list_variables"), "Arr.")
+    cell = kernel.run("%%agent mine\nGo")
+    assert "4711" in cell.text
+    assert "mine: " in cell.text
+    assert "Speak like a pirate." in model.requests[0].text
+    model.script(Call("lucky"), "Arr.")
+    assert "4711" in kernel.run("%agent again").text
+
+
+def test_bad_input_gives_one_short_error_that_names_the_fix(kernel, model):
+    for code, expected in {
+        "%%agent --aprove all\nHi": "Did you mean --approve?",
+        "%%agent clod\nHi": "Use one of: claude, codex",
+        "%%agent antigravity\nHi": "has no adapter yet",
+        "%%agent\n \n": "The prompt is empty",
+        "%agent": "The prompt is empty",
+        "%%agent why is it so\nHi": "The prompt goes on the lines below",
+        "%agent --timeout soon hi": "such as 90, 90s or 5m",
+        "%agent --type Nope hi": "Define or import it first",
+        "%agent --tools nope hi": "Run the cell that defines it",
+        "%agent --fix": "no cell has raised an error",
+        "%agentcell frobnicate": "agentcell --help",
+    }.items():
+        assert expected in kernel.fail(code).error
+    kernel.run("import os; path, os.environ['PATH'] = os.environ['PATH'], ''")
+    assert "npm install" in kernel.fail("%agent -a gemini hi").error
+    kernel.run("os.environ['PATH'] = path\n%agentcell logout claude")
+    assert "%agentcell login claude" in kernel.fail("%agent hi").error
+    assert not model.requests
+
+
+@pytest.mark.parametrize(
+    ("status", "fix"), [(401, "%agentcell login claude"), (429, "limit"), (500, "again")]
+)
+def test_a_model_error_keeps_the_output_and_stops_run_all(kernel, model, status, fix):
+    model.script(["First I look.", Call("list_variables")], HTTPError(status))
+    cell, queued = kernel.start("%%agent -o answer\nGo"), kernel.start("later = 1")
+    assert len(cell.wait().reply["traceback"]) == 1
+    assert fix in cell.error
+    assert "First I look." in cell.html
+    assert "Failed" in cell.html
+    assert queued.wait().status == "aborted"
+    model.script("Fine now.")
+    assert "Fine now." in kernel.run("assert 'answer' not in dir()\n%agent again").text
+
+
+def test_a_provider_that_dies_or_times_out_leaves_the_next_cell_working(kernel, model):
+    model.script("My name is Ada.", ["Half of it. ", Hold()], ["Slow. ", Hold()], "Still here.")
+    kernel.run("%agent who are you?")
+    cell = kernel.start("%agent go")
+    cell.see("Half of it.")
+    (supervisor,) = supervisors(kernel.pid)
+    for process in supervisor.children(recursive=True):
+        if process.name() == "claude":
+            process.kill()
+    assert "Claude Code" in cell.wait().error
+    assert "Half of it." in cell.text
+    slow = kernel.start("%agent --timeout 0.5 go")
+    assert "Timed out after 0.5 s" in slow.wait().error
+    model.script("Still here.")
+    assert "Still here." in kernel.run("%agent and now?").text
+    assert "My name is Ada." in model.requests[-1].text
+
+
+def test_markup_from_the_model_and_from_tools_stays_text(kernel, model):
+    markup = "<script>alert(1)</script><img src=x onerror=alert(2)>"
+    links = "![pixel](http://tracker.invalid/p.png) [link](javascript:alert(3))"
+    code = f"print({markup!r}); from IPython.display import HTML; HTML({'<table><td>' + markup!r})"
+    model.script([Think(markup), f"{markup} {links}", Call("run_python", {"code": code})], markup)
+    cell = kernel.start("%agent go")
+    cell.request()
+    live = cell.live
+    cell.click("deny", markup)
+    model.script(Call("run_python", {"code": code}), "Done.")
+    shown = live + cell.wait().html + kernel.run("%agent --approve all again").html
+    assert "&lt;script&gt;alert(1)" in shown
+    assert not re.search(r"<script|<img|href=", shown)
+    markdown = re.sub(r"(?s)```.*?```", "", cell.outputs[0]["data"]["text/markdown"])
+    assert not re.search(r"<|!\[", markdown)
+
+
+def test_huge_output_is_cut_for_the_page_and_for_the_model(kernel, model):
+    model.script(Call("run_python", {"code": "print('x' * 50_000_000, 'the end')"}), "long " * 400_000)
+    cell = kernel.run("%agent --approve all -o answer go")
+    assert "characters cut …]" in model.requests[-1].text
+    assert "the end" in model.requests[-1].text
+    assert len(model.requests[-1].text) < 500_000
+    assert cell.html.count("characters cut …]") == 2
+    assert len(json.dumps(cell.outputs[0]["data"])) < 1_000_000
+    assert kernel.value("len(answer.split())") == "400000"
