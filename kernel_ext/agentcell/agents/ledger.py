@@ -1,5 +1,6 @@
 """One run's dealings with its thread: the lease, where to go on from, and the commit."""
 
+import re
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -9,7 +10,7 @@ from typing import TypeVar, TypeVarTuple
 import anyio
 import anyio.to_thread
 
-from agentcell.agents.narration import primer
+from agentcell.agents.narration import primer, short_name
 from agentcell.driver import Checkpoint, Event, Notice, side_tasks
 from agentcell.errors import ResumeError, StoreError, ThreadBusyError, UsageError
 from agentcell.threads.store import Lease, ThreadStore, Turn
@@ -18,6 +19,8 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 MAX_NAME_CHARACTERS = 4000
+# Not `str.isprintable`: a notebook's path may hold a no-break space, or an emoji with a joiner.
+_NAME = re.compile(rf"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{{1,{MAX_NAME_CHARACTERS}}}")
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,7 @@ class Position:
 
     def __post_init__(self) -> None:
         name = self.thread
-        if not (
-            isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= MAX_NAME_CHARACTERS
-        ):
+        if not (isinstance(name, str) and name.strip() and _NAME.fullmatch(name)):
             rule = f"one line of up to {MAX_NAME_CHARACTERS:,} characters"
             raise UsageError(f"{name!r:.80} cannot name a thread. Use {rule}.")
 
@@ -122,7 +123,7 @@ class Ledger:
         self.thread = f"{self.thread}~{secrets.token_hex(3)}"
         self._lease = await _finish(self._store.acquire, self.thread)
         self._publish(
-            Notice(f"Another writer has this thread, so the turn goes to its fork {self.thread!r}.")
+            Notice(f"Another writer has this thread, so the turn goes to its fork {short_name(self.thread)!r}.")
         )
 
     async def _release(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
 
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
 from agentcell.driver import ApprovalResolved, Notice, PlanUpdated, Retrying, ToolResult, Usage
@@ -35,6 +36,11 @@ def describe_decision(decision: ApprovalResolved) -> str:
     return f"{yes if answer.allowed else no}{who}{reason}"
 
 
+def short_name(thread: str) -> str:
+    """A notebook's thread bears its whole path, which does not belong in a notebook that gets shared."""
+    return PureWindowsPath(thread).name if ".ipynb" in thread else thread  # That class takes either slash.
+
+
 def headline(transcript: Transcript) -> list[str]:
     """Who runs, in which thread and under what terms."""
     run = transcript.started
@@ -44,7 +50,7 @@ def headline(transcript: Transcript) -> list[str]:
         run.provider,
         run.replayed and "replayed",
         "scripted model" if run.scripted else transcript.model,
-        run.thread and f"thread {run.thread}",
+        run.thread and f"thread {short_name(run.thread)}",
         not run.scripted and run.credential,
         "no isolation" if run.boundary == "host" else run.boundary,
         run.approve == "all" and "approves everything, kernel code too",

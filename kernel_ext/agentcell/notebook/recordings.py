@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json, to_jsonable_python
 
 from agentcell.agents.transcript import for_the_record
-from agentcell.driver import ApprovalResolved, Event, ToolResult
+from agentcell.driver import ApprovalResolved, Event, RunStarted, ToolResult
 from agentcell.driver.events import Recorded
 from agentcell.errors import AgentcellError
 from agentcell.notebook.kernel import CellRef
@@ -68,15 +68,17 @@ def origin_of(turn: Turn) -> Origin | None:
 
 def output_metadata(origin: Origin, events: Iterable[Event]) -> dict[str, Any]:
     """The recording as it travels in a notebook."""
-    travelling = [_without_pictures(event) for event in for_the_record(events)]
+    travelling = [_for_travel(event) for event in for_the_record(events)]
     recording = {**origin.model_dump(include=set(Origin.model_fields)), "events": travelling}
     return {
         METADATA_KEY: to_jsonable_python(recording, bytes_mode="base64", inf_nan_mode="null", fallback=repr)
     }
 
 
-def _without_pictures(event: Event) -> Event:
-    """The output has them already, and a replay draws them again."""
+def _for_travel(event: Event) -> Event:
+    """Without the notebook's path, and without pictures: the output has them, and a replay draws them."""
+    if isinstance(event, RunStarted):
+        return replace(event, thread=None)
     if isinstance(event, ToolResult):
         return replace(event, parts=tuple(replace(part, data=b"", html="") for part in event.parts))
     if isinstance(event, ApprovalResolved):

@@ -7,7 +7,7 @@ from html import escape
 
 import nh3
 
-from agentcell.agents.narration import TASK_MARKS, describe_decision, describe_seconds, describe_usage
+from agentcell.agents.narration import TASK_MARKS, describe_decision, describe_seconds, describe_usage, short_name
 from agentcell.agents.toolbox import cut_middle
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
 from agentcell.driver import (
@@ -47,7 +47,7 @@ def facts(transcript: Transcript) -> str:
     run = transcript.started
     if run is None:
         return ""
-    thread = run.thread and "thread " + run.thread.replace("\\", "/").rpartition("/")[2]
+    thread = run.thread and f"thread {short_name(run.thread)}"
     plain = [thread] if run.scripted else [transcript.model, thread, run.credential]
     words = [span(run.provider, "font-weight:600"), span(" · ".join(filter(None, plain)), style.MUTED)]
     row = "display:flex;flex-wrap:wrap;gap:3px 8px;align-items:center;flex-grow:1"
