@@ -1,4 +1,4 @@
-"""Describing and digesting 10 million rows, beside pandas' own hash in the same run. Exits with 1 on a miss."""
+"""Describing and digesting 10 million rows, beside pandas' hash in the same run. Exits with 1 on a miss."""
 
 import sys
 import time

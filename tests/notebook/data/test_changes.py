@@ -14,7 +14,7 @@ from agentcell.notebook.data import Snapshot
         ("df.head(); n = 1000; text = 'sec' + 'ret'", ""),
         ("import os; _hidden = 1", ""),
         ("df = df[df.a > 1]; margins = 1", "df: 3 -> 2 rows; new: margins"),
-        ("df.drop(index=0, inplace=True)", "df: 3 -> 2 rows"),
+        ("df.loc[3] = [4, 0]", "df: 3 -> 4 rows"),
         ("df['c'] = 1; del df['a']", "df: added column c, dropped column a"),
         ("df.columns = [0, pd.NA]", "df: added columns 0, <NA>, dropped columns a, b"),
         ("df['a'] = df.a / 2", "df: retyped column a"),

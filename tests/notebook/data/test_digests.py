@@ -241,7 +241,7 @@ def test_layout_in_memory_does_not_count():
     assert digest(np.array([np.nan])) == digest(-np.array([np.nan]))
     assert digest(np.ma.array([1, 2], mask=[0, 1])) == digest(np.ma.array([1, 3], mask=[0, 1]))
     assert digest(pd.DataFrame(grid)) == digest(pd.DataFrame({n: grid[:, n] for n in range(4)}))
-    assert digest(pd.Index([0, 1, 2])) == digest(pd.RangeIndex(3))
+    assert digest(pd.RangeIndex(0, 3, 2)) == digest(pd.RangeIndex(0, 4, 2))
     unsorted = pd.MultiIndex(levels=[["b", "unused", "a"], [1]], codes=[[2, 0], [0, 0]])
     assert digest(unsorted) == digest(pd.MultiIndex.from_tuples([("a", 1), ("b", 1)]))
     shared = [1]

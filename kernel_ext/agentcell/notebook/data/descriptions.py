@@ -128,12 +128,15 @@ def _array(array: Any) -> Iterator[str]:
     if array.ndim > 4:
         yield "The first values, flattened:"
         array = array.flat[:50]
+    if is_a(array, "numpy.ma.MaskedArray"):  # Only its own `str` knows how to show a masked cell.
+        yield clip(str(array), 4000)
+        return
     formats = {kind: lambda value: cell(value, 60) for kind in ("object", "numpystr")}
     edge = 3 if array.ndim < 3 else 2
     text = numpy.array2string(
         array, max_line_width=120, threshold=100, edgeitems=edge, separator=", ", formatter=formats
     )
-    yield clip(str(array) if is_a(array, "numpy.ma.MaskedArray") else text, 4000)
+    yield clip(text, 4000)
 
 
 def _range(array: Any) -> str:

@@ -45,6 +45,8 @@ def figure_png(value: object) -> bytes:
 
 def render(figure: Any, form: str, side: int) -> bytes:
     """Draw all of a figure, with any legend that hangs over its edge, in at most `side` pixels a side."""
+    if figure.get_layout_engine():  # Or the box would be that of a figure which was never laid out.
+        figure.draw_without_rendering()
     box = figure.get_tightbbox().padded(0.1)
     image = io.BytesIO()
     figure.savefig(image, format=form, bbox_inches=box, dpi=min(_DPI, side / max(box.width, box.height)))

@@ -32,6 +32,8 @@ def profile(column: Column) -> Profile:
 def _profile(native: Any) -> Profile:
     if is_a(native, "pyarrow.Array"):
         native = sys.modules["pyarrow"].chunked_array([native])
+    if is_a(native, "polars.Series"):
+        native = native.alias("value")  # Its own methods would take a name like `^a$` for a pattern.
     nulls = nans = 0
     ends = []
     sample: list[Any] = []

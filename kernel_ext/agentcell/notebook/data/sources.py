@@ -7,7 +7,7 @@ and a name from the model is never read as a pattern, as polars would read `*` o
 import difflib
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 
@@ -75,10 +75,11 @@ class Source:
         """
         computed = set(computed)
         keys = sorted({*computed, *shown})
-        frame: nw.LazyFrame[Any]
         if is_a(self._table, LAZY):
             native = self._table.select(**{key: sys.modules["polars"].nth(int(key[1:])) for key in keys})
-            frame = nw.from_native(native.with_row_index(ROW) if numbered else native)
+            frame = cast(
+                "nw.LazyFrame[Any]", nw.from_native(native.with_row_index(ROW) if numbered else native)
+            )
         else:
             eager = nw.from_native(self._eager(keys, computed), eager_only=True)
             frame = (eager.with_row_index(ROW) if numbered else eager).lazy()
