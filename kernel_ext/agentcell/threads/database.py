@@ -13,7 +13,7 @@ from agentcell.threads import schema
 
 _LOCK_SECONDS = 30
 _ADVICE = {
-    sqlite3.SQLITE_FULL: "Free some disk space, or run `agentcell forget --older-than 30d`.",
+    sqlite3.SQLITE_FULL: "Free some disk space, and try again.",
     sqlite3.SQLITE_IOERR: "Check that its disk has room and is still mounted.",
     sqlite3.SQLITE_BUSY: "Another program holds it locked: close that program and try again.",
     sqlite3.SQLITE_CORRUPT: "Restore the file from a backup, or move it away to start an empty store.",
@@ -27,6 +27,7 @@ class Database:
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.path = _path(os.fspath(location))
+        self.location = str(self.path)
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool)
         self._prepared = False
 
@@ -36,6 +37,8 @@ class Database:
             if not self._prepared or not self.path.exists():
                 self._prepare()
             with self._begin(write=write) as connection:
+                # Every time: a newer agentcell may migrate the file while this process lives on.
+                schema.require_known(connection, str(self.path))
                 yield connection
         except (sa.exc.DBAPIError, OSError) as error:
             cause = getattr(error, "orig", error)
@@ -76,7 +79,8 @@ def _path(location: str) -> Path:
         scheme, _, rest = location.partition("://")
         if scheme != "sqlite" or not rest.startswith("/"):
             raise UsageError(
-                f"SQLStore cannot open {scheme}:// like this. Give a file, or sqlite:///threads.db."
+                f"SQLStore cannot open {scheme}:// like this. "
+                "Give a file, sqlite:///threads.db or postgresql://host/name."
             )
         location = rest[1:]
     if location in ("", ":memory:"):

@@ -32,6 +32,18 @@ def decode_turn(body: bytes) -> Turn:
     return Turn(**vars(_STORED_TURN.validate_json(zlib.decompress(body))))
 
 
+def encode_answer(text: str) -> bytes:
+    return zlib.compress(text.encode(errors="surrogatepass"))
+
+
+def decode_answer(body: bytes) -> str | None:
+    """`None` if the bytes are damaged: an answer can be asked for again."""
+    try:
+        return zlib.decompress(body).decode(errors="surrogatepass")
+    except (ValueError, zlib.error):
+        return None
+
+
 def encode_piece(content: bytes, parent_size: int, parent_sha256: bytes) -> dict[str, Any]:
     """The columns for a file, given the size and hash that it had one turn earlier."""
     digest = hashlib.sha256(memoryview(content)[:parent_size])

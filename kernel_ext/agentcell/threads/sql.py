@@ -6,6 +6,7 @@ import secrets
 import time
 import zlib
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
@@ -13,9 +14,17 @@ import sqlalchemy as sa
 from agentcell.driver import Checkpoint
 from agentcell.errors import ResumeError, StoreError, ThreadBusyError, UsageError
 from agentcell.threads.database import Database
-from agentcell.threads.encoding import decode_pieces, decode_turn, encode_piece, encode_turn
+from agentcell.threads.encoding import (
+    decode_answer,
+    decode_pieces,
+    decode_turn,
+    encode_answer,
+    encode_piece,
+    encode_turn,
+)
 from agentcell.threads.holders import is_dead, this_process
-from agentcell.threads.schema import leases, pieces, threads, turns
+from agentcell.threads.postgres import SCHEMES, Postgres
+from agentcell.threads.schema import answers, leases, pieces, threads, turns
 from agentcell.threads.store import Lease, ThreadInfo, Turn
 
 _released: set[str] = set()
@@ -23,21 +32,25 @@ _released: set[str] = set()
 
 
 class SQLStore:
-    """A `ThreadStore` in a SQLite file that only this user can read. Processes can share it, also over NFS.
+    """A `ThreadStore` in a SQLite file that only this user can read, or in PostgreSQL.
 
-    It holds nothing open between calls, so it needs no closing.
+    Processes can share either, and the file also over NFS. It holds nothing open between calls, so it needs
+    no closing.
 
     Args:
-        url: `sqlite:///path`, or just the path. The file is made on first use.
+        url: `sqlite:///path`, just the path, or `postgresql://user@host/name`. The file and the tables are
+            made on first use.
         lease_seconds: How long a writer that went silent on another machine keeps its thread.
     """
 
     def __init__(self, url: str | os.PathLike[str], *, lease_seconds: float = 30) -> None:
-        self._database = Database(url)
+        if not (isinstance(lease_seconds, int | float) and lease_seconds > 0):
+            raise UsageError(f"lease_seconds={lease_seconds!r} is no time. Give seconds above zero.")
+        self._database = Postgres(str(url)) if str(url).startswith(SCHEMES) else Database(url)
         self._lease_seconds = lease_seconds
 
     def __repr__(self) -> str:
-        return f"SQLStore({str(self._database.path)!r})"
+        return f"SQLStore({self._database.location!r})"
 
     def threads(self) -> list[ThreadInfo]:
         with self._database.transaction() as db:
@@ -110,7 +123,12 @@ class SQLStore:
         _released.discard(lease.token)
 
     def commit(self, turn: Turn, checkpoint: Checkpoint | None, lease: Lease | None) -> None:
-        body, created = encode_turn(turn), turn.created.timestamp()
+        if lease and lease.thread != turn.thread:
+            raise UsageError(f"A lease on {lease.thread!r} cannot move {turn.thread!r}. Acquire that thread.")
+        try:
+            body, created = encode_turn(turn), turn.created.timestamp()
+        except ValueError as error:
+            raise StoreError(f"The turn holds a value that cannot be stored: {error}.") from error
         row = turns.insert().values(
             id=turn.id, parent=turn.parent, thread=turn.thread, tag=turn.tag, created=created, body=body
         )
@@ -138,12 +156,32 @@ class SQLStore:
         with self._database.transaction(write=True) as db:
             _require_idle(db, thread)
             existed = db.execute(threads.delete().where(threads.c.name == thread)).rowcount
+            # What its forks keep alive must not turn up in a later thread of the same name.
+            db.execute(turns.update().where(turns.c.thread == thread).values(thread=""))
             wanted = turns.c.thread.in_(sa.select(threads.c.name)) | turns.c.id.in_(sa.select(threads.c.head))
             kept = sa.select(turns.c.id, turns.c.parent).where(wanted).cte(recursive=True, nesting=True)
             kept = kept.union(sa.select(turns.c.id, turns.c.parent).join(kept, kept.c.parent == turns.c.id))
             db.execute(turns.delete().where(turns.c.id.not_in(sa.select(kept.c.id))))
             db.execute(pieces.delete().where(pieces.c.turn.not_in(sa.select(turns.c.id))))
         return bool(existed)
+
+    def answers(self, keys: Collection[str]) -> dict[str, str]:
+        with self._database.transaction() as db:
+            rows = db.execute(answers.select().where(answers.c.key.in_(keys))).all()
+        return {row.key: text for row in rows if (text := decode_answer(row.body)) is not None}
+
+    def keep_answers(self, given: Mapping[str, str]) -> None:
+        rows = [{"key": key, "body": encode_answer(text)} for key, text in given.items()]
+        with self._database.transaction(write=True) as db:
+            if rows:
+                db.execute(answers.delete().where(answers.c.key.in_(given.keys())))
+                db.execute(answers.insert().values(created=time.time()), rows)
+
+    def forget_answers(self, before: datetime | None = None) -> int:
+        """Erase the answers that `Agent.map` has stored, or those older than `before`. Returns how many."""
+        old = answers.c.created < before.timestamp() if before else sa.true()
+        with self._database.transaction(write=True) as db:
+            return db.execute(answers.delete().where(old)).rowcount
 
     def check(self) -> None:
         """Read the whole file and try a write. Raises `StoreError` if it is damaged or cannot be written."""
@@ -152,16 +190,15 @@ class SQLStore:
     def _turns(self, query: sa.Executable) -> list[Turn]:
         with self._database.transaction() as db:
             rows = db.execute(query).all()
-        return [_decode(row.id, row.thread, row.body) for row in rows]
+        return [_decode(row.id, row.parent, row.body) for row in rows]
 
 
-def _decode(id: str, thread: str, body: bytes) -> Turn:
+def _decode(id: str, parent: str | None, body: bytes) -> Turn:
     try:
         return decode_turn(body)
     except (ValueError, zlib.error) as error:
-        raise StoreError(
-            f"Turn {id} of thread {thread!r} is damaged. Fork at an earlier turn, or start afresh."
-        ) from error
+        advice = f"Fork at the turn before it, {parent}, or start" if parent else "Start"
+        raise StoreError(f"Turn {id} is damaged. {advice} a new thread.") from error
 
 
 def _lineage(id: str) -> sa.CTE:

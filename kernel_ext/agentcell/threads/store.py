@@ -1,6 +1,6 @@
 """What a store must do. Turns form a tree, and a thread is a name for one of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol
@@ -93,3 +93,9 @@ class ThreadStore(Protocol):
 
     def forget(self, thread: str) -> bool:
         """Erase a thread and the turns that no other thread needs. Returns whether it existed."""
+
+    def answers(self, keys: Collection[str]) -> Mapping[str, str]:
+        """The answers that `Agent.map` has stored under any of these keys, which are some hundred at most."""
+
+    def keep_answers(self, given: Mapping[str, str]) -> None:
+        """Store answers by key, in place of any that are there."""
