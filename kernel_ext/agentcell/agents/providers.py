@@ -53,6 +53,9 @@ def checked_driver(driver: object) -> Driver:
         raise UnsupportedProviderError(
             f"{type(driver).__name__} has no ProviderSpec. Give it one, as `spec`."
         )
+    needed = ("name", "title", "command", "install", "codec")
+    if blank := ", ".join(name for name in needed if not getattr(driver.spec, name).strip()):
+        raise UnsupportedProviderError(f"The spec of {type(driver).__name__} is incomplete. Set its {blank}.")
     return driver
 
 
