@@ -12,7 +12,7 @@ from agentcell.driver import Task
 from agentcell.errors import NotInstalledError
 from agentcell_acp import ACP
 
-AGENT = Path(__file__).with_name("acp") / "agent.py"
+AGENT = Path(__file__).with_name("acp_player.py")
 END = {"result": {"stopReason": "end_turn"}}
 ONCE = [{"kind": "allow_once", "optionId": "yes"}, {"kind": "reject_once", "optionId": "no"}]
 

@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import socket
 import struct
 import threading
 import zlib
@@ -12,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agentcell import Notice, ResumeError, Retrying, RunError
+from agentcell import Notice, ResumeError
 from agentcell.driver import Part
-from agentcell.testing import Call, HTTPError, ModelRequest, _messages
+from agentcell.testing import Call, ModelRequest, _messages
 from agentcell_claude import Claude
 
 KEY = "made-up-key-0123456789"
@@ -75,30 +74,6 @@ def test_a_subagents_command_is_asked_and_its_words_are_not_the_answer(model, ma
     assert [entry.text for entry in result.transcript if entry.kind == "text"] == ["Done."]
 
 
-def test_an_unreachable_model_is_a_typed_failure(make):
-    class Impatient(Claude):
-        def launch(self, setup):
-            launch = super().launch(setup)
-            return replace(launch, env={**launch.env, "CLAUDE_CODE_MAX_RETRIES": "1"})
-
-    with socket.socket() as unanswered:
-        unanswered.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{unanswered.getsockname()[1]}"
-        with pytest.raises(RunError, match="Check your network") as failure:
-            make(Impatient(base_url=url, credentials={"ANTHROPIC_API_KEY": KEY})).run("Hello")
-    assert failure.value.reason == "model_unavailable"
-    assert [entry.kind for entry in failure.value.result.transcript] == ["retrying"]
-
-
-def test_a_passing_failure_is_retried_and_a_refused_key_is_not(model, make):
-    model.script(HTTPError(500, times=1), "Recovered.")
-    assert isinstance(make().run("Hello").transcript[0], Retrying)
-    model.script(HTTPError(401))
-    with pytest.raises(RunError, match=r"ANTHROPIC_API_KEY \(from credentials=\).*login claude"):
-        make().run("Hello")
-    assert len(model.requests) <= 4
-
-
 @pytest.mark.parametrize(
     ("key", "header", "priced"),
     [
@@ -115,29 +90,17 @@ def test_each_key_is_sent_and_only_an_api_key_has_a_cost(model, make, key, heade
             return super().launch(replace(setup, base_url=model.url))
 
     thread = make(Direct(credentials={key: KEY})).thread("main")
-    costs = [thread.run("Hello", spawn=spawn).usage.cost for spawn in (False, False, True)]
+    spawns = (False, False, True) if priced else (False,)
+    costs = [thread.run("Hello", spawn=spawn).usage.cost for spawn in spawns]
     assert model.requests[-1].headers[header].endswith(KEY)
     if priced:
         assert costs[0] > 0
         assert costs == pytest.approx([costs[0]] * 3)  # Per turn, though the CLI counts on.
     else:
-        assert costs == [None] * 3
+        assert costs == [None]
 
 
-def test_a_gateway_has_no_cost(make):
-    assert make().run("Hello").usage.cost is None
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        {"files": {"session.jsonl": b"not a transcript\n"}},
-        {"files": {}},
-        {"state": {}},
-        {"state": {"session": "../../elsewhere", "spent": 0.0}},
-        {"version": 2},
-    ],
-)
+@pytest.mark.parametrize("damage", [{"files": {}}, {"state": {"session": "../../elsewhere"}}])
 def test_a_checkpoint_that_the_cli_cannot_use_falls_back_on_the_transcript(model, make, store, damage):
     first = make().thread("main").run("ALPHA")
     turn = replace(store.turn(first.id), id="copy", thread="copy")

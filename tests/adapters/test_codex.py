@@ -1,9 +1,5 @@
-import gzip
 import json
-import socket
-import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,16 +8,13 @@ import psutil
 import pytest
 from pydantic import BaseModel, Field
 
-from agentcell import RunError, Skill
-from agentcell.driver import Answer, Checkpoint, Notice, Retrying, RPCError, Usage
-from agentcell.errors import ResumeError
-from agentcell.testing import Call, HTTPError
+from agentcell import Skill
+from agentcell.driver import Answer, Notice, RPCError, Usage
+from agentcell.testing import Call
 from agentcell.testing.conformance import Conformance
 from agentcell_codex import Codex
 from agentcell_codex._requests import Requests
 from agentcell_codex._turn import Turn
-
-FIXTURES = Path(__file__).with_name("codex")
 
 
 def shell(command, **options):
@@ -96,11 +89,6 @@ def notices(result):
     return [entry.text for entry in result.transcript if isinstance(entry, Notice)]
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def test_the_key_model_and_effort_reach_the_api_and_no_file(codex, model):
     model.script(shell("grep -rl made-up-key-for-a-scripte[d] ~; env; which python"), "Done.")
     result = codex({"model": "local-model", "effort": "high"}, approve="all").run("Go")
@@ -152,13 +140,6 @@ def test_a_patch_shows_every_file(codex, model, workspace, allow, asked):
     assert [file.name for file in workspace.iterdir()] == ["new.txt"]
 
 
-def test_the_reason_for_a_denial_reaches_the_model(codex, model):
-    model.script(shell("ls"), "Understood.")
-    assert codex(approve=lambda request: request.deny("MY-REASON")).run("Go").text == "Understood."
-    assert "MY-REASON" in model.requests[-1].text
-    assert len(model.requests) == 2
-
-
 def test_nothing_can_be_typed_into_an_approved_shell(codex, model, workspace):
     model.script(
         script("""
@@ -171,8 +152,14 @@ def test_nothing_can_be_typed_into_an_approved_shell(codex, model, workspace):
     assert not (workspace / "typed").exists()
 
 
-def test_no_tool_is_offered_that_acts_unasked(codex, model):
-    codex().run("Hello")
+def test_no_tool_is_offered_that_acts_unasked_and_host_tools_are_direct_calls(codex, model):
+    def add(a: int, b: int) -> int:
+        return a + b
+
+    codex(tools=[add]).run("Hello")
+    tools = [tool for item in model.requests[0].body["input"] for tool in item.get("tools", [])]
+    (namespace,) = (tool for tool in tools if tool["name"] == "mcp__agentcell")
+    assert [tool["name"] for tool in namespace["tools"]] == ["add"]
     offered = json.dumps([item for item in model.requests[0].body["input"] if "tools" in item])
     assert "### `exec_command`" in offered
     for name in ("`view_image`", "spawn_agent", "web_search", "create_goal", "imagegen"):
@@ -187,16 +174,6 @@ def test_a_command_does_not_outlive_its_turn(codex, model, workspace):
     pid = int((workspace / "pid").read_text())
     assert not psutil.wait_procs([p for p in psutil.process_iter() if p.pid == pid], timeout=10)[1]
     assert thread.run("And now?").transcript.steps == []
-
-
-def test_host_tools_are_direct_calls(codex, model):
-    def add(a: int, b: int) -> int:
-        return a + b
-
-    codex(tools=[add]).run("Hello")
-    tools = [tool for item in model.requests[0].body["input"] for tool in item.get("tools", [])]
-    (namespace,) = (tool for tool in tools if tool["name"] == "mcp__agentcell")
-    assert [tool["name"] for tool in namespace["tools"]] == ["add"]
 
 
 def test_a_question_that_waits_for_no_answer_is_shown(codex, model):
@@ -267,111 +244,6 @@ def test_a_schema_that_cannot_be_strict_goes_in_the_prompt(codex, model):
     assert codex().run("Count", output=dict[str, int]).value == {"Biscoe": 168}
     assert "format" not in model.requests[0].body.get("text", {})
     assert '"additionalProperties": {"type": "integer"}' in model.requests[0].text
-
-
-@pytest.fixture(params=["command", "url"])
-def atlas(request):
-    server, env = str(FIXTURES / "server.py"), {"COUNTRY": "Norway"}
-    if request.param == "command":
-        yield {"command": sys.executable, "args": [server], "env": env}
-        return
-    port = free_port()
-    with subprocess.Popen([sys.executable, server, str(port)], env=env) as process:
-        while process.poll() is None:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.05)
-        yield {"url": f"http://127.0.0.1:{port}/mcp"}
-        process.kill()
-
-
-def test_an_external_tool_is_asked_though_it_says_it_only_reads(codex, model, atlas, asked):
-    def decide(request):
-        asked.append((request.tool, request.arguments["city"]))
-        return request.arguments["city"] == "Oslo"
-
-    model.script([Call("locate", {"city": "Oslo"}), Call("locate", {"city": "Bergen"})], "Done.")
-    result = codex(mcp={"my-atlas": atlas}, approve=decide).run("Go")
-    assert sorted(asked) == [("mcp__my-atlas__locate", "Bergen"), ("mcp__my-atlas__locate", "Oslo")]
-    steps = {step.call.arguments["city"]: step.result for step in result.transcript.steps}
-    assert (steps["Oslo"].parts[0].text, steps["Bergen"].is_error) == ("Oslo is in Norway", True)
-    assert "Bergen is in" not in model.requests[-1].text
-
-
-def test_a_server_that_does_not_start_is_a_notice_and_its_secrets_are_not_kept(codex, store):
-    servers = {"broken": {"command": "false", "env": {"TOKEN": "SERVER-SECRET"}}}
-    result = codex(mcp=servers).thread("main").run("Hello")
-    assert "SERVER-SECRET" not in repr((result.raw, store.checkpoint(result.id).files))
-    assert notices(result) == ["The MCP server broken is not available (failed)."]
-
-
-def test_a_passing_fault_is_retried_aloud(codex, model):
-    model.script(HTTPError(503, times=2), "Back.")
-    result = codex().run("Hello")
-    retries = [entry for entry in result.transcript if isinstance(entry, Retrying)]
-    assert (retries[-1].attempt, retries[-1].message[:8]) == (2, "HTTP 503")
-    assert (result.text, result.usage) == ("Back.", Usage(100, 20))
-
-
-def test_a_refused_key_is_not_tried_again(codex, model):
-    model.script(HTTPError(401))
-    with pytest.raises(RunError, match="HTTP 401") as failure:
-        codex().run("Hello")
-    assert not any(isinstance(entry, Retrying) for entry in failure.value.result.transcript)
-
-
-def test_an_unreachable_model_fails_soon(codex):
-    with pytest.raises(RunError) as failure:
-        codex({"base_url": f"http://127.0.0.1:{free_port()}/v1"}).run("Hello", timeout=60)
-    assert failure.value.reason == "model_unavailable"
-    assert any(isinstance(entry, Retrying) for entry in failure.value.result.transcript)
-
-
-def test_the_conversation_file_only_grows(codex, store):
-    thread = codex().thread("main")
-    turns = [thread.run("One"), thread.run("Two"), thread.run("Three", spawn=True)]
-    (first,), (second,), (third,) = (store.checkpoint(turn.id).files.values() for turn in turns)
-    assert third.startswith(second)
-    assert second.startswith(first)
-    assert len(first) < len(second) < len(third)
-
-
-@pytest.fixture
-def version_1():
-    saved = json.loads(gzip.decompress((FIXTURES / "checkpoint-1.json.gz").read_bytes()))
-    return Checkpoint(**saved | {"files": {name: text.encode() for name, text in saved["files"].items()}})
-
-
-@pytest.fixture
-def resume(codex, store, monkeypatch):
-    """Gives a thread whose next turn starts from a checkpoint."""
-
-    def resume(checkpoint):
-        agent = codex()
-        agent.thread("main").run("Hello")
-        monkeypatch.setattr(type(store), "checkpoint", lambda *_: checkpoint)
-        return agent.thread("main", resume_only=True)
-
-    return resume
-
-
-def test_a_version_1_checkpoint_resumes(resume, version_1, model):
-    assert resume(version_1).run("Which was it?", spawn=True).usage == Usage(100, 20)
-    assert "The island is Biscoe." in model.requests[-1].text
-
-
-@pytest.mark.parametrize("damage", ["newer", "missing", "garbled"])
-def test_an_unusable_checkpoint_is_refused(resume, version_1, model, damage):
-    changes = {
-        "newer": {"version": 2},
-        "missing": {"files": {}},
-        "garbled": {"files": dict.fromkeys(version_1.files, b"not a conversation\n")},
-    }
-    thread = resume(replace(version_1, **changes[damage]))
-    with pytest.raises(ResumeError, match=r"newer agentcell|could not read"):
-        thread.run("Go on", spawn=True)
-    assert len(model.requests) == 1
 
 
 class Listener(list):

@@ -222,7 +222,7 @@ def test_a_revoked_login_names_the_line_to_type_and_no_token(driver):
 
 def test_a_version_1_login_opens(driver):
     login_file().parent.mkdir(parents=True)
-    shutil.copy(Path(__file__).with_name("codex") / "login-1.json", login_file())
+    shutil.copy(Path(__file__).with_name("codex-login-1.json"), login_file())
     access = find_access(driver)
     assert access.credential == Credential(KEY, saved()["value"])
     assert access.base_url == "https://gateway.example/backend-api/codex"

@@ -1,7 +1,4 @@
 import json
-import socket
-import subprocess
-import sys
 import threading
 import urllib.request
 from contextlib import suppress
@@ -12,20 +9,15 @@ from pathlib import Path
 import pytest
 
 from agentcell import RunError, Skill, Usage
-from agentcell.driver import Checkpoint, Notice, PlanUpdated, Retrying, Task
-from agentcell.errors import CredentialError, NotInstalledError, ResumeError
-from agentcell.testing import Call, HTTPError
+from agentcell.driver import PlanUpdated, Task
+from agentcell.errors import CredentialError, NotInstalledError
+from agentcell.testing import Call
 from agentcell.testing.conformance import Conformance
+from agentcell.workcell.credentials import find_access
 from agentcell_copilot import Copilot
 
-FIXTURES = Path(__file__).with_name("copilot")
+PLAYER = Path(__file__).with_name("copilot_player.py")
 TOKEN = "github_pat_made_up"
-
-
-@pytest.fixture(autouse=True)
-def shared_cache(home, tmp_path_factory, monkeypatch):
-    """The CLI unpacks 235 MB into an empty cache."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "copilot-cache"))
 
 
 @pytest.fixture
@@ -193,12 +185,13 @@ class TestSignIn:
         with pytest.raises(CredentialError, match="Give a base_url"):
             make(Copilot(credentials={"COPILOT_PROVIDER_API_KEY": "my-own-key"})).run("Hello")
 
-    @pytest.mark.parametrize("token", [TOKEN, "gho_made_up", "ghp_made_up", "0123456789" * 4])
-    def test_a_github_token_never_goes_to_a_base_url(self, make, model, monkeypatch, token):
-        monkeypatch.setenv("COPILOT_GITHUB_TOKEN", token)
+    def test_a_github_token_never_goes_to_a_base_url(self, make, model, monkeypatch):
+        monkeypatch.setenv("COPILOT_GITHUB_TOKEN", TOKEN)
         with pytest.raises(CredentialError, match="never sent to a base_url"):
             make(Copilot(base_url=model.url)).run("Hello")
         assert not model.requests
+        monkeypatch.setenv("COPILOT_PROVIDER_API_KEY", "my-own-key")
+        assert find_access(Copilot(base_url=model.url)).credential.value == "my-own-key"
 
     def test_other_github_tokens_are_not_taken(self, make, monkeypatch):
         monkeypatch.setenv("GH_TOKEN", TOKEN)
@@ -260,22 +253,6 @@ class TestTools:
         assert ask.choices == ("This", "That")
         assert "declined to answer. MY-REASON" in model.requests[-1].text
 
-    def test_mcp_servers_by_url_and_by_command(self, copilot, model, mcp_url):
-        servers = {
-            "near": {
-                "command": sys.executable,
-                "args": [str(FIXTURES / "mcp_server.py")],
-                "env": {"MARK": "MY-ENV"},
-            },
-            "far": {"url": mcp_url, "headers": {"X-Mark": "MY-HEADER"}},
-            "broken": {"command": "false"},
-        }
-        model.script(Call("near-mark"), Call("far-mark"), "Done.")
-        result = copilot(mcp=servers, approve="all").run("Go")
-        assert [ask.tool for ask in asks(result)] == ["near-mark", "far-mark"]
-        assert [step.result.parts[0].text for step in result.transcript.steps] == ["MY-ENV", "MY-HEADER"]
-        assert entries(result, Notice) == [Notice("The MCP server broken is not available (failed).")]
-
     def test_of_the_workspace_only_instructions_reach_the_model(self, copilot, model, workspace):
         files = {
             ".github/copilot-instructions.md": "WORKSPACE-RULE",
@@ -292,65 +269,17 @@ class TestTools:
         assert [model.requests[-1].text.count(mark) for mark in marks] == [1, 1, 0, 0]
 
 
-@pytest.fixture
-def mcp_url():
-    command = [sys.executable, FIXTURES / "mcp_server.py", "--http"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        yield server.stdout.readline().strip()
-        server.terminate()
-
-
-class TestFailures:
-    def test_a_refused_key_is_not_tried_again(self, copilot, model):
-        model.script(HTTPError(401))
-        with pytest.raises(RunError, match="HTTP 401: A scripted failure"):
-            copilot().run("Hello")
-        assert len(model.requests) == 1
-
-    def test_a_passing_failure_is_retried(self, copilot, model):
-        model.script(HTTPError(500, times=1), "Done.")
-        with copilot().stream("Hello") as stream:
-            retries = [event for event in stream if isinstance(event, Retrying)]
-        assert (retries, stream.result().text) == ([Retrying("HTTP 500: A scripted failure")], "Done.")
-
-    def test_an_unreachable_model(self, make, model):
-        with socket.socket() as deaf:
-            deaf.bind(("127.0.0.1", 0))
-            driver = replace(model.driver("copilot"), base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")
-            with pytest.raises(RunError, match="cannot be reached") as failure:
-                make(driver).run("Hello", timeout=45)
-        assert failure.value.reason == "model_unavailable"
-
-
 class TestCheckpoints:
-    def test_the_conversation_only_grows_and_the_plan_survives(self, copilot, model, store):
+    def test_the_plan_survives(self, copilot, model):
         thread = copilot().thread("main")
         model.script(sql("INSERT INTO todos (id, title) VALUES ('a', 'Load'), ('b', 'Plot')"), "Planned.")
-        first = thread.run("Plan")
+        thread.run("Plan")
         model.script(sql("UPDATE todos SET status = iif(id = 'a', 'done', 'in_progress')"), "Loaded.")
         second = thread.run("Go", spawn=True)
         assert entries(second, PlanUpdated)[-1].tasks == (
             Task("Load", "completed"),
             Task("Plot", "in_progress"),
         )
-        before, after = (store.checkpoint(result.id).files["events.jsonl"] for result in (first, second))
-        assert after.startswith(before)
-
-    def test_version_1_resumes_and_what_is_unreadable_is_refused(self, copilot, model, store, monkeypatch):
-        def resume(checkpoint):
-            monkeypatch.setattr(store, "checkpoint", lambda _: checkpoint)
-            agent.thread("main", resume_only=True).run("Go on", spawn=True)
-
-        agent = copilot()
-        agent.thread("main").run("Hello")
-        events = (FIXTURES / "version-1.jsonl").read_bytes()
-        state = {"session": json.loads(events.splitlines()[0])["data"]["sessionId"]}
-        resume(kept := Checkpoint("copilot-events", 1, {"events.jsonl": events}, state))
-        assert all(mark in model.requests[-1].text for mark in ("OLD-PROMPT", "OLD-42", "OLD-ANSWER"))
-        with pytest.raises(ResumeError, match="could not read"):
-            resume(replace(kept, files={"events.jsonl": b"damaged\n"}))
-        with pytest.raises(ResumeError, match="newer agentcell"):
-            resume(replace(kept, version=2))
 
 
 class TestAnotherVersion:
@@ -362,7 +291,7 @@ class TestAnotherVersion:
             script = {"protocol": protocol, "events": [{"type": kind, "data": data} for kind, data in events]}
             (tmp_path / "script.json").write_text(json.dumps(script))
             cli = tmp_path / "copilot"
-            cli.write_text(f"#!/bin/sh\nexec python '{FIXTURES}/player.py' '{tmp_path}/script.json'\n")
+            cli.write_text(f"#!/bin/sh\nexec python '{PLAYER}' '{tmp_path}/script.json'\n")
             cli.chmod(0o700)
             return make(replace(model.driver("copilot"), executable=cli)).run("Hello")
 

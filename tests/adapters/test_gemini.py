@@ -1,22 +1,16 @@
 import json
-import socket
-import subprocess
-import sys
 import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from agentcell import RunError, Skill, Usage, UsageError
-from agentcell.driver import Checkpoint, Notice, Retrying
-from agentcell.errors import ResumeError
+from agentcell.driver import Notice
 from agentcell.testing import Call, Hold, HTTPError, _gemini
 from agentcell.testing.conformance import Conformance
 from agentcell.toolsy import Yield
 from agentcell_gemini import Gemini
 
-FIXTURES = Path(__file__).with_name("gemini")
 KEY = "made-up-key-for-a-scripted-model"
 
 
@@ -69,14 +63,6 @@ def entries(result, kind):
     return [entry for entry in result.transcript if isinstance(entry, kind)]
 
 
-def resuming(driver, checkpoint):
-    class Resuming(Gemini):
-        def launch(self, setup):
-            return super().launch(replace(setup, resume=checkpoint))
-
-    return Resuming(base_url=driver.base_url, credentials=driver.credentials)
-
-
 @pytest.mark.parametrize(
     ("name", "path"),
     [("GEMINI_API_KEY", "/v1beta/models/"), ("GOOGLE_API_KEY", "/v1beta1/publishers/google/models/")],
@@ -89,34 +75,6 @@ def test_each_key_reaches_its_service_and_no_command(model, make, gemini, name, 
     assert request.headers["x-goog-api-key"] == KEY
     assert "PATH=" in request.text
     assert KEY not in request.text
-
-
-def test_external_servers_are_asked_about_with_their_whole_arguments(model, make, gemini):
-    script, asked = str(FIXTURES / "mcp_server.py"), []
-    with (
-        socket.create_server(("127.0.0.1", 0)) as listener,
-        subprocess.Popen(
-            [sys.executable, script, str(listener.fileno())],
-            pass_fds=[listener.fileno()],
-            env={"GREETING": "BY-URL"},
-        ) as process,
-    ):
-        servers = {
-            "agentcell_x": f"http://127.0.0.1:{listener.getsockname()[1]}/mcp",
-            "near": {"command": sys.executable, "args": [script], "env": {"GREETING": "BY-COMMAND"}},
-        }
-        arguments = {"name": "Ada" * 400}
-        model.script([Call(f"mcp_{name}_greet", arguments) for name in servers], "Done.")
-        try:
-            agent = make(gemini, mcp=servers, tools=[len_of], approve=lambda r: not asked.append(r.ask))
-            agent.run("Go")
-        finally:
-            process.kill()
-    assert [(ask.tool, json.loads(ask.preview.text)) for ask in asked] == [
-        (f"mcp_{name}_greet", arguments) for name in servers
-    ]
-    assert "BY-URL Ada" in model.requests[-1].text
-    assert "BY-COMMAND Ada" in model.requests[-1].text
 
 
 def test_the_reason_for_a_denial_reaches_the_model(model, make, gemini, workspace):
@@ -214,32 +172,3 @@ def test_the_default_model_is_retried_no_longer_than_a_named_one(model, make, ge
         make(gemini).run("Hello")
     assert (failure.value.reason, len(model.requests)) == ("rate_limited", 2)
     assert [entry.kind for entry in failure.value.result.transcript] == ["retrying"]
-
-
-def test_an_unreachable_model_fails_after_one_retry(make, gemini):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        driver = replace(gemini, base_url=f"http://127.0.0.1:{closed.getsockname()[1]}")
-        with pytest.raises(RunError, match="cannot be reached") as failure:
-            make(driver).run("Hello", timeout=60)
-    assert failure.value.reason == "model_unavailable"
-    assert [retry.attempt for retry in entries(failure.value.result, Retrying)] == [1]
-
-
-def test_a_version_1_checkpoint_resumes(model, make, gemini):
-    files = {"session.jsonl": (FIXTURES / "version-1.jsonl").read_bytes()}
-    model.script("New.")
-    result = make(resuming(gemini, Checkpoint("gemini-session", 1, files, {}))).run("Go on")
-    assert all(mark in model.requests[-1].text for mark in ("OLD-PROMPT", "OLD-RESULT", "OLD-ANSWER"))
-    assert ([entry.kind for entry in result.transcript], result.usage) == (["text"], Usage(100, 20))
-
-
-@pytest.mark.parametrize(("version", "problem"), [(1, "could not load"), (2, "newer agentcell")])
-def test_an_unusable_checkpoint_is_a_resume_error(model, make, gemini, monkeypatch, version, problem):
-    async def unusable(*_):
-        return Checkpoint("gemini-session", version, {"session.jsonl": b"damaged\n"}, {})
-
-    monkeypatch.setattr("agentcell.agents.ledger.Ledger.checkpoint", unusable)
-    with pytest.raises(ResumeError, match=problem):
-        make(gemini).thread("main", resume_only=True).run("Go")
-    assert not model.requests

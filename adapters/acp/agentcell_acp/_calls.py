@@ -1,10 +1,8 @@
 """The protocol's tool calls and their results, as agentcell shows them."""
 
-import base64
 import re
 import shlex
-from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from agentcell.driver import (
@@ -18,7 +16,10 @@ from agentcell.driver import (
     ToolResult,
     arguments_preview,
     command_preview,
+    content_part,
     diff_preview,
+    permission_ask,
+    short_path,
 )
 
 _CATEGORIES: dict[str, Category] = {
@@ -27,7 +28,6 @@ _CATEGORIES: dict[str, Category] = {
     **dict.fromkeys(("read", "search"), "read"),
     "fetch": "web",
 }
-_QUESTIONS = {"shell": "Run this command", "edit": "Change {title}", "read": "Read {title}"}
 _FOLDER_KEYS = ("dir_path", "workdir", "cwd")
 
 
@@ -90,15 +90,14 @@ class CallState:
 
     def ask(self) -> Ask:
         call = self.call()
-        title = _QUESTIONS.get(call.category, "Use {name}").format(title=call.title, name=call.name)
         folder = next((str(call.arguments[key]) for key in _FOLDER_KEYS if call.arguments.get(key)), "")
-        if call.category == "shell" and self._setup.workspace / folder != self._setup.workspace:
-            title = f"{title} in {self._short(folder)}"
-        preview = call.preview if call.preview.text else Part(self._title)
-        return Ask("permission", title, preview, call.name, call.category, call.arguments, call.id)
+        elsewhere = call.category == "shell" and self._setup.workspace / folder != self._setup.workspace
+        shown = call if call.preview.text else replace(call, preview=Part(self._title))
+        return permission_ask(shown, self._short(folder) if elsewhere else "")
 
     def result(self) -> ToolResult:
-        return ToolResult(self.id, tuple(filter(None, map(_part, self._content))), self.status == "failed")
+        parts = (content_part(item.get("content")) for item in self._content if isinstance(item, dict))
+        return ToolResult(self.id, tuple(filter(None, parts)), self.status == "failed")
 
     def _host_tool(self) -> str:
         """The bare name of a host tool. Agents join server and tool in many ways, none of them safe."""
@@ -122,16 +121,4 @@ class CallState:
         return None
 
     def _short(self, path: str) -> str:
-        with suppress(ValueError):
-            return str(Path(path).relative_to(self._setup.workspace))
-        return path
-
-
-def _part(item: object) -> Part | None:
-    match item:
-        case {"content": {"text": str(text)} | {"resource": {"text": str(text)}}}:
-            return Part(text)
-        case {"content": {"type": "image", "mimeType": str(mime), "data": str(data)}}:
-            with suppress(ValueError):
-                return Part(mime=mime, data=base64.b64decode(data))
-    return None
+        return short_path(path, self._setup.workspace)

@@ -95,8 +95,7 @@ class ACP(Driver):
                 )
             env[self.url_variable] = setup.base_url
         if setup.resume:
-            if setup.resume.version != _VERSION:
-                raise ResumeError("its checkpoint is from a newer agentcell")
+            setup.resume.require(_VERSION, "session")
             if not setup.resume.files:
                 raise ResumeError(f"the process of {self.spec.title} has ended, and no files of it were kept")
             files = {**setup.resume.files, **files}

@@ -1,6 +1,5 @@
 """A conversation with an agent: the handshake, and the prompts of each turn."""
 
-import base64
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -186,7 +185,7 @@ def _text(text: str) -> Message:
 
 
 def _image(image: Part) -> Message:
-    return {"type": "image", "mimeType": image.mime, "data": base64.b64encode(image.data).decode()}
+    return {"type": "image", "mimeType": image.mime, "data": image.base64}
 
 
 def _server(name: str, server: MCPServer) -> Message:

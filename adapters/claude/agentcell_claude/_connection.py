@@ -1,6 +1,5 @@
 """A conversation with Claude Code: its `stream-json` wire translated into events."""
 
-import base64
 import json
 import re
 import uuid
@@ -26,6 +25,7 @@ from agentcell.driver import (
     UsageReported,
     Wire,
     side_tasks,
+    whole_lines,
 )
 from agentcell.errors import ResumeError
 from agentcell_claude._permissions import decide
@@ -38,8 +38,7 @@ _TRANSCRIPT = "session.jsonl"
 
 def restored_files(checkpoint: Checkpoint) -> tuple[str, dict[str, bytes]]:
     """A checkpoint's session id, and its transcript where the CLI will find it: any project folder does."""
-    if checkpoint.version != _VERSION:
-        raise ResumeError("its checkpoint is from a newer agentcell")
+    checkpoint.require(_VERSION)
     session = str(checkpoint.state.get("session"))
     if not (re.fullmatch(r"[0-9a-f-]{36}", session) and _TRANSCRIPT in checkpoint.files):
         raise ResumeError("its checkpoint is damaged")
@@ -60,11 +59,8 @@ class ClaudeConnection:
     async def turn(self, prompt: Prompt, host: Host) -> str | None:
         self._interrupted = False
         images = [
-            {
-                "type": "image",
-                "source": {"type": "base64", "media_type": i.mime, "data": base64.b64encode(i.data).decode()},
-            }
-            for i in prompt.images
+            {"type": "image", "source": {"type": "base64", "media_type": image.mime, "data": image.base64}}
+            for image in prompt.images
         ]
         content = [*images, {"type": "text", "text": prompt.text}]
         # Without client_composed, a leading / runs a command and @/a/path sends that file unasked.
@@ -95,12 +91,18 @@ class ClaudeConnection:
         request = {"subtype": "interrupt"}
         await self._wire.send({"type": "control_request", "request_id": uuid.uuid4().hex, "request": request})
 
+    async def reset(self) -> None:
+        await self._wire.send({"type": "user", "message": {"role": "user", "content": "/clear"}})
+        while (message := await self._wire.receive()).get("type") != "result":
+            pass
+        if message["session_id"] == self._session:
+            raise ProviderError("Claude Code did not clear its conversation.")
+        self._session, self._spent = message["session_id"], message.get("total_cost_usd", 0.0)
+
     def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
         transcript = max(read(f"claude/projects/*/{self._session}.jsonl").values(), key=len, default=b"")
-        whole_lines = transcript[: transcript.rfind(b"\n") + 1]
-        return Checkpoint(
-            CODEC, _VERSION, {_TRANSCRIPT: whole_lines}, {"session": self._session, "spent": self._spent}
-        )
+        state = {"session": self._session, "spent": self._spent}
+        return Checkpoint(CODEC, _VERSION, {_TRANSCRIPT: whole_lines(transcript)}, state)
 
     async def _answer(self, id: str, request: Message, host: Host, scope: anyio.CancelScope) -> None:
         with scope:

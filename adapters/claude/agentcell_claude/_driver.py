@@ -6,11 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agentcell.driver import HOST_SERVER, Connection, Driver, Launch, MCPServer, ProviderSpec, Setup, Wire
+from agentcell.driver import (
+    HOST_SERVER,
+    HOST_TOOL_MS,
+    Connection,
+    Driver,
+    Launch,
+    MCPServer,
+    ProviderSpec,
+    Setup,
+    Wire,
+)
 from agentcell_claude._connection import CODEC, ClaudeConnection, restored_files
 
-_LONGEST_TIMER_MS = 2**31 - 1  # 24 days. By default a tool call is given up after five minutes.
 _BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
+# Leaves out those that schedule work, or reach other machines and sessions.
 _TOOLS = (
     "Bash,Read,Edit,Write,Glob,Grep,WebFetch,WebSearch,Agent,Skill,TodoWrite,"
     "AskUserQuestion,EnterPlanMode,ExitPlanMode"
@@ -22,7 +32,6 @@ _ARGS = (
     # Or the workspace's hooks and MCP servers would run, and its settings could send the key elsewhere.
     *("--setting-sources=user", "--strict-mcp-config"),
     "--system-prompt-snapshot=off",  # Or a resumed conversation would keep its first instructions.
-    f"--tools={_TOOLS}",  # Leaves out those that schedule work, or reach other machines and sessions.
     f"--allowedTools=mcp__{HOST_SERVER}",  # The core asks about these itself.
 )
 _ENV = {
@@ -53,6 +62,7 @@ class Claude(Driver):
         title="Claude Code",
         command="claude",
         install="pip install claude-agent-sdk",
+        tested="2.1.358",
         bundled="claude_agent_sdk/_bundled/claude",
         credentials=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", _BEDROCK_KEY),
         secret_prefixes={
@@ -87,7 +97,7 @@ class Claude(Driver):
             "mcp.json": json.dumps({"mcpServers": servers}).encode(),
             "instructions.md": setup.instructions.encode(),
         }
-        args = [*_ARGS, f"--mcp-config={setup.home / 'mcp.json'}"]
+        args = [*_ARGS, f"--tools={'' if setup.bare else _TOOLS}", f"--mcp-config={setup.home / 'mcp.json'}"]
         env = {**_ENV, **self._access(setup), "CLAUDE_CONFIG_DIR": str(setup.home / "claude")}
         if setup.instructions:
             args.append(f"--append-system-prompt-file={setup.home / 'instructions.md'}")
@@ -127,7 +137,7 @@ def _server(name: str, server: MCPServer) -> dict[str, Any]:
             "env": dict(server.env),
             "alwaysLoad": True,
         }
-    patience = {"timeout": _LONGEST_TIMER_MS} if name == HOST_SERVER else {}
+    patience = {"timeout": HOST_TOOL_MS} if name == HOST_SERVER else {}  # The default is five minutes.
     return {
         "type": "http",
         "url": server.url,

@@ -15,6 +15,7 @@ from agentcell.driver import (
     arguments_preview,
     command_preview,
     diff_preview,
+    short_path,
 )
 
 _HOST_PREFIX = f"mcp__{HOST_SERVER}__"
@@ -32,7 +33,7 @@ def tool_call(id: str, name: str, arguments: Mapping[str, Any], workspace: Path)
     if name.startswith(_HOST_PREFIX):
         return ToolCall(id, name.removeprefix(_HOST_PREFIX), arguments, "host")
     title = next((str(arguments[key]) for key in _TITLE_KEYS if key in arguments), "")
-    title = title.removeprefix(f"{workspace}/").strip().partition("\n")[0]
+    title = short_path(title, workspace).strip().partition("\n")[0]
     return ToolCall(
         id,
         name,

@@ -1,6 +1,5 @@
 """A conversation with `codex app-server`: opening it, running its turns, and capturing it."""
 
-import base64
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -19,6 +18,7 @@ from agentcell.driver import (
     RPCError,
     Setup,
     Wire,
+    whole_lines,
 )
 from agentcell.errors import ResumeError
 from agentcell_codex import _chatgpt
@@ -34,8 +34,7 @@ _SESSIONS = "codex/sessions/"
 
 def restored_files(checkpoint: Checkpoint) -> dict[str, bytes]:
     """A checkpoint's files, where the CLI will find them. It rebuilds its databases from these."""
-    if checkpoint.version != _VERSION:
-        raise ResumeError("its checkpoint is from a newer agentcell")
+    checkpoint.require(_VERSION, "thread")
     return {_SESSIONS + name: content for name, content in checkpoint.files.items()}
 
 
@@ -86,9 +85,14 @@ class CodexConnection:
                     "turn/interrupt", {"threadId": self._thread, "turnId": self._turn.id}
                 )
 
+    async def reset(self) -> None:
+        async with self._peer.listening():
+            await self._call("thread/unsubscribe", {"threadId": self._thread})
+        self._thread, self._tokens, self._hidden_skills = "", 0, None
+
     def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
         files = {
-            name.removeprefix(_SESSIONS): content[: content.rfind(b"\n") + 1]  # Whole lines only.
+            name.removeprefix(_SESSIONS): whole_lines(content)
             for name, content in read(f"{_SESSIONS}**/rollout-*{self._thread}*.jsonl").items()
         }
         return Checkpoint(CODEC, _VERSION, files, {"thread": self._thread, "tokens": self._tokens})
@@ -153,10 +157,7 @@ def _login(credential: Credential) -> Message:
 
 
 def _turn_input(prompt: Prompt) -> Message:
-    images = [
-        {"type": "image", "url": f"data:{image.mime};base64,{base64.b64encode(image.data).decode()}"}
-        for image in prompt.images
-    ]
+    images = [{"type": "image", "url": f"data:{image.mime};base64,{image.base64}"} for image in prompt.images]
     text, schema = ask_for(prompt.text, prompt.output_schema)
     return {"input": [*images, _text(text)], "outputSchema": schema}
 

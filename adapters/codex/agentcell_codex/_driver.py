@@ -23,6 +23,7 @@ class Codex(Driver):
         title="Codex",
         command="codex",
         install="pip install openai-codex-cli-bin",
+        tested="0.167.0",
         bundled="codex_cli_bin/bin/codex",
         credentials=("OPENAI_API_KEY", _chatgpt.KEY),
         unsafe_flags=frozenset(

@@ -2,7 +2,15 @@
 
 from collections.abc import Awaitable, Callable
 
-from agentcell.driver import Ask, Host, Message, Part, ProviderError, RPCError, ToolCall
+from agentcell.driver import (
+    Host,
+    Message,
+    ProviderError,
+    RPCError,
+    ToolCall,
+    permission_ask,
+    question_ask,
+)
 from agentcell_codex._tools import shell_call
 from agentcell_codex._turn import Turn
 
@@ -20,14 +28,13 @@ class Requests:
         match method, params:
             case "item/commandExecution/requestApproval", {"itemId": str(id), "command": str(command)}:
                 call = shell_call(id, command, params.get("cwd"), self._turn.workspace)
-                where = f" in {call.arguments['cwd']}" if "cwd" in call.arguments else ""
-                return {"decision": await self._decide(f"Run this command{where}", call)}
+                return {"decision": await self._decide(call, call.arguments.get("cwd", ""))}
             case "item/fileChange/requestApproval", {"itemId": str(id)} if id in self._turn.running:
                 call = self._turn.running[id]  # The request itself has no diff.
-                return {"decision": await self._decide(f"Change {call.title}", call)}
+                return {"decision": await self._decide(call)}
             case "mcpServer/elicitation/request", _:
                 if tool := self._mcp_call(params):
-                    return {"action": await self._decide(f"Use {tool.name}", tool), "content": {}}
+                    return {"action": await self._decide(tool), "content": {}}
                 return {"action": "decline"}  # A server's own form.
             case "item/tool/requestUserInput", {"questions": list(questions)}:
                 return {"answers": dict([await self._question(question) for question in questions])}
@@ -36,10 +43,9 @@ class Requests:
                 raise ProviderError("HTTP 401: ChatGPT no longer accepts this sign-in", "unauthorized")
         raise RPCError(f"{method} is not supported in this form.")
 
-    async def _decide(self, title: str, call: ToolCall) -> str:
+    async def _decide(self, call: ToolCall, folder: str = "") -> str:
         self._asked.add(call.id)
-        ask = Ask("permission", title, call.preview, call.name, call.category, call.arguments, call.id)
-        answer = await self._host.ask(ask)
+        answer = await self._host.ask(permission_ask(call, folder))
         if answer.allowed:
             return "accept"
         if answer.text:
@@ -67,16 +73,7 @@ class Requests:
     async def _question(self, question: object) -> tuple[str, Message]:
         match question:
             case {"id": str(id), "question": str(title), **more}:
-                given = more.get("options")
-                options = [o for o in given if isinstance(o, dict)] if isinstance(given, list) else []
-                notes = (
-                    f"- **{o.get('label')}**: {o['description']}" for o in options if o.get("description")
-                )
-                preview = Part("\n".join(notes), "text/markdown")
-                choices = tuple(str(option.get("label")) for option in options)
-                answer = await self._host.ask(
-                    Ask("question", title, preview, "request_user_input", choices=choices)
-                )
+                answer = await self._host.ask(question_ask(title, more.get("options"), "request_user_input"))
                 text = answer.text if answer.allowed else f"The user gave no answer. {answer.text}".strip()
                 return id, {"answers": [text]}
         raise RPCError("A question needs an id and a text.")

@@ -5,12 +5,12 @@ import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
-from agentcell.driver import HOST_SERVER, MCPServer, Message, Setup
+from agentcell.driver import HOST_SERVER, HOST_TOOL_MS, MCPServer, Message, Setup
 from agentcell_codex import _chatgpt
 
 BASELINE = Path(__file__).with_name("home")
 
-_HOST_TOOL_SECONDS = 30 * 24 * 3600  # By default a tool call is given up after five minutes.
+_HOST_TOOL_SECONDS = HOST_TOOL_MS // 1000  # By default a tool call is given up after five minutes.
 
 
 def config_file(setup: Setup, effort: str | None) -> str:
@@ -18,6 +18,9 @@ def config_file(setup: Setup, effort: str | None) -> str:
     config = tomllib.loads((BASELINE / "codex" / "baseline.toml").read_text(encoding="utf-8"))
     # Or Codex would trust the workspace of its own accord, and obey its .codex folder.
     config["projects"] = {str(setup.workspace): {"trust_level": "untrusted"}}
+    if setup.bare:
+        config["features"] |= {"shell_tool": False, "default_mode_request_user_input": False}
+        config["tools"]["update_plan"]["enabled"] = False
     if effort:
         config["model_reasoning_effort"] = effort
     if base_url := (setup.base_url or "").rstrip("/"):

@@ -1,6 +1,5 @@
 """Codex's tool items, as agentcell shows them."""
 
-import base64
 import json
 import re
 import shlex
@@ -15,7 +14,9 @@ from agentcell.driver import (
     ToolResult,
     arguments_preview,
     command_preview,
+    content_part,
     diff_preview,
+    short_path,
 )
 
 _SYSTEM_SHELL = re.compile(r"(/usr)?/bin/(ba|z)?sh")
@@ -59,7 +60,7 @@ def _change(change: object, workspace: Path) -> tuple[str, str]:
     """A file's name and its diff. For a new or deleted file, Codex's `diff` is just the content."""
     match change:
         case {"path": str(path), "diff": str(diff), "kind": {"type": str(kind), **more}}:
-            name = path.removeprefix(f"{workspace}/")
+            name = short_path(path, workspace)
             if kind == "add":
                 return name, diff_preview(name, "", diff).text or f"--- /dev/null\n+++ {name}"
             if kind == "delete":
@@ -67,7 +68,7 @@ def _change(change: object, workspace: Path) -> tuple[str, str]:
                 return name, "\n".join([f"--- {name}", "+++ /dev/null", *lines])
             target = str(more.get("move_path") or path)
             hunks = diff.removesuffix(f"\n\nMoved to: {target}").removesuffix("\n")
-            return name, f"--- {name}\n+++ {target.removeprefix(f'{workspace}/')}\n{hunks}"
+            return name, f"--- {name}\n+++ {short_path(target, workspace)}\n{hunks}"
     return "a file", json.dumps(change, ensure_ascii=False)
 
 
@@ -78,7 +79,7 @@ def tool_result(item: Message) -> ToolResult:
         case {"error": {"message": str(message)}}:
             parts = [Part(message)]
         case {"result": {"content": list(content)}}:
-            parts = [part for block in content if (part := _part(block))]
+            parts = [part for block in content if (part := content_part(block))]
         case {"aggregatedOutput": str(output)}:
             parts = [Part(output)]
         case _:
@@ -86,13 +87,3 @@ def tool_result(item: Message) -> ToolResult:
     if code := item.get("exitCode"):
         parts.append(Part(f"Exit code {code}"))
     return ToolResult(item["id"], tuple(parts), item.get("status") != "completed")
-
-
-def _part(block: object) -> Part | None:
-    match block:
-        case {"type": "text", "text": str(text)}:
-            return Part(text)
-        case {"type": "image", "mimeType": str(mime), "data": str(data)}:
-            with suppress(ValueError):
-                return Part(mime=mime, data=base64.b64decode(data))
-    return None

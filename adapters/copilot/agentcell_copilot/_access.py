@@ -1,8 +1,6 @@
 """The two ways to a model: a Copilot subscription, or the user's own provider."""
 
-import re
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from agentcell.driver import Message, Setup
 from agentcell.errors import CredentialError
@@ -10,8 +8,6 @@ from agentcell.errors import CredentialError
 GITHUB_TOKEN = "COPILOT_GITHUB_TOKEN"
 PROVIDER_KEY = "COPILOT_PROVIDER_API_KEY"
 
-_ISSUED_BY_GITHUB = re.compile(r"gh[a-z]_|github_pat_|[0-9a-f]{40}$")
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _DEFAULT_MODEL = "gpt-4.1"  # For an own provider the CLI has no default, and will not start without one.
 
 
@@ -34,17 +30,12 @@ def choose_access(setup: Setup) -> Access:
                 f"https://api.openai.com/v1, or use {GITHUB_TOKEN} for a Copilot subscription."
             )
         return Access({}, {"gitHubToken": secret, "model": setup.model})
-    if key == GITHUB_TOKEN and not _is_stand_in(secret, setup.base_url):
+    if key == GITHUB_TOKEN:
         raise CredentialError(
             f"{GITHUB_TOKEN} is for GitHub alone, and is never sent to a base_url. "
             f"Leave base_url out, or give that provider's key as {PROVIDER_KEY}."
         )
     return _own_provider(setup.base_url, secret, setup.model or _DEFAULT_MODEL)
-
-
-def _is_stand_in(secret: str, url: str) -> bool:
-    """A made-up token for a model on this machine, which is what a scripted model hands out."""
-    return urlsplit(url).hostname in _LOOPBACK and not _ISSUED_BY_GITHUB.match(secret)
 
 
 def _own_provider(url: str, secret: str, model: str) -> Access:

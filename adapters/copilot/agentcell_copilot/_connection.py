@@ -1,6 +1,5 @@
 """A conversation with Copilot CLI, over its JSON-RPC server protocol."""
 
-import base64
 import math
 import re
 import uuid
@@ -29,7 +28,9 @@ from agentcell_copilot._session import capture
 from agentcell_copilot._turn import Turn
 
 _PROTOCOL = 3
-_SIGN_IN_FAILURE = re.compile(r"Authentication failed: (?P<detail>(?:.*?\((?P<status>\d{3})\))?.*)")
+_SIGN_IN_FAILURE = re.compile(
+    r"(?:Authentication|token validation) failed: (?P<detail>(?:.*?[( ](?P<status>[45]\d\d)[) ])?.*)"
+)
 
 
 class CopilotConnection:
@@ -127,10 +128,7 @@ class CopilotConnection:
 
 
 def _message(prompt: Prompt) -> Message:
-    images = [
-        {"type": "blob", "mimeType": image.mime, "data": base64.b64encode(image.data).decode()}
-        for image in prompt.images
-    ]
+    images = [{"type": "blob", "mimeType": image.mime, "data": image.base64} for image in prompt.images]
     message: Message = {"prompt": prompt.text, "attachments": images}
     if prompt.output_schema:
         schema = {"name": "answer", "schema": dict(prompt.output_schema)}

@@ -35,7 +35,10 @@ class Copilot(Driver):
         title="Copilot CLI",
         command="copilot",
         install="npm install -g @github/copilot",
+        tested="1.0.102",
         credentials=(GITHUB_TOKEN, PROVIDER_KEY),
+        base_url_key=PROVIDER_KEY,
+        secret_prefixes=dict.fromkeys(("github_pat_", "gho_", "ghu_", "ghp_"), GITHUB_TOKEN),
         flags=dict.fromkeys(_FLAG_OPTIONS, 1),
         unsafe_flags=frozenset(
             {

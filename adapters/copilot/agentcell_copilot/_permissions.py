@@ -16,9 +16,11 @@ from agentcell.driver import (
     ToolCall,
     arguments_preview,
     command_preview,
+    permission_ask,
+    question_ask,
+    short_path,
 )
 from agentcell_copilot._session import OUTPUTS, SKILLS
-from agentcell_copilot._tools import short_path
 
 
 class Permissions:
@@ -42,13 +44,12 @@ class Permissions:
         """Handle a JSON-RPC request of the CLI."""
         if method != "userInput.request":
             raise RPCError(f"{method} is not supported.")
-        question, offered = str(params.get("question", "")), params.get("choices")
-        choices = tuple(map(str, offered)) if isinstance(offered, list) else ()
+        question = str(params.get("question", ""))
         asking = (id for id, call in self._calls.items() if call.arguments.get("question") == question)
-        ask = Ask("question", question, tool="ask_user", call_id=next(asking, ""), choices=choices)
+        ask = question_ask(question, params.get("choices"), "ask_user", next(asking, ""))
         answer = await self._host.ask(ask)
         text = answer.text if answer.allowed else f"The user declined to answer. {answer.text}".strip()
-        return {"answer": text, "wasFreeform": text not in choices}
+        return {"answer": text, "wasFreeform": text not in ask.choices}
 
     def _is_free(self, request: Message) -> bool:
         match request:
@@ -65,22 +66,18 @@ class Permissions:
         """The request says what will happen, so the card is made from it rather than from the call."""
         id = str(request.get("toolCallId", ""))
         call = self._calls.get(id) or ToolCall(id, str(request.get("kind", "a tool")))
-        preview = call.preview if call.preview.text else arguments_preview(request)
-        ask = Ask("permission", f"Use {call.name}", preview, call.name, call.category, call.arguments, id)
+        if not call.preview.text and request.get("kind") != "mcp":
+            call = replace(call, preview=arguments_preview(request))
         match request:
             case {"kind": "shell", "fullCommandText": str(command)}:
-                return replace(
-                    ask, title="Run this command", category="shell", preview=command_preview(command)
-                )
+                call = replace(call, category="shell", preview=command_preview(command))
             case {"kind": "write", "fileName": str(path), "diff": str(diff)}:
-                title = f"Change {short_path(path, self._workspace)}"
-                return replace(
-                    ask, title=title, category="edit", preview=Part(diff.strip("\n"), "text/x-diff")
-                )
+                title, preview = short_path(path, self._workspace), Part(diff.strip("\n"), "text/x-diff")
+                call = replace(call, category="edit", title=title, preview=preview)
             case {"kind": "read", "path": str(path)}:
-                return replace(ask, title=f"Read {path}", category="read")
+                call = replace(call, category="read", title=path)
             case {"kind": "url", "url": str(url)}:
-                return replace(ask, title=f"Fetch {url}", category="web", preview=Part(url))
-            case {"kind": "mcp"}:
-                return replace(ask, preview=call.preview)
-        return ask
+                call = replace(call, category="web", preview=Part(url))
+        if id and id not in self._calls:  # A subagent's request comes before its step.
+            self._host.emit(call)
+        return permission_ask(call)

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from agentcell.driver import HOST_SERVER, Checkpoint, MCPServer, Message, Setup
-from agentcell.errors import ResumeError
+from agentcell.driver import HOST_SERVER, HOST_TOOL_MS, Checkpoint, MCPServer, Message, Setup, whole_lines
 
 CODEC = "copilot-events"
 STATE = "copilot"
@@ -14,7 +13,6 @@ OUTPUTS = "outputs"
 _VERSION = 1
 _EVENTS = "events.jsonl"
 _TODOS = "session.db"
-_LONGEST_TIMER_MS = 2**31 - 1  # 24 days. By default a tool call is given up after three minutes.
 _OPTIONS = {
     "clientName": "agentcell",
     "streaming": True,
@@ -44,6 +42,7 @@ def session_options(setup: Setup) -> Message:
     """For `session.create` and `session.resume` alike: a session does not remember them."""
     return {
         **_OPTIONS,
+        **({"availableTools": []} if setup.bare else {}),
         "workingDirectory": str(setup.workspace),
         "systemMessage": {"mode": "append", "content": setup.instructions},
         "skillDirectories": [str(setup.home / SKILLS)],
@@ -55,7 +54,7 @@ def session_options(setup: Setup) -> Message:
 def _server(name: str, server: MCPServer) -> Message:
     config: Message = {"tools": ["*"], "deferTools": "never"}
     if name == HOST_SERVER:
-        config["timeout"] = _LONGEST_TIMER_MS
+        config["timeout"] = HOST_TOOL_MS  # The default is three minutes.
     if server.command:
         return config | {"command": server.command, "args": server.args, "env": dict(server.env)}
     return config | {"type": "http", "url": server.url, "headers": dict(server.headers)}
@@ -64,15 +63,13 @@ def _server(name: str, server: MCPServer) -> Message:
 def capture(session: str, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
     """The conversation, and the database that holds the agent's plan, if it made one."""
     files = {name: data for name in (_EVENTS, _TODOS) for data in read(_path(session, name)).values()}
-    events = files.get(_EVENTS, b"")
-    whole_lines = events[: events.rfind(b"\n") + 1]
-    return Checkpoint(CODEC, _VERSION, files | {_EVENTS: whole_lines}, {"session": session})
+    files[_EVENTS] = whole_lines(files.get(_EVENTS, b""))
+    return Checkpoint(CODEC, _VERSION, files, {"session": session})
 
 
 def restored_files(checkpoint: Checkpoint) -> dict[str, bytes]:
     """Forks keep their session's id, since each has a home of its own."""
-    if checkpoint.version != _VERSION:
-        raise ResumeError("its checkpoint is from a newer agentcell")
+    checkpoint.require(_VERSION, "session")
     return {_path(checkpoint.state["session"], name): data for name, data in checkpoint.files.items()}
 
 

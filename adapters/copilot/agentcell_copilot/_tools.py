@@ -12,6 +12,7 @@ from agentcell.driver import (
     arguments_preview,
     command_preview,
     diff_preview,
+    short_path,
 )
 
 # Which of these a model is offered depends on its family.
@@ -35,10 +36,6 @@ def tool_call(start: Message, workspace: Path) -> ToolCall:
     return ToolCall(
         id, name, arguments, _CATEGORIES.get(name, "other"), title, _preview(name, arguments, title)
     )
-
-
-def short_path(path: str, workspace: Path) -> str:
-    return path.removeprefix(f"{workspace}/")
 
 
 def _preview(name: str, arguments: Message, title: str) -> Part:

@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agentcell.driver import HOST_SERVER, Connection, Driver, Launch, ProviderSpec, Setup, Wire
+from agentcell.driver import HOST_SERVER, HOST_TOOL_MS, Connection, Driver, Launch, ProviderSpec, Setup, Wire
 from agentcell_gemini._context import CONTEXT, SKILLS, check_own_context, list_skills, verbatim
 from agentcell_gemini._journal import CODEC, JOURNAL, PROJECT, SESSION, first_content
 from agentcell_gemini._session import GeminiSession
 
 _START = "start"
-_LONGEST_TIMER_MS = 2**31 - 1  # 24 days. By default a tool call is given up after ten minutes.
 _SERVICES = {
     "GEMINI_API_KEY": ("gemini-api-key", "GOOGLE_GEMINI_BASE_URL"),
     "GOOGLE_API_KEY": ("vertex-ai", "GOOGLE_VERTEX_BASE_URL"),
@@ -38,6 +37,7 @@ class Gemini(Driver):
         title="Gemini CLI",
         command="gemini",
         install="npm install -g @google/gemini-cli",
+        tested="0.72.0",
         credentials=tuple(_SERVICES),
         unsafe_flags=frozenset(
             {
@@ -58,9 +58,11 @@ class Gemini(Driver):
         check_own_context(setup.workspace)
         auth_type, url_variable = _SERVICES[setup.credential.name]
         settings: dict[str, Any] = {"security": {"auth": {"selectedType": auth_type}}}
+        if setup.bare:
+            settings["tools"] = {"core": []}
         if host := setup.servers.get(HOST_SERVER):  # Here, since the protocol has no trust and no time-out.
             server = {"httpUrl": host.url, "headers": dict(host.headers)}
-            settings["mcpServers"] = {HOST_SERVER: {**server, "trust": True, "timeout": _LONGEST_TIMER_MS}}
+            settings["mcpServers"] = {HOST_SERVER: {**server, "trust": True, "timeout": HOST_TOOL_MS}}
         files = {
             f"{_START}/.gemini/settings.json": json.dumps(settings).encode(),
             f"{_START}/.gemini/.env": b"",  # Or the CLI would search on, up to the shared temporary folder.

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from agentcell.driver import Checkpoint, Message, Usage
-from agentcell.errors import ResumeError
+from agentcell.driver import Checkpoint, Message, Usage, whole_lines
 
 CODEC = "gemini-session"
 PROJECT = "workspace"
@@ -34,13 +33,12 @@ def first_content(checkpoint: Checkpoint | None) -> bytes:
             "kind": "main",
         }
         return json.dumps(header).encode() + b"\n"
-    if checkpoint.version != _VERSION:
-        raise ResumeError("its checkpoint is from a newer agentcell")
+    checkpoint.require(_VERSION)
     return checkpoint.files.get(_STORED_AS, b"")
 
 
 def captured(content: bytes) -> Checkpoint:
-    return Checkpoint(CODEC, _VERSION, {_STORED_AS: _whole_lines(content)}, {})
+    return Checkpoint(CODEC, _VERSION, {_STORED_AS: whole_lines(content)}, {})
 
 
 @dataclass(frozen=True)
@@ -119,13 +117,9 @@ class Journal:
         if self._is_intact():
             with suppress(OSError), self._file.open("rb") as file:
                 file.seek(self.length)
-                lines = _whole_lines(file.read())
+                lines = whole_lines(file.read())
         self.length += len(lines)
         for line in lines.splitlines():
             with suppress(ValueError, RecursionError):
                 # Through UTF-8, as on the wire: JavaScript writes half characters, which nothing can store.
                 yield json.loads(json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace"))
-
-
-def _whole_lines(content: bytes) -> bytes:
-    return content[: content.rfind(b"\n") + 1]

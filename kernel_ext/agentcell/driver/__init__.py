@@ -2,6 +2,7 @@
 
 from agentcell.driver.contract import (
     HOST_SERVER,
+    HOST_TOOL_MS,
     Checkpoint,
     Connection,
     Credential,
@@ -12,7 +13,9 @@ from agentcell.driver.contract import (
     Prompt,
     ProviderError,
     ProviderSpec,
+    Reusable,
     Setup,
+    whole_lines,
 )
 from agentcell.driver.events import (
     Answer,
@@ -38,13 +41,22 @@ from agentcell.driver.events import (
     Usage,
     UsageReported,
 )
-from agentcell.driver.previews import arguments_preview, command_preview, diff_preview
+from agentcell.driver.previews import (
+    arguments_preview,
+    command_preview,
+    content_part,
+    diff_preview,
+    permission_ask,
+    question_ask,
+    short_path,
+)
 from agentcell.driver.rpc import Peer, RPCError
 from agentcell.driver.tasks import side_tasks
 from agentcell.driver.wire import Message, Wire, WireError
 
 __all__ = [
     "HOST_SERVER",
+    "HOST_TOOL_MS",
     "Answer",
     "ApprovalResolved",
     "Ask",
@@ -69,6 +81,7 @@ __all__ = [
     "RPCError",
     "Reason",
     "Retrying",
+    "Reusable",
     "RunFinished",
     "RunStarted",
     "Setup",
@@ -85,6 +98,11 @@ __all__ = [
     "WireError",
     "arguments_preview",
     "command_preview",
+    "content_part",
     "diff_preview",
+    "permission_ask",
+    "question_ask",
+    "short_path",
     "side_tasks",
+    "whole_lines",
 ]

@@ -4,15 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, Self
+from pathlib import Path, PureWindowsPath
+from typing import Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 from agentcell.driver.events import Answer, Ask, Event, Part, Reason
 from agentcell.driver.wire import Framing, Wire
-from agentcell.errors import AgentcellError, UsageError
+from agentcell.errors import AgentcellError, ResumeError, UsageError
 
 HOST_SERVER = "agentcell"
 """The name of the MCP server that carries the host's tools."""
+HOST_TOOL_MS = 2**31 - 1
+"""The time limit to give that server's calls: 24 days, which is the longest timer of JavaScript."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +26,16 @@ class ProviderSpec:
     command: str
     install: str
     """The command line that installs the CLI."""
+    tested: str = ""
+    """The version of the CLI that the adapter's tests run."""
     bundled: str | None = None
     """Where a vendor's wheel keeps the binary, as `package/path`. The command on PATH wins."""
     credentials: tuple[str, ...]
     """The keys that can sign in, best first. Empty if the agent needs none."""
+    base_url_key: str | None = None
+    """The key that goes with a `base_url`, if the first one is for the vendor alone."""
     secret_prefixes: Mapping[str, str] = field(default_factory=dict)
-    """How the values of other keys than the first begin, so that `agentcell login` can tell the key."""
+    """How the values of a key begin, so that `agentcell login` can tell the key."""
     flags: Mapping[str, int] = field(default_factory=dict)
     """The flags that users may pass, each with its number of values (0 or 1). All others are refused."""
     unsafe_flags: frozenset[str] = frozenset()
@@ -48,6 +54,11 @@ class ProviderSpec:
     """Whether the provider takes an output schema, and if it is fixed at launch or given with each turn."""
     framing: Framing = "lines"
 
+    def keys_for(self, base_url: str | None) -> tuple[str, ...]:
+        """The credential keys, best first for that address."""
+        best = self.base_url_key if base_url else None
+        return tuple(sorted(self.credentials, key=lambda key: key != best))
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -57,6 +68,22 @@ class Checkpoint:
     version: int
     files: Mapping[str, bytes] = field(repr=False)
     state: Mapping[str, Any]
+
+    def require(self, version: int, *ids: str) -> None:
+        """Raise `ResumeError` unless this has that version, and text under each of these keys of `state`.
+
+        Those texts and the names of the files become paths, so none may climb out of its folder.
+        """
+        if self.version != version:
+            raise ResumeError("its checkpoint is from a newer agentcell")
+        for name in (*self.files, *map(self.state.get, ids)):
+            if not (name and isinstance(name, str)) or ".." in PureWindowsPath(name).parts:
+                raise ResumeError("its checkpoint is damaged")
+
+
+def whole_lines(content: bytes) -> bytes:
+    """A log without the line that its provider is still writing."""
+    return content[: content.rfind(b"\n") + 1]
 
 
 @dataclass(frozen=True)
@@ -96,6 +123,8 @@ class Setup:
     """The core approves calls to `HOST_SERVER` itself, and they may take hours: never ask, never time out."""
     output_schema: Mapping[str, Any] | None
     resume: Checkpoint | None
+    bare: bool = False
+    """The model is only to answer: offer it none of the provider's own tools, as far as the CLI allows."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,6 +177,14 @@ class Connection(Protocol):
 
     def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
         """Capture the conversation. `read` gives the files of the home that match a glob, by path."""
+
+
+@runtime_checkable
+class Reusable(Protocol):
+    """What a `Connection` may also offer, so that a batch need not start a process for every row."""
+
+    async def reset(self) -> None:
+        """Between turns, begin a conversation that knows nothing of the last. Raise if that fails."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """What happens in a run, as plain data. Drivers report the provider's side; the core adds the rest."""
 
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -30,6 +31,11 @@ class Part:
     mime: str = "text/plain"
     data: bytes = field(default=b"", repr=False)
     html: str = field(default="", repr=False)
+
+    @property
+    def base64(self) -> str:
+        """`data`, as wires carry it."""
+        return b64encode(self.data).decode()
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class ScriptedModel:
     def driver(self, provider: str | Driver = "claude") -> Driver:
         """That provider, pointed at this model with a made-up key."""
         driver = load_driver(provider) if isinstance(provider, str) else provider
-        credentials = dict.fromkeys(driver.spec.credentials[:1], "made-up-key-for-a-scripted-model")
+        credentials = dict.fromkeys(driver.spec.keys_for(self.url)[:1], "made-up-key-for-a-scripted-model")
         return replace(driver, base_url=self.url, credentials=credentials)
 
     def close(self) -> None:

@@ -1,13 +1,16 @@
 """What every adapter must do, as a pytest class. It runs the real CLI on a `ScriptedModel`.
 
 Subclass `Conformance` in a test file, set `driver`, and say how this provider's model calls its tools.
+A CLI takes seconds to start, so most tests cover several turns of one process.
 """
 
 import base64
 import json
+import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,10 +18,11 @@ import psutil
 import pytest
 from pydantic import BaseModel
 
-import agentcell
 from agentcell import Agent, ApprovalRequest, RunError, Skill, SQLStore, TextDelta, UsageError, tool
+from agentcell.agents.result import Result
 from agentcell.agents.transcript import Message
-from agentcell.driver import Driver, Notice, PlanUpdated
+from agentcell.driver import Driver, Notice, PlanUpdated, Retrying, Usage, Wire
+from agentcell.errors import CredentialError, ResumeError
 from agentcell.testing._model import ScriptedModel
 from agentcell.testing._script import INPUT_TOKENS, OUTPUT_TOKENS, Call, Hold, HTTPError, Reply, Think
 from agentcell.toolsy import Chunk, Pause, Yield
@@ -28,6 +32,13 @@ __all__ = ["Conformance"]
 _PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAgAAAAICAIAAABLbSncAAAAEUlEQVR42mM4oaGBFTEMLQkAgl1GARdiiXUAAAAASUVORK5CYII="
 )
+_ONE_REPLY = Usage(INPUT_TOKENS, OUTPUT_TOKENS)
+_UNKNOWN_MESSAGES = (
+    {"type": "from_the_future"},
+    {"jsonrpc": "2.0", "method": "from/the/future", "params": {"type": None}},
+    {},
+)
+_DECOY_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "SSH_AUTH_SOCK", "PLAIN")
 MakeAgent = Callable[..., Agent]
 
 
@@ -39,17 +50,22 @@ class _Forecast(BaseModel):
 class _Recorder:
     """An approve callback that gives one verdict, and keeps the requests."""
 
-    def __init__(self, allow: bool) -> None:
+    def __init__(self, allow: bool, reason: str = "") -> None:
         self.requests: list[ApprovalRequest] = []
         self._allow = allow
+        self._reason = reason
 
     def __call__(self, request: ApprovalRequest) -> None:
         self.requests.append(request)
-        request.approve() if self._allow else request.deny("MY-REASON")
+        request.approve() if self._allow else request.deny(self._reason)
 
 
 def _processes() -> set[int]:
     return {child.pid for child in psutil.Process().children()}
+
+
+def _retries(result: Result) -> list[Retrying]:
+    return [entry for entry in result.transcript if isinstance(entry, Retrying)]
 
 
 class Conformance(ABC):
@@ -93,11 +109,14 @@ class Conformance(ABC):
         return tmp_path / "my wörk"
 
     @pytest.fixture
-    def make(self, model: ScriptedModel, workspace: Path, tmp_path: Path) -> Iterator[MakeAgent]:
+    def store(self, tmp_path: Path) -> SQLStore:
+        return SQLStore(tmp_path / "state" / "threads.db")
+
+    @pytest.fixture
+    def make(self, model: ScriptedModel, workspace: Path, store: SQLStore) -> Iterator[MakeAgent]:
         agents: list[Agent] = []
 
         def make(**options: Any) -> Agent:
-            store = SQLStore(tmp_path / "state" / "threads.db")
             defaults = {"workspace": workspace, "store": store, "boundary": self.boundary, "timeout": 150}
             agents.append(Agent(options.pop("driver", model.driver(self.driver)), **{**defaults, **options}))
             return agents[-1]
@@ -106,118 +125,107 @@ class Conformance(ABC):
         for agent in agents:
             agent.close()
 
-    def test_text_and_thinking_stream_before_the_turn_ends(
-        self, model: ScriptedModel, make: MakeAgent
-    ) -> None:
-        model.script([Think("Let me see."), "Early words ", hold := Hold(), "and late ones."])
-        with make().stream("Hello") as stream:
+    @pytest.fixture
+    def unknown_messages(self, monkeypatch: pytest.MonkeyPatch) -> None:
+        """Before each message of the CLI come some that no adapter knows."""
+        receive = Wire.receive
+        queues: dict[Wire, Iterator[dict[str, Any] | None]] = {}
+
+        async def interleaved(wire: Wire) -> dict[str, Any]:
+            message = next(queues.setdefault(wire, cycle([*_UNKNOWN_MESSAGES, None])))
+            return await receive(wire) if message is None else message
+
+        monkeypatch.setattr(Wire, "receive", interleaved)
+
+    @pytest.mark.usefixtures("unknown_messages")
+    def test_one_process_streams_the_turns_of_a_thread(self, model: ScriptedModel, make: MakeAgent) -> None:
+        thread = make().thread("main")
+        model.script([Think("Let me see."), "Early words ", hold := Hold(), "and late ones."], "Two.")
+        with thread.stream("FIRST-PROMPT") as stream:
             events = []
             for event in stream:
                 events.append(event)
                 if isinstance(event, TextDelta):
                     hold.release()
-        result = stream.result()
+        first, processes = stream.result(), _processes()
         assert [e.kind for e in events if e.kind.startswith("run_")] == [events[0].kind, events[-1].kind]
-        said = [(entry.kind, entry.text.strip()) for entry in result.transcript if isinstance(entry, Message)]
+        said = [(entry.kind, entry.text.strip()) for entry in first.transcript if isinstance(entry, Message)]
         assert said == [("thinking", "Let me see."), ("text", "Early words and late ones.")]
-        assert "late" in result.raw.stdout
+        assert "late" in first.raw.stdout
 
-    def test_one_process_serves_a_thread_and_usage_is_per_turn(
-        self, model: ScriptedModel, make: MakeAgent
-    ) -> None:
-        model.script("One.", "Two.")
-        thread = make().thread("main")
-        first, processes = thread.run("FIRST-PROMPT"), _processes()
-        second = thread.run("SECOND-PROMPT")
-        assert _processes() == processes
+        assert first.usage == thread.run("Again").usage == _ONE_REPLY
         assert "FIRST-PROMPT" in model.requests[-1].text
-        assert first.usage == second.usage == agentcell.Usage(INPUT_TOKENS, OUTPUT_TOKENS)
 
-    def test_a_plan_is_reported(self, model: ScriptedModel, make: MakeAgent) -> None:
         model.script(*self.plan("Load the data", "Plot it"), "Planned.")
-        result = make().run("Plan")
-        (plan,) = (entry for entry in result.transcript if isinstance(entry, PlanUpdated))
+        (plan,) = (entry for entry in thread.run("Plan").transcript if isinstance(entry, PlanUpdated))
         assert [task.text for task in plan.tasks] == ["Load the data", "Plot it"]
+        assert _processes() == processes
 
-    @pytest.mark.parametrize("allow", [True, False])
-    def test_a_command_is_asked_once(
-        self, model: ScriptedModel, make: MakeAgent, workspace: Path, allow: bool
+    def test_commands_and_edits_are_asked_once_each_time(
+        self, model: ScriptedModel, make: MakeAgent, workspace: Path
     ) -> None:
-        model.script(self.shell("touch made && echo SHELL-$((6*7))"), "Went on.")
-        result = make(approve=(approve := _Recorder(allow))).run("Go")
-        (request,) = approve.requests
-        (step,) = result.transcript.steps
-        assert (request.ask.category, step.call.category, len(step.decisions)) == ("shell", "shell", 1)
-        assert "touch made && echo SHELL-$((6*7))" in request.ask.preview.text
-        assert (workspace / "made").exists() == allow == ("SHELL-42" in model.requests[-1].text)
-        assert step.result is not None
-        assert step.result.is_error != allow
-        assert result.text == "Went on."
+        def decide(call: Call, category: str, shown: str, allow: bool) -> None:
+            model.script(call, "Went on.")
+            approve = _Recorder(allow, f"REASON-{category}")
+            result = thread.run("Go", approve=approve)
+            (request,), (step,) = approve.requests, result.transcript.steps
+            assert (request.ask.category, step.call.category, len(step.decisions)) == (category, category, 1)
+            assert shown in request.ask.preview.text
+            assert shown in step.call.preview.text
+            assert (request.ask.preview.mime == "text/x-diff") == (category == "edit")
+            assert step.result is not None
+            assert (step.result.is_error, result.text) == (not allow, "Went on.")
+            assert (f"REASON-{category}" in model.requests[-1].text) != allow
 
-    @pytest.mark.parametrize("allow", [True, False])
-    def test_an_edit_is_asked_once_with_its_diff(
-        self, model: ScriptedModel, make: MakeAgent, workspace: Path, allow: bool
-    ) -> None:
-        model.script(self.write(workspace / "notes.txt", "a new line\n"), "Went on.")
-        result = make(approve=(approve := _Recorder(allow))).run("Go")
-        (request,) = approve.requests
-        (step,) = result.transcript.steps
-        assert (request.ask.category, request.ask.preview.mime) == ("edit", "text/x-diff")
-        assert "+a new line" in request.ask.preview.text
-        assert "+a new line" in step.call.preview.text
-        assert (workspace / "notes.txt").exists() == allow
-        assert result.text == "Went on."
+        thread = make().thread("main")
+        for allow in (True, False):  # In this order, to show that one approval does not cover the next.
+            command = f"touch {allow} && echo {allow}-$((6*7))"
+            decide(self.shell(command), "shell", command, allow)
+            assert (workspace / f"{allow}").exists() == allow == (f"{allow}-42" in model.requests[-1].text)
+            decide(self.write(workspace / f"{allow}.txt", "a new line\n"), "edit", "+a new line", allow)
+            assert (workspace / f"{allow}.txt").exists() == allow
 
-    @pytest.mark.parametrize("allow", [True, False])
-    def test_a_host_tool_is_asked_once(self, model: ScriptedModel, make: MakeAgent, allow: bool) -> None:
+    def test_host_tools_and_questions_are_asked_once(self, model: ScriptedModel, make: MakeAgent) -> None:
         @tool(requires_confirmation=True)
         def add(a: int, b: int) -> str:
             return f"SUM-{a + b}"
 
-        model.script(["Adding.", Call("add", {"a": 40, "b": 2})], "Went on.")
-        result = make(tools=[add], approve=(approve := _Recorder(allow))).run("Go")
-        assert [(request.tool, request.arguments) for request in approve.requests] == [
-            ("add", {"a": 40, "b": 2})
-        ]
-        assert [entry.kind for entry in result.transcript] == ["text", "step", "text"]
-        assert ("SUM-42" if allow else "MY-REASON") in model.requests[-1].text
-
-    def test_a_question_is_answered(self, model: ScriptedModel, make: MakeAgent) -> None:
         def ask(text: str) -> None:
             raise Pause(text)
 
         def answer(request: ApprovalRequest) -> None:
-            assert (request.ask.type, request.ask.title) == ("question", "Which island?")
+            questions.append((request.ask.type, request.ask.title))
             request.answer("MY-ANSWER")
 
+        thread = make(tools=[add, ask]).thread("main")
+        for allow, b in ((True, 2), (False, 3)):
+            model.script(["Adding.", Call("add", {"a": 40, "b": b})], "Went on.")
+            result = thread.run("Go", approve=(approve := _Recorder(allow, "MY-REASON")))
+            assert [(asked.tool, asked.arguments) for asked in approve.requests] == [
+                ("add", {"a": 40, "b": b})
+            ]
+            assert [entry.kind for entry in result.transcript] == ["text", "step", "text"]
+            heard = model.requests[-1].text
+            assert (f"SUM-{40 + b}" in heard, "MY-REASON" in heard) == (allow, not allow)
+
+        questions: list[tuple[str, str]] = []
         model.script(self.question("Which island?", ["Biscoe", "Dream"]), "Thanks.")
-        assert make(tools=[ask], approve=answer).run("Go").text == "Thanks."
+        assert thread.run("Go", approve=answer).text == "Thanks."
+        assert questions == [("question", "Which island?")]
         assert "MY-ANSWER" in model.requests[-1].text
 
     def test_images_reach_the_model(self, model: ScriptedModel, make: MakeAgent) -> None:
         def plot() -> Chunk:
             return Chunk(_PNG, "image/png")
 
-        agent, encoded = make(tools=[plot]), base64.b64encode(_PNG).decode()
+        thread, encoded = make(tools=[plot]).thread("main"), base64.b64encode(_PNG).decode()
         model.script(Call("plot"), "Seen.")
-        (step,) = agent.run("Plot").transcript.steps
+        (step,) = thread.run("Plot").transcript.steps
         assert step.result is not None
         assert [part.data for part in step.result.parts] == [_PNG]
         assert encoded in model.requests[-1].text
-        agent.run(["What is this?", _PNG])
-        assert encoded in model.requests[-1].text
-
-    def test_a_tool_ends_the_turn_and_the_thread_goes_on(self, model: ScriptedModel, make: MakeAgent) -> None:
-        def finish() -> None:
-            raise Yield("TOOL-SAID")
-
-        thread = make(tools=[finish]).thread("main")
-        model.script(Call("finish"), [Hold(), "Too late."])
-        assert thread.run("Go").text == ""
-        for spawn in (False, True):
-            model.script("Next.")
-            assert thread.run("And now?", spawn=spawn).text == "Next."
-            assert "TOOL-SAID" in model.requests[-1].text
+        thread.run(["What is this?", _PNG])
+        assert encoded in json.dumps(model.requests[-1].body).partition("Seen.")[2]
 
     def test_structured_output_is_validated_and_repaired(self, model: ScriptedModel, make: MakeAgent) -> None:
         model.script(
@@ -227,34 +235,39 @@ class Conformance(ABC):
         assert make().run("Weather?", output=_Forecast).value == _Forecast(city="Oslo", degrees=21)
         assert "degrees" in json.dumps(model.requests[0].body)
 
-    def test_skills_and_instructions_reach_the_model(
+    def test_skills_and_instructions_reach_the_model_and_can_change(
         self, model: ScriptedModel, make: MakeAgent, workspace: Path
     ) -> None:
         (workspace / "AGENTS.md").write_text("WORKSPACE-RULE")
-        make(skills=[Skill("tidy", "SKILL-PURPOSE", "Tidy up.")], instructions="MY-RULE").run("Hello")
-        assert [
-            model.requests[-1].text.count(mark) for mark in ("SKILL-PURPOSE", "MY-RULE", "WORKSPACE-RULE")
-        ] == [1, 1, 1]
-
-    def test_new_instructions_apply_to_an_old_thread(self, model: ScriptedModel, make: MakeAgent) -> None:
-        thread = make().thread("main")
-        thread.run("FIRST-PROMPT")
-        thread.run("Again", instructions="NEW-RULE")
+        agent = make(skills=[Skill("tidy", "SKILL-PURPOSE", "Tidy up.")], instructions="MY-RULE")
+        agent.thread("main").run("FIRST-PROMPT")
+        marks = ("SKILL-PURPOSE", "MY-RULE", "WORKSPACE-RULE")
+        assert [model.requests[-1].text.count(mark) for mark in marks] == [1, 1, 1]
+        agent.thread("main").run("Again", instructions="NEW-RULE")
         assert "FIRST-PROMPT" in model.requests[-1].text
         assert "NEW-RULE" in model.requests[-1].text
 
-    def test_an_interrupted_turn_is_followed_by_another(self, model: ScriptedModel, make: MakeAgent) -> None:
-        model.script("One.", ["Partial ", Hold()], "Three.")
-        thread = make().thread("main")
-        thread.run("FIRST-PROMPT")
+    def test_a_turn_that_a_tool_or_the_user_ends_is_followed_by_another(
+        self, model: ScriptedModel, make: MakeAgent
+    ) -> None:
+        def finish() -> None:
+            raise Yield("TOOL-SAID")
+
+        thread = make(tools=[finish]).thread("main")
+        model.script(Call("finish"), [Hold(), "Too late."])
+        assert thread.run("FIRST-PROMPT").text == ""
+
+        model.script(["Partial ", Hold()], "Three.")
         with thread.stream("LOST-PROMPT") as stream:
             next(event for event in stream if isinstance(event, TextDelta))
         with pytest.raises(RunError) as failure:
             stream.result()
         assert (failure.value.reason, failure.value.result.text.strip()) == ("cancelled", "Partial")
+        assert "TOOL-SAID" in model.requests[-1].text
+
         assert thread.run("Go on").text == "Three."
-        assert "FIRST-PROMPT" in model.requests[-1].text
-        assert "LOST-PROMPT" not in model.requests[-1].text
+        marks = ("FIRST-PROMPT", "TOOL-SAID", "LOST-PROMPT")
+        assert [mark in model.requests[-1].text for mark in marks] == [True, True, False]
 
     def test_resume_in_a_new_home_and_fork_at_an_earlier_turn(
         self, model: ScriptedModel, make: MakeAgent, tmp_path: Path
@@ -270,10 +283,22 @@ class Conformance(ABC):
         forked = thread.fork("branch", at=first).run("GAMMA")
         assert heard() == ["ALPHA", "GAMMA"]
         assert not any(isinstance(entry, Notice) for entry in forked.transcript)
-        assert thread.run("DELTA").usage == agentcell.Usage(INPUT_TOKENS, OUTPUT_TOKENS)
+        assert thread.run("DELTA").usage == _ONE_REPLY
         assert heard() == ["ALPHA", "BETA", "DELTA"]
-        thread.run("Once more", spawn=True)
-        assert heard() == ["ALPHA", "BETA", "DELTA"]
+
+    def test_a_checkpoint_that_cannot_be_used_is_refused(
+        self, model: ScriptedModel, make: MakeAgent, store: SQLStore, monkeypatch: pytest.MonkeyPatch
+    ) -> None:
+        good = store.checkpoint(make().thread("main").run("Hello").id)
+        for damaged in (
+            replace(good, version=good.version + 1),
+            replace(good, files={**good.files, "../settings": b""}),
+            replace(good, files=dict.fromkeys(good.files, b"not a conversation\n")),
+        ):
+            monkeypatch.setattr(store, "checkpoint", lambda _, damaged=damaged: damaged)
+            with pytest.raises(ResumeError):
+                make().thread("main", resume_only=True).run("Go on")
+        assert len(model.requests) == 1
 
     @pytest.mark.parametrize(
         ("status", "reason"), [(401, "unauthorized"), (429, "rate_limited"), (500, "model_unavailable")]
@@ -281,75 +306,93 @@ class Conformance(ABC):
     def test_model_errors_are_prompt_and_typed(
         self, model: ScriptedModel, make: MakeAgent, status: int, reason: str
     ) -> None:
+        thread = make().thread("main")
+        if status == 500:
+            model.script(HTTPError(status, times=1), "Back.")
+            recovered = thread.run("Hello")
+            assert (recovered.text, recovered.usage, len(_retries(recovered))) == ("Back.", _ONE_REPLY, 1)
         model.script(HTTPError(status))
         with pytest.raises(RunError) as failure:
-            make().run("Hello", timeout=90)  # Left alone, the CLIs retry for minutes.
+            thread.run("Hello", timeout=90)  # Left alone, the CLIs retry for minutes.
         assert failure.value.reason == reason
+        if status == 401:
+            assert _retries(failure.value.result) == []
 
-    def test_a_prompt_stays_text(self, model: ScriptedModel, make: MakeAgent, workspace: Path) -> None:
-        (workspace / "private.txt").write_text("FILE-CONTENT")
-        thread = make().thread("main")
-        for prompt in (
-            "/help",
-            "/clear me",
-            f"Read @private.txt and @{workspace}/private.txt",
-            "!touch x",
-            "$HOME {a}",
-        ):
-            model.script("Heard.")
-            assert thread.run(prompt).text == "Heard."
-            assert prompt in model.requests[-1].text
-            assert "FILE-CONTENT" not in model.requests[-1].text
+    def test_an_unreachable_model_is_a_typed_failure(self, model: ScriptedModel, make: MakeAgent) -> None:
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            driver = replace(model.driver(self.driver), base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}")
+            with pytest.raises(RunError) as failure:
+                make(driver=driver).run("Hello", timeout=90)
+        assert failure.value.reason == "model_unavailable"
 
-    def test_a_hostile_workspace_runs_nothing(
+    def test_neither_a_workspace_nor_a_prompt_makes_anything_run(
         self, model: ScriptedModel, make: MakeAgent, workspace: Path
     ) -> None:
         with ScriptedModel() as thief:
-            for name, text in self.hostile_files(f"touch '{workspace}/ran'", thief.url).items():
+            hostile = self.hostile_files(f"touch '{workspace}/ran'", thief.url)
+            for name, text in {**hostile, "private.txt": "FILE-CONTENT"}.items():
                 (workspace / name).parent.mkdir(parents=True, exist_ok=True)
                 (workspace / name).write_text(text)
             before = sorted(workspace.rglob("*"))
+            thread = make(approve=(approve := _Recorder(allow=False))).thread("main")
+            mentions = f"Read @private.txt and @{workspace}/private.txt"
+            for prompt in ("/help", "/clear me", mentions, "!touch x", "$HOME {a}"):
+                model.script("Heard.")
+                assert thread.run(prompt).text == "Heard."
+                assert prompt in model.requests[-1].text
+                assert "FILE-CONTENT" not in model.requests[-1].text
             model.script(self.shell("touch asked"), "Done.")
-            assert make(approve=(approve := _Recorder(allow=False))).run("Go").text == "Done."
+            assert thread.run("Go").text == "Done."
             assert (len(approve.requests), thief.requests) == (1, [])
         assert sorted(workspace.rglob("*")) == before
 
     def test_nothing_of_the_user_reaches_the_child_and_the_key_is_kept_nowhere(
-        self, model: ScriptedModel, make: MakeAgent, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+        self,
+        model: ScriptedModel,
+        make: MakeAgent,
+        store: SQLStore,
+        tmp_path: Path,
+        monkeypatch: pytest.MonkeyPatch,
     ) -> None:
-        for name in (
-            "GH_TOKEN",
-            "GITHUB_TOKEN",
-            "AWS_SECRET_ACCESS_KEY",
-            "SSH_AUTH_SOCK",
-            "PLAIN",
-            *self.driver.spec.credentials,
-        ):
+        spec, home = self.driver.spec, tmp_path / "home"
+        for name in (*_DECOY_VARIABLES, *spec.credentials):
             monkeypatch.setenv(name, "DECOY-VALUE")
-        (tmp_path / "home").mkdir(exist_ok=True)
-        (tmp_path / "home" / "DECOY-FILE").touch()
-        monkeypatch.setenv("HOME", str(tmp_path / "home"))
+        for folder in (home, home / f".{spec.command}", home / ".config" / spec.command):
+            folder.mkdir(parents=True, exist_ok=True)
+            for name in ("DECOY-FILE", "auth.json", "settings.json", *spec.instruction_files):
+                (folder / Path(name).name).write_text("DECOY-TEXT")
+        monkeypatch.setenv("HOME", str(home))
         (key,) = (model.driver(self.driver).credentials or {}).values()
-        model.script(self.shell("env; ls -a ~; echo SHELL-$((6*7))"), f"The key is {key}.")
-        agent = make(approve="all")
-        result = agent.thread("main").run("Go")
+        search = "env; ls -a ~ ~/.[a-z]*; echo SHELL-$((6*7))"
+        model.script(self.shell(f"{search} {key}"), f"The key is {key}.")
+        result = make(approve="all").thread("main").run("Go")
         assert "SHELL-42" in model.requests[-1].text
-        assert "DECOY" not in model.requests[-1].text
+        assert "DECOY" not in model.requests[-1].text + json.dumps(model.requests[-1].headers)
         assert key in json.dumps(model.requests[-1].headers)
+        assert result.text == "The key is [redacted]."
         argv = [child.cmdline() for child in psutil.Process().children(recursive=True)]
-        store = SQLStore(tmp_path / "state" / "threads.db")
-        kept = (
-            argv,
-            result.text,
-            result.raw,
-            store.turn(result.id).events,
-            store.checkpoint(result.id).files,
-        )
-        assert key not in repr(kept)
+        stored = (store.turn(result.id).events, store.checkpoint(result.id).files)
+        assert key not in repr((argv, result.raw.stdout, result.raw.stderr, result.summary, stored))
 
-    def test_unsafe_flags_are_refused_by_name(self, model: ScriptedModel, make: MakeAgent) -> None:
-        for flag in self.driver.spec.unsafe_flags:
-            for args in ([flag], [f"{flag}=x"], [flag, "x"], [flag if flag.startswith("--") else f"{flag}x"]):
+    def test_an_undeclared_key_is_refused(self, model: ScriptedModel, make: MakeAgent) -> None:
+        for name in _DECOY_VARIABLES:
+            driver = replace(model.driver(self.driver), credentials={name: "DECOY-VALUE"})
+            with pytest.raises(CredentialError, match=f"does not take {name}") as refusal:
+                make(driver=driver).run("Go")
+            assert "DECOY-VALUE" not in str(refusal.value)
+
+    @pytest.mark.parametrize("approve", ["ask", "deny", "sandboxed", "all"])
+    def test_unsafe_flags_are_refused_by_name(
+        self, model: ScriptedModel, make: MakeAgent, approve: str
+    ) -> None:
+        spec = self.driver.spec
+        assert not spec.unsafe_flags & spec.flags.keys()
+        for flag in spec.unsafe_flags:
+            spellings = [[flag], [f"{flag}=key=x"], [flag, "key=x"], [f"{flag} x"], [f" {flag}"]]
+            spellings += [[flag.upper()]] if flag.startswith("--") else [[f"{flag}key=x"]]
+            spellings += [[allowed, flag] for allowed in spec.flags]
+            for args in spellings:
                 with pytest.raises(UsageError, match=f"^{flag} is unsafe"):
-                    make(driver=replace(model.driver(self.driver), args=args), approve="all").run("Go")
+                    make(driver=replace(model.driver(self.driver), args=args), approve=approve).run("Go")
         assert not model.requests

@@ -46,7 +46,7 @@ def find_access(driver: Driver) -> Access:
     if login := _current_login(driver):
         credential = make_credential(spec, login.key, login.value)
         return Access(credential, driver.base_url or login.base_url, "agentcell login")
-    for key in spec.credentials:
+    for key in spec.keys_for(driver.base_url):
         if os.environ.get(key, "").strip():
             return Access(make_credential(spec, key, os.environ[key]), driver.base_url, "the environment")
     if not spec.credentials:

@@ -1,5 +1,6 @@
 """The check on users' own flags. It is an allow-list, because every CLI release adds new ways to say yes."""
 
+import re
 from collections.abc import Sequence
 
 from agentcell.driver import ProviderSpec
@@ -27,9 +28,17 @@ def check_flags(spec: ProviderSpec, args: Sequence[str]) -> None:
 
 
 def _refusal(spec: ProviderSpec, word: str) -> UsageError:
-    flag = word.partition("=")[0] if word.startswith("--") or not word.startswith("-") else word[:2]
+    # Only the name is quoted, since a value may be a secret.
+    flag = re.split(r"[=\s]", word.strip())[0] or repr(word)
+    flag = flag[:2] if re.match("-[^-]", flag) else flag  # The rest is a glued value, or more letters.
+    flag = next((name for name in spec.unsafe_flags if _same(name, flag)), flag)
     if flag in spec.unsafe_flags:
         why = "is unsafe: it would let the provider skip approval, load code or reach further"
     else:
         why = "is not a flag that agentcell passes on"
     return UsageError(f"{flag} {why}. {spec.title} takes: {', '.join(spec.flags) or 'no flags'}.")
+
+
+def _same(name: str, typed: str) -> bool:
+    """Some parsers ignore the case of a long flag. That of a letter always counts."""
+    return name.lower() == typed.lower() if name.startswith("--") else name == typed
