@@ -139,14 +139,19 @@ class Gate:
         self, callback: Callable[[ApprovalRequest], object], request: ApprovalRequest
     ) -> None:
         try:
-            verdict = await anyio.to_thread.run_sync(callback, request, abandon_on_cancel=True)
+            # Not the shared limiter: callbacks that wait for hours would fill it, and starve the store.
+            verdict = await anyio.to_thread.run_sync(
+                callback, request, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+            )
             if inspect.isawaitable(verdict):
                 verdict = await verdict
             if request.is_open and verdict is False:
                 request.deny()
             elif request.is_open and verdict is True and request.ask.type != "question":
                 request.approve()
-        except Exception as error:
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # Even `sys.exit()`, which would end the loop of every agent.
             self._fail("agent_error", f"The approve callback raised {error!r}. Correct it and run again.")
             await anyio.sleep_forever()
         if request.is_open:

@@ -71,7 +71,8 @@ class Pool:
             self._chore(resident.close())
 
     async def empty(self) -> None:
-        """End every idle process, and wait until all that was ending has ended."""
+        """End every idle process from now on, and wait until all that was ending has ended."""
+        self._keep_alive = 0  # For a run whose commit outlasts the wait for it.
         for turn in list(self._idle):
             self.drop(turn)
         if self._chores:

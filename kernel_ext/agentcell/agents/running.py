@@ -1,11 +1,14 @@
 """What every run has, whether a provider or a recording is behind it: a log, a gate, and one ending."""
 
+import asyncio
 import threading
 import time
 import uuid
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
+from typing import Any, Literal, NamedTuple, Self
 
 import anyio
 
@@ -43,6 +46,19 @@ class EventLog:
         return waiter
 
 
+class Caller(NamedTuple):
+    """A thread, and the task on it if there is one."""
+
+    thread: int | None = None
+    task: int | None = None
+
+    @classmethod
+    def current(cls) -> Self:
+        with suppress(RuntimeError):  # No loop runs here.
+            return cls(threading.get_ident(), id(asyncio.current_task()))
+        return cls(threading.get_ident())
+
+
 class Running(ABC):
     """A run on the background loop. Its public methods are safe from any thread."""
 
@@ -56,7 +72,7 @@ class Running(ABC):
         self._clock = time.monotonic()
         self._scope: anyio.CancelScope | None = None
         self._stopped: ProviderError | None = None
-        self._readers = self._waiters = 0
+        self._attendance: dict[str, dict[object, Caller]] = {"reads": {}, "waits": {}}
 
     def start(self) -> None:
         loop.submit(self._main())
@@ -67,19 +83,25 @@ class Running(ABC):
 
     def ended(self) -> Future[None]:
         """A future of the caller's own, which they may cancel without touching the run."""
-        waiter: Future[None] = Future()
-        self.outcome.add_done_callback(lambda _: _wake(waiter))
-        return waiter
+        return end_of(self.outcome)
 
-    def attend(self, *, readers: int = 0, waiters: int = 0) -> None:
-        """Count who reads the stream and who only waits for its end."""
+    def attend(self, role: Literal["reads", "waits"], key: object, caller: Caller | None) -> None:
+        """Note who reads the stream and who only waits for its end. With `None`, that they have left."""
 
-        def count() -> None:
-            self._readers += readers
-            self._waiters += waiters
-            self._gate.set_unattended(self._waiters > 0 and self._readers == 0)
+        def note() -> None:
+            if caller is None:
+                self._attendance[role].pop(key, None)
+            else:
+                self._attendance[role][key] = caller
+            waiting = set(self._attendance["waits"].values())
+            # A reader cannot answer while its own task, or its whole thread, waits for the result.
+            held_up = (
+                reader.thread and waiting & {reader, Caller(reader.thread)}
+                for reader in self._attendance["reads"].values()
+            )
+            self._gate.set_unattended(bool(waiting) and all(held_up))
 
-        loop.call_soon(count)
+        loop.call_soon(note)
 
     @abstractmethod
     async def _execute(self) -> None:
@@ -127,6 +149,12 @@ class Running(ABC):
         else:
             self._publish(self._ending(None))
             self.outcome.set_result(self._result())
+
+
+def end_of(outcome: Future[Any]) -> Future[None]:
+    waiter: Future[None] = Future()
+    outcome.add_done_callback(lambda _: _wake(waiter))
+    return waiter
 
 
 def _wake(waiter: Future[None]) -> None:

@@ -1,15 +1,18 @@
 """A run as its caller sees it: one ordered log of events, and a result at the end."""
 
 import asyncio
+import threading
 import weakref
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Self
 
 import anyio
 
 from agentcell.agents.result import Result
-from agentcell.agents.running import Running
+from agentcell.agents.running import Caller, Running
 from agentcell.driver import Event, RunFinished
 from agentcell.toolsy import loop
 
@@ -25,7 +28,7 @@ class Stream:
         self.id = run.id
         self._run = run
         # A run whose stream is gone goes on, but nobody can answer its requests.
-        weakref.finalize(self, run.attend, waiters=1).atexit = False
+        weakref.finalize(self, run.attend, "waits", object(), Caller()).atexit = False
 
     def __repr__(self) -> str:
         return f"<Stream {self.id}: {'finished' if self.done else 'running'}>"
@@ -38,7 +41,8 @@ class Stream:
 
     @property
     def done(self) -> bool:
-        return self._run.outcome.done()
+        events = self._run.log.events  # A reader may have the last event a moment before the outcome is set.
+        return bool(events) and isinstance(events[-1], RunFinished)
 
     def cancel(self) -> None:
         """Stop the run, from any thread. It ends with the reason `cancelled`, unless it has already ended."""
@@ -51,13 +55,13 @@ class Stream:
             RunError: The run failed.
             StoreError: The thread was busy, or could not be read or written.
         """
-        with self._waiting():
+        with self._waiting(Caller(threading.get_ident())):
             loop.wait(self._run.ended())
         return self._run.outcome.result()
 
     async def aresult(self) -> Result:
         """The async form of `result`."""
-        with self._waiting():
+        with self._waiting(Caller.current()):
             await asyncio.wrap_future(self._run.ended())
         return self._run.outcome.result()
 
@@ -77,12 +81,12 @@ class Stream:
             await asyncio.wrap_future(self._run.ended())
 
     @contextmanager
-    def _waiting(self) -> Iterator[None]:
-        self._run.attend(waiters=1)
+    def _waiting(self, caller: Caller) -> Iterator[None]:
+        self._run.attend("waits", key := object(), caller)
         try:
             yield
         finally:
-            self._run.attend(waiters=-1)
+            self._run.attend("waits", key, None)
 
 
 class _Reader:
@@ -91,8 +95,10 @@ class _Reader:
     def __init__(self, run: Running) -> None:
         self._log = run.log
         self._position = 0
-        run.attend(readers=1)
-        weakref.finalize(self, run.attend, readers=-1).atexit = False
+        self._attend = partial(run.attend, "reads", object())
+        self._caller = Caller()  # Unknown until it reads: it may be on its way to another thread.
+        self._attend(self._caller)
+        weakref.finalize(self, self._attend, None).atexit = False
 
     def __iter__(self) -> Self:
         return self
@@ -103,18 +109,24 @@ class _Reader:
     def __next__(self) -> Event:
         if self._finished:
             raise StopIteration
-        loop.wait(self._log.grown_past(self._position))
+        loop.wait(self._arrival())
         return self._take()
 
     async def __anext__(self) -> Event:
         if self._finished:
             raise StopAsyncIteration
-        await asyncio.wrap_future(self._log.grown_past(self._position))
+        await asyncio.wrap_future(self._arrival())
         return self._take()
 
     @property
     def _finished(self) -> bool:
         return self._position > 0 and isinstance(self._log.events[self._position - 1], RunFinished)
+
+    def _arrival(self) -> Future[None]:
+        if (caller := Caller.current()) != self._caller:
+            self._caller = caller
+            self._attend(caller)
+        return self._log.grown_past(self._position)
 
     def _take(self) -> Event:
         self._position += 1
