@@ -11,7 +11,6 @@ from agentcell.agents.pool import Pool, Resident
 from agentcell.agents.prompts import review
 from agentcell.agents.relay import Relay
 from agentcell.agents.result import Raw, Service
-from agentcell.agents.toolbox import Reply
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import (
     HOST_SERVER,
@@ -47,8 +46,7 @@ class Dialogue:
     async def converse(self, ledger: Ledger | None) -> Any:
         """Run the turn. Returns the validated value, if one was asked for."""
         try:
-            last_reply = await self._open(ledger)
-            return await self._value(last_reply)
+            return await self._value(await self._open(ledger))
         except WireError as error:
             raise await self._crash(error) from None
 
@@ -66,7 +64,7 @@ class Dialogue:
         elif resident:
             await resident.close()
 
-    async def _open(self, ledger: Ledger | None) -> Reply | None:
+    async def _open(self, ledger: Ledger | None) -> str:
         """Ask the process that has the conversation, else one that resumes it, else a new one."""
         job, message = self._job, await self._message()
         if ledger and ledger.parent and not ledger.position.aside:
@@ -100,8 +98,8 @@ class Dialogue:
             parts += attachment.parts if shared else [Part(f"The user chose not to share {name}.")]
         return parts
 
-    async def _ask(self, prompt: Prompt) -> Reply | None:
-        """One turn of the provider. Returns the reply of a tool that ended it."""
+    async def _ask(self, prompt: Prompt) -> str:
+        """One turn of the provider. Returns its answer, or the reply of a tool that ended it."""
         resident = self._resident
         assert resident is not None
         self.services = _services(self._job, resident)
@@ -125,18 +123,20 @@ class Dialogue:
                     resident.endpoint.handler = None
         if relay.last_reply and (halt := relay.last_reply.halt):
             raise ProviderError(f"A tool halted the run: {halt.reason or 'it gave no reason'}", "halted")
-        if value is not None and self._job.output:
-            self._publish(TextDelta(self._job.output.unwrap(value), f"output-{len(self._transcript)}"))
-        return relay.last_reply
+        answer = self._transcript.text if value is None else value
+        if self._job.output and prompt.output_schema:
+            answer = self._job.output.unwrap(answer)
+            if value is not None:
+                self._publish(TextDelta(answer, f"output-{len(self._transcript)}"))
+        return "".join(part.text for part in relay.last_reply.parts) if relay.last_reply else answer
 
-    async def _value(self, last_reply: Reply | None) -> Any:
+    async def _value(self, answer: str) -> Any:
         if (output := self._job.output) is None:
             return None
         repairs = 0
         while True:
-            text = "".join(part.text for part in last_reply.parts) if last_reply else self._transcript.text
             try:
-                return output.validate(output.unwrap(text))
+                return output.validate(answer)
             except InvalidOutputError as error:
                 problem = str(error)
             if (repairs := repairs + 1) > REPAIRS:
@@ -144,7 +144,7 @@ class Dialogue:
                 raise ProviderError(message, "invalid_output")
             self._publish(Notice(f"The answer is invalid ({problem}). Asking for a correction."))
             repair = f"That answer is invalid: {problem}. Give the whole value again, corrected."
-            last_reply = await self._ask(self._job.prompt(Part(repair)))
+            answer = await self._ask(self._job.prompt(Part(repair)))
 
     async def _crash(self, error: WireError) -> ProviderError:
         assert self._resident is not None

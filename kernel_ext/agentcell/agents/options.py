@@ -2,11 +2,14 @@
 
 import difflib
 import math
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, get_args
+
+from pydantic_core import to_json
 
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.skills import Skill
@@ -31,6 +34,15 @@ class SharedOptions(TypedDict, total=False):
     timeout: float | None
     spawn: bool
     metadata: Mapping[str, Any]
+
+
+_SHAPES: dict[str, tuple[Any, str]] = {
+    "model": (str | None, "a model's name"),
+    "workspace": (str | PathLike, "a folder's path"),
+    "instructions": (str, "text. For a file, pass Path(...).read_text()"),
+    "skills": (Iterable | Skill | PathLike, "a list of folders and Skills"),
+    "metadata": (Mapping, "a dict"),
+}
 
 
 @dataclass(frozen=True)
@@ -58,8 +70,10 @@ class Options:
             raise UsageError(
                 f"timeout={self.timeout!r} is no time. Give seconds above zero, or None for no limit."
             )
-        if not isinstance(self.instructions, str):
-            raise UsageError("instructions takes text. For a file, pass Path(...).read_text().")
+        try:
+            to_json(self.metadata, fallback=repr)  # Found only at the commit, this would cost the turn.
+        except ValueError as error:
+            raise UsageError(f"metadata cannot be stored ({error}). Give plain data.") from None
 
     @property
     def mode(self) -> str:
@@ -73,15 +87,23 @@ class Options:
         changes: dict[str, Any] = {
             name: value for name, value in given.items() if value is not None or name in ("model", "timeout")
         }
+        for name, (kind, wanted) in _SHAPES.items():
+            if name in changes and not isinstance(changes[name], kind):
+                raise UsageError(f"{name} takes {wanted}.")
         skills = changes.get("skills", ())
-        changes["skills"] = (
-            *self.skills,
-            *([skills] if isinstance(skills, Skill | str | PathLike) else skills),
-        )
+        skills = [skills] if isinstance(skills, Skill | str | PathLike) else skills
+        changes["skills"] = (*self.skills, *map(_pinned, skills))
         changes["metadata"] = {**self.metadata, **changes.get("metadata", {})}
-        if "workspace" in changes:  # Pinned now, so that a later change of directory does not move it.
-            changes["workspace"] = Path(changes["workspace"]).expanduser().absolute()
+        for name in changes.keys() & {"workspace", "mcp"}:
+            changes[name] = _pinned(changes[name])
         return replace(self, **changes)
+
+
+def _pinned(value: object) -> object:
+    """A path is made absolute at once, so that a later change of directory does not move it."""
+    if not isinstance(value, str | PathLike):
+        return value
+    return Path(os.path.expanduser(value)).absolute()  # noqa: PTH111 - Path's own raises for an unknown ~user.
 
 
 def _not_an_option(name: str) -> str:

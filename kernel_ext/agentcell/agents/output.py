@@ -21,23 +21,25 @@ class InvalidOutputError(Exception):
 class OutputType:
     """A type that the answer must have."""
 
-    def __init__(self, annotation: Any) -> None:
+    def __init__(self, annotation: Any, schema: dict[str, Any] | None = None) -> None:
+        if isinstance(annotation, dict):  # pydantic would take it for one of its internal schemas.
+            raise UsageError("output takes a type, not a JSON Schema. Write it as a pydantic model.")
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-            self._schema = self._adapter.json_schema()
+            self.schema = schema or self._adapter.json_schema()
         except (PydanticUserError, TypeError, KeyError, SyntaxError, NameError):
             raise UsageError(
                 f"{annotation!r} is not a type that JSON can hold. "
                 "Use a pydantic model, a dataclass, or a hint such as list[str]."
             ) from None
-        self._wrapped = "properties" not in self._schema
+        self._wrapped = "properties" not in self.schema
 
     @property
     def object_schema(self) -> dict[str, Any]:
         """The schema for providers, which take only objects."""
         if not self._wrapped:
-            return self._schema
-        inner = dict(self._schema)
+            return self.schema
+        inner = dict(self.schema)
         definitions = {"$defs": inner.pop("$defs")} if "$defs" in inner else {}
         outer = {"type": "object", "properties": {"result": inner}, "required": ["result"]}
         return {**outer, "additionalProperties": False, **definitions}
@@ -45,7 +47,7 @@ class OutputType:
     @property
     def instruction(self) -> str:
         """For a provider with no support of its own."""
-        schema = json.dumps(self._schema)
+        schema = json.dumps(self.schema)
         return f"End with one JSON value and nothing else. It must match this schema:\n{schema}"
 
     def unwrap(self, text: str) -> str:
@@ -68,3 +70,5 @@ class OutputType:
                 f"{'.'.join(map(str, e['loc'])) or 'the value'}: {e['msg']}" for e in error.errors()[:10]
             )
             raise InvalidOutputError("; ".join(problems)) from None
+        except Exception as error:  # pydantic passes on all but a validator's ValueError.
+            raise InvalidOutputError(f"its validator raised {error!r}") from error

@@ -31,7 +31,11 @@ def skill_files(sources: Iterable[Skill | str | PathLike[str]]) -> dict[str, byt
     """The files of all skills, as `name/path`. The same skill may come twice, but not two of one name."""
     skills: dict[str, dict[str, bytes]] = {}
     for source in sources:
-        for name, files in _load(source):
+        try:
+            loaded = list(_load(source))
+        except OSError as error:
+            raise UsageError(f"Cannot read the skill {error.filename or source}: {error.strerror}.") from None
+        for name, files in loaded:
             if skills.setdefault(name, files) != files:
                 raise UsageError(f"Two different skills are called {name!r}. Rename one of them.")
     return {f"{name}/{path}": content for name, files in skills.items() for path, content in files.items()}
@@ -43,7 +47,9 @@ def _load(source: Skill | str | PathLike[str]) -> Iterator[tuple[str, dict[str, 
         text = f"---\nname: {source.name}\ndescription: {description}\n---\n\n{source.instructions}\n"
         yield source.name, {_MAIN: text.encode(errors="replace")}
         return
-    path = Path(source).expanduser().resolve()
+    if not isinstance(source, str | PathLike):
+        raise UsageError(f"skills takes folders and Skills, and {source!r:.80} is neither.")
+    path = Path(source).resolve()
     path = path.parent if path.name == _MAIN and path.is_file() else path
     folders = [path] if (path / _MAIN).is_file() else sorted(main.parent for main in path.glob(f"*/{_MAIN}"))
     if not folders:

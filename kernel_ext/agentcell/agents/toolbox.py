@@ -1,11 +1,12 @@
 """An agent's host tools, and one call to them: checked, approved, run, and cut to size."""
 
+import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agentcell.agents.prompts import review
+from agentcell.agents.prompts import encodable, review
 from agentcell.driver import (
     Ask,
     Host,
@@ -129,14 +130,18 @@ def _report(call_id: str, chunk: Chunk, host: Host) -> None:
     if progress := chunk.progress:
         host.emit(ToolProgress(call_id, progress.done, progress.total, progress.message))
     if isinstance(chunk.control, UIAction):
-        host.emit(ToolAction(call_id, chunk.control.action, chunk.control.payload))
+        # A copy as plain data, so that it is the same live, stored and replayed.
+        plain = Chunk.of(chunk.control.payload)
+        payload = json.loads(plain.data) if plain.mime == "application/json" else plain.text
+        host.emit(ToolAction(call_id, chunk.control.action, payload))
 
 
 async def _reply(call: ToolCall, outcome: Outcome, host: Host) -> Reply:
     parts = _parts(outcome.chunks)
     halt = outcome.control if isinstance(outcome.control, Halt) else None
     if isinstance(outcome.control, Pause):
-        title, choices = outcome.control.reason or f"{call.name} has paused", outcome.control.choices
+        title = encodable(outcome.control.reason) or f"{call.name} has paused"
+        choices = tuple(encodable(str(choice)) for choice in outcome.control.choices)
         answer = await host.ask(Ask("question", title, Part(), call.name, "host", {}, call.id, choices))
         verdict = "The user said:" if answer.allowed else "The user did not go on."
         parts.append(Part(f"Paused: {title}\n{verdict} {answer.text}"))

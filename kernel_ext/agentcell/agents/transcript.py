@@ -34,6 +34,9 @@ class Message:
     id: str
     _pieces: list[str] = field(default_factory=list, repr=False, compare=False)
 
+    def __repr__(self) -> str:
+        return f"Message(kind={self.kind!r}, text={self.text!r})"
+
     @property
     def text(self) -> str:
         self._pieces[:] = ["".join(self._pieces)]
