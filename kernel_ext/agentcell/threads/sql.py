@@ -93,7 +93,7 @@ class SQLStore:
         for row in rows:
             by_path[row.path].append((row.kept, row.data))
         try:
-            fields = json.loads(header)
+            fields = dict(json.loads(header))
             digests = {row.path: row.sha256 for row in rows if row.turn == id}
             files = {path: decode_pieces(by_path[path], digests[path]) for path in fields.pop("files")}
             return Checkpoint(**fields, files=files)
