@@ -17,8 +17,11 @@ _PASSED = (
 def base_environment(home: Path, temporary: Path) -> dict[str, str]:
     """What every provider gets, before its adapter's own variables."""
     bypass = os.environ.get("NO_PROXY") or os.environ.get("no_proxy")
+    bundle = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE", "")
     return {
         "LANG": "C.UTF-8",
+        # Node reads only the second, and a Python user has seldom set that one.
+        **dict.fromkeys(("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS") if bundle else (), bundle),
         **{name: os.environ[name] for name in _PASSED if name in os.environ},
         # The agent's `python` is then the one that the notebook runs on.
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
