@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agentcell.agents.agent import Agent, Runner, Thread
     from agentcell.agents.approvals import ApprovalRequest
+    from agentcell.agents.batch.progress import MapProgress
+    from agentcell.agents.batch.result import MapError, MapResult
     from agentcell.agents.result import Result, RunError, UnsavedTurnError
     from agentcell.agents.skills import Skill
     from agentcell.agents.stream import Stream
@@ -58,6 +60,9 @@ __all__ = [
     "Driver",
     "Event",
     "Lease",
+    "MapError",
+    "MapProgress",
+    "MapResult",
     "ModelChosen",
     "NotInstalledError",
     "Notice",
@@ -98,7 +103,8 @@ __all__ = [
 # Searched in this order, cheapest first, so that a name costs only the imports that it needs.
 _MODULES = (
     *("errors", "driver", "threads.store", "toolsy"),
-    *("agents.skills", "agents.approvals", "agents.result", "agents.stream", "agents.agent", "threads.sql"),
+    *("agents.skills", "agents.approvals", "agents.result", "agents.stream", "agents.batch.result"),
+    *("agents.agent", "threads.sql"),
 )
 
 

@@ -13,6 +13,7 @@ AgentcellError
 │   ├── ResumeError
 │   └── UnsavedTurnError        (agents) the turn ran; `.result` holds it
 ├── RunError                    (agents) the run itself failed; `.reason`, `.result`
+│   └── MapError                (agents) a batch ended early; `.result` holds its answers so far
 └── ToolError                   (toolsy)
 """
 

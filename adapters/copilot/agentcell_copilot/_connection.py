@@ -40,10 +40,12 @@ class CopilotConnection:
         self._peer = Peer(wire)
         self._setup = setup
         self._session: str = setup.resume.state["session"] if setup.resume else str(uuid.uuid4())
+        self._options: Message = {}
         self._turn: Turn | None = None
 
     async def open(self, options: Message) -> None:
         """Check the protocol, and create or resume the session."""
+        self._options = options
         async with self._peer.listening():
             await self._greet()
             try:
@@ -65,7 +67,7 @@ class CopilotConnection:
 
         def receive(method: str, params: Message) -> None:
             match method, params:
-                case "session.event", {"event": dict(event)}:
+                case "session.event", {"sessionId": self._session, "event": dict(event)}:
                     inbox.send_nowait(event)
 
         with inbox, events:
@@ -83,6 +85,12 @@ class CopilotConnection:
             self._turn.interrupted = True
             with suppress(RPCError):  # The turn has ended by itself.
                 await self._call("session.abort")
+
+    async def reset(self) -> None:
+        async with self._peer.listening():
+            await self._call("session.destroy")
+            self._session = str(uuid.uuid4())
+            await self._call("session.create", **self._options)
 
     def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
         return capture(self._session, read)

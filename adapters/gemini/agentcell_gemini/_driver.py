@@ -58,8 +58,8 @@ class Gemini(Driver):
         check_own_context(setup.workspace)
         auth_type, url_variable = _SERVICES[setup.credential.name]
         settings: dict[str, Any] = {"security": {"auth": {"selectedType": auth_type}}}
-        if setup.bare:
-            settings["tools"] = {"core": []}
+        if setup.bare:  # One is left, or the CLI would send the model a set of tools that is empty.
+            settings["tools"] = {"core": ["list_directory"]}
         if host := setup.servers.get(HOST_SERVER):  # Here, since the protocol has no trust and no time-out.
             server = {"httpUrl": host.url, "headers": dict(host.headers)}
             settings["mcpServers"] = {HOST_SERVER: {**server, "trust": True, "timeout": HOST_TOOL_MS}}

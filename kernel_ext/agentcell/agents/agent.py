@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, Unpack
 
+from agentcell.agents.batch.call import Call, MapOptions
+from agentcell.agents.batch.result import MapResult
 from agentcell.agents.job import make_job
 from agentcell.agents.ledger import Position
 from agentcell.agents.options import Options, SharedOptions
@@ -83,6 +85,8 @@ class Agent(Runner):
     ) -> None:
         if store is not None and not hasattr(store, "commit"):
             raise UsageError(f"store takes a ThreadStore. Write store=SQLStore({store!r}).")
+        if not (isinstance(keep_alive, int | float) and keep_alive >= 0):
+            raise UsageError(f"keep_alive={keep_alive!r} is no time. Give seconds, or 0 to keep no process.")
         choose_boundary(boundary)
         self._driver = load_driver(driver) if isinstance(driver, str) else checked_driver(driver)
         self._toolbox = Toolbox(tools)
@@ -109,6 +113,31 @@ class Agent(Runner):
             raise UsageError("Threads need a store. Pass store=SQLStore('sqlite:///threads.db') to Agent.")
         return Thread(self, Position(self._store, name, resume_only=resume_only))
 
+    def map(self, prompt: PromptLike, rows: Any, **options: Unpack[MapOptions]) -> MapResult:
+        """Ask about every row, each in a conversation of its own. A row that fails does not end the others.
+
+        With a store, every answer is kept as it comes, and a later call sends only the rows that lack one.
+
+        Args:
+            prompt: What to do. The row follows it, as JSON.
+            rows: A list, a Series, or a pandas or polars frame.
+            **options: `output`, the type of each answer; `concurrency`, the most rows at once (8); `limit`,
+                to take only the first rows; `token_budget`, at which no further row begins; `tools=True`,
+                to give rows the Agent's tools and workspace; `reuse=False`, to pass over stored answers;
+                `executor`, a `concurrent.futures.Executor` or a Dask `Client` to run rows on; `progress`,
+                `True` for a bar or a function of the `MapProgress`. And those of `run`, for each row.
+
+        Raises:
+            MapError: It ended before the last row. The answers so far are in its `result`.
+            UsageError: An argument is wrong, or would send a secret or a tool to a worker.
+            SetupError: The provider is not installed, or has no credential.
+        """
+        return self._map(prompt, rows, options).result()
+
+    async def amap(self, prompt: PromptLike, rows: Any, **options: Unpack[MapOptions]) -> MapResult:
+        """The async form of `map`."""
+        return await self._map(prompt, rows, options).aresult()
+
     def close(self) -> None:
         """Cancel its runs and end its processes. It takes seconds at most, and may be called again."""
         loop.wait(loop.submit(self._runs.close()))
@@ -128,6 +157,20 @@ class Agent(Runner):
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    def _map(self, prompt: PromptLike, rows: Any, options: MapOptions) -> Call:
+        call = Call(
+            prompt,
+            rows,
+            options,
+            driver=self._driver,
+            boundary=self._boundary,
+            toolbox=self._toolbox,
+            store=self._store,
+            options=self._options,
+        )
+        self._runs.launch(call.batch)
+        return call
 
     def _start(
         self, prompt: PromptLike, output: Any, options: SharedOptions, position: Position | None
@@ -176,6 +219,8 @@ class Thread(Runner):
         Raises:
             UsageError: The name is taken, or `at` is a turn that failed.
         """
+        if not isinstance(at, Turn | Result | str | None):
+            raise UsageError(f"at={at!r:.80} is no turn. Give a Result, one of `thread.turns`, or an id.")
         store, fork = self._position.store, self._agent.thread(name, resume_only=self._position.resume_only)
         start = store.head(self.name) if at is None else at if isinstance(at, str) else at.id
         if at is not None and start is not None and store.turn(start).error:

@@ -70,14 +70,15 @@ def make_job(
     toolbox: Toolbox,
     options: Options,
     position: Position | None,
+    bare: bool = False,
 ) -> Job:
     spec = driver.spec
     request = read_prompt(prompt)
-    output_type = None if output is None else OutputType(output)
+    output_type = output if isinstance(output, OutputType | None) else OutputType(output)
     check_flags(spec, driver.args)
     if options.skills and not spec.skills:
         raise UsageError(f"{spec.title} takes no skills. Put their text in instructions=.")
-    workspace = choose_workspace(Path(options.workspace))
+    workspace = None if bare else choose_workspace(Path(options.workspace))
     instructions = [*workspace_instructions(workspace, spec.instruction_files), options.instructions]
     plan = Plan(
         driver=driver,
@@ -91,5 +92,6 @@ def make_job(
         servers=load_servers(options.mcp),
         tools=toolbox.listing,
         output_schema=output_type.object_schema if output_type and spec.native_output == "process" else None,
+        bare=bare,
     )
     return Job(request, plan, options, toolbox, output_type, position)

@@ -68,7 +68,7 @@ class Run(Running):
                 scripted=job.scripted,
             )
         )
-        if plan.workspace is None:
+        if plan.workspace is None and not plan.bare:
             self._publish(Notice(_SCRATCH))
         for event in job.position.preface if job.position else ():
             self._publish(event)

@@ -4,6 +4,8 @@ import asyncio
 import os
 import threading
 import weakref
+from concurrent.futures import Future
+from typing import Any, Protocol
 
 import anyio
 
@@ -13,6 +15,18 @@ from agentcell.agents.run import Run
 from agentcell.errors import UsageError
 
 _CLOSE_SECONDS = 10
+
+
+class Work(Protocol):
+    """A run, or a batch of them."""
+
+    outcome: Future[Any]
+
+    def start(self) -> None: ...
+
+    def cancel(self) -> None: ...
+
+    def ended(self) -> Future[None]: ...
 
 
 class Runs:
@@ -26,18 +40,20 @@ class Runs:
 
     def _begin(self) -> None:
         self._pool = Pool(self._keep_alive)
-        self._active: set[Run] = set()
+        self._active: set[Work] = set()
         self._lock = threading.Lock()
 
     def start(self, job: Job) -> Run:
+        self.launch(run := Run(job, self._pool))
+        return run
+
+    def launch(self, run: Work) -> None:
         with self._lock:
             if self._closed:
                 raise UsageError("This Agent is closed. Make a new one; its threads are still in the store.")
-            run = Run(job, self._pool)
             self._active.add(run)
             run.start()
         run.outcome.add_done_callback(lambda _: self._active.discard(run))
-        return run
 
     async def close(self) -> None:
         with self._lock:

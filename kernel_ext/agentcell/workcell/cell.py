@@ -58,6 +58,7 @@ class Workcell:
                     servers={**plan.servers, **own},
                     output_schema=plan.output_schema,
                     resume=resume,
+                    bare=plan.bare,
                 )
                 launch = plan.driver.launch(setup)
                 home.write(launch.files)

@@ -34,6 +34,8 @@ class Plan:
     tools: tuple[Mapping[str, Any], ...]
     """The host's tools as MCP lists them. Providers read that list once, at their start."""
     output_schema: Mapping[str, Any] | None
+    bare: bool = False
+    """Whether the provider's own tools are switched off."""
 
 
 def choose_boundary(boundary: str) -> str:

@@ -1,0 +1,1 @@
+"""`Agent.map`: one prompt, asked about every row of a table. Internal; see `agentcell` itself."""

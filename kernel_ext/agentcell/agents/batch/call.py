@@ -1,0 +1,148 @@
+"""A call of `Agent.map`: its arguments become a batch, and its caller waits for that."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from typing import Any, cast
+
+import anyio
+
+from agentcell.agents.batch.batch import Batch
+from agentcell.agents.batch.crew import Crew
+from agentcell.agents.batch.progress import MapProgress, TextBar
+from agentcell.agents.batch.recipe import AnswerType, Recipe
+from agentcell.agents.batch.result import MapResult
+from agentcell.agents.batch.rows import Rows
+from agentcell.agents.batch.shelf import Shelf
+from agentcell.agents.batch.workers import Workers
+from agentcell.agents.options import Options, SharedOptions
+from agentcell.agents.prompts import PromptLike, read_prompt
+from agentcell.agents.toolbox import Toolbox
+from agentcell.driver import Driver
+from agentcell.errors import UsageError
+from agentcell.threads.store import ThreadStore
+from agentcell.toolsy import loop
+from agentcell.workcell.plan import Boundary
+
+Watcher = Callable[[MapProgress], object]
+
+_TICK_SECONDS = 0.2
+_FOR_TOOLS = ("workspace", "skills", "mcp", "approve")
+
+
+class MapOptions(SharedOptions, total=False):
+    """The keyword arguments of `Agent.map`."""
+
+    output: Any
+    concurrency: int
+    limit: int | None
+    token_budget: int | None
+    tools: bool
+    reuse: bool
+    executor: Any
+    progress: bool | Watcher
+
+
+@dataclass(frozen=True)
+class _Settings:
+    output: Any = None
+    concurrency: int = 8
+    limit: int | None = None
+    token_budget: int | None = None
+    tools: bool = False
+    reuse: bool = True
+    executor: Any = None
+    progress: bool | Watcher = False
+
+    def __post_init__(self) -> None:
+        for name, least in (("concurrency", 1), ("limit", 0), ("token_budget", 0)):
+            number = getattr(self, name)
+            if not (type(number) is int and number >= least) and (least or number is not None):
+                raise UsageError(f"{name} takes a whole number from {least} up, not {number!r:.40}.")
+        if not isinstance(self.tools, bool):
+            raise UsageError("tools takes True or False here. Pass the tools themselves to Agent(...).")
+        if not (isinstance(self.progress, bool) or callable(self.progress)):
+            raise UsageError("progress takes True for a bar, or a function of the MapProgress.")
+
+
+class Call:
+    """Whatever can be refused before anything starts is refused when this is made."""
+
+    def __init__(
+        self,
+        prompt: PromptLike,
+        rows: Any,
+        given: MapOptions,
+        *,
+        driver: Driver,
+        boundary: Boundary,
+        toolbox: Toolbox,
+        store: ThreadStore | None,
+        options: Options,
+    ) -> None:
+        shared: dict[str, Any] = dict(given)
+        settings = _Settings(**{f.name: shared.pop(f.name) for f in fields(_Settings) if f.name in shared})
+        options = options.merge(cast(SharedOptions, shared))
+        if not settings.tools and (pointless := [name for name in _FOR_TOOLS if shared.get(name)]):
+            raise UsageError(f"Rows get no tools, so {pointless[0]}= would do nothing. Add tools=True.")
+        recipe = Recipe(
+            request=read_prompt(prompt),
+            output=None if settings.output is None else AnswerType(settings.output),
+            driver=driver,
+            boundary=boundary,
+            options=options if settings.tools else replace(options, skills=(), mcp={}, approve="deny"),
+            toolbox=toolbox if settings.tools else None,
+        )
+        self._progress = settings.progress
+        self.batch = Batch(
+            recipe if settings.executor is None else recipe.portable(),
+            Rows(rows, settings.limit),
+            Crew() if settings.executor is None else Workers(settings.executor),
+            None if store is None else Shelf(store, reuse=settings.reuse),
+            concurrency=settings.concurrency,
+            token_budget=settings.token_budget,
+        )
+
+    def result(self) -> MapResult:
+        """Wait for the batch, which must have been started. An interrupt stops it."""
+        try:
+            with self._ticks() as ticks:
+                for tick in ticks:
+                    loop.wait(tick)
+        finally:
+            self.batch.cancel()
+            loop.wait(self.batch.ended())
+        return self.batch.outcome.result()
+
+    async def aresult(self) -> MapResult:
+        try:
+            with self._ticks() as ticks:
+                for tick in ticks:
+                    await asyncio.wrap_future(tick)
+        finally:
+            self.batch.cancel()
+            with anyio.CancelScope(shield=True):
+                await asyncio.wrap_future(self.batch.ended())
+        return self.batch.outcome.result()
+
+    @contextmanager
+    def _ticks(self) -> Iterator[Iterator[Future[None]]]:
+        """Futures to wait for until the batch is over. Progress is reported between them, by the waiter."""
+        bar = TextBar()
+        watcher = bar if self._progress is True else self._progress
+        ended = self.batch.ended()
+
+        def ticks() -> Iterator[Future[None]]:
+            while watcher and not ended.done():
+                watcher(self.batch.progress)
+                yield loop.submit(anyio.sleep(_TICK_SECONDS))
+            yield ended
+            if watcher:
+                watcher(self.batch.progress)
+
+        try:
+            yield ticks()
+        finally:
+            bar.close()

@@ -1,0 +1,120 @@
+"""The provider processes of a batch. A start costs more than most rows do, so no row waits for one."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import anyio
+import anyio.to_thread
+
+from agentcell.agents.batch.recipe import Recipe
+from agentcell.agents.pool import Pool, Resident
+from agentcell.agents.result import Result
+from agentcell.agents.run import Run
+from agentcell.agents.stream import Stream
+from agentcell.driver import Checkpoint, Reusable
+from agentcell.workcell.cell import Workcell
+from agentcell.workcell.plan import Plan
+
+_ROWS_A_PROCESS = 100
+"""Providers keep something of each past conversation in memory, and all of it on disk."""
+_READY_SECONDS = 60
+_IDLE_SECONDS = 10
+
+
+class _RowRun(Run):
+    """A run that gives its process back if all went well."""
+
+    async def _turn(self) -> None:
+        await super()._turn()
+        await self._dialogue.finish(keep_at=None if self._job.options.spawn else self.id)
+
+
+class _Spare(NamedTuple):
+    resident: Resident
+    ready: asyncio.Task[bool]
+
+
+class Crew(Pool):
+    """Answers rows on this machine, each in a conversation of its own.
+
+    A process is used again if it can forget its conversation and had no tools with which to leave traces.
+    Otherwise the next one is started while the model is still answering.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(keep_alive=0)
+        self._spares: deque[_Spare] = deque()
+        self._served: WeakKeyDictionary[Workcell, int] = WeakKeyDictionary()
+        self._starts_ahead = False
+        self._asking = self._upcoming = 0
+        self._idleness: asyncio.TimerHandle | None = None
+
+    async def ask(self, recipe: Recipe, row: str, correction: str, upcoming: int) -> Result:
+        """Run one row. `upcoming` is the number of those that have yet to begin."""
+        self._asking, self._upcoming = self._asking + 1, upcoming
+        if self._idleness:
+            self._idleness.cancel()
+        try:
+            run = _RowRun(await anyio.to_thread.run_sync(recipe.job, row, correction), self)
+            run.start()
+            async with Stream(run) as stream:
+                return await stream.aresult()
+        finally:
+            self._asking -= 1
+            if not self._asking:  # A worker is never told that its batch is over.
+                self._idleness = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._dismiss)
+
+    async def start(self, plan: Plan, resume: Checkpoint | None) -> Resident:
+        wanted = 1 + min(self._asking, self._upcoming) if self._starts_ahead else 0
+        for _ in range(min(2, wanted - len(self._spares))):
+            self._hold(await super().start(plan, None))
+        while self._spares:
+            resident, ready = self._spares.popleft()
+            usable = False
+            try:
+                usable = resident.cell.plan == plan and await asyncio.shield(ready) and resident.cell.alive
+            finally:
+                if not usable:
+                    self._chore(resident.close())
+            if usable:
+                return resident
+        return await super().start(plan, resume)
+
+    def keep(self, turn: str, resident: Resident) -> None:
+        cell = resident.cell
+        self._starts_ahead = not (cell.plan.bare and isinstance(resident.connection, Reusable))
+        self._served[cell] = self._served.get(cell, 0) + 1
+        if self._starts_ahead or self._served[cell] >= _ROWS_A_PROCESS:
+            self._chore(resident.close())
+        else:
+            self._hold(resident)
+
+    async def close(self) -> None:
+        if self._idleness:
+            self._idleness.cancel()
+        self._dismiss()
+        await self.empty()
+
+    def _hold(self, resident: Resident) -> None:
+        self._spares.append(_Spare(resident, asyncio.create_task(_make_ready(resident))))
+
+    def _dismiss(self) -> None:
+        while self._spares:
+            resident, ready = self._spares.pop()
+            ready.cancel()
+            self._chore(resident.close())
+
+
+async def _make_ready(resident: Resident) -> bool:
+    """Greet a new process, or clear a used one. If that fails, the row starts one, and learns why."""
+    with suppress(Exception), anyio.move_on_after(_READY_SECONDS):
+        if isinstance(resident.connection, Reusable):
+            await resident.connection.reset()
+        else:
+            resident.connection = await resident.cell.connect()
+        resident.cell.take_output()
+        return True
+    return False

@@ -1,0 +1,95 @@
+"""When a batch slows down, and when it gives up."""
+
+import random
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+
+from agentcell.agents.result import RunError
+from agentcell.driver import Reason
+
+FIRST_PAUSE_SECONDS = 1.0
+PAUSES = 6
+"""Each is twice as long as the one before. Together they outlast a limit that is counted by the minute."""
+
+_NOT_THE_ROWS_FAULT: tuple[Reason, ...] = (
+    "unauthorized",
+    "rate_limited",
+    "model_unavailable",
+    "provider_crash",
+)
+_FEW, _MANY = 5, 100
+
+
+class Throttle:
+    """Finds the number of rows at once that a model bears: half after a refusal, then slowly more again."""
+
+    def __init__(self, most: int) -> None:
+        self.wave = 0
+        """Rows that began between the same two slowdowns are one wave, and its refusals count once."""
+        self._most = most
+        self._width = float(most)
+        self._slots = anyio.CapacityLimiter(most)
+        self._pauses = 0
+        self._resume_at = 0.0
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether the longest pause has not helped either."""
+        return self._pauses > PAUSES
+
+    @property
+    def slowed(self) -> bool:
+        return self._width < self._most or self._pauses > 0
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        async with self._slots:
+            if anyio.current_time() < self._resume_at:
+                await anyio.sleep_until(self._resume_at)
+            yield
+
+    def speed_up(self) -> None:
+        self._pauses = 0
+        self._resize(min(self._most, self._width + 1 / self._width))
+
+    def slow_down(self, wave: int, *, pause: bool) -> None:
+        if wave != self.wave:
+            return
+        self.wave += 1
+        self._resize(max(1, self._width / 2))
+        self._pauses = self._pauses + 1 if pause else 0
+        if pause and not self.exhausted:
+            seconds = FIRST_PAUSE_SECONDS * 2 ** (self._pauses - 1)
+            self._resume_at = anyio.current_time() + seconds * random.uniform(1, 1.25)
+
+    def _resize(self, width: float) -> None:
+        self._width = width
+        self._slots.total_tokens = int(width)
+
+
+class Breaker:
+    """Notices that rows fail alike, one after the other, so that the rest need not be tried."""
+
+    def __init__(self) -> None:
+        self._last: RunError | None = None
+        self._streak = 0
+        self._any_answer = False
+
+    def answered(self) -> None:
+        self._last, self._streak, self._any_answer = None, 0, True
+
+    def failed(self, error: RunError) -> None:
+        self._streak = self._streak + 1 if self._last and self._last.reason == error.reason else 1
+        self._last = error
+
+    def cause(self, *, at_end: bool = False) -> RunError | None:
+        """The failure to give up over. Once any row has an answer, it takes more to blame the question."""
+        if self._last is None:
+            return None
+        general = self._last.reason in _NOT_THE_ROWS_FAULT
+        if at_end and self._any_answer:
+            return None
+        enough = 1 if at_end and general else _FEW if general or not self._any_answer else _MANY
+        return self._last if self._streak >= enough else None

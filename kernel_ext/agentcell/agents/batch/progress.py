@@ -1,0 +1,84 @@
+"""How far a batch has come, as data and as a line of text."""
+
+import sys
+from dataclasses import dataclass, field
+
+from agentcell.driver import RunStarted, Usage
+
+_BAR = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class MapProgress:
+    """A batch at one moment. `str` gives it in a line."""
+
+    total: int
+    answered: int = 0
+    reused: int = 0
+    """Those of the answered rows that were not sent: their answer was in the store, or an equal row's."""
+    failed: int = 0
+    usage: Usage = field(default_factory=Usage)
+    """What this call has consumed, failed attempts included."""
+    seconds: float = 0
+    waiting: str = ""
+    """Why it runs more slowly than it was asked to, if it does."""
+    scripted: bool = False
+    started: RunStarted | None = field(default=None, repr=False)
+    """How the latest row ran: its provider, credential and boundary."""
+
+    @property
+    def done(self) -> int:
+        return self.answered + self.failed
+
+    @property
+    def tokens(self) -> int:
+        return self.usage.input_tokens + self.usage.output_tokens
+
+    @property
+    def rate(self) -> float:
+        """Rows a second, of those that were sent."""
+        return (self.done - self.reused) / self.seconds if self.seconds else 0
+
+    @property
+    def seconds_left(self) -> float | None:
+        return (self.total - self.done) / self.rate if self.rate else None
+
+    def __str__(self) -> str:
+        left, cost = self.seconds_left, self.usage.cost
+        facts = [
+            f"{self.done:,}/{self.total:,} rows",
+            self.reused and f"{self.reused:,} reused",
+            self.failed and f"{self.failed:,} failed",
+            self.rate
+            and (f"{self.rate:,.1f} rows/s" if self.rate >= 1 else f"{self.rate * 60:.1f} rows/min"),
+            self.tokens and f"{self.tokens:,} tokens",
+            cost and f"${cost:,.{2 if cost >= 0.1 else 4}f}",
+            left and f"{_duration(left)} left",
+            self.waiting,
+            self.scripted and "scripted model",
+        ]
+        return " · ".join(str(fact) for fact in facts if fact)
+
+
+class TextBar:
+    """Draws progress on one line of stderr, in a terminal or a notebook."""
+
+    def __init__(self) -> None:
+        self._line = ""
+
+    def __call__(self, progress: MapProgress) -> None:
+        filled = _BAR * progress.done // progress.total if progress.total else _BAR
+        line = f"[{'#' * filled:{_BAR}}] {progress}".ljust(len(self._line))
+        if line != self._line:
+            self._line = line
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+
+    def close(self) -> None:
+        if self._line:
+            print(file=sys.stderr)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(1, seconds):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,76 @@
+"""Rows that are answered elsewhere. A worker gets a recipe and a row; the store stays with the caller."""
+
+import asyncio
+import os
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import anyio
+import anyio.to_thread
+
+from agentcell.agents.batch.crew import Crew
+from agentcell.agents.batch.recipe import Recipe
+from agentcell.agents.result import Raw, Result
+from agentcell.errors import AgentcellError, SetupError, UsageError
+from agentcell.toolsy import loop
+
+
+class Workers:
+    """Answers rows on an executor, which stays its owner's to shut down."""
+
+    def __init__(self, executor: Any) -> None:
+        if hasattr(
+            executor, "get_executor"
+        ):  # Dask would take a row that is asked again for a finished task.
+            executor = executor.get_executor(pure=False)
+        if not isinstance(executor, Executor):
+            raise UsageError(
+                f"executor takes a concurrent.futures.Executor or a Dask Client, not {executor!r:.80}."
+            )
+        self._executor = executor
+
+    async def ask(self, recipe: Recipe, row: str, correction: str, upcoming: int) -> Result:
+        try:
+            outcome = await self._submit(recipe, row, correction, upcoming)
+        except Exception as error:
+            advice = "Check that its workers are alive, and have this version of agentcell."
+            raise SetupError(f"The executor failed: {error!r}. {advice}") from error
+        if isinstance(outcome, SetupError | UsageError):
+            raise type(outcome)(f"On a worker: {outcome}")
+        if isinstance(outcome, AgentcellError):
+            raise outcome
+        return outcome
+
+    async def close(self) -> None:
+        """Workers end their idle providers by themselves."""
+
+    async def _submit(self, *arguments: Any) -> Result | AgentcellError:
+        future = await anyio.to_thread.run_sync(self._executor.submit, answer_row, *arguments)
+        waiter = asyncio.wrap_future(future)
+        try:
+            await asyncio.wait([waiter])  # Awaited directly, its cancellation would pass for ours.
+        finally:
+            with anyio.CancelScope(shield=True):
+                if not future.done():
+                    await anyio.to_thread.run_sync(future.cancel)  # Dask asks its scheduler, and blocks.
+            waiter.cancel()
+        if waiter.cancelled():
+            raise RuntimeError("it cancelled a row")
+        return waiter.result()
+
+
+def answer_row(recipe: Recipe, row: str, correction: str, upcoming: int) -> Result | AgentcellError:
+    """The task that a worker runs. Failures are returned, or an executor would log them as its own."""
+    try:
+        result = loop.wait(loop.submit(_crew(os.getpid()).ask(recipe, row, correction, upcoming)))
+    except AgentcellError as error:
+        return error
+    return replace(result, raw=Raw())
+
+
+@cache
+def _crew(process: int) -> Crew:
+    """One for each process id, so that a forked worker does not take over its parent's providers."""
+    return Crew()
