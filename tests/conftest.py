@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,14 @@ def workspace(tmp_path):
 @pytest.fixture
 def store(tmp_path):
     return SQLStore(tmp_path / "state" / "threads.db")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from postgres import Server
+
+    with closing(Server()) as server:
+        yield server
 
 
 @pytest.fixture

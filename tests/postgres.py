@@ -37,6 +37,10 @@ class Server:
         )
         self.start()
 
+    @property
+    def running(self):
+        return self._process.poll() is None
+
     def start(self):
         settings = ["-k", self._folder, "-c", "listen_addresses=", "-c", "fsync=off"]
         self._process = subprocess.Popen(
@@ -69,7 +73,7 @@ class Server:
         return f"postgresql://tester:{PASSWORD}@/postgres?host={self._folder}"
 
     def _answers(self):
-        assert self._process.poll() is None, "PostgreSQL ended at its start"
+        assert self.running, "PostgreSQL ended at its start"
         try:
             return self.execute("SELECT 1")
         except psycopg.OperationalError:
