@@ -1,6 +1,7 @@
 """`doctor`: what a run needs, checked one thing at a time, each with its fix."""
 
 import re
+import ssl
 import subprocess
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
@@ -33,7 +34,7 @@ class Finding(NamedTuple):
 def doctor() -> None:
     """Raises `SetupError` if nothing can run: no provider is ready, or the store does not work."""
     ready = [name for name in provider_names() if _report(*_provider(name))]
-    _report(_boundary())
+    _report(*_network(), _boundary())
     store_works = _report(_store())
     _report(_ipykernel(), _widget_extension())
     if not ready:
@@ -52,15 +53,32 @@ def _report(*findings: Finding) -> bool:
 def _provider(name: str) -> Iterator[Finding]:
     try:
         driver = load_driver(name)
-        yield Finding("ok", name, _cli_version(driver))
-        yield Finding("ok", name, describe_access(find_access(driver)))
     except AgentcellError as error:
         yield Finding("fix", name, str(error))
+        return
+    for check in (_cli, _credential):
+        try:
+            yield check(name, driver)
+        except AgentcellError as error:
+            yield Finding("fix", name, str(error))
 
 
-def _cli_version(driver: Driver) -> str:
+def _credential(name: str, driver: Driver) -> Finding:
+    return Finding("ok", name, describe_access(find_access(driver)))
+
+
+def _cli(name: str, driver: Driver) -> Finding:
+    executable, tested = find_executable(driver), driver.spec.tested
+    said = _cli_version(driver, executable)
+    if tested and not re.search(rf"(?<![\d.]){re.escape(tested)}(?!\.?\d)", said):
+        advice = f"If a run fails, install {tested}, with which the adapter was tested."
+        return Finding("note", name, f"{said} at {executable}. {advice}")
+    return Finding("ok", name, f"{said} at {executable}")
+
+
+def _cli_version(driver: Driver, executable: Path) -> str:
     """Ask the CLI as a run would start it: in a private home, with none of the user's environment."""
-    executable, home = find_executable(driver), Home(None)
+    home = Home(None)
     try:
         answer = subprocess.run(
             [executable, "--version"],
@@ -78,11 +96,25 @@ def _cli_version(driver: Driver) -> str:
         ) from error
     finally:
         home.remove()
-    return f"{_first_line(answer.stdout)} at {executable}"
+    return _first_line(answer.stdout).rstrip(".") or "An unknown version"
 
 
 def _first_line(output: bytes) -> str:
     return output.decode(errors="replace").strip().partition("\n")[0][:200]
+
+
+def _network() -> Iterator[Finding]:
+    """What providers are told of a company's network. Nothing is contacted."""
+    env = base_environment(Path(), Path())
+    if proxy := env.get("https_proxy") or env.get("HTTPS_PROXY"):
+        yield Finding("ok", "network", f"proxy {proxy.rpartition('@')[2]}")
+    for bundle in sorted({env.get("SSL_CERT_FILE", ""), env.get("NODE_EXTRA_CA_CERTS", "")} - {""}):
+        try:
+            ssl.create_default_context(cafile=bundle)
+            yield Finding("ok", "network", f"CA bundle {bundle}")
+        except OSError:
+            fix = "Set SSL_CERT_FILE and NODE_EXTRA_CA_CERTS to a PEM file, or unset them."
+            yield Finding("fix", "network", f"No certificate can be read from {bundle}. {fix}")
 
 
 def _boundary() -> Finding:

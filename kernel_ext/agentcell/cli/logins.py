@@ -3,19 +3,29 @@
 import getpass
 import os
 import re
+import sys
 from pathlib import Path
 
 from agentcell.agents.providers import load_driver, provider_names
 from agentcell.cli.terminal import say, say_table
-from agentcell.driver import Credential, ProviderSpec
-from agentcell.errors import AgentcellError, CredentialError, NotInstalledError, UsageError
+from agentcell.driver import Credential, Driver, ProviderSpec
+from agentcell.errors import (
+    AgentcellError,
+    CredentialError,
+    NotInstalledError,
+    UnknownProviderError,
+    UsageError,
+)
 from agentcell.workcell.credentials import Access, delete_login, find_access, make_credential, save_login
 from agentcell.workcell.plan import find_executable, read_text
-from agentcell.workcell.redaction import bare_url
+from agentcell.workcell.redaction import SHORTEST_SECRET, bare_url
 from agentcell.workcell.state import state_folder
 
+# As sh, cmd, PowerShell, `.env` and YAML write it. A bare key may end in = too, but has nothing behind that.
 _ASSIGNMENT = re.compile(
-    r"^[ \t]*(?:export +)?([A-Z][A-Z0-9]*_[A-Z0-9_]+)[ \t]*[=:][ \t]*(\S*)", re.MULTILINE
+    r"""^[^\S\n]* (?:export\s+ | set\s+"? | \$env:)?
+    ([A-Z][A-Z0-9]*_\w+) [^\S\n]* [=:] [^\S\n]* (?!=) ([^\s;]*)""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 
 
@@ -28,7 +38,7 @@ def login(
     key: str | None,
     base_url: str | None,
 ) -> None:
-    driver = load_driver(provider)
+    driver = _driver(provider)
     spec = driver.spec
     if not spec.credentials:
         raise UsageError(f"{spec.title} needs no credential.")
@@ -40,11 +50,13 @@ def login(
         credential = driver.sign_in(say)
     elif from_env is not None:
         named = from_env if from_env in spec.credentials else None
-        credential = _credential(spec, key or named, _variable(from_env))
+        credential = _credential(spec, base_url, key or named, _variable(from_env))
     elif from_file is not None:
-        credential = _credential(spec, *_in_file(spec, key, Path(from_file).expanduser()))
+        credential = _credential(spec, base_url, *_in_file(spec, base_url, key, from_file))
     else:
-        credential = _credential(spec, key, _typed(spec, key))
+        credential = _credential(spec, base_url, key, _typed(spec, key))
+    if base_url and spec.base_url_key not in (None, credential.name):
+        raise UsageError(f"{credential.name} is never sent to a --base-url. Give that server's own key.")
     try:
         save_login(spec, credential, base_url)
     except OSError as error:
@@ -54,7 +66,7 @@ def login(
 
 
 def logout(provider: str) -> None:
-    spec = load_driver(provider).spec
+    spec = _driver(provider).spec
     say(f"Deleted the login for {spec.title}." if delete_login(spec) else f"{spec.title} has no saved login.")
     if still_set := [key for key in spec.credentials if os.environ.get(key, "").strip()]:
         say(f"{still_set[0]} is set in the environment, and will be used.")
@@ -85,11 +97,21 @@ def _state(name: str) -> tuple[str, str]:
         return installed, str(error)
 
 
-def _credential(spec: ProviderSpec, key: str | None, secret: str) -> Credential:
-    """Without a name, the secret's own start may tell which key it is. Else it is the first."""
-    value = make_credential(spec, key or spec.credentials[0], secret).value
+def _driver(name: str) -> Driver:
+    try:
+        return load_driver(name)
+    except UnknownProviderError:
+        if len(name) < SHORTEST_SECRET:
+            raise
+        raise UnknownProviderError(f"Name a provider, not a key: {', '.join(provider_names())}.") from None
+
+
+def _credential(spec: ProviderSpec, base_url: str | None, key: str | None, secret: str) -> Credential:
+    """Without a name, the secret's own start may tell which key it is. Else it is the likeliest."""
+    likeliest = spec.keys_for(base_url)[0]
+    value = make_credential(spec, key or likeliest, secret).value
     known = (name for prefix, name in spec.secret_prefixes.items() if value.startswith(prefix))
-    return Credential(key or next(known, spec.credentials[0]), value)
+    return Credential(key or next(known, likeliest), value)
 
 
 def _variable(name: str) -> str:
@@ -98,14 +120,26 @@ def _variable(name: str) -> str:
     return os.environ[name]
 
 
-def _in_file(spec: ProviderSpec, key: str | None, file: Path) -> tuple[str | None, str]:
+def _in_file(spec: ProviderSpec, base_url: str | None, key: str | None, path: str) -> tuple[str | None, str]:
     """The file holds the secret alone, or assigns it to one of the provider's keys as `.env` files do."""
+    file = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for an unknown ~user.
+    if not os.path.exists(file):  # noqa: PTH110 - Path's own raises for a name that is too long.
+        raise UsageError("There is no such file. --from-file takes the path of one that holds the secret.")
     text = read_text(file)
-    assigned = dict(_ASSIGNMENT.findall(text))
-    if not assigned:
+    if text.lstrip().startswith("{"):
+        raise CredentialError(
+            f"{file} is JSON. A CLI's own login cannot be shared, as its tokens rotate. "
+            f"Give a key alone, or as {spec.credentials[0]}=..."
+        )
+    assigned = {name.upper(): value for name, value in _ASSIGNMENT.findall(text)}
+    if not any(assigned.values()) and not assigned.keys() & set(spec.credentials):
         return key, text
-    wanted = (key,) if key else spec.credentials
+    wanted = (key,) if key else spec.keys_for(base_url)
     for name in wanted:
+        if assigned.get(name, "").lstrip('"').startswith(("$", "`", "%")):
+            raise CredentialError(
+                f"No shell reads {file}. Write the value of {name} there, or use --from-env."
+            )
         if assigned.get(name):
             return name, assigned[name]
     raise CredentialError(f"{file} does not set {' or '.join(wanted)}. Add it, or give the secret alone.")
@@ -113,6 +147,9 @@ def _in_file(spec: ProviderSpec, key: str | None, file: Path) -> tuple[str | Non
 
 def _typed(spec: ProviderSpec, key: str | None) -> str:
     try:
+        # With no terminal, getpass would read a pipe too, but with a warning that the key may show.
+        if getpass.getpass.__module__ == "getpass" and sys.stdin and not sys.stdin.isatty():
+            return input()
         return getpass.getpass(f"{key or 'Key or token'} for {spec.title} (not shown): ")
     except (EOFError, NotImplementedError):  # The latter is a kernel with no stdin.
         raise CredentialError("Nobody can type here. Use --from-env VAR or --from-file PATH.") from None

@@ -50,6 +50,7 @@ def _parser(own: str | None) -> _Parser:
     command("doctor", "doctor", "check the installation, and name each fix")
 
     login = command("login", "logins", "save a provider's credential, for this user only")
+    login.allow_abbrev = False  # The error for an ambiguous `--from=...` would quote the value.
     login.add_argument("provider")
     source = login.add_mutually_exclusive_group()
     source.add_argument("--from-env", metavar="VAR", help="take the secret from this variable")

@@ -138,7 +138,7 @@ def _read_login(spec: ProviderSpec) -> _Login | None:
     path = _login_file(spec)
     try:
         return _Login.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValidationError):
         # Not chained: the cause would quote the file.
