@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agentcell.driver import Ask, Checkpoint, Driver, Launch, ProviderSpec, TextDelta
+from agentcell.driver import MODEL, Ask, Checkpoint, Driver, Launch, ProviderSpec, Route, TextDelta
 
 KEY = "made-up-key-for-the-fake-provider"
 
@@ -22,10 +22,13 @@ class Fake(Driver):
 
     credentials: dict = field(default_factory=lambda: {"FAKE_KEY": KEY}, repr=False)
 
+    def routes(self, credential, base_url):
+        return {MODEL: Route(base_url, ("POST /chat(/.+)?",)) if base_url else Route("http://127.0.0.1", ())}
+
     def launch(self, setup):
         return Launch(
             args=["-I", "-S", str(Path(__file__).with_name("fake_cli.py"))],
-            env={"FAKE_KEY": setup.credential.value},
+            env={"FAKE_KEY": setup.credential.value, "FAKE_URL": setup.model_url or ""},
             files=setup.resume.files if setup.resume else {},
         )
 

@@ -254,7 +254,9 @@ def test_a_10_mb_event_is_survived_and_stored(make):
 
 
 def test_invalid_utf_8_and_noise_are_survived(make):
-    noise = r"""os.write(1, b'A banner\n[1]\n{"half\n{"say": "a\xffb"}\n'); os.write(2, b'\xfe'); say('\ud83d')"""
+    noise = (
+        r"""os.write(1, b'A banner\n[1]\n{"half\n{"say": "a\xffb"}\n'); os.write(2, b'\xfe'); say('\ud83d')"""
+    )
     result = make(Fake()).thread("main").run(f">>> {noise}")
     assert (result.text, result.raw.stderr) == ("a\ufffdb?", "\ufffd")
     assert result.raw.stdout.startswith("A banner\n")

@@ -63,7 +63,7 @@ def test_a_key_is_masked_when_it_comes_letter_by_letter_behind_a_word(make):
 
 
 def test_a_key_in_the_prompt_or_on_stderr_is_not_kept(make, store):
-    result = make(Fake()).thread("main").run(f">>> sys.stderr.write('{KEY}')")
+    result = make(Fake()).thread("main").run(f">>> os.write(2, b'{KEY}')")
     assert result.raw.stderr == MASK
     turn = store.turn(result.id)
     assert KEY not in repr((turn, turn.events, result.transcript.started, store.checkpoint(result.id).files))

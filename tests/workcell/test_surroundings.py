@@ -58,7 +58,9 @@ def test_no_file_may_leave_the_home_or_replace_the_baseline(make, name):
 
 def test_a_link_in_the_home_is_not_followed_into_a_checkpoint(make, store, tmp_path):
     (tmp_path / "private").write_text("PRIVATE")
-    program = f"os.chdir(os.environ['HOME']); os.remove('history'); os.symlink('{tmp_path}/private', 'history')"
+    program = (
+        f"os.chdir(os.environ['HOME']); os.remove('history'); os.symlink('{tmp_path}/private', 'history')"
+    )
     result = make(Fake()).thread("main").run(f">>> {program}")
     assert store.checkpoint(result.id).files == {}
 

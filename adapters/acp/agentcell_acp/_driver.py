@@ -8,12 +8,28 @@ from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from pathlib import Path
 
-from agentcell.driver import Checkpoint, Connection, Driver, Launch, ProviderSpec, Setup, Wire
+from agentcell.driver import (
+    MODEL,
+    Checkpoint,
+    Connection,
+    Credential,
+    Driver,
+    Launch,
+    ProviderSpec,
+    Route,
+    Setup,
+    Wire,
+)
 from agentcell.errors import ResumeError, UsageError
 from agentcell_acp._session import Session
 
 _CODEC = "acp-files"
 _VERSION = 1
+_MODEL_REQUESTS = (  # Those of the four common APIs, since the agent may speak any.
+    r"POST (/v1\w*)?/(chat/completions|responses|messages|messages/count_tokens)",
+    r"POST (/v1\w*)?/models/[^/]+:\w*(Content|Tokens)",
+    r"GET (/v1\w*)?/models",
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +93,7 @@ class ACP(Driver):
             install="the agent's own installer",
             credentials=(self.key_variable,) if self.key_variable else tuple(self.credentials or ()),
             skills=self.skills_folder,
+            policy=tuple(self.files),
             instruction_files=_listed(self.instruction_files),
             codec=_CODEC,
             frozen_instructions=True,  # The protocol has no system prompt, so they open the conversation.
@@ -88,18 +105,21 @@ class ACP(Driver):
         files = {name: _content(content) for name, content in self.files.items()}
         if setup.credential:
             env[setup.credential.name] = setup.credential.value
-        if setup.base_url:
+        if setup.model_url:
             if not self.url_variable:
                 raise UsageError(
                     f"Name the variable from which {self.spec.title} reads base_url: url_variable=."
                 )
-            env[self.url_variable] = setup.base_url
+            env[self.url_variable] = setup.model_url
         if setup.resume:
             setup.resume.require(_VERSION, "session")
             if not setup.resume.files:
                 raise ResumeError(f"the process of {self.spec.title} has ended, and no files of it were kept")
             files = {**setup.resume.files, **files}
         return Launch(args=_words(self.command)[1:], env=env, files=files)
+
+    def routes(self, credential: Credential | None, base_url: str | None) -> Mapping[str, Route]:
+        return {MODEL: Route(base_url, _MODEL_REQUESTS)} if base_url else {}
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         session = _AnySession(wire, setup, _listed(self.conversation_files))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,14 @@ from typing import Any
 from agentcell.driver import (
     HOST_SERVER,
     HOST_TOOL_MS,
+    MODEL,
     Connection,
+    Credential,
     Driver,
     Launch,
     MCPServer,
     ProviderSpec,
+    Route,
     Setup,
     Wire,
 )
@@ -21,6 +25,8 @@ from agentcell_claude._connection import CODEC, ClaudeConnection, restored_files
 
 _BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
 # Leaves out those that schedule work, or reach other machines and sessions.
+_MESSAGES = ("POST /v1/messages(/count_tokens)?",)
+_BEDROCK = ("POST /model/[^/]+/(invoke|invoke-with-response-stream|count-tokens)",)
 _TOOLS = (
     "Bash,Read,Edit,Write,Glob,Grep,WebFetch,WebSearch,Agent,Skill,TodoWrite,"
     "AskUserQuestion,EnterPlanMode,ExitPlanMode"
@@ -85,6 +91,8 @@ class Claude(Driver):
         ),
         baseline=Path(__file__).with_name("home"),
         skills="claude/skills",
+        policy=("mcp.json", "instructions.md", "claude/agents/", "claude/commands/", "claude/plugins/"),
+        managed=("/etc/claude-code",),
         instruction_files=("AGENTS.md", "CLAUDE.md"),
         codec=CODEC,
         native_output="process",
@@ -114,6 +122,17 @@ class Claude(Driver):
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         return ClaudeConnection(wire, setup)
 
+    def routes(self, credential: Credential | None, base_url: str | None) -> Mapping[str, Route]:
+        if credential and credential.name == _BEDROCK_KEY:
+            return {
+                MODEL: Route(base_url or f"https://bedrock-runtime.{self._region}.amazonaws.com", _BEDROCK)
+            }
+        return {MODEL: Route(base_url or "https://api.anthropic.com", _MESSAGES)}
+
+    @property
+    def _region(self) -> str:
+        return self.region or os.environ.get("AWS_REGION") or "us-east-1"
+
     def _access(self, setup: Setup) -> dict[str, str]:
         """The variables that say where the model is, and with which key."""
         env = {setup.credential.name: setup.credential.value} if setup.credential else {}
@@ -122,10 +141,10 @@ class Claude(Driver):
             address = "ANTHROPIC_BEDROCK_BASE_URL"
             env |= {
                 "CLAUDE_CODE_USE_BEDROCK": "1",
-                "AWS_REGION": self.region or os.environ.get("AWS_REGION") or "us-east-1",
+                "AWS_REGION": self._region,
                 "AWS_EC2_METADATA_DISABLED": "true",  # The machine's own role is not the credential given.
             }
-        return env | ({address: setup.base_url} if setup.base_url else {})
+        return env | ({address: setup.model_url} if setup.model_url else {})
 
 
 def _server(name: str, server: MCPServer) -> dict[str, Any]:

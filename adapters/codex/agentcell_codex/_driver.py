@@ -1,12 +1,15 @@
 """How Codex is started."""
 
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from agentcell.driver import Connection, Credential, Driver, Launch, ProviderSpec, Setup, Wire
+from agentcell.driver import MODEL, Connection, Credential, Driver, Launch, ProviderSpec, Route, Setup, Wire
 from agentcell_codex import _chatgpt
 from agentcell_codex._connection import CODEC, CodexConnection, restored_files
 from agentcell_codex._settings import BASELINE, config_file
+
+_REQUESTS = ("POST /responses(/compact)?", "GET /models")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,8 @@ class Codex(Driver):
         ),
         baseline=BASELINE,
         skills="codex/skills",
+        policy=("codex/config.toml", "codex/AGENTS.md", "codex/rules/"),
+        managed=("/etc/codex",),
         codec=CODEC,
         native_output="turn",
     )
@@ -59,6 +64,17 @@ class Codex(Driver):
         connection = CodexConnection(wire, setup)
         await connection.greet()
         return connection
+
+    def routes(self, credential: Credential | None, base_url: str | None) -> Mapping[str, Route]:
+        subscribed = credential and credential.name == _chatgpt.KEY
+        vendor = "https://chatgpt.com/backend-api/codex" if subscribed else "https://api.openai.com/v1"
+        return {MODEL: Route(base_url or vendor, _REQUESTS)}
+
+    def placeholder(self, credential: Credential) -> str:
+        """Codex reads the claims of a ChatGPT token. Without their signature they open nothing."""
+        if credential.name != _chatgpt.KEY:
+            return super().placeholder(credential)
+        return ".".join([*credential.value.split(".")[:-1], secrets.token_urlsafe(24)])
 
     def sign_in(self, say: Callable[[str], None]) -> Credential:
         return _chatgpt.sign_in(self.issuer, say)

@@ -23,7 +23,7 @@ def config_file(setup: Setup, effort: str | None) -> str:
         config["tools"]["update_plan"]["enabled"] = False
     if effort:
         config["model_reasoning_effort"] = effort
-    if base_url := (setup.base_url or "").rstrip("/"):
+    if base_url := (setup.model_url or "").rstrip("/"):
         config["model_providers"]["agentcell"]["base_url"] = base_url
         if setup.credential and setup.credential.name == _chatgpt.KEY:
             config["chatgpt_base_url"] = base_url.removesuffix("/codex")  # Account requests bear the token.

@@ -2,13 +2,28 @@
 
 from dataclasses import dataclass, field
 
-from agentcell.driver import Message, Setup
+from agentcell.driver import MODEL, Message, Route, Setup
 from agentcell.errors import CredentialError
 
 GITHUB_TOKEN = "COPILOT_GITHUB_TOKEN"
 PROVIDER_KEY = "COPILOT_PROVIDER_API_KEY"
 
 _DEFAULT_MODEL = "gpt-4.1"  # For an own provider the CLI has no default, and will not start without one.
+_ACCOUNT = "account"
+_SUBSCRIPTION = {
+    MODEL: Route(
+        "https://api.githubcopilot.com",
+        (
+            "POST /(chat/completions|responses|v1/messages)",
+            "GET /models",
+            "POST /(auto|models/session(/intent)?)",
+        ),
+    ),
+    _ACCOUNT: Route(
+        "https://api.github.com", ("GET /copilot_internal/(user|managed_settings|content_exclusion)",)
+    ),
+}
+_URL_VARIABLES = {MODEL: "COPILOT_API_URL", _ACCOUNT: "COPILOT_DEBUG_GITHUB_API_URL"}
 
 
 @dataclass(frozen=True)
@@ -17,6 +32,10 @@ class Access:
 
     env: dict[str, str]
     options: Message = field(repr=False)
+
+
+def choose_routes(base_url: str | None) -> dict[str, Route]:
+    return {MODEL: Route(base_url, ("POST /chat/completions",))} if base_url else _SUBSCRIPTION
 
 
 def choose_access(setup: Setup) -> Access:
@@ -29,13 +48,14 @@ def choose_access(setup: Setup) -> Access:
                 f"{PROVIDER_KEY} needs the address of your provider. Give a base_url, such as "
                 f"https://api.openai.com/v1, or use {GITHUB_TOKEN} for a Copilot subscription."
             )
-        return Access({}, {"gitHubToken": secret, "model": setup.model})
+        env = {_URL_VARIABLES[name]: url for name, url in setup.detours.items()}
+        return Access(env, {"gitHubToken": secret, "model": setup.model})
     if key == GITHUB_TOKEN:
         raise CredentialError(
             f"{GITHUB_TOKEN} is for GitHub alone, and is never sent to a base_url. "
             f"Leave base_url out, or give that provider's key as {PROVIDER_KEY}."
         )
-    return _own_provider(setup.base_url, secret, setup.model or _DEFAULT_MODEL)
+    return _own_provider(setup.detours.get(MODEL, setup.base_url), secret, setup.model or _DEFAULT_MODEL)
 
 
 def _own_provider(url: str, secret: str, model: str) -> Access:

@@ -1,11 +1,11 @@
 """How Copilot CLI is started."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentcell.driver import Connection, Driver, Launch, Message, ProviderSpec, Setup, Wire
-from agentcell_copilot._access import GITHUB_TOKEN, PROVIDER_KEY, choose_access
+from agentcell.driver import Connection, Credential, Driver, Launch, Message, ProviderSpec, Route, Setup, Wire
+from agentcell_copilot._access import GITHUB_TOKEN, PROVIDER_KEY, choose_access, choose_routes
 from agentcell_copilot._connection import CopilotConnection
 from agentcell_copilot._session import CODEC, SKILLS, STATE, restored_files, session_options
 
@@ -54,6 +54,8 @@ class Copilot(Driver):
         ),
         baseline=Path(__file__).with_name("home"),
         skills=SKILLS,
+        policy=tuple(f"{STATE}/{folder}/" for folder in ("agents", "extensions", "hooks")),
+        unpack=("--no-auto-update", "--version"),
         instruction_files=("AGENTS.md", ".github/copilot-instructions.md"),
         codec=CODEC,
         native_output="turn",
@@ -64,6 +66,9 @@ class Copilot(Driver):
         folders = {"COPILOT_HOME": str(setup.home / STATE), "COPILOT_PKG_CACHE_HOME": str(setup.cache)}
         files = restored_files(setup.resume) if setup.resume else {}
         return Launch(args=_ARGS, env=_ENV | folders | choose_access(setup).env, files=files)
+
+    def routes(self, credential: Credential | None, base_url: str | None) -> Mapping[str, Route]:
+        return choose_routes(base_url)
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         options = session_options(setup) | choose_access(setup).options | _flag_options(self.args)

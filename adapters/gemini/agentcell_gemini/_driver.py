@@ -6,21 +6,39 @@ in a folder of its home, and always loads a session, even an empty one.
 """
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agentcell.driver import HOST_SERVER, HOST_TOOL_MS, Connection, Driver, Launch, ProviderSpec, Setup, Wire
+from agentcell.driver import (
+    HOST_SERVER,
+    HOST_TOOL_MS,
+    MODEL,
+    Connection,
+    Credential,
+    Driver,
+    Launch,
+    ProviderSpec,
+    Route,
+    Setup,
+    Wire,
+)
 from agentcell_gemini._context import CONTEXT, SKILLS, check_own_context, list_skills, verbatim
 from agentcell_gemini._journal import CODEC, JOURNAL, PROJECT, SESSION, first_content
 from agentcell_gemini._session import GeminiSession
 
 _START = "start"
 _SERVICES = {
-    "GEMINI_API_KEY": ("gemini-api-key", "GOOGLE_GEMINI_BASE_URL"),
-    "GOOGLE_API_KEY": ("vertex-ai", "GOOGLE_VERTEX_BASE_URL"),
+    "GEMINI_API_KEY": (
+        "gemini-api-key",
+        "GOOGLE_GEMINI_BASE_URL",
+        "https://generativelanguage.googleapis.com",
+    ),
+    "GOOGLE_API_KEY": ("vertex-ai", "GOOGLE_VERTEX_BASE_URL", "https://aiplatform.googleapis.com"),
 }
-"""For each credential: the CLI's name for that way to sign in, and its variable for a base URL."""
+"""By credential: the CLI's name for that way to sign in, its variable for a base URL, and the default."""
+_REQUESTS = (r"POST /v1\w*/(publishers/google/)?models/[^/]+:((streamG|g)enerateContent|countTokens)",)
 _ENV = {
     "GEMINI_CLI_TRUST_WORKSPACE": "true",
     "GEMINI_CLI_NO_RELAUNCH": "1",  # One process, not two.
@@ -49,6 +67,8 @@ class Gemini(Driver):
         ),
         baseline=Path(__file__).with_name("home"),
         skills=SKILLS,
+        policy=(f"{_START}/", CONTEXT, ".gemini/policies/", ".gemini/extensions/", ".gemini/commands/"),
+        managed=("/etc/gemini-cli",),
         instruction_files=("AGENTS.md",),  # It reads GEMINI.md by itself.
         codec=CODEC,
     )
@@ -56,7 +76,7 @@ class Gemini(Driver):
     def launch(self, setup: Setup) -> Launch:
         assert setup.credential is not None
         check_own_context(setup.workspace)
-        auth_type, url_variable = _SERVICES[setup.credential.name]
+        auth_type, url_variable, _ = _SERVICES[setup.credential.name]
         settings: dict[str, Any] = {"security": {"auth": {"selectedType": auth_type}}}
         if setup.bare:  # One is left, or the CLI would send the model a set of tools that is empty.
             settings["tools"] = {"core": ["list_directory"]}
@@ -71,10 +91,14 @@ class Gemini(Driver):
             JOURNAL: first_content(setup.resume),
         }
         env = {**_ENV, setup.credential.name: setup.credential.value}
-        if setup.base_url:
-            env[url_variable] = setup.base_url
+        if setup.model_url:
+            env[url_variable] = setup.model_url
         args = ["--acp", *([f"--model={setup.model}"] if setup.model else [])]
         return Launch(args=args, env=env, files=files, cwd=setup.home / _START)
+
+    def routes(self, credential: Credential | None, base_url: str | None) -> Mapping[str, Route]:
+        assert credential is not None
+        return {MODEL: Route(base_url or _SERVICES[credential.name][2], _REQUESTS)}
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         list_skills(setup.home)  # They are not in the home yet at launch.

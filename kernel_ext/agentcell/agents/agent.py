@@ -21,7 +21,7 @@ from agentcell.driver import Driver
 from agentcell.errors import UsageError
 from agentcell.threads.store import ThreadStore, Turn
 from agentcell.toolsy import loop
-from agentcell.workcell.plan import Boundary, choose_boundary
+from agentcell.workcell.boundary import parse_boundary
 
 KEEP_ALIVE_SECONDS = 900
 
@@ -65,7 +65,8 @@ class Agent(Runner):
         driver: A provider's name, or its `Driver`.
         tools: Functions that the agent may call, or a toolsy `Registry` or `Session` of them.
         store: Where threads are kept.
-        boundary: What confines the provider.
+        boundary: What confines the provider: `auto`, `bubblewrap`, `container` or `host`. Behind it may stand
+            `allow=HOST,HOST`, `read=PATH`, `image=NAME` and `breakglass`, as in `"auto allow=example.org"`.
         keep_alive: Seconds for which a thread's idle process waits for the next turn.
         **options: Defaults for every run. `model`; `workspace`, the folder that the agent works in;
             `instructions`; `skills`, as folders or `Skill`s; `mcp`, servers by name or a JSON file of them;
@@ -79,7 +80,7 @@ class Agent(Runner):
         *,
         tools: Tools = (),
         store: ThreadStore | None = None,
-        boundary: Boundary = "auto",
+        boundary: str = "auto",
         keep_alive: float = KEEP_ALIVE_SECONDS,
         **options: Unpack[SharedOptions],
     ) -> None:
@@ -87,7 +88,7 @@ class Agent(Runner):
             raise UsageError(f"store takes a ThreadStore. Write store=SQLStore({store!r}).")
         if not (isinstance(keep_alive, int | float) and keep_alive >= 0):
             raise UsageError(f"keep_alive={keep_alive!r} is no time. Give seconds, or 0 to keep no process.")
-        choose_boundary(boundary)
+        parse_boundary(boundary)
         self._driver = load_driver(driver) if isinstance(driver, str) else checked_driver(driver)
         self._toolbox = Toolbox(tools)
         self._store = store
@@ -183,6 +184,7 @@ class Agent(Runner):
             toolbox=self._toolbox,
             options=self._options.merge(options),
             position=position,
+            store=self._store,
         )
         return Stream(self._runs.start(job))
 

@@ -26,6 +26,7 @@ from agentcell.driver import (
 )
 from agentcell.errors import ResumeError
 from agentcell.workcell.redaction import bare_url
+from agentcell.workcell.sensitive import watching
 
 
 class Dialogue:
@@ -46,7 +47,8 @@ class Dialogue:
     async def converse(self, ledger: Ledger | None) -> Any:
         """Run the turn. Returns the validated value, if one was asked for."""
         try:
-            return await self._value(await self._open(ledger))
+            async with watching(self._job.plan.workspace, self._publish):
+                return await self._value(await self._open(ledger))
         except WireError as error:
             raise await self._crash(error) from None
 
@@ -99,6 +101,11 @@ class Dialogue:
         return parts
 
     async def _ask(self, prompt: Prompt) -> str:
+        assert self._resident is not None
+        with self._resident.cell.notices.told_to(self._publish):
+            return await self._turn(prompt)
+
+    async def _turn(self, prompt: Prompt) -> str:
         """One turn of the provider. Returns its answer, or the reply of a tool that ended it."""
         resident = self._resident
         assert resident is not None

@@ -15,15 +15,11 @@ from agentcell.agents.skills import skill_files
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver, Part, Prompt
 from agentcell.errors import UsageError
+from agentcell.threads.store import ThreadStore
+from agentcell.workcell.boundary import choose_boundary
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.flags import check_flags
-from agentcell.workcell.plan import (
-    Plan,
-    choose_boundary,
-    choose_workspace,
-    find_executable,
-    workspace_instructions,
-)
+from agentcell.workcell.plan import Plan, choose_workspace, executable_within, workspace_instructions
 
 SCRIPTED_PATH = "/scripted-model"
 """How the URL of a `ScriptedModel` ends, so that every view can label its output."""
@@ -71,6 +67,7 @@ def make_job(
     options: Options,
     position: Position | None,
     bare: bool = False,
+    store: ThreadStore | None = None,
 ) -> Job:
     spec = driver.spec
     request = read_prompt(prompt)
@@ -80,11 +77,13 @@ def make_job(
         raise UsageError(f"{spec.title} takes no skills. Put their text in instructions=.")
     workspace = None if bare else choose_workspace(Path(options.workspace))
     instructions = [*workspace_instructions(workspace, spec.instruction_files), options.instructions]
+    confinement, stores = choose_boundary(boundary), (store, position and position.store)
     plan = Plan(
         driver=driver,
-        executable=find_executable(driver),
+        executable=executable_within(confinement, driver),
         access=find_access(driver),
-        boundary=choose_boundary(boundary),
+        boundary=confinement,
+        secrets=tuple(path for each in stores if (path := getattr(each, "path", None))),
         workspace=workspace,
         model=options.model or driver.model,
         instructions=encodable("\n\n".join(filter(None, instructions))),

@@ -53,6 +53,8 @@ def headline(transcript: Transcript) -> list[str]:
         run.thread and f"thread {short_name(run.thread)}",
         not run.scripted and run.credential,
         "no isolation" if run.boundary == "host" else run.boundary,
+        run.breakglass and "breakglass",
+        run.scratch and "scratch folder",
         run.approve == "all" and "approves everything, kernel code too",
     ]
     return [fact for fact in facts if fact]
@@ -86,7 +88,8 @@ def narrate_entry(entry: Entry) -> str:
                 outcome and f"→ {outcome}",
             ]
             body = "\n".join(truncate(detail, _STEP_CHARACTERS) for detail in details if detail)
-            return "\n    ".join([f"[{call.name}] {call.title}".rstrip(), *body.splitlines()])
+            title = "" if call.preview.text.startswith(call.title) else call.title
+            return "\n    ".join([f"[{call.name}] {title}".rstrip(), *body.splitlines()])
         case ApprovalResolved():
             return f"[{entry.ask.title}] {describe_decision(entry)}"
         case PlanUpdated():

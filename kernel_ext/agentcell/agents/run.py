@@ -35,7 +35,7 @@ class Run(Running):
     """One job, from its first event to its last."""
 
     def __init__(self, job: Job, pool: Pool) -> None:
-        super().__init__(job.options, sandboxed=job.plan.boundary != "host")
+        super().__init__(job.options, sandboxed=job.plan.boundary.sandbox is not None)
         self._job = job
         self._spec = job.plan.driver.spec
         self._ledger = Ledger(job.position, self._publish) if job.position else None
@@ -63,9 +63,12 @@ class Run(Running):
                 plan.model,
                 thread=job.position.thread if job.position else None,
                 credential=plan.access.credential.name if plan.access.credential else "",
-                boundary=plan.boundary,
+                boundary=plan.boundary.name,
                 approve=job.options.mode,
                 scripted=job.scripted,
+                scratch=plan.workspace is None and not plan.bare,
+                breakglass=plan.boundary.breakglass,
+                openings=tuple(map(str, (*plan.boundary.allow, *plan.boundary.read))),
             )
         )
         if plan.workspace is None and not plan.bare:
@@ -133,7 +136,7 @@ class Run(Running):
         return Result(
             id=self.id,
             provider=self._spec.name,
-            boundary=self._job.plan.boundary,
+            boundary=self._job.plan.boundary.name,
             value=self._value,
             transcript=self._transcript,
             raw=self._dialogue.raw,

@@ -14,10 +14,11 @@ from agentcell.cli.logins import describe_access
 from agentcell.cli.terminal import say
 from agentcell.driver import Driver
 from agentcell.errors import AgentcellError, NotInstalledError, SetupError
+from agentcell.workcell.boundary import choose_boundary
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.environment import base_environment
 from agentcell.workcell.home import Home
-from agentcell.workcell.plan import choose_boundary, find_executable
+from agentcell.workcell.plan import find_executable
 
 _VERSION_SECONDS = 60
 _INSTALL_LAB = 'Run `pip install "agentcell[lab]"`, then restart Jupyter.'
@@ -118,7 +119,7 @@ def _network() -> Iterator[Finding]:
 
 
 def _boundary() -> Finding:
-    if (boundary := choose_boundary("auto")) != "host":
+    if (boundary := choose_boundary("auto").name) != "host":
         return Finding("ok", "boundary", boundary)
     return Finding("note", "boundary", "host: no isolation. A command that you allow runs with your rights.")
 

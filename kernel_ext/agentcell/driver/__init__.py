@@ -50,6 +50,7 @@ from agentcell.driver.previews import (
     question_ask,
     short_path,
 )
+from agentcell.driver.routes import MODEL, Route
 from agentcell.driver.rpc import Peer, RPCError
 from agentcell.driver.tasks import side_tasks
 from agentcell.driver.wire import Message, Wire, WireError
@@ -57,6 +58,7 @@ from agentcell.driver.wire import Message, Wire, WireError
 __all__ = [
     "HOST_SERVER",
     "HOST_TOOL_MS",
+    "MODEL",
     "Answer",
     "ApprovalResolved",
     "Ask",
@@ -82,6 +84,7 @@ __all__ = [
     "Reason",
     "Retrying",
     "Reusable",
+    "Route",
     "RunFinished",
     "RunStarted",
     "Setup",

@@ -1,5 +1,6 @@
 """What an adapter provides, and what the core gives it. An adapter never starts or confines a process."""
 
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 from agentcell.driver.events import Answer, Ask, Event, Part, Reason
+from agentcell.driver.routes import MODEL, Route
 from agentcell.driver.wire import Framing, Wire
 from agentcell.errors import AgentcellError, ResumeError, UsageError
 
@@ -44,6 +46,13 @@ class ProviderSpec:
     """A folder that every new home starts as a copy of."""
     skills: str | None = None
     """The folder of the home in which the provider finds skills."""
+    policy: tuple[str, ...] = ()
+    """What in the home tells the CLI what it may do, besides the baseline and the skills. Inside a boundary
+    all of these are read-only. A name that ends in `/` is a folder, and is made if it is missing."""
+    managed: tuple[str, ...] = ()
+    """Where an administrator's settings for the CLI are. They apply under bubblewrap too."""
+    unpack: tuple[str, ...] = ()
+    """Arguments with which the CLI fills `Setup.cache` and exits. In a boundary it cannot do so later."""
     instruction_files: tuple[str, ...] = ("AGENTS.md",)
     """Files of the workspace that the core imports as text, since the provider may not read its settings."""
     codec: str
@@ -116,7 +125,11 @@ class Setup:
     cache: Path
     """A folder of this provider's that outlasts the home, for what the CLI unpacks. It may not exist yet."""
     credential: Credential | None
+    """On a detour this is a placeholder, which only works there."""
     base_url: str | None
+    """As the user gave it. The provider is told `model_url`."""
+    detours: Mapping[str, str] = field(default_factory=dict)
+    """For each of `Driver.routes` by name, the URL that the provider must use instead, if there is one."""
     model: str | None
     instructions: str
     servers: Mapping[str, MCPServer]
@@ -125,6 +138,11 @@ class Setup:
     resume: Checkpoint | None
     bare: bool = False
     """The model is only to answer: offer it none of the provider's own tools, as far as the CLI allows."""
+
+    @property
+    def model_url(self) -> str | None:
+        """Where the provider must send its model requests, if not to the vendor."""
+        return self.detours.get(MODEL, self.base_url)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -215,6 +233,20 @@ class Driver(ABC):
     @abstractmethod
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         """Greet the started process, and open or resume its conversation."""
+
+    def routes(self, credential: Credential | None, base_url: str | None) -> Mapping[str, Route]:
+        """The APIs that take the credential, by name; that of the model is called `MODEL`.
+
+        With these, a boundary keeps the credential outside. Without, it has to go in, and the run says so.
+        """
+        return {}
+
+    def placeholder(self, credential: Credential) -> str:
+        """A new, worthless value that the CLI takes for this credential. It must be hard to guess."""
+        prefix = next(
+            (start for start in self.spec.secret_prefixes if credential.value.startswith(start)), ""
+        )
+        return f"{prefix}placeholder_{secrets.token_hex(16)}"
 
     def sign_in(self, say: Callable[[str], None]) -> Credential:
         """Sign in through a browser, and block until that is done. `say` tells the person what to do.

@@ -114,6 +114,12 @@ class RunStarted(Event):
     """Whether the model is a `ScriptedModel`."""
     replayed: bool = False
     """Whether the run comes from a recording."""
+    scratch: bool = False
+    """Whether the agent got an empty folder, because the workspace holds the user's home."""
+    breakglass: bool = False
+    """Whether the boundary's network was open, and the whole workspace writable."""
+    openings: tuple[str, ...] = ()
+    """The hosts and paths that the user opened in the boundary."""
     kind: Literal["run_started"] = field(default="run_started", repr=False)
 
 

@@ -8,6 +8,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -51,6 +52,11 @@ class SQLStore:
 
     def __repr__(self) -> str:
         return f"SQLStore({self._database.location!r})"
+
+    @property
+    def path(self) -> Path | None:
+        """The file, if it is one. A boundary hides it, even in the workspace."""
+        return self._database.path if isinstance(self._database, Database) else None
 
     def threads(self) -> list[ThreadInfo]:
         with self._database.transaction() as db:

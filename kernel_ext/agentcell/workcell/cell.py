@@ -1,61 +1,72 @@
-"""One provider process in its private home."""
+"""One provider process, in its private home and its boundary."""
 
+import asyncio
 import errno
-import os
-import sys
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Self
 
 import anyio
-from anyio.abc import Process
-from platformdirs import user_cache_path
 
 from agentcell.driver import Checkpoint, Connection, MCPServer, Setup, Wire
 from agentcell.errors import SetupError
-from agentcell.workcell.environment import base_environment
+from agentcell.workcell.cache import cache_folder, fill_cache
 from agentcell.workcell.home import Home
+from agentcell.workcell.mounts import show
+from agentcell.workcell.network import Network
+from agentcell.workcell.notices import Notices
 from agentcell.workcell.plan import Plan
+from agentcell.workcell.posture import draft, guarded_files
+from agentcell.workcell.process import Process
 from agentcell.workcell.redaction import Redactor, secrets_of
-
-_SUPERVISOR = Path(__file__).with_name("supervisor.py")
-_CLOSE_SECONDS = 5
 
 
 class Workcell:
-    """A running provider. Whoever starts it closes it; if they die first, its supervisor does."""
+    """A running provider. Whoever starts it closes it."""
 
-    def __init__(self, plan: Plan, setup: Setup, home: Home, process: Process, stderr: BinaryIO) -> None:
-        assert process.stdin is not None
-        assert process.stdout is not None
+    def __init__(
+        self,
+        plan: Plan,
+        setup: Setup,
+        home: Home,
+        process: Process,
+        network: Network | None,
+        notices: Notices,
+    ) -> None:
         self.plan = plan
-        self.redactor = Redactor(secrets_of(setup.credential, setup.servers.values()))
+        # A placeholder is masked too, so that nobody takes it for a key that has leaked.
+        self.redactor = Redactor(
+            [*secrets_of(plan.access.credential, setup.servers.values()), *secrets_of(setup.credential, ())]
+        )
         self._setup = setup
         self._home = home
         self._process = process
+        self.notices = notices
+        self._guarded = guarded_files(plan)
+        self._serving = asyncio.create_task(network.serve()) if network else None
         self._stdout: list[str] = []
-        self._stderr = stderr
-        self._wire = Wire(process.stdout, process.stdin, plan.driver.spec.framing, self._observe)
+        self._wire = Wire(process.source, process.sink, plan.driver.spec.framing, self._observe)
 
     @classmethod
     async def start(cls, plan: Plan, resume: Checkpoint | None, own: Mapping[str, MCPServer]) -> Self:
         """Build a home and start the provider in it. `own` are the host's MCP servers."""
-        spec = plan.driver.spec
+        spec, servers, notices = plan.driver.spec, {**plan.servers, **own}, Notices(plan)
         try:
             with ExitStack() as undo:
+                network = Network(plan, servers.values(), notices.refused) if plan.boundary.sandbox else None
                 home = Home(spec.baseline)
                 undo.callback(home.remove)
                 setup = Setup(
                     home=home.path,
                     workspace=plan.workspace or home.scratch,
-                    cache=user_cache_path("agentcell", appauthor=False) / spec.name,
-                    credential=plan.access.credential,
+                    cache=cache_folder(plan),
+                    credential=network.credential if network else plan.access.credential,
                     base_url=plan.access.base_url,
+                    detours=network.urls if network else {},
                     model=plan.model,
                     instructions=plan.instructions,
-                    servers={**plan.servers, **own},
+                    servers=servers,
                     output_schema=plan.output_schema,
                     resume=resume,
                     bare=plan.bare,
@@ -63,29 +74,22 @@ class Workcell:
                 launch = plan.driver.launch(setup)
                 home.write(launch.files)
                 home.write({f"{spec.skills}/{name}": content for name, content in plan.skills.items()})
-                supervisor = [sys.executable, "-I", "-S", str(_SUPERVISOR), str(os.getpid()), str(home.root)]
-                # A file, not a pipe: nobody has to drain it while the process sits idle.
-                log = home.root / "stderr"
-                with log.open("ab") as sink, anyio.CancelScope(shield=True):
-                    stderr = undo.enter_context(log.open("rb"))
-                    process = await anyio.open_process(
-                        [*supervisor, str(plan.executable), *launch.args, *plan.driver.args],
-                        stderr=sink,
-                        cwd=launch.cwd or setup.workspace,
-                        env=base_environment(home.path, home.temporary) | dict(launch.env),
-                        start_new_session=True,  # A kernel interrupt goes to the kernel's whole group.
-                    )
+                await fill_cache(plan, launch, home, setup.cache)
+                blueprint = draft(plan, launch, home, setup.workspace, show(setup.cache))
+                blueprint = network.attach(blueprint) if network else blueprint
+                process = await Process.start(blueprint, plan.boundary.sandbox, home.root)
                 undo.pop_all()
         except OSError as error:
             hint = "Check that the temporary folder (TMPDIR) exists and has room."
             if error.errno == errno.E2BIG:
                 hint = "Its arguments hold the output type's schema: use a smaller type."
             raise SetupError(f"Cannot start {spec.title}: {error}. {hint}") from error
-        return cls(plan, setup, home, process, stderr)
+        return cls(plan, setup, home, process, network, notices)
 
     @property
     def alive(self) -> bool:
-        return self._process.returncode is None
+        """Whether it can take another turn: a protection does not follow a file that was made or replaced."""
+        return self._process.returncode is None and guarded_files(self.plan) == self._guarded
 
     async def connect(self) -> Connection:
         return await self.plan.driver.connect(self._wire, self._setup)
@@ -100,22 +104,22 @@ class Workcell:
     def take_output(self) -> tuple[str, str]:
         """What the process wrote to stdout and to stderr since the last call."""
         frames, self._stdout = self._stdout, []
-        stderr = self._stderr.read().decode(errors="replace")
-        return "".join(f"{frame}\n" for frame in frames), self.redactor.text(stderr)
+        return "".join(f"{frame}\n" for frame in frames), self.redactor.text(self._process.take_stderr())
 
     async def exit_code(self) -> int | None:
         """The code of a process that has just hung up, if it ends soon. Above 128 it names a signal."""
-        with anyio.move_on_after(1):
+        sandbox = self.plan.boundary.sandbox
+        with anyio.move_on_after(1 + (sandbox.grace if sandbox else 0)):
             await self._process.wait()
         return self._process.returncode
 
     async def close(self) -> None:
         """End the process and all that it started. Bounded, and safe under cancellation."""
-        with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
-            with suppress(ProcessLookupError):
-                self._process.terminate()
-            await self._process.aclose()  # Kills the supervisor if the deadline passes.
-        self._stderr.close()
+        await self._process.close()
+        if self._serving:
+            self._serving.cancel()
+            with anyio.move_on_after(1, shield=True):
+                await asyncio.wait([self._serving])
         self._home.remove()
 
     def _observe(self, frame: str) -> str:

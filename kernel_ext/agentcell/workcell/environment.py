@@ -4,11 +4,15 @@ import os
 import sys
 from pathlib import Path
 
+PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+CERTIFICATE_FILES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
+
 _LOOPBACK = "127.0.0.1,localhost"
+_BYPASS = ("NO_PROXY", "no_proxy")
 _PASSED = (
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ"),
-    # A company's proxy and its certificates
-    *("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"),
+    *PROXIES,
+    *CERTIFICATE_FILES,
     # Windows cannot start a program without these
     *("COMSPEC", "PATHEXT", "SYSTEMDRIVE", "SYSTEMROOT", "WINDIR"),
 )
@@ -23,10 +27,19 @@ def base_environment(home: Path, temporary: Path) -> dict[str, str]:
         # Node reads only the second, and a Python user has seldom set that one.
         **dict.fromkeys(("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS") if bundle else (), bundle),
         **{name: os.environ[name] for name in _PASSED if name in os.environ},
-        # The agent's `python` is then the one that the notebook runs on.
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
+        "PATH": search_path(),
         # Host tools are served on loopback; through a proxy the provider would silently go without them.
-        **dict.fromkeys(("NO_PROXY", "no_proxy"), f"{bypass},{_LOOPBACK}" if bypass else _LOOPBACK),
+        **dict.fromkeys(_BYPASS, f"{bypass},{_LOOPBACK}" if bypass else _LOOPBACK),
         **dict.fromkeys(("HOME", "USERPROFILE"), str(home)),
         **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary)),
     }
+
+
+def search_path() -> str:
+    """The agent's `python` is the one that the notebook runs on."""
+    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+
+
+def proxy_environment(url: str) -> dict[str, str]:
+    """Takes the place of the user's own proxy, whose address may hold a password."""
+    return dict.fromkeys(PROXIES, url) | dict.fromkeys(_BYPASS, _LOOPBACK)

@@ -1,10 +1,14 @@
 """A provider's private home: made for one process, and removed with it."""
 
+import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
+from agentcell.driver import ProviderSpec
 from agentcell.errors import UsageError
 
 
@@ -16,9 +20,9 @@ class Home:
         self.path, self.temporary, self.scratch = (self.root / name for name in ("home", "tmp", "workspace"))
         for folder in (self.path, self.temporary, self.scratch):
             folder.mkdir()
-        if baseline:
-            files = (file for file in baseline.rglob("*") if file.is_file())
-            self.write({file.relative_to(baseline).as_posix(): file.read_bytes() for file in files})
+        files = [file for file in baseline.rglob("*") if file.is_file()] if baseline else []
+        self._baseline = {file.relative_to(baseline or "").as_posix(): file.read_bytes() for file in files}
+        self.write(self._baseline)
 
     def write(self, files: Mapping[str, bytes]) -> None:
         """Add files. None may lie outside the home, or replace one that is there."""
@@ -35,10 +39,35 @@ class Home:
 
     def read(self, pattern: str) -> dict[str, bytes]:
         """The files that match a glob. Links are passed over: the agent could point one at a secret."""
-        files = (
-            file for file in sorted(self.path.glob(pattern)) if file.is_file() and file.resolve() == file
-        )
-        return {file.relative_to(self.path).as_posix(): file.read_bytes() for file in files}
+        found = {}
+        for file in sorted(self.path.glob(pattern)):
+            if file.is_file() and file.resolve() == file:
+                found[file.relative_to(self.path).as_posix()] = self._read_unlinked(file)
+        return found
+
+    def policy(self, spec: ProviderSpec) -> list[Path]:
+        """The files and folders that say what the provider may do. A folder that is missing is made."""
+        names = [*self._baseline, *spec.policy, *([f"{spec.skills}/"] if spec.skills else [])]
+        for name in names:
+            if name.endswith("/"):
+                (self.path / name).mkdir(parents=True, exist_ok=True)
+        return [self.path / name for name in names]
+
+    def spare_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.root))
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
+
+    def _read_unlinked(self, file: Path) -> bytes:
+        """Fails if a part of the path has become a link, or the file a pipe, since they were checked."""
+        if os.open not in os.supports_dir_fd:  # Windows, where there is no boundary to cross.
+            return file.read_bytes()
+        with ExitStack() as opened:
+            handle = None
+            for name in (str(self.path), *file.relative_to(self.path).parts):
+                handle = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=handle)
+                opened.callback(os.close, handle)
+            assert handle is not None
+            with open(handle, "rb", closefd=False) as content:
+                return content.read() if stat.S_ISREG(os.fstat(handle).st_mode) else b""

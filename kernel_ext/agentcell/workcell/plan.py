@@ -5,13 +5,12 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from agentcell.driver import Driver, MCPServer
 from agentcell.errors import NotInstalledError, UsageError
+from agentcell.workcell.boundary import Boundary
 from agentcell.workcell.credentials import Access
-
-Boundary = Literal["auto", "host"]
 
 MAX_INSTRUCTION_FILE = 2**20
 
@@ -23,7 +22,9 @@ class Plan:
     driver: Driver
     executable: Path
     access: Access
-    boundary: str
+    boundary: Boundary
+    secrets: tuple[Path, ...]
+    """Files that the provider must not see, even if they lie in its workspace."""
     workspace: Path | None
     """`None` stands for a scratch folder."""
     model: str | None
@@ -38,10 +39,11 @@ class Plan:
     """Whether the provider's own tools are switched off."""
 
 
-def choose_boundary(boundary: str) -> str:
-    if boundary not in ("auto", "host"):
-        raise UsageError(f"There is no boundary {boundary!r}. Use 'auto' or 'host'.")
-    return "host"
+def executable_within(boundary: Boundary, driver: Driver) -> Path:
+    """An image brings its own CLIs, and finds them on its own PATH."""
+    if boundary.sandbox and boundary.sandbox.image_id:
+        return Path(driver.executable or driver.spec.command)
+    return find_executable(driver)
 
 
 def find_executable(driver: Driver) -> Path:

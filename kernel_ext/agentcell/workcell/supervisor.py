@@ -1,8 +1,9 @@
 """Runs a provider, and sees to it that nothing of it outlives the host process.
 
-Usage: python -I -S supervisor.py HOST_PID FOLDER COMMAND...
+Usage: python -I -S supervisor.py HOST_PID GRACE FOLDER COMMAND...
 
 When the command ends, the host dies or SIGTERM arrives, it kills every descendant and removes FOLDER.
+With GRACE, it waits that many seconds and kills only the group: a container engine has to clean up.
 It is a script on the standard library alone, with few imports, because every provider start waits for it.
 It watches the host's process id, not a pipe: a forked worker of the host would hold a pipe open.
 """
@@ -14,7 +15,7 @@ POLL_SECONDS = 0.1
 
 if sys.platform == "win32":
 
-    def supervise(host: int, command: list[str]) -> int:
+    def supervise(host: int, command: list[str], grace: float) -> int:
         """A job object takes in every descendant, and kills them when its last handle closes."""
         import _winapi
         import ctypes
@@ -38,9 +39,9 @@ else:
     import select
     import signal
 
-    def supervise(host: int, command: list[str]) -> int:
+    def supervise(host: int, command: list[str], grace: float) -> int:
         """Returns the command's exit code, or 128 plus the signal that ended it."""
-        if sys.platform == "linux":
+        if sys.platform == "linux" and not grace:
             import ctypes
 
             # PR_SET_CHILD_SUBREAPER: a descendant that leaves its session still ends up as our child.
@@ -64,6 +65,7 @@ else:
                     if ended[0] == child:
                         code = os.waitstatus_to_exitcode(ended[1])
                         return code if code >= 0 else 128 - code
+            select.select([signals], [], [], grace)  # Until it ends, and SIGCHLD comes.
             return 128 + signal.SIGTERM
         finally:
             kill_descendants(child)
@@ -94,9 +96,9 @@ else:
         return found
 
 
-def main(host: str, folder: str, *command: str) -> int:
+def main(host: str, grace: str, folder: str, *command: str) -> int:
     try:
-        return supervise(int(host), list(command))
+        return supervise(int(host), list(command), float(grace))
     except OSError as error:
         print(f"Cannot start {command[0]}: {error.strerror}", file=sys.stderr)
         return 127

@@ -24,7 +24,6 @@ from agentcell.driver import Driver
 from agentcell.errors import UsageError
 from agentcell.threads.store import ThreadStore
 from agentcell.toolsy import loop
-from agentcell.workcell.plan import Boundary
 
 Watcher = Callable[[MapProgress], object]
 
@@ -77,7 +76,7 @@ class Call:
         given: MapOptions,
         *,
         driver: Driver,
-        boundary: Boundary,
+        boundary: str,
         toolbox: Toolbox,
         store: ThreadStore | None,
         options: Options,

@@ -1,0 +1,62 @@
+"""The folder in which a CLI unpacks itself.
+
+It outlasts the process and holds code, so an agent must not write to it. Inside a boundary it is read-only,
+and is filled beforehand by a run of the CLI that has no agent, no workspace and no network.
+"""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from agentcell.driver import Launch
+from agentcell.errors import SetupError
+from agentcell.workcell.home import Home
+from agentcell.workcell.mounts import show
+from agentcell.workcell.plan import Plan
+from agentcell.workcell.posture import draft
+from agentcell.workcell.probe import last_line
+from agentcell.workcell.process import Process
+
+
+def cache_folder(plan: Plan) -> Path:
+    """An image has one of its own, since what it unpacks must never run on the host."""
+    image = plan.boundary.sandbox.image_id if plan.boundary.sandbox else None
+    name = f"{plan.driver.spec.name}-{_digest(image)}" if image else plan.driver.spec.name
+    return (user_cache_path("agentcell", appauthor=False) / name).resolve()
+
+
+async def fill_cache(plan: Plan, launch: Launch, home: Home, cache: Path) -> None:
+    """Have the CLI unpack itself, unless this installation of it has done so."""
+    spec, sandbox = plan.driver.spec, plan.boundary.sandbox
+    if not (spec.unpack and sandbox):
+        return
+    stamp = _stamp(cache, plan.executable, sandbox.image_id)
+    if stamp.exists():
+        return
+    stamp.parent.mkdir(parents=True, exist_ok=True)
+    blueprint = draft(plan, launch, home, home.scratch, show(cache, "write"))
+    blueprint = replace(blueprint, argv=[str(plan.executable), *spec.unpack], cwd=home.scratch)
+    process = await Process.start(blueprint, sandbox, home.spare_folder())
+    try:
+        async for _ in process.source:
+            pass
+        await process.wait()
+        if process.returncode:
+            problem = (
+                f"{spec.title} could not unpack itself into {cache} ({last_line(process.take_stderr())})."
+            )
+            raise SetupError(f"{problem} Check that it is installed, and that the folder has room.")
+    finally:
+        await process.close()
+    stamp.touch()
+
+
+def _stamp(cache: Path, executable: Path, image: str | None) -> Path:
+    installation = executable if image else (executable.resolve(), executable.stat().st_ctime_ns)
+    return cache / f".unpacked-{_digest(installation)}"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]

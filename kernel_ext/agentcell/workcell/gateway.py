@@ -1,0 +1,122 @@
+"""Answers what is asked from inside a boundary: requests to the model, and requests for other hosts."""
+
+import re
+from collections.abc import Callable, Sequence
+from urllib.parse import unquote, urlsplit
+
+from anyio.abc import ByteStream
+
+from agentcell.driver import Route
+from agentcell.workcell.channels import splice
+from agentcell.workcell.exchange import Exchange, end_to_end, serve_http
+from agentcell.workcell.hosts import Address, Rule
+from agentcell.workcell.redaction import SHORTEST_SECRET
+from agentcell.workcell.upstream import UNREACHABLE, Headers, Upstream
+
+_KEY_HEADERS = (b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key")
+_DROPPED = (b"accept-encoding", b"x-http-method-override", b"x-http-method", b"x-method-override")
+
+
+class Gateway:
+    """The one holder of the real key. `refused` hears of each host that no rule allows."""
+
+    def __init__(
+        self, key: str, placeholder: str, rules: Sequence[Rule], refused: Callable[[Address], None]
+    ) -> None:
+        self._key, self._placeholder = key.encode(), placeholder.encode()
+        self._rules = rules
+        self._refused = refused
+        self._upstream = Upstream()
+
+    async def serve_route(self, route: Route, stream: ByteStream) -> None:
+        """Stand in for an API."""
+        await serve_http(stream, lambda exchange: self._answer_route(route, exchange))
+
+    async def serve_proxy(self, stream: ByteStream) -> None:
+        """Be the HTTP proxy to the allowed hosts. No key is ever added here."""
+        await serve_http(stream, self._answer_proxy)
+
+    async def serve_port(self, address: Address, stream: ByteStream) -> None:
+        """Stand in for a port of the host's own loopback."""
+        async with self._upstream.tunnel(address) as outside:
+            await splice(stream, outside)
+
+    async def aclose(self) -> None:
+        await self._upstream.aclose()
+
+    async def _answer_route(self, route: Route, exchange: Exchange) -> None:
+        request = exchange.request
+        method, path = request.method.decode(), request.target.decode().partition("?")[0]
+        if any(header == (b"upgrade", b"websocket") for header in request.headers):
+            return await exchange.refuse(426, "agentcell's gateway carries no WebSocket.")
+        if not _is_listed(route, method, path):
+            return await exchange.refuse(404, f"agentcell's gateway does not forward {method} {path}.")
+        headers = [
+            (name, self._with_key(value) if name in _KEY_HEADERS else value)
+            for name, value in end_to_end(request.headers)
+            if name not in _DROPPED
+        ]
+        headers.append((b"accept-encoding", b"identity"))  # So that an error can be searched for the key.
+        return await self._forward(exchange, route.url, request.target, headers, keyed=True)
+
+    async def _answer_proxy(self, exchange: Exchange) -> None:
+        target, tunnel = exchange.request.target.decode(), exchange.request.method == b"CONNECT"
+        try:
+            address = Address.of(f"https://{target}" if tunnel else target)
+        except ValueError:
+            return await exchange.refuse(400, "This is agentcell's proxy. Name a host.")
+        if not any(rule.allows(address) for rule in self._rules):
+            self._refused(address)
+            return await exchange.refuse(403, f"{address} is not allowed. Only the user can allow it.")
+        if tunnel:
+            return await self._tunnel(exchange, address)
+        path = re.sub(r"^\w+://[^/?#]*/?", "/", target).encode()
+        return await self._forward(exchange, target, path, end_to_end(exchange.request.headers), keyed=False)
+
+    async def _tunnel(self, exchange: Exchange, address: Address) -> None:
+        try:
+            async with self._upstream.tunnel(address) as outside:
+                inside, early = await exchange.open_tunnel()
+                await outside.send(early)
+                await splice(inside, outside)
+        except UNREACHABLE as error:
+            await _report(exchange, address, error)
+
+    async def _forward(
+        self, exchange: Exchange, url: str, target: bytes, headers: Headers, *, keyed: bool
+    ) -> None:
+        method = exchange.request.method
+        try:
+            async with await self._upstream.request(method, url, target, headers, exchange.body) as response:
+                headers = end_to_end(response.headers)
+                if keyed and response.status >= 300:  # A server may quote the key that it refuses.
+                    headers = [(name, self._without_key(value)) for name, value in headers]
+                    await exchange.respond(
+                        response.status, headers, self._without_key(await response.aread())
+                    )
+                else:
+                    await exchange.respond(response.status, headers, response.aiter_stream())
+        except UNREACHABLE as error:
+            await _report(exchange, Address.of(url), error)
+
+    def _with_key(self, value: bytes) -> bytes:
+        """Only where a key belongs: a server would quote it from a header that it cannot read."""
+        scheme, space, secret = value.rpartition(b" ")
+        meant = secret == self._placeholder and scheme.lower() in (b"", b"bearer", b"token")
+        return scheme + space + self._key if meant else value
+
+    def _without_key(self, data: bytes) -> bytes:
+        return data.replace(self._key, self._placeholder) if len(self._key) >= SHORTEST_SECRET else data
+
+
+def _is_listed(route: Route, method: str, path: str) -> bool:
+    base = urlsplit(route.url).path.rstrip("/")
+    if not path.startswith(f"{base}/") or re.search(r"/\.\.?(/|;|$)|[\\#]", unquote(path)):
+        return False  # The server might tidy it into another path.
+    return any(re.fullmatch(request, f"{method} {path.removeprefix(base)}") for request in route.requests)
+
+
+async def _report(exchange: Exchange, address: Address, error: Exception) -> None:
+    """An answer that has begun just breaks off."""
+    if not exchange.answered:
+        await exchange.refuse(502, f"Cannot reach {address}: {str(error) or type(error).__name__}")

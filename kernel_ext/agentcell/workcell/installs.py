@@ -1,0 +1,68 @@
+"""Which of this machine's files it takes to run a program: the system, the kernel's Python, a CLI."""
+
+import re
+import shutil
+import site
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
+_OF_ETC = (  # Not all of it: a kernel that runs as root owns the machine's secrets there.
+    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "localtime", "fonts", "R"),
+    *("passwd", "group", "hosts", "nsswitch.conf", "resolv.conf", "protocols", "services", "mime.types"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
+    *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "matplotlibrc"),
+)
+_OF_A_PREFIX = ("bin", "lib", "lib64", "pyvenv.cfg")
+_PACKAGE_MARKS = ("pyvenv.cfg", "conda-meta", "*package.json")
+_INTERPRETER = re.compile(rb"#! *(?:\S*/env +(?:-S +)?)?(\S+)")
+
+
+def system_paths() -> list[Path]:
+    return [*map(Path, _SYSTEM), *(Path("/etc", name) for name in _OF_ETC)]
+
+
+def kernel_paths(workspace: Path) -> Iterator[Path]:
+    """The Python that we run on, and its packages."""
+    yield Path(sys.executable)
+    for prefix in dict.fromkeys((sys.prefix, sys.base_prefix)):
+        yield from _prefix_paths(Path(prefix), workspace)
+    yield from _site_folders()
+
+
+def editable_paths() -> Iterator[Path]:
+    """Source folders that are installed in place, through a `.pth` file."""
+    for file in (file for folder in _site_folders() for file in folder.glob("*.pth")):
+        with suppress(OSError, UnicodeError):
+            lines = (line.strip() for line in file.read_text(encoding="utf-8").splitlines())
+            yield from (file.parent / line for line in lines if line and not re.match(r"#|import\s", line))
+
+
+def program_paths(program: str, search: str, workspace: Path, depth: int = 3) -> Iterator[Path]:
+    """A program, the package that it is part of, and likewise the interpreter that it names."""
+    if not depth or not (found := shutil.which(program, path=search)):
+        return
+    yield (named := Path(found).absolute())
+    real = named.resolve()
+    if modules := [folder for folder in real.parents if folder.name == "node_modules"]:
+        yield modules[-1]
+    for prefix in {file.parent.parent for file in (named, real) if file.parent.name == "bin"}:
+        if any(next(prefix.glob(mark), None) for mark in _PACKAGE_MARKS):
+            yield from _prefix_paths(prefix, workspace)
+        else:
+            yield prefix / "lib"  # No more of it: it may be ~/.local or ~/.cargo, which hold keys.
+    with suppress(OSError), real.open("rb") as file:
+        if script := _INTERPRETER.match(file.readline(256)):
+            yield from program_paths(script[1].decode(errors="replace"), search, workspace, depth - 1)
+
+
+def _prefix_paths(prefix: Path, workspace: Path) -> list[Path]:
+    shared = any(folder.is_relative_to(prefix.resolve()) for folder in (Path.home().resolve(), workspace))
+    return [prefix / name for name in _OF_A_PREFIX] if shared else [prefix]
+
+
+def _site_folders() -> list[Path]:
+    user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+    return [Path(folder) for folder in (*site.getsitepackages(), *user)]

@@ -1,0 +1,164 @@
+"""The first process inside a boundary, and its only way to the outside.
+
+Usage: python -I -S porter.py COMMAND...
+
+It starts the provider, listens on loopback ports, and carries the provider's standard streams and every
+connection over its own stdin and stdout, as numbered channels. Those two pipes also cross the VM of a
+container engine, which no socket does. When they close, it exits, and takes everything inside with it.
+
+It is a script for the Python that an image has, 3.8 or later. It imports the C modules behind `socket`,
+`queue` and `threading`, because every provider start waits for it, and the wrappers cost 20 ms.
+"""
+
+from __future__ import annotations
+
+import _queue
+import _socket
+import _thread
+import marshal
+import os
+import struct
+import sys
+
+HEADER = struct.Struct(">IBI")
+"""A frame's channel, kind and length."""
+OPEN, DATA, ACK, CLOSE = range(4)
+"""`OPEN` names the port. `DATA` with no bytes ends one direction. Only the host's `CLOSE` ends a channel."""
+STDIO = 0
+"""The provider's own channel. The host opens it with the environment and ports, and `OPEN` answers."""
+CHUNK = 2**16
+WINDOW, BATCH = 64, 16
+"""So many `DATA` frames may be under way, and so many does an `ACK` confirm. So no reader stalls another."""
+
+_IGNORED_BY_PYTHON = (13, 25)  # SIGPIPE and SIGXFSZ, on Linux
+_writing = _thread.allocate_lock()
+_channels: dict[int, Channel] = {}
+_numbers = iter(range(STDIO + 1, 2**32))
+
+
+def post(channel: int, kind: int, data: bytes = b"") -> None:
+    with _writing:
+        sys.stdout.buffer.write(HEADER.pack(channel, kind, len(data)) + data)
+        sys.stdout.buffer.flush()
+
+
+def read_frame() -> tuple[int, int, bytes]:
+    header = sys.stdin.buffer.read(HEADER.size)
+    if len(header) < HEADER.size:
+        os._exit(0)
+    channel, kind, length = HEADER.unpack(header)
+    return channel, kind, sys.stdin.buffer.read(length)
+
+
+class Channel:
+    """Copies both ways between the host and sockets in here, with a thread for each direction."""
+
+    def __init__(self, number: int, port: int, source: _socket.socket, sink: _socket.socket) -> None:
+        self.inbox: _queue.SimpleQueue[bytes | None] = _queue.SimpleQueue()
+        self.sending = _thread.allocate_lock()
+        """Held until all of the source has gone to the host."""
+        self._number, self._source, self._sink = number, source, sink
+        self._credit: _queue.SimpleQueue[bool] = _queue.SimpleQueue()
+        self.grant(WINDOW)
+        self.sending.acquire()
+        _channels[number] = self
+        post(number, OPEN, b"%d" % port)
+        _thread.start_new_thread(self._send, ())
+        _thread.start_new_thread(self._deliver, ())
+
+    def grant(self, frames: int) -> None:
+        for _ in range(frames):
+            self._credit.put(True)
+
+    def _send(self) -> None:
+        while self._credit.get():
+            try:
+                data = self._source.recv(CHUNK)
+            except OSError:
+                data = b""
+            post(self._number, DATA, data)
+            if not data:
+                break
+        self.sending.release()
+
+    def _deliver(self) -> None:
+        for count, data in enumerate(iter(self.inbox.get, None), 1):
+            try:
+                self._sink.sendall(data) if data else self._sink.shutdown(_socket.SHUT_WR)
+            except OSError:
+                post(self._number, CLOSE)
+            if count % BATCH == 0:
+                post(self._number, ACK)
+        del _channels[self._number]
+        self._credit.put(False)
+        stop_reading(self._source)
+        with self.sending:
+            self._source.close()
+
+
+def stop_reading(connection: _socket.socket) -> None:
+    """What has arrived is still read, and then comes the end, whoever holds the other side."""
+    try:  # noqa: SIM105
+        connection.shutdown(_socket.SHUT_RD)
+    except OSError:
+        pass
+
+
+def dispatch() -> None:
+    while True:
+        number, kind, data = read_frame()
+        channel = _channels.get(number)
+        if channel and kind == ACK:
+            channel.grant(BATCH)
+        elif channel:
+            channel.inbox.put(data if kind == DATA else None)
+
+
+def listen(port: int) -> _socket.socket:
+    listener = _socket.socket()
+    try:
+        listener.bind(("127.0.0.1", port))
+    except OSError as error:
+        sys.exit(f"Cannot listen on port {port}: {error.strerror}")
+    listener.listen(128)
+    return listener
+
+
+def accept(listener: _socket.socket, port: int) -> None:
+    while True:
+        try:
+            connection = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
+            connection.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+        except OSError:
+            continue
+        Channel(next(_numbers), port, connection, connection)
+
+
+def main(*command: str) -> int:
+    """Returns the command's exit code, or 128 plus the signal that ended it."""
+    given, ports = marshal.loads(read_frame()[2])
+    listeners = {port: listen(port) for port in ports}
+    env = {"PATH": os.environ.get("PATH", os.defpath), **given}  # An image knows its own PATH.
+    (stdin, its_stdin), (stdout, its_stdout) = _socket.socketpair(), _socket.socketpair()
+    streams = [(os.POSIX_SPAWN_DUP2, its_stdin.fileno(), 0), (os.POSIX_SPAWN_DUP2, its_stdout.fileno(), 1)]
+    stdio = Channel(STDIO, 0, stdout, stdin)
+    try:
+        child = os.posix_spawnp(command[0], command, env, file_actions=streams, setsigdef=_IGNORED_BY_PYTHON)
+    except OSError as error:
+        print(f"Cannot start {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
+        return 127
+    its_stdin.close()
+    its_stdout.close()
+    _thread.start_new_thread(dispatch, ())
+    for port, listener in listeners.items():
+        _thread.start_new_thread(accept, (listener, port))
+    ended, status = os.wait()
+    while ended != child:  # An orphan: they fall to the first process.
+        ended, status = os.wait()
+    stop_reading(stdout)
+    stdio.sending.acquire()
+    return os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)
+
+
+if __name__ == "__main__":
+    os._exit(main(*sys.argv[1:]))

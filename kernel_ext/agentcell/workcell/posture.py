@@ -1,0 +1,135 @@
+"""What a confined provider may write, what it may read, and what is hidden from it."""
+
+import itertools
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from agentcell.driver import Launch
+from agentcell.errors import UsageError
+from agentcell.workcell import installs
+from agentcell.workcell.blueprint import Blueprint
+from agentcell.workcell.environment import CERTIFICATE_FILES, base_environment, search_path
+from agentcell.workcell.home import Home
+from agentcell.workcell.mounts import Mount, links_to, show
+from agentcell.workcell.plan import Plan
+from agentcell.workcell.state import state_folder
+
+
+def draft(plan: Plan, launch: Launch, home: Home, workspace: Path, more: Iterable[Mount]) -> Blueprint:
+    """An adapter's launch in its surroundings, with no network yet."""
+    sandbox = plan.boundary.sandbox
+    env = base_environment(home.path, home.temporary)
+    if sandbox and sandbox.image_id:
+        del env["PATH"]
+    return Blueprint(
+        argv=[str(plan.executable), *launch.args, *plan.driver.args],
+        env=env | dict(launch.env),
+        cwd=launch.cwd or workspace,
+        mounts=[*_guards(plan, home, workspace), *_programs(plan, launch, workspace), *more]
+        if sandbox
+        else (),
+    )
+
+
+def guarded_files(plan: Plan) -> dict[Path, int]:
+    """The inodes of what is protected in the workspace. A new or replaced one needs a new process."""
+    inodes = {}
+    if plan.boundary.sandbox and plan.workspace:
+        for mount in _changeable(plan, plan.workspace):
+            if mount.path.is_relative_to(plan.workspace):
+                with suppress(OSError):
+                    inodes[mount.path] = mount.path.stat().st_ino
+    return inodes
+
+
+def _guards(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
+    yield from (Mount(folder, "write") for folder in (workspace, home.path, home.temporary))
+    yield from _shown(home.policy(plan.driver.spec))
+    if state_folder().resolve().is_relative_to(workspace):  # Or the agent could make it, with a login in it.
+        state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    yield from _changeable(plan, workspace)
+    yield from (mount for path in (Path.home(), home.root) for mount in show(path, "hide"))
+    if (temporary := Path(tempfile.gettempdir()).resolve()) != workspace:  # It holds other providers' homes.
+        yield Mount(temporary, "hide")
+    yield from _shown(_asked_for(plan, workspace))
+
+
+def _programs(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
+    """Read-only: outside the workspace so that they can run, and in it so that they stay as they are."""
+    assert plan.boundary.sandbox is not None
+    from_here = plan.boundary.sandbox.image_id is None
+    for mount in (*_kernel(workspace), *(_shown(_needed(plan, launch, workspace)) if from_here else ())):
+        in_workspace = mount.path.is_relative_to(workspace)
+        if (in_workspace and not plan.boundary.breakglass) or (from_here and not in_workspace):
+            yield mount
+    yield from _shown(_foreign(_certificates(), workspace))
+
+
+def _changeable(plan: Plan, workspace: Path) -> Iterator[Mount]:
+    for path in (state_folder(), *plan.secrets, *_jupyter_paths()):
+        yield from show(path, "hide")
+    if not plan.boundary.breakglass:
+        yield from (mount for mount in show(workspace / ".git") if workspace in mount.path.parents)
+
+
+def _needed(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Path]:
+    """What the provider and its MCP servers run on."""
+    yield from installs.system_paths()
+    yield from map(Path, plan.driver.spec.managed)
+    commands = [(server.command, server.args) for server in plan.servers.values() if server.command]
+    for program, args in [(str(plan.executable), launch.args), *commands]:
+        yield from installs.program_paths(program, search_path(), workspace)
+        scripts = (Path(arg) for arg in args if os.path.isabs(arg) and os.path.isfile(arg))  # noqa: PTH113, PTH117
+        yield from _foreign(scripts, workspace)
+    yield from _foreign(installs.editable_paths(), workspace)
+
+
+def _asked_for(plan: Plan, workspace: Path) -> Iterator[Path]:
+    for path in plan.boundary.read:
+        if _led_by_workspace(path, workspace):
+            problem = (
+                f"read={path} goes through a link in the workspace, which the agent could point anywhere."
+            )
+            raise UsageError(f"{problem} Name the real path, {path.resolve()}.")
+        yield path
+
+
+@cache
+def _kernel(workspace: Path) -> list[Mount]:
+    """Found once: a link to the environment may lie in the workspace, where the agent can change it."""
+    return list(_shown(installs.kernel_paths(workspace)))
+
+
+def _foreign(paths: Iterable[Path], workspace: Path) -> Iterator[Path]:
+    """Those outside the workspace. What is in it stays writable, and its links open nothing."""
+    for path in filter(os.path.exists, paths):
+        if not (path.resolve().is_relative_to(workspace) or _led_by_workspace(path, workspace)):
+            yield path
+
+
+def _led_by_workspace(path: Path, workspace: Path) -> bool:
+    return any(link.is_relative_to(workspace) for link in links_to(path))
+
+
+def _shown(paths: Iterable[Path]) -> Iterator[Mount]:
+    return (mount for path in paths for mount in show(path))
+
+
+def _certificates() -> list[Path]:
+    return [Path(os.environ[name]).absolute() for name in CERTIFICATE_FILES if os.environ.get(name)]
+
+
+def _jupyter_paths() -> Iterator[Path]:
+    """Where the keys to kernels and servers are. With one, a command could run code outside."""
+    yield from (Path(value) for flag, value in itertools.pairwise(sys.argv) if flag == "-f")
+    if runtime := os.environ.get("JUPYTER_RUNTIME_DIR"):
+        yield Path(runtime)
+    elif data := os.environ.get("JUPYTER_DATA_DIR"):
+        yield Path(data, "runtime")
+    else:
+        yield Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "jupyter", "runtime")

@@ -1,0 +1,112 @@
+"""Starts a blueprint as a supervised process, in a sandbox or on the host."""
+
+import asyncio
+import os
+import shutil
+import sys
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import anyio
+import anyio.abc
+
+from agentcell.errors import SetupError
+from agentcell.workcell.blueprint import Blueprint, Sandbox
+from agentcell.workcell.channels import Switchboard
+from agentcell.workcell.mounts import Mount, arrange
+from agentcell.workcell.probe import last_line
+
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_PORTER = Path(__file__).with_name("porter.py")
+_CLOSE_SECONDS = 8
+
+
+class Process:
+    """Whoever starts it closes it; if they die first, its supervisor does.
+
+    Attributes:
+        source: The standard output of the blueprint's program.
+        sink: Its standard input.
+    """
+
+    def __init__(self, process: anyio.abc.Process, stderr: BinaryIO) -> None:
+        assert process.stdin is not None
+        assert process.stdout is not None
+        self.source: anyio.abc.ByteReceiveStream = process.stdout
+        self.sink: anyio.abc.ByteSendStream = process.stdin
+        self._process = process
+        self._stderr = stderr
+        self._switching: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def start(cls, blueprint: Blueprint, sandbox: Sandbox | None, folder: Path) -> Self:
+        """`folder` takes the process's own files, and is removed when it ends.
+
+        Raises:
+            SetupError: The sandbox did not start.
+        """
+        if sandbox is None:
+            return await cls._spawn(blueprint, folder, grace=0)
+        porter = Path(shutil.copy(_PORTER, folder))  # An engine's VM may not see where we are installed.
+        mounts = arrange([*blueprint.mounts, Mount(porter, "read")], folder / "covers")
+        command = sandbox.command(replace(blueprint, mounts=mounts), porter)
+        outer = Blueprint(argv=command, env=sandbox.environment(), cwd=Path(folder.anchor))
+        process = await cls._spawn(outer, folder, sandbox.grace)
+        try:
+            await process._reach_inside(blueprint, sandbox)
+        except BaseException:
+            await process.close()
+            raise
+        return process
+
+    @property
+    def returncode(self) -> int | None:
+        """Above 128 it names a signal."""
+        return self._process.returncode
+
+    async def wait(self) -> None:
+        await self._process.wait()
+
+    def take_stderr(self) -> str:
+        """What was written since the last call."""
+        return self._stderr.read().decode(errors="replace")
+
+    async def close(self) -> None:
+        """End the process and all that it started. Bounded, and safe under cancellation."""
+        with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
+            with suppress(ProcessLookupError):
+                self._process.terminate()
+            await self._process.aclose()  # Kills the supervisor if the deadline passes.
+            if self._switching:
+                await asyncio.wait([self._switching])
+        self._stderr.close()
+
+    @classmethod
+    async def _spawn(cls, blueprint: Blueprint, folder: Path, grace: float) -> Self:
+        supervisor = [sys.executable, "-I", "-S", str(_SUPERVISOR), str(os.getpid()), str(grace), str(folder)]
+        log = folder / "stderr"  # A file, not a pipe: nobody has to drain it while the process sits idle.
+        with ExitStack() as undo, log.open("ab") as sink, anyio.CancelScope(shield=True):
+            stderr = undo.enter_context(log.open("rb"))
+            process = await anyio.open_process(
+                [*supervisor, *blueprint.argv],
+                stderr=sink,
+                cwd=blueprint.cwd,
+                env=blueprint.env,
+                start_new_session=True,  # A kernel interrupt goes to the kernel's whole group.
+            )
+            undo.pop_all()
+        return cls(process, stderr)
+
+    async def _reach_inside(self, blueprint: Blueprint, sandbox: Sandbox) -> None:
+        switchboard = Switchboard(blueprint.env, blueprint.ports)
+        self._switching = asyncio.create_task(switchboard.serve(self.source, self.sink))
+        self.source = self.sink = switchboard.stdio
+        if not await switchboard.answered():
+            with anyio.move_on_after(1):
+                await self.wait()
+            raise SetupError(
+                f"The {sandbox.name} boundary did not start ({last_line(self.take_stderr())}). "
+                "`agentcell doctor` checks it."
+            )

@@ -1,0 +1,130 @@
+"""The gateway's way out: directly or through the company's proxy, trusting the company's certificates."""
+
+import os
+import ssl
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import cache
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import anyio
+import anyio.to_thread
+import httpcore2
+from anyio.abc import ByteStream
+
+from agentcell.workcell.environment import CERTIFICATE_FILES
+from agentcell.workcell.hosts import LOOPBACK, Address
+
+Headers = Sequence[tuple[bytes, bytes]]
+
+UNREACHABLE = (
+    OSError,
+    httpcore2.NetworkError,
+    httpcore2.ProtocolError,
+    httpcore2.ProxyError,
+    httpcore2.TimeoutException,
+    httpcore2.UnsupportedProtocol,
+)
+_CONNECT_SECONDS = 30
+_IDLE_SECONDS = 60
+_TIMEOUT = {"timeout": {"connect": _CONNECT_SECONDS}}  # A model may think for as long as it likes.
+
+
+class Upstream:
+    """Keeps connections between requests. Its owner closes it."""
+
+    def __init__(self) -> None:
+        self._pools: dict[tuple[str, Address], httpcore2.AsyncConnectionPool] = {}
+
+    async def request(
+        self, method: bytes, url: str, target: bytes, headers: Headers, body: bytes
+    ) -> AbstractAsyncContextManager[httpcore2.Response]:
+        """Ask the server of `url` for `target`, which is sent as it is. A redirect is not followed."""
+        scheme, address = urlsplit(url).scheme, Address.of(url)
+        pool = await self._pool(scheme, address)
+        location = httpcore2.URL(
+            scheme=scheme, host=address.host.strip("[]"), port=address.port, target=target
+        )
+        host = str(address).removesuffix(":443" if scheme == "https" else ":80")
+        headers = [(b"host", host.encode()), *headers]
+        return pool.stream(method, location, headers=headers, content=body or None, extensions=_TIMEOUT)
+
+    @asynccontextmanager
+    async def tunnel(self, address: Address) -> AsyncIterator[ByteStream]:
+        """A raw connection."""
+        if (proxy := _proxy("https", address)) is None:
+            with anyio.fail_after(_CONNECT_SECONDS):
+                direct = await anyio.connect_tcp(address.host.strip("[]"), address.port)
+            async with direct:
+                yield direct
+            return
+        headers = [(b"host", str(address).encode()), *proxy.headers]
+        extensions = {**_TIMEOUT, "target": str(address).encode()}
+        async with (
+            httpcore2.AsyncConnectionPool(proxy.ssl_context) as pool,
+            pool.stream("CONNECT", proxy.url, headers=headers, extensions=extensions) as response,
+        ):
+            if response.status != 200:
+                raise httpcore2.ProxyError(f"the proxy answered {response.status}")
+            yield _Tunnel(response.extensions["network_stream"])
+
+    async def aclose(self) -> None:
+        for pool in list(self._pools.values()):
+            await pool.aclose()
+
+    async def _pool(self, scheme: str, address: Address) -> httpcore2.AsyncConnectionPool:
+        if (scheme, address) not in self._pools:
+            trust = await anyio.to_thread.run_sync(_trust) if scheme == "https" else None
+            pool = httpcore2.AsyncConnectionPool(
+                trust, _proxy(scheme, address), max_connections=None, keepalive_expiry=_IDLE_SECONDS
+            )
+            self._pools.setdefault((scheme, address), pool)
+        return self._pools[scheme, address]
+
+
+class _Tunnel(ByteStream):
+    def __init__(self, stream: httpcore2.AsyncNetworkStream) -> None:
+        self._stream = stream
+
+    async def receive(self, max_bytes: int = 2**16) -> bytes:
+        if data := await self._stream.read(max_bytes):
+            return data
+        raise anyio.EndOfStream
+
+    async def send(self, item: bytes) -> None:
+        await self._stream.write(item)
+
+    async def send_eof(self) -> None:
+        await self.aclose()  # A proxy's tunnel cannot be half closed.
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+def _proxy(scheme: str, address: Address) -> httpcore2.Proxy | None:
+    url = getproxies().get(scheme)
+    if not url or address.host in LOOPBACK or proxy_bypass(str(address)):
+        return None
+    parts = urlsplit(url if "://" in url else f"http://{url}")
+    auth = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+    trust = _trust() if parts.scheme == "https" else None
+    return httpcore2.Proxy(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", auth, ssl_context=trust)
+
+
+def _trust() -> ssl.SSLContext:
+    return _context(*filter(None, map(os.environ.get, CERTIFICATE_FILES)))
+
+
+@cache
+def _context(*bundles: str) -> ssl.SSLContext:
+    """The system's certificates, and those in the bundles."""
+    if not bundles:
+        return httpcore2.default_ssl_context()
+    context = ssl.create_default_context()
+    for bundle in bundles:
+        try:
+            context.load_verify_locations(bundle)
+        except OSError as error:
+            raise OSError(f"the certificates in {bundle} cannot be read ({error})") from None
+    return context
