@@ -12,6 +12,9 @@ from agentcell.workcell.plan import read_text
 
 MAX_SKILL_BYTES = 50 * 2**20
 _MAIN = "SKILL.md"
+_FRONT_MATTER = re.compile(r"\s*--- *\n(.*?\n)--- *(?:\n|\Z)", re.DOTALL)
+_WITH_A_COLON = re.compile(r"(?<=^description: )\w.*: .*$(?!\n[ \t])", re.MULTILINE)
+"""An unquoted description of one line that strict YAML does not allow."""
 
 
 @dataclass(frozen=True)
@@ -69,5 +72,17 @@ def _read_folder(folder: Path) -> dict[str, bytes]:
                     f"The skill {folder} is over {MAX_SKILL_BYTES >> 20} MiB. Move its data out."
                 )
             files[name.as_posix()] = file.read_bytes()
-    # Providers miss the front matter behind a byte order mark or with Windows line ends.
-    return files | {_MAIN: read_text(folder / _MAIN).lstrip().encode()}
+    return files | {_MAIN: _read_main(folder / _MAIN).encode()}
+
+
+def _read_main(file: Path) -> str:
+    """Providers pass over a skill in silence if its front matter is missing, or untidy in these ways."""
+    found = _FRONT_MATTER.match(text := read_text(file))
+    head = found[1].replace("\N{NO-BREAK SPACE}", " ") if found else ""
+    if not (found and re.search("^description:", head, re.MULTILINE)):
+        raise UsageError(
+            f"{file} does not say when to use the skill. Begin it with the three lines "
+            "`---`, `description: ...` and `---`."
+        )
+    head = _WITH_A_COLON.sub(lambda text: json.dumps(text[0].strip(), ensure_ascii=False), head)
+    return f"---\n{head}---\n{text[found.end() :]}"

@@ -1,0 +1,31 @@
+import pytest
+from fake_rows import answering, row_of
+
+from agentcell.agents.batch import pacing
+
+
+@pytest.fixture
+def each(model):
+    """Has the scripted model reply to every request with a function of its row."""
+    return lambda reply: model.script(*[lambda request: reply(row_of(request.text))] * 200)
+
+
+@pytest.fixture
+def sent():
+    """The rows that reached a `fake` agent's provider, in order."""
+    return []
+
+
+@pytest.fixture
+def fake(make, sent, monkeypatch):
+    """Makes Agents whose answers are a function of the row, and which hardly pause after a refusal."""
+    monkeypatch.setattr(pacing, "FIRST_PAUSE_SECONDS", 0.001)
+
+    def fake(answer=lambda row: row, **options):
+        def noting(row):
+            sent.append(row)
+            return answer(row)
+
+        return make(answering(noting), boundary="host", **options)
+
+    return fake

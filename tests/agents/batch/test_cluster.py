@@ -1,0 +1,192 @@
+"""Past one process: executors, a Dask cluster, and a shared PostgreSQL."""
+
+import multiprocessing
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from fake_rows import row_of
+from postgres import PASSWORD
+from pydantic import BaseModel, field_validator
+from support import eventually, supervisors
+
+from agentcell import MapError, SetupError, SQLStore, StoreError, UsageError
+from agentcell.agents.batch import crew
+from agentcell.testing import Call, Hold
+from agentcell_claude import Claude
+
+WORKERS_KEY = "made-up-key-of-the-workers"
+
+
+@pytest.fixture
+def keyless(model):
+    return Claude(base_url=model.url)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, env={"ANTHROPIC_API_KEY": WORKERS_KEY}, **options
+        ) as own,
+        Client(own, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_a_killed_dask_worker_loses_no_row_and_doubles_none(make, model, each, keyless, cluster, postgres):
+    class Square(BaseModel):  # Workers could not import this.
+        value: int
+
+    killed = threading.Event()
+
+    def reply(row):
+        if row == 4 and not killed.is_set():
+            killed.set()
+            (holder,) = [name for name, tasks in cluster.processing().items() if tasks]
+            psutil.Process(pids[holder]).kill()
+            return Hold()
+        return Call("StructuredOutput", {"value": row**2})
+
+    pids = cluster.run(lambda: psutil.Process().pid)
+    each(reply)
+    url = postgres.new_database()
+    agent = make(keyless, store=SQLStore(url))
+    squares = agent.map("Square it.", range(7), output=Square, executor=cluster, concurrency=1)
+
+    assert squares.values == [Square(value=row**2) for row in range(7)]
+    assert Counter(row_of(request.text) for request in model.requests) == Counter([*range(7), 4])
+    assert postgres.execute("SELECT count(*) FROM agentcell_answers", url) == [(7,)]
+    assert len(agent.map("Square it.", range(12), output=Square, executor=cluster).values) == 12
+    assert len(model.requests) == 13
+    assert {request.headers["x-api-key"] for request in model.requests} == {WORKERS_KEY}
+
+
+def test_a_restart_of_the_database_loses_no_row_and_doubles_none(make, model, each, postgres):
+    def reply(row):
+        if row == 3:
+            postgres.crash()
+        return f"Row {row}."
+
+    def restart(progress):
+        if progress.waiting and not postgres.running:
+            waits.append(progress.waiting)
+            postgres.start()
+
+    each(reply)
+    waits, url = [], postgres.new_database()
+    agent = make(store=SQLStore(url))
+    answers = agent.map("Go.", range(8), concurrency=2, progress=restart)
+
+    assert waits == ["waiting for the store"]
+    assert answers.values == agent.map("Go.", range(8)).values == [f"Row {row}." for row in range(8)]
+    assert len(model.requests) == 8
+    assert postgres.execute("SELECT count(*) FROM agentcell_answers", url) == [(8,)]
+
+
+def test_a_thread_begun_in_one_home_resumes_in_another(make, model, postgres, tmp_path):
+    url = postgres.new_database()
+    model.script("Noted.", "It was Oslo.")
+    make(store=SQLStore(url)).thread("trip").run("We go to Oslo.")
+    program = f"""
+from agentcell import Agent, SQLStore
+from agentcell_claude import Claude
+with Agent(Claude(base_url={model.url!r}), store=SQLStore({url!r})) as agent:
+    print(agent.thread("trip", resume_only=True).run("Where to?").text)
+"""
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    environment = {"HOME": str(elsewhere), "ANTHROPIC_API_KEY": WORKERS_KEY, "PATH": os.environ["PATH"]}
+    output = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=elsewhere, env=environment, text=True
+    )
+    assert output == "It was Oslo.\n"
+    assert "We go to Oslo." in model.requests[-1].text
+
+
+def test_a_process_pool_gets_the_schema_and_the_caller_checks_the_rest(make, model, keyless, monkeypatch):
+    class Shout(BaseModel):  # pickle would refuse this.
+        text: str
+
+        @field_validator("text")
+        @classmethod
+        def loud(cls, text):
+            assert text.isupper(), "it must be upper case"
+            return text
+
+    monkeypatch.setenv("ANTHROPIC_API_KEY", WORKERS_KEY)
+    model.script(*(Call("StructuredOutput", {"text": text}) for text in ("hey", "HEY")), Hold())
+
+    def kill_the_worker(progress):
+        if len(model.requests) == 3:
+            for worker in multiprocessing.active_children():
+                worker.kill()
+
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        pytest.raises(MapError, match="The executor failed: BrokenProcessPool") as caught,
+    ):
+        make(keyless).map(
+            "Shout.", ["hey", "ho"], output=Shout, executor=pool, concurrency=1, progress=kill_the_worker
+        )
+    assert caught.value.result.values == [Shout(text="HEY"), None]
+    assert "it must be upper case" in model.requests[1].text
+
+
+def test_nothing_secret_is_shipped_and_workers_tidy_up(make, model, keyless, postgres, monkeypatch):
+    class Watched(ThreadPoolExecutor):
+        def submit(self, function, *arguments):
+            shipped.append(pickle.dumps((function, arguments)))
+            return super().submit(function, *pickle.loads(shipped[-1])[1])
+
+    shipped = []
+    monkeypatch.setattr(crew, "_IDLE_SECONDS", 0.1)
+    mcp = {"crm": {"command": "crm", "env": {"TOKEN": "made-up-token"}}}
+    agent = make(keyless, store=SQLStore(postgres.new_database()), mcp=mcp, tools=[print_nothing])
+    with Watched(1) as pool:
+        with pytest.raises(SetupError, match="On a worker: Claude Code has no credential"):
+            agent.map("Go.", [1], executor=pool)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", WORKERS_KEY)
+        model.script("Done.")
+        assert agent.map("Go.", [1], executor=pool).values == ["Done."]
+    for secret in (WORKERS_KEY, PASSWORD, "made-up-token", "print_nothing"):
+        assert secret.encode() not in b"".join(shipped)
+    eventually(lambda: not supervisors())
+
+
+def print_nothing() -> None:
+    """A tool of this process."""
+
+
+@pytest.mark.parametrize(
+    ("driver", "options", "message"),
+    [
+        (Claude(credentials={"ANTHROPIC_API_KEY": "made-up"}), {}, "No secret is sent"),
+        (Claude(base_url="http://user:made-up@127.0.0.1"), {}, "No secret is sent"),
+        (Claude(), {"tools": [print_nothing]}, "live in this process"),
+        (Claude(), {"approve": bool}, "live in this process"),
+        (Claude(), {"mcp": {"crm": {"command": "crm"}}}, "path of a file"),
+    ],
+)
+def test_asking_to_ship_a_secret_or_a_tool_is_refused(make, driver, options, message):
+    with ThreadPoolExecutor(1) as pool, pytest.raises(UsageError, match=message):
+        make(driver, **options).map("Go.", [1], tools=True, executor=pool)
+
+
+def test_a_database_password_is_never_shown(tmp_path):
+    for url in (f"me:{PASSWORD}@/db?host={tmp_path}", f"me@/db?host={tmp_path}&password={PASSWORD}"):
+        store = SQLStore(f"postgresql://{url}")
+        with pytest.raises(StoreError, match="Check that the server is up") as caught:
+            store.threads()
+        assert PASSWORD not in f"{store!r} {caught.value} {caught.value.__cause__}"
+    for url in (f"me:{PASSWORD}@localhost:port/db", f"me:x@{PASSWORD}@localhost/db"):
+        with pytest.raises(UsageError) as caught:
+            SQLStore(f"postgresql://{url}")
+        assert PASSWORD not in str(caught.value)

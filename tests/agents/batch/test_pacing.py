@@ -1,0 +1,145 @@
+"""Concurrency, back-off, giving up, the budget and progress."""
+
+import itertools
+from collections import Counter
+
+import anyio
+import pytest
+
+from agentcell import CredentialError, MapError, MapProgress, Usage
+from agentcell.driver import ProviderError
+
+
+def failing(reason, when=lambda row: True):
+    def answer(row):
+        if when(row):
+            raise ProviderError("It failed.", reason)
+        return row
+
+    return answer
+
+
+def test_concurrency_is_reached_and_never_passed(fake):
+    inside, counts, full = set(), [], anyio.Event()
+
+    async def answer(row):
+        inside.add(row)
+        counts.append(len(inside))
+        if len(inside) == 3:
+            full.set()
+        await full.wait()
+        await anyio.sleep(0.001 * (row % 3))
+        inside.remove(row)
+        return row
+
+    assert fake(answer).map("Go.", range(40), output=int, concurrency=3).values == list(range(40))
+    assert max(counts) == 3
+
+
+def test_a_model_that_bears_one_row_at_a_time_answers_them_all(fake, sent):
+    inside = set()
+
+    async def answer(row):
+        if inside:
+            raise ProviderError("Too many.", "rate_limited")
+        inside.add(row)
+        await anyio.sleep(0.01)
+        inside.remove(row)
+        return row
+
+    answers = fake(answer, store=None).map("Go.", range(20), output=int, concurrency=4)
+    assert answers.values == list(range(20))
+    assert answers.usage.output_tokens == 3 * len(sent)
+
+
+@pytest.mark.parametrize(
+    ("reason", "tries"), [("rate_limited", 7), ("provider_crash", 2), ("agent_error", 1)]
+)
+def test_a_row_is_tried_again_only_where_that_can_help(fake, sent, reason, tries):
+    answers = fake(failing(reason, lambda row: row == 1)).map("Go.", range(3), concurrency=1)
+    assert Counter(sent) == {0: 1, 1: tries, 2: 1}
+    assert (answers.values, answers.errors[1].reason) == (["0", None, "2"], reason)
+
+
+@pytest.mark.parametrize("reason", ["rate_limited", "agent_error"])
+def test_rows_that_all_fail_alike_end_the_batch(fake, reason):
+    with pytest.raises(MapError, match="It failed") as caught:
+        fake(failing(reason)).map("Go.", range(1000), concurrency=1)
+    assert caught.value.reason == caught.value.__cause__.reason == reason
+    assert list(caught.value.result.errors) == [0, 1, 2, 3, 4]
+    assert caught.value.result.to_frame()["error"].iloc[-1] == "Not run."
+
+
+def test_a_key_that_is_revoked_midway_ends_the_batch(fake):
+    with pytest.raises(MapError, match=r"3 of 1,000 rows have an answer\. Run it again"):
+        fake(failing("unauthorized", lambda row: row > 2)).map("Go.", range(1000), concurrency=1)
+
+
+def test_a_bad_key_is_raised_even_for_one_row(fake):
+    with pytest.raises(MapError, match="was refused"):
+        fake(failing("unauthorized")).map("Go.", [1])
+
+
+def test_quick_failures_do_not_outrun_a_slow_answer(fake, sent):
+    refused = anyio.Event()
+
+    async def answer(row):
+        if row == 0:
+            await refused.wait()
+            await anyio.sleep(0.1)
+        elif row < 8:
+            if row == 5:
+                refused.set()
+            raise ProviderError("Too long.")
+        return row
+
+    answers = fake(answer).map("Go.", range(10), concurrency=2)
+    assert list(answers.errors) == list(range(1, 8))
+
+
+def test_rows_that_failed_before_do_not_hold_up_an_added_one(fake):
+    agent = fake(failing("agent_error", lambda row: 0 < row < 7))
+    agent.map("Go.", range(7), concurrency=1)
+    assert agent.map("Go.", range(8), concurrency=1).values[-1] == "7"
+
+
+def test_a_slow_row_times_out_alone(fake):
+    agent = fake(lambda row: anyio.sleep_forever())
+    assert agent.map("Go.", [1], timeout=0.05).errors[0].reason == "timeout"
+
+
+def test_a_missing_credential_is_raised_as_itself(make):
+    with pytest.raises(CredentialError):
+        make("claude").map("Go.", range(20))
+
+
+def test_no_row_begins_once_the_budget_is_spent(fake, sent):
+    agent = fake()
+    with pytest.raises(MapError, match=r"budget of 25 tokens is spent\. 3 of 5 rows") as caught:
+        agent.map("Go.", range(5), token_budget=25, concurrency=1)
+    assert (caught.value.reason, caught.value.result.missing) == ("halted", [3, 4])
+    assert len(agent.map("Go.", range(5), token_budget=15, concurrency=1)) == 5
+    assert sent == [0, 1, 2, 3, 4]
+
+
+def test_limit_takes_the_first_rows_of_even_an_endless_source(fake):
+    assert fake().map("Go.", itertools.count(), limit=2).values == ["0", "1"]
+
+
+def test_a_bar_is_drawn_only_when_asked_for(fake, capsys):
+    agent = fake(failing("agent_error", lambda row: row == 3))
+    agent.map("Go.", range(1))
+    assert capsys.readouterr() == ("", "")
+    agent.map("Go.", range(4), progress=True)
+    last = capsys.readouterr().err.rpartition("\r")[2]
+    assert last.startswith(f"[{'#' * 20}] 4/4 rows · 1 reused · 1 failed · ")
+    assert last.rstrip(" \n").endswith(" · 30 tokens")
+
+
+def test_rate_and_time_left_count_only_the_rows_that_were_sent():
+    progress = MapProgress(
+        total=2000, answered=1095, reused=1000, failed=5, seconds=50, usage=Usage(9000, 500)
+    )
+    assert (
+        str(progress) == "1,100/2,000 rows · 1,000 reused · 5 failed · 2.0 rows/s · 9,500 tokens · 8 min left"
+    )
