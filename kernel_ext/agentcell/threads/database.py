@@ -71,6 +71,7 @@ class Database:
         # The rollback journal stays, as the default: WAL needs shared memory, which NFS does not have.
         connection = sqlite3.connect(self.path, timeout=_LOCK_SECONDS, isolation_level=None)
         connection.execute("PRAGMA secure_delete = ON")  # What is forgotten leaves the file.
+        connection.execute("PRAGMA page_size = 1024")  # A turn's rows would leave pages of 4 kB half empty.
         return connection
 
 
