@@ -72,14 +72,14 @@ def test_plots_reach_the_page_and_the_model_once_each(kernel, model):
 def test_each_step_says_what_it_changed(start, model):
     step = python("margins = sales.profit / 2\nsales = sales[sales.profit > 0]")
     cell, _ = results(start(sales=True), model, step)
-    assert "sales: 3 → 2 rows" in cell.html
+    assert "sales: 3 -> 2 rows" in cell.html
     assert "new: margins" in cell.html
 
 
 def test_looking_needs_no_approval_and_shows_no_private_value(start, model):
     kernel = start(sales=True)
     kernel.run("token = 'hunter' + '2'; note = 'fine to' + ' share'")
-    query = {"group_by": ["region"], "aggregate": [{"column": "profit", "function": "sum"}]}
+    query = {"group_by": ["region"], "aggregates": [{"column": "profit", "function": "sum"}]}
     _, (listed, table, private, mentioned, expression, summed, not_a_table) = results(
         kernel,
         model,

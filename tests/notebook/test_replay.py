@@ -12,9 +12,10 @@ import pytest
 from agentcell.testing import Call
 from support import supervisors
 
-DATA = "import pandas as pd\ndf = pd.DataFrame({'x': range(200_000)})"
+DATA = "%load_ext agentcell\nimport pandas as pd\ndf = pd.DataFrame({'x': range(200_000)})"
 STEP = "total = int(df.x.sum())\ndf.head(3).plot()\nprint(total, object())"
-CELLS = {"data": DATA, "sum": "%%agent -o answer\nSum @df", "check": "print(total, answer)"}
+CHECK = "assert (total, answer) == (19999900000, 'It is large.')"
+CELLS = {"data": DATA, "sum": "%%agent -o answer\nSum @df", "check": CHECK}
 SAMPLE = Path(__file__).with_name("recording-1.ipynb")
 
 
@@ -29,11 +30,13 @@ def record(kernel, model):
     cell = kernel.start(CELLS["sum"], "sum")
     cell.click("allow")
     assert cell.wait().status == "ok"
+    assert str(Path.home().parent) not in json.dumps(cell.outputs[0]["metadata"]) + cell.text
     return cell
 
 
 def save(path, outputs, **more):
     cells = [nbformat.v4.new_code_cell(source, id=id) for id, source in (CELLS | more).items()]
+    cells[1].execution_count = 2
     cells[1].outputs = [
         nbformat.v4.new_output("display_data", data=o["data"], metadata=o["metadata"]) for o in outputs
     ]
@@ -44,11 +47,10 @@ def save(path, outputs, **more):
 def test_restart_and_run_all_replays(start, model):
     record(start(), model)
     kernel, asked = start(), len(model.requests)
-    _, cell, check = [kernel.run(code, id) for id, code in CELLS.items()]
+    _, cell, _ = [kernel.run(code, id) for id, code in CELLS.items()]
     assert cell.replayed
     assert "Allowed before" in cell.html
     assert cell.html.count("<img") == 1
-    assert check.stdout == "19999900000 It is large.\n"
     assert len(model.requests) == asked
     assert not supervisors(kernel.pid)
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json, to_jsonable_python
 
 from agentcell.agents.transcript import for_the_record
-from agentcell.driver import ApprovalResolved, Event, RunStarted, ToolResult
+from agentcell.driver import ApprovalResolved, Event, Part, RunStarted, ToolResult
 from agentcell.driver.events import Recorded
 from agentcell.errors import AgentcellError
 from agentcell.notebook.kernel import CellRef
@@ -81,8 +81,8 @@ def _for_travel(event: Event) -> Event:
         return replace(event, thread=None)
     if isinstance(event, ToolResult):
         return replace(event, parts=tuple(replace(part, data=b"", html="") for part in event.parts))
-    if isinstance(event, ApprovalResolved):
-        return replace(event, ask=replace(event.ask, images=()))
+    if isinstance(event, ApprovalResolved):  # A preview may be data that the user chose not to share.
+        return replace(event, ask=replace(event.ask, preview=Part(), images=()))
     return event
 
 

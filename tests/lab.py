@@ -1,0 +1,127 @@
+"""A Jupyter server, and a page of it in a real browser."""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import nbformat
+from playwright.sync_api import expect
+
+from kernels import kernel_environment
+from support import ROOT, eventually
+
+PANEL = "jupyterapp.shell.currentWidget"
+SCREENSHOTS = ROOT / "test-results"
+
+expect.set_options(timeout=60_000)
+
+
+@contextmanager
+def jupyter_server(folder, data):
+    """Serves JupyterLab and Notebook 7. Gives the address and the token."""
+    for line in (6, 7):
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        spec = {"argv": argv, "display_name": "Python 3", "language": "python", "env": kernel_environment(line)}
+        (data / "kernels" / f"ipykernel{line}").mkdir(parents=True)
+        (data / "kernels" / f"ipykernel{line}" / "kernel.json").write_text(json.dumps(spec))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port, token = probe.getsockname()[1], secrets.token_hex()
+    flags = [
+        *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--log-level=ERROR"),
+        *(f"--IdentityProvider.token={token}", "--LabApp.extension_manager=readonly"),
+        *("--expose-app-in-browser", "--JupyterNotebookApp.expose_app_in_browser=True"),
+        *("--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"),
+        "--ServerApp.jpserver_extensions=jupyter_lsp=False",  # Its search for servers takes seconds.
+    ]
+    environment = {**os.environ, "JUPYTER_DATA_DIR": str(data)}
+    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *flags], cwd=folder, env=environment) as server:
+        try:
+            eventually(lambda: _is_listening(port), 120)
+            yield f"http://127.0.0.1:{port}", token
+        finally:
+            server.terminate()
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Lab:
+    """One browser tab."""
+
+    def __init__(self, page, folder, url, token):
+        self.page, self.folder, self._url, self._token = page, folder, url, token
+        page.set_default_timeout(60_000)
+        page.on("dialog", lambda dialog: dialog.accept())
+
+    def write(self, *sources, name="analysis.ipynb", ipykernel=7):
+        cells = [nbformat.v4.new_code_cell(source) for source in sources]
+        spec = {"name": f"ipykernel{ipykernel}", "display_name": "Python 3", "language": "python"}
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": spec}), self.folder / name)
+
+    def open(self, name="analysis.ipynb", *, route="lab/tree", kernel=True):
+        self.page.goto(f"{self._url}/{route}/{name}?token={self._token}")
+        self.wait_until(f"window.jupyterapp?.shell.currentWidget?.context?.isReady && {PANEL}.isRevealed")
+        if kernel:
+            self.wait_until(f"{PANEL}.sessionContext.session?.kernel?.status === 'idle'")
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def cell(self, index):
+        return self.page.locator(".jp-Notebook:visible .jp-Cell").nth(index)
+
+    def output(self, index):
+        return self.cell(index).locator(".jp-OutputArea")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def command(self, name, **arguments):
+        self.page.evaluate("([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments])
+
+    def run(self, index):
+        self.page.evaluate(f"{PANEL}.content.deselectAll(); {PANEL}.content.activeCellIndex = {index}")
+        self.command("notebook:run-cell")
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+
+    def restart(self):
+        self.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
+        self.wait_until(f"{PANEL}.sessionContext.session?.kernel?.status === 'idle'")
+
+    def sources(self):
+        return self.page.evaluate(f"{PANEL}.model.sharedModel.cells.map(cell => cell.source)")
+
+    def edit(self, index, source):
+        self.page.evaluate(f"source => {PANEL}.model.cells.get({index}).sharedModel.setSource(source)", source)
+
+    def save(self):
+        path = self.page.evaluate(f"{PANEL}.context.save().then(() => {PANEL}.context.path)")
+        return nbformat.read(self.folder / path, as_version=4)
+
+    def wait_until(self, expression):
+        self.page.wait_for_function(expression, polling=50)
+
+    def screenshot(self, name):
+        """For a person to look at. Nothing compares them."""
+        self.page.screenshot(path=SCREENSHOTS / f"{name}.png", animations="disabled")
+
+    def screenshots(self, name):
+        """Light and wide, then dark and narrow."""
+        self.screenshot(f"{name}-light")
+        size = self.page.viewport_size
+        self._look("Dark", {**size, "width": 620})
+        self.screenshot(f"{name}-dark")
+        self._look("Light", size)
+
+    def _look(self, theme, size):
+        self.command("apputils:change-theme", theme=f"JupyterLab {theme}")
+        self.wait_until(f"document.body.dataset.jpThemeName === 'JupyterLab {theme}'")
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+        self.page.set_viewport_size(size)
+        self.page.evaluate("jupyterapp.shell.collapseLeft(); new Promise(requestAnimationFrame)")
