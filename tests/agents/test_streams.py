@@ -5,9 +5,11 @@ import pickle
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from fake_provider import Fake
+from kernels import Kernel
 from support import eventually, supervisors
 
 from agentcell import RunError, RunFinished, Runner, RunStarted, TextDelta, Usage, UsageError
@@ -67,6 +69,18 @@ def test_agents_run_side_by_side_in_a_coroutine_and_the_blocking_form_works_ther
 
     model.script(meet, meet, "Blocked.")
     assert asyncio.run(main()) == (["Left.", "Right.", "Blocked."], [])
+
+
+@pytest.mark.usefixtures("signed_in")
+def test_both_forms_work_in_the_cells_of_a_kernel(model, workspace):
+    model.script("One.", "Two.", "Three.")
+    with closing(Kernel(workspace)) as kernel:
+        kernel.run("from agentcell import Agent, SQLStore")
+        kernel.run("thread = Agent('claude', store=SQLStore('db')).thread('a')")
+        assert kernel.run("print(thread.run('Blocking').text)").stdout == "One.\n"
+        assert kernel.run("print((await thread.arun('Async')).text)").stdout == "Two.\n"
+        kernel.run("stream = thread.stream('Across cells')")
+        assert kernel.run("print(stream.result().text)").stdout == "Three.\n"
 
 
 def test_a_run_does_not_wait_for_its_readers_and_each_gets_every_event(make):

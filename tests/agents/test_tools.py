@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from support import eventually
+from support import eventually, supervisors
 
 from agentcell import ApprovalRequest, Notice, RunError, ToolAction, ToolError, ToolProgress, UsageError, tool
 from agentcell.testing import Call, Hold
@@ -64,6 +64,16 @@ def test_a_failing_tool_is_an_answer_and_its_exception_stays_with_its_author(mod
     assert (
         sum("PRIVATE-DETAIL" in entry.text for entry in result.transcript if isinstance(entry, Notice)) == 2
     )
+
+
+def test_what_is_no_exception_ends_the_run_and_reaches_the_caller(model, make, store):
+    def check() -> None:
+        pytest.fail("From the tool")
+
+    model.script(Call("check"), "Went on.")
+    with pytest.raises(pytest.fail.Exception, match="From the tool"):
+        make(tools=[check]).thread("main").run("Go")
+    assert (supervisors(), store.acquire("main").thread) == ([], "main")
 
 
 @pytest.mark.parametrize("completion", ["silent_yield", "halt"])

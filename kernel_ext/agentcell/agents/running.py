@@ -146,6 +146,11 @@ class Running(ABC):
             self.outcome.set_exception(
                 RunError(ending.error, ending.reason, self._result()) if ending.reason else failure
             )
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as failure:  # Say, `pytest.fail` in a tool. Its caller must not wait for ever.
+            self._publish(RunFinished(time.monotonic() - self._clock, repr(failure)))
+            self.outcome.set_exception(failure)
         else:
             self._publish(self._ending(None))
             self.outcome.set_result(self._result())

@@ -81,7 +81,7 @@ def test_rows_get_tools_when_asked_and_then_a_process_each(make, model):
         """What an item costs."""
         return len(item)
 
-    @tool
+    @tool(requires_confirmation=True)
     def refund(item: str) -> None:
         """Needs approval."""
         raise AssertionError

@@ -13,7 +13,7 @@ import pytest
 from fake_rows import answering, row_of
 from pydantic import AfterValidator
 
-from agentcell import CredentialError, MapError, SQLStore, StoreError
+from agentcell import CredentialError, MapError, SQLStore, StoreError, cli
 from agentcell.agents.batch import shelf
 from agentcell.testing import Hold, ScriptedModel
 
@@ -84,10 +84,12 @@ def test_an_answer_that_is_damaged_or_no_longer_valid_is_asked_again(fake, sent,
     assert fake(lambda row: 20).map("Go.", [1, 2], output=int).values == [20, 20]
 
 
-def test_forgotten_answers_are_asked_again(fake, sent, store):
-    fake().map("Go.", [1, 2])
-    assert store.forget_answers() == 2
-    fake().map("Go.", [1, 2])
+def test_forgotten_answers_are_asked_again(fake, sent, capsys):
+    agent = fake(store=cli.default_store())
+    agent.map("Go.", [1, 2])
+    cli.execute(["forget", "--older-than", "0d"])
+    assert "Forgot the stored answers of 2 rows." in capsys.readouterr().out
+    agent.map("Go.", [1, 2])
     assert len(sent) == 4
 
 
