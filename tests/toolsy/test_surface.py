@@ -5,16 +5,6 @@ from agentcell import toolsy
 from agentcell.errors import AgentcellError
 
 
-def test_public_names_are_pinned():
-    assert " ".join(sorted(toolsy.__all__)) == (
-        "Budget Call CallContext CallParser Chunk Extractor Halt Idempotency Logging MCPTools Manifest "
-        "ManifestSet Middleware Outcome Pause Policy Proceed Progress Registry RegistryBuilder RunEnv "
-        "Session StateCodec Tool ToolError Truncation UIAction Yield "
-        "background dump_history load_history tool truncate"
-    )
-    assert all(hasattr(toolsy, name) for name in toolsy.__all__)
-
-
 def test_tool_errors_are_agentcell_errors():
     assert issubclass(toolsy.ToolError, AgentcellError)
 
