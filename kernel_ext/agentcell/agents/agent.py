@@ -238,10 +238,11 @@ class Belongings(NamedTuple):
     toolbox: Toolbox
     store: ThreadStore | None
     options: Options
+    boundary: str
 
 
 def belongings(agent: Agent) -> Belongings:
-    return Belongings(agent._driver, agent._toolbox, agent._store, agent._options)
+    return Belongings(agent._driver, agent._toolbox, agent._store, agent._options, agent._boundary)
 
 
 def hosted(agent: Agent, toolbox: Toolbox, runs: Runs, options: Options) -> Agent:

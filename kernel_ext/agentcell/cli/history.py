@@ -62,6 +62,8 @@ def forget(names: list[str], older_than: timedelta | None) -> None:
             say(f"Kept {name}, which is in use.")
         else:
             say(f"Forgot {name}.")
+    if older_than is not None and (answers := store.forget_answers(datetime.now(UTC) - older_than)):
+        say(f"Forgot the stored answers of {answers:,} row{'s' * (answers > 1)}.")
     if not chosen:
         say("No thread is that old.")
 

@@ -13,6 +13,8 @@ from agentcell.errors import UsageError
 _OPTION = re.compile(r"(--|[-\u2013\u2014])([A-Za-z][\w-]*)(=?)")
 _QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 _SHORT = {"a": "agent", "m": "model", "t": "thread", "o": "output"}
+_ONLY_WITH_EACH = ("limit", "concurrency", "token_budget")
+_NOT_WITH_EACH = ("thread", "fork", "new", "aside", "fix")
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
@@ -35,8 +37,18 @@ class Arguments:
     replay: str | None = None
     timeout: float | None = None
     fix: bool = False
+    each: str | None = None
+    limit: int | None = None
+    concurrency: int | None = None
+    token_budget: int | None = None
 
     def __post_init__(self) -> None:
+        for name in _NOT_WITH_EACH if self.each else _ONLY_WITH_EACH:
+            if getattr(self, name):
+                problem = "does not go with" if self.each else "needs"
+                raise UsageError(
+                    f"--{name.replace('_', '-')} {problem} --each. `%%agent?` lists the options."
+                )
         if self.fork and (self.new or self.aside):
             raise UsageError(f"--fork and --{'new' if self.new else 'aside'} do not go together. Keep one.")
         if not self.prompt.strip() and not self.fix:
@@ -69,9 +81,17 @@ def _seconds(text: str) -> float:
     return float(match[1]) * _UNITS[match[2]]
 
 
+def _count(text: str) -> int:
+    match = re.fullmatch(r"([1-9][\d,_]*)([km]?)", text.lower())
+    if not match:
+        raise ValueError("a whole number above zero, such as 20 or 500k")
+    return int(re.sub("[,_]", "", match[1])) * {"": 1, "k": 10**3, "m": 10**6}[match[2]]
+
+
 _FLAGS = ("new", "aside", "fix")
 _READERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("agent", "model", "thread", "fork", "type"), str),
+    **dict.fromkeys(("agent", "model", "thread", "fork", "type", "each"), str),
+    **dict.fromkeys(_ONLY_WITH_EACH, _count),
     "output": _name,
     "tools": _names,
     "approve": lambda text: _choice("ask", "deny", "sandboxed", "all", text=text),
@@ -110,7 +130,7 @@ def parse(line: str, cell: str | None) -> Arguments:
 
 
 def _take_option(option: re.Match[str], line: str, given: dict[str, Any]) -> str:
-    typed, word = option[0].rstrip("="), option[2].lower()
+    typed, word = option[0].rstrip("="), option[2].lower().replace("-", "_")
     name, rest = _SHORT.get(word, word), line[option.end() :].lstrip()
     if name in _FLAGS and not option[3]:
         given[name] = True
@@ -131,7 +151,8 @@ def _unknown(typed: str, name: str) -> UsageError:
     if name in _FLAGS:
         return UsageError(f"{typed} takes no value. Write just --{name}.")
     near = "".join(
-        f"Did you mean --{near}? " for near in difflib.get_close_matches(name, [*_FLAGS, *_READERS], 1)
+        f"Did you mean --{near.replace('_', '-')}? "
+        for near in difflib.get_close_matches(name, [*_FLAGS, *_READERS], 1)
     )
     return UsageError(f"There is no option {typed}. {near}`%%agent?` lists the options.")
 

@@ -97,10 +97,10 @@ def find_functions(names: tuple[str, ...], namespace: Mapping[str, Any]) -> dict
     return functions
 
 
-def find_type(expression: str, shell: Any) -> Any:
+def evaluate(option: str, expression: str, shell: Any) -> Any:
     try:
         return shell.ev(expression)
     except Exception as error:
         raise UsageError(
-            f"--type {expression} does not evaluate: {error}. Define or import it first."
+            f"{option} {expression} does not evaluate: {error}. Define or import it first."
         ) from None

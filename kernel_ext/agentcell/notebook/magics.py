@@ -77,13 +77,24 @@ class AgentMagics(Magics):
           --timeout S     stop after S seconds
           --fix           attach the last error and its cell; the prompt may then be empty
 
+        For a whole table::
+
+          --each EXPR       ask about every row of a frame, Series or list; -o gets the MapResult
+          --limit N         only the first N rows, as a trial
+          --concurrency N   at most N rows at once (default 8)
+          --token-budget N  begin no further row once N tokens are spent
+
         `%config AgentMagics` shows the defaults. `%agentcell` signs in, lists threads and checks the set-up.
         """
         with _without_traceback():
             arguments = parse(line, cell)
             from agentcell.notebook.cell import Cell
+            from agentcell.notebook.each import run_each
 
-            Cell(self._session, arguments).run()
+            if arguments.each:
+                run_each(self._session, arguments)
+            else:
+                Cell(self._session, arguments).run()
 
     @no_var_expand
     @line_magic

@@ -32,7 +32,7 @@ class Question:
         self.cell = kernel.next_call()
         self.prompt = encodable(arguments.prompt if arguments.prompt.strip() else _FIX)
         self.variables = Variables(kernel.shell, self.prompt)
-        self.type = choices.find_type(arguments.type, kernel.shell) if arguments.type else None
+        self.type = choices.evaluate("--type", arguments.type, kernel.shell) if arguments.type else None
         self.output = OutputType(self.type) if arguments.type else None
         self.replay: str = arguments.replay or session.setting("replay") or "auto"
         self._session = session

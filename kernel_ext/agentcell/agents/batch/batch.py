@@ -16,7 +16,6 @@ from agentcell.agents.batch.result import MapError, MapResult
 from agentcell.agents.batch.rows import Rows
 from agentcell.agents.batch.shelf import Shelf
 from agentcell.agents.batch.tally import Tally
-from agentcell.agents.job import SCRIPTED_PATH
 from agentcell.agents.output import InvalidOutputError
 from agentcell.agents.result import RunError
 from agentcell.agents.running import end_of
@@ -98,7 +97,7 @@ class Batch:
 
     async def _take_stock(self) -> None:
         """Go through all rows once, so that a bad one shows before anything is paid for."""
-        self._tally.scripted = await anyio.to_thread.run_sync(lambda: self._recipe.address) == SCRIPTED_PATH
+        self._tally.scripted = await anyio.to_thread.run_sync(lambda: self._recipe.scripted)
         for start in range(0, len(self._rows), _CHUNK):
             texts = await anyio.to_thread.run_sync(self._rows.texts, start, start + _CHUNK)
             if self._halt:

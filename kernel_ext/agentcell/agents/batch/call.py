@@ -27,6 +27,8 @@ from agentcell.toolsy import loop
 
 Watcher = Callable[[MapProgress], object]
 
+CONCURRENCY = 8
+
 _TICK_SECONDS = 0.2
 _FOR_TOOLS = ("workspace", "skills", "mcp", "approve")
 
@@ -47,7 +49,7 @@ class MapOptions(SharedOptions, total=False):
 @dataclass(frozen=True)
 class _Settings:
     output: Any = None
-    concurrency: int = 8
+    concurrency: int = CONCURRENCY
     limit: int | None = None
     token_budget: int | None = None
     tools: bool = False
@@ -86,17 +88,18 @@ class Call:
         options = options.merge(cast(SharedOptions, shared))
         if not settings.tools and (pointless := [name for name in _FOR_TOOLS if shared.get(name)]):
             raise UsageError(f"Rows get no tools, so {pointless[0]}= would do nothing. Add tools=True.")
-        recipe = Recipe(
+        self.recipe = Recipe(
             request=read_prompt(prompt),
             output=None if settings.output is None else AnswerType(settings.output),
             driver=driver,
             boundary=boundary,
             options=options if settings.tools else replace(options, skills=(), mcp={}, approve="deny"),
             toolbox=toolbox if settings.tools else None,
+            store=store,
         )
         self._progress = settings.progress
         self.batch = Batch(
-            recipe if settings.executor is None else recipe.portable(),
+            self.recipe if settings.executor is None else self.recipe.portable(),
             Rows(rows, settings.limit),
             Crew() if settings.executor is None else Workers(settings.executor),
             None if store is None else Shelf(store, reuse=settings.reuse),

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass, field
 
-from agentcell.driver import RunStarted, Usage
+from agentcell.driver import Usage
 
 _BAR = 20
 
@@ -23,8 +23,7 @@ class MapProgress:
     waiting: str = ""
     """Why it runs more slowly than it was asked to, if it does."""
     scripted: bool = False
-    started: RunStarted | None = field(default=None, repr=False)
-    """How the latest row ran: its provider, credential and boundary."""
+    """Whether the model is a `ScriptedModel`."""
 
     @property
     def done(self) -> int:
@@ -44,20 +43,23 @@ class MapProgress:
         return (self.total - self.done) / self.rate if self.rate else None
 
     def __str__(self) -> str:
-        left, cost = self.seconds_left, self.usage.cost
-        facts = [
-            f"{self.done:,}/{self.total:,} rows",
-            self.reused and f"{self.reused:,} reused",
-            self.failed and f"{self.failed:,} failed",
-            self.rate
-            and (f"{self.rate:,.1f} rows/s" if self.rate >= 1 else f"{self.rate * 60:.1f} rows/min"),
-            self.tokens and f"{self.tokens:,} tokens",
-            cost and f"${cost:,.{2 if cost >= 0.1 else 4}f}",
-            left and f"{_duration(left)} left",
-            self.waiting,
-            self.scripted and "scripted model",
-        ]
-        return " · ".join(str(fact) for fact in facts if fact)
+        label = ["scripted model"] * self.scripted
+        return " · ".join([f"{self.done:,}/{self.total:,} rows", *facts(self), *label])
+
+
+def facts(progress: MapProgress) -> list[str]:
+    """What stands beside a bar."""
+    rate, left, cost = progress.rate, progress.seconds_left, progress.usage.cost
+    possible = [
+        progress.reused and f"{progress.reused:,} reused",
+        progress.failed and f"{progress.failed:,} failed",
+        rate and (f"{rate:,.1f} rows/s" if rate >= 1 else f"{rate * 60:.1f} rows/min"),
+        progress.tokens and f"{progress.tokens:,} tokens",
+        cost and f"${cost:,.{2 if cost >= 0.1 else 4}f}",
+        left and f"{_duration(left)} left",
+        progress.waiting,
+    ]
+    return [str(fact) for fact in possible if fact]
 
 
 class TextBar:

@@ -15,6 +15,7 @@ from agentcell.agents.prompts import Attachment, Request
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver, Part
 from agentcell.errors import SetupError, UsageError
+from agentcell.threads.store import ThreadStore
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.redaction import bare_url
 
@@ -57,6 +58,8 @@ class Recipe:
     options: Options
     toolbox: Toolbox | None
     """`None` if rows get no tools at all."""
+    store: ThreadStore | None
+    """Only so that it is hidden from the provider."""
 
     def job(self, row: str, correction: str) -> Job:
         """Decided anew for every row, since a login may need renewing in mid-batch. It can block."""
@@ -69,6 +72,7 @@ class Recipe:
             toolbox=self.toolbox or Toolbox(),
             options=self.options,
             position=None,
+            store=self.store,
             bare=self.toolbox is None,
         )
 
@@ -97,10 +101,19 @@ class Recipe:
                 "An MCP server's settings may hold secrets, so they are not sent to workers. "
                 "Give mcp= the path of a file that each worker has."
             )
-        return replace(self, toolbox=self.toolbox and Toolbox(), options=replace(options, metadata={}))
+        toolbox = self.toolbox and Toolbox()
+        return replace(self, toolbox=toolbox, store=None, options=replace(options, metadata={}))
+
+    @property
+    def model(self) -> str | None:
+        return self.options.model or self.driver.model
+
+    @property
+    def scripted(self) -> bool:
+        return self._address == SCRIPTED_PATH
 
     @cached_property
-    def address(self) -> str:
+    def _address(self) -> str:
         """Where the model is. Scripted models count as one, whatever their ports."""
         url = self.driver.base_url
         with suppress(SetupError):  # Stored answers need no credential.
@@ -122,7 +135,7 @@ class Recipe:
             [self.request.asked, *([part.text, part.base64] for part in parts)],
             self.options.instructions,
             self.output and self.output.schema,
-            [driver.spec.name, self.options.model or driver.model, self.address, settings],
+            [driver.spec.name, self.model, self._address, settings],
             self.toolbox and sorted(tool["name"] for tool in self.toolbox.listing),
         ]
         return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()

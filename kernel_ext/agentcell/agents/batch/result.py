@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentcell.agents.batch import tables
+from agentcell.agents.batch.glance import glance
 from agentcell.agents.batch.progress import MapProgress
 from agentcell.agents.batch.rows import Rows
 from agentcell.agents.result import RunError
@@ -52,6 +53,9 @@ class MapResult:
 
     def __repr__(self) -> str:
         return f"<MapResult: {self.progress}>"
+
+    def _repr_html_(self) -> str:
+        return f"{glance(self).html}<p>{self.progress}</p>"
 
 
 class MapError(RunError):

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -24,7 +25,7 @@ def answer_columns(values: list[Any], fields: Sequence[str]) -> list[Column]:
 def series(rows: Rows, values: list[Any], name: str) -> Any:
     library = _library(rows)
     if rows.library == "polars":  # Models become structs, on which polars can compute.
-        return library.Series(name, TypeAdapter(Any).dump_python(values), strict=False)
+        return library.Series(name, _without_enums(TypeAdapter(Any).dump_python(values)), strict=False)
     kinds = {type(value) for value in values if value is not None}
     # Left to pandas, one failed row would turn integers into floats, and booleans into objects.
     dtype = _NULLABLE.get(kinds.pop()) if len(kinds) == 1 and None in values else None
@@ -54,6 +55,15 @@ def _input_frame(rows: Rows) -> Any:
         )
     records = source and all(isinstance(row, dict) for row in source)
     return _library(rows).DataFrame(source if records else {"row": source})
+
+
+def _without_enums(value: Any) -> Any:
+    """One member of an Enum would make polars keep its whole struct as an object."""
+    if isinstance(value, dict):
+        return {name: _without_enums(item) for name, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(map(_without_enums, value))
+    return value.value if isinstance(value, Enum) else value
 
 
 def _field(record: object, name: str) -> object:

@@ -8,7 +8,7 @@ from agentcell.agents.batch.progress import MapProgress
 from agentcell.agents.batch.result import MapResult
 from agentcell.agents.batch.rows import Rows
 from agentcell.agents.result import Result, RunError
-from agentcell.driver import RunStarted, Usage
+from agentcell.driver import Usage
 
 
 class Tally:
@@ -22,7 +22,6 @@ class Tally:
         self._errors: dict[int, RunError] = {}
         self._answered = self._reused = 0
         self._usage = Usage()
-        self._started: RunStarted | None = None
         self._clock = time.monotonic()
 
     def is_finished(self, position: int) -> bool:
@@ -39,7 +38,7 @@ class Tally:
 
     def spend(self, attempt: Result) -> None:
         self._usage += attempt.usage or Usage()
-        self._started = attempt.transcript.started
+        self.scripted |= bool(attempt.transcript.started and attempt.transcript.started.scripted)
 
     def progress(self, waiting: str = "") -> MapProgress:
         return MapProgress(
@@ -50,8 +49,7 @@ class Tally:
             usage=self._usage,
             seconds=time.monotonic() - self._clock,
             waiting=waiting,
-            scripted=self.scripted or bool(self._started and self._started.scripted),
-            started=self._started,
+            scripted=self.scripted,
         )
 
     def result(self, fields: Sequence[str]) -> MapResult:

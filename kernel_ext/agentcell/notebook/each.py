@@ -1,0 +1,79 @@
+"""`--each`: the cell's prompt, asked about every row. It stands outside the notebook's conversation."""
+
+from dataclasses import replace
+
+from agentcell.agents.agent import Agent, belongings
+from agentcell.agents.batch.call import CONCURRENCY, Call, MapOptions
+from agentcell.agents.options import Approve
+from agentcell.agents.stream import Stream
+from agentcell.agents.toolbox import Toolbox
+from agentcell.errors import UsageError
+from agentcell.notebook import choices
+from agentcell.notebook.arguments import Arguments
+from agentcell.notebook.each_run import EachRun
+from agentcell.notebook.main_thread import MainThread
+from agentcell.notebook.question import Question
+from agentcell.notebook.screen import Screen
+from agentcell.notebook.session import Session
+from agentcell.notebook.tools import user_tools
+from agentcell.workcell.boundary import choose_boundary
+
+
+def run_each(session: Session, arguments: Arguments) -> None:
+    if (arguments.share or session.setting("share")) == "review":
+        raise UsageError("--each sends its rows unreviewed. Look at them first, then add `--share sample`.")
+    main = MainThread()
+    screen = Screen(session, main)
+    run = _prepare(session, Question(session, arguments, main), main)
+    session.runs.launch(run)
+    try:
+        result = screen.follow(Stream(run))
+    finally:
+        screen.close({})
+    if arguments.output:
+        session.kernel.shell.user_ns[arguments.output] = result.value
+
+
+def _prepare(session: Session, question: Question, main: MainThread) -> EachRun:
+    arguments, shell = question.arguments, session.kernel.shell
+    rows = choices.evaluate("--each", arguments.each or "", shell)
+    choice = _choose(session, arguments)
+    agent = choice.agent
+    if not isinstance(agent, Agent):
+        agent = Agent(agent, boundary=session.setting("boundary") or "auto")
+    own, options = belongings(agent), question.options(choice.agent)
+    functions = user_tools(choices.find_functions(arguments.tools, shell.user_ns), main)
+
+    def call(approve: Approve) -> Call:
+        return Call(
+            [question.prompt, *question.attachments()],
+            rows,
+            _settings(question),
+            driver=own.driver,
+            boundary=own.boundary,
+            toolbox=Toolbox(functions, *own.toolbox.sessions),
+            store=session.history(own.store, None).store,
+            options=replace(options, model=choice.model or options.model, approve=approve),
+        )
+
+    return EachRun(question, call, options, choose_boundary(own.boundary))
+
+
+def _choose(session: Session, arguments: Arguments) -> choices.Choice:
+    """Unless the cell names another, whoever answered the notebook's last turn."""
+    history = session.history(None, None)
+    place = history.refresh(None)
+    last = place.cursor or place.head
+    return choices.choose(session, arguments, history.store.turn(last) if last else None)
+
+
+def _settings(question: Question) -> MapOptions:
+    arguments = question.arguments
+    return MapOptions(
+        output=question.type,
+        concurrency=arguments.concurrency or CONCURRENCY,
+        limit=arguments.limit,
+        token_budget=0 if question.replay == "only" else arguments.token_budget,
+        tools=bool(arguments.tools),
+        reuse=question.replay != "never",
+    )
