@@ -9,6 +9,7 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import psutil
 import pytest
@@ -27,6 +28,20 @@ def temporary(tmp_path, monkeypatch):
     (folder := tmp_path / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     return folder
+
+
+@pytest.fixture
+def make(make):
+    """Only on the host does a provider know its process id."""
+    return partial(make, boundary="host")
+
+
+@pytest.fixture(params=["host", "bubblewrap"])
+def anywhere(request, make):
+    """Like `make`, for what must hold with and without a boundary."""
+    return partial(
+        make, boundary="host" if request.param == "host" else request.getfixturevalue("bubblewrap")
+    )
 
 
 def pid(runner, **options):
@@ -59,8 +74,8 @@ def test_a_stateless_run_keeps_no_process(make, temporary):
     assert not list(temporary.iterdir())
 
 
-def test_an_idle_process_is_reaped_and_the_thread_goes_on(make, temporary):
-    thread = make(Fake(), keep_alive=0.01).thread("main")
+def test_an_idle_process_is_reaped_and_the_thread_goes_on(anywhere, temporary):
+    thread = anywhere(Fake(), keep_alive=0.01).thread("main")
     thread.run("one")
     eventually(lambda: not supervisors() and not list(temporary.iterdir()))
     assert thread.run("two").text == "one\ntwo"
@@ -88,8 +103,8 @@ def test_a_process_is_not_reused_after_another_writer_moved_the_thread(make):
     assert mine.run("three").text == "one\ntwo\nthree"
 
 
-def test_close_is_concurrent_and_idempotent_and_ends_a_stubborn_provider(make, temporary):
-    agent = make(Fake())
+def test_close_is_concurrent_and_idempotent_and_ends_a_stubborn_provider(anywhere, temporary):
+    agent = anywhere(Fake())
     agent.thread("idle").run("one")
     stubborn = "import signal, time; signal.signal(15, signal.SIG_IGN); say('Busy'); time.sleep(999)"
     stream = agent.thread("busy").stream(f">>> {stubborn}")
@@ -131,8 +146,8 @@ def test_close_does_not_wait_for_a_tool_or_a_callback_that_never_returns(model, 
         over.set()
 
 
-def test_runs_that_are_cancelled_as_they_start_leave_nothing(make, temporary):
-    agent = make(Fake(), tools=[chore])
+def test_runs_that_are_cancelled_as_they_start_leave_nothing(anywhere, temporary):
+    agent = anywhere(Fake(), tools=[chore])
     for number in range(10):
         agent.thread(str(number)).stream(">>> hang()").cancel()
         with pytest.raises(RunError, match="Timed out"):
@@ -145,9 +160,9 @@ def chore() -> str:
     return "Done."
 
 
-def test_nothing_leaks(model, make, temporary):
+def test_nothing_leaks(model, anywhere, temporary):
     def cycle():
-        with make(tools=[chore]) as agent:
+        with anywhere(tools=[chore]) as agent:
             model.script(Call("chore"), "Done.")
             agent.thread("main").run("Go")
             with pytest.raises(RunError):
@@ -173,7 +188,7 @@ from agentcell.testing import Call, ScriptedModel
 
 command = "setsid sh -c 'touch detached; exec sleep 999' > /dev/null 2>&1 & sleep 999"
 model = ScriptedModel(Call("Bash", {"command": command}))
-stream = Agent(model.driver("claude"), approve="all").stream("Go")
+stream = Agent(model.driver("claude"), approve="all", boundary="host").stream("Go")
 sys.stdin.readline()
 """
 
@@ -192,13 +207,13 @@ def test_the_provider_and_a_detached_grandchild_do_not_outlive_the_host(workspac
 
 
 FORKING_HOST = """
-import os, signal
+import os, signal, sys
 from agentcell import Agent, SQLStore
 from fake_provider import Fake
 
-with Agent(Fake(), store=SQLStore("threads.db"), timeout=60) as agent:
+with Agent(Fake(), store=SQLStore("threads.db"), boundary=sys.argv[1], timeout=60) as agent:
     def provider():
-        return agent.thread("main").run(">>> say(str(os.getpid()))").text
+        return agent.thread("main").run(">>> say(os.environ['HOME'])").text
 
     first = provider()
     if not os.fork():
@@ -211,9 +226,12 @@ with Agent(Fake(), store=SQLStore("threads.db"), timeout=60) as agent:
 """
 
 
-def test_a_forked_worker_leaves_its_parents_processes_alone(workspace):
+@pytest.mark.parametrize("boundary", ["host", "auto"])
+def test_a_forked_worker_leaves_its_parents_processes_alone(workspace, boundary):
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run([sys.executable, "-c", FORKING_HOST], cwd=workspace, env=env, check=True, timeout=120)
+    subprocess.run(
+        [sys.executable, "-c", FORKING_HOST, boundary], cwd=workspace, env=env, check=True, timeout=120
+    )
 
 
 def test_the_real_cli_dies_in_mid_turn(model, make):
@@ -241,23 +259,23 @@ def test_the_real_cli_dies_in_mid_turn(model, make):
         ("send(ask={'unheard': 'of'})", "adapter cannot read"),
     ],
 )
-def test_a_provider_that_breaks_down_fails_the_run_with_what_it_had_said(make, program, message):
+def test_a_provider_that_breaks_down_fails_the_run_with_what_it_had_said(anywhere, program, message):
     with pytest.raises(RunError, match=message) as failure:
-        make(Fake()).run(f">>> say('Partial'); {program}")
+        anywhere(Fake()).run(f">>> say('Partial'); {program}")
     assert (failure.value.reason, failure.value.result.text) == ("provider_crash", "Partial")
 
 
-def test_a_10_mb_event_is_survived_and_stored(make):
-    thread = make(Fake()).thread("main")
+def test_a_10_mb_event_is_survived_and_stored(anywhere):
+    thread = anywhere(Fake()).thread("main")
     assert len(thread.run(">>> say('é' * 10**7); sys.stderr.write('x' * 10**7)").text) == 10**7
     assert len(thread.turns[0].events[1].text) == 10**7
 
 
-def test_invalid_utf_8_and_noise_are_survived(make):
+def test_invalid_utf_8_and_noise_are_survived(anywhere):
     noise = (
         r"""os.write(1, b'A banner\n[1]\n{"half\n{"say": "a\xffb"}\n'); os.write(2, b'\xfe'); say('\ud83d')"""
     )
-    result = make(Fake()).thread("main").run(f">>> {noise}")
+    result = anywhere(Fake()).thread("main").run(f">>> {noise}")
     assert (result.text, result.raw.stderr) == ("a\ufffdb?", "\ufffd")
     assert result.raw.stdout.startswith("A banner\n")
 
@@ -272,11 +290,11 @@ def test_no_cli(make):
         make(Claude(executable="/no/such/program")).run("Hello")
 
 
-def test_a_cli_that_cannot_be_executed(make, tmp_path):
+def test_a_cli_that_cannot_be_executed(anywhere, tmp_path):
     (program := tmp_path / "program").write_text("#!/no/such/interpreter\n")
     program.chmod(0o700)
     with pytest.raises(RunError, match=r"Cannot start .*program"):
-        make(Fake(executable=program)).run("Hello")
+        anywhere(Fake(executable=program)).run("Hello")
 
 
 def test_no_credential(make):
@@ -284,7 +302,7 @@ def test_no_credential(make):
         make("claude").run("Hello")
 
 
-def test_no_temporary_folder(make, temporary):
+def test_no_temporary_folder(anywhere, temporary):
     temporary.rmdir()
     with pytest.raises(SetupError, match="TMPDIR"):
-        make(Fake()).run("Hello")
+        anywhere(Fake()).run("Hello")

@@ -9,6 +9,7 @@ import pytest
 from fake_provider import Fake
 
 from agentcell import Notice, UsageError
+from agentcell.agents.narration import headline
 from agentcell_claude import Claude
 
 
@@ -21,6 +22,7 @@ def test_a_workspace_that_holds_the_home_gives_way_to_a_scratch_folder(make, hom
     assert result.text == "[]"
     assert isinstance(notice := result.transcript[0], Notice)
     assert "scratch" in notice.text
+    assert "scratch folder" in headline(result.transcript)
     assert [service.name for service in result.services if service.kind == "workspace"] == ["scratch"]
 
 
@@ -37,7 +39,9 @@ def test_a_missing_workspace_is_named(make, tmp_path):
 def test_the_home_is_private_and_the_environment_an_allow_list(make, home, monkeypatch):
     monkeypatch.setenv("PLAIN", "decoy")
     monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")
-    env = json.loads(make(Fake()).thread("main").run(">>> say(json.dumps(dict(os.environ)))").text)
+    env = json.loads(
+        make(Fake(), boundary="host").thread("main").run(">>> say(json.dumps(dict(os.environ)))").text
+    )
     assert "PLAIN" not in env
     assert (env["HTTPS_PROXY"], env["NO_PROXY"]) == ("http://127.0.0.1:1", "127.0.0.1,localhost")
     assert not Path(env["HOME"]).is_relative_to(home)
@@ -78,7 +82,7 @@ def test_an_allowed_flag_reaches_the_cli(model, make):
         (["--dangerously"], "--dangerously is not a flag"),
         (["-pHello"], "-p is not a flag"),
         (["--", "--effort=low"], "-- is not a flag"),
-        (["a prompt"], "a prompt is not a flag"),
+        (["a prompt"], "a is not a flag"),
         (["--effort"], "needs a value"),
         ("--effort low", "takes a list"),
         (["--max-turns", 3], "takes a list"),

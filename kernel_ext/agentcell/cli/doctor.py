@@ -1,5 +1,6 @@
 """`doctor`: what a run needs, checked one thing at a time, each with its fix."""
 
+import os
 import re
 import ssl
 import subprocess
@@ -14,11 +15,13 @@ from agentcell.cli.logins import describe_access
 from agentcell.cli.terminal import say
 from agentcell.driver import Driver
 from agentcell.errors import AgentcellError, NotInstalledError, SetupError
+from agentcell.toolsy import loop
 from agentcell.workcell.boundary import choose_boundary
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.environment import base_environment
 from agentcell.workcell.home import Home
 from agentcell.workcell.plan import find_executable
+from agentcell.workcell.trial import try_boundary
 
 _VERSION_SECONDS = 60
 _INSTALL_LAB = 'Run `pip install "agentcell[lab]"`, then restart Jupyter.'
@@ -33,15 +36,18 @@ class Finding(NamedTuple):
 
 
 def doctor() -> None:
-    """Raises `SetupError` if nothing can run: no provider is ready, or the store does not work."""
+    """Raises `SetupError` if nothing can run: no provider is ready, or the store or boundary fails."""
     ready = [name for name in provider_names() if _report(*_provider(name))]
-    _report(*_network(), _boundary())
+    _report(*_network())
+    boundary_works = _report(_boundary())
     store_works = _report(_store())
     _report(_ipykernel(), _widget_extension())
     if not ready:
         raise SetupError("No provider is ready. Apply the fixes above for one of them.")
     if not store_works:
         raise SetupError("The thread store does not work. Apply its fix above.")
+    if not boundary_works:
+        raise SetupError("The boundary does not start. Apply its fix above.")
     say(f"\nReady to run: {', '.join(ready)}.")
 
 
@@ -119,9 +125,18 @@ def _network() -> Iterator[Finding]:
 
 
 def _boundary() -> Finding:
-    if (boundary := choose_boundary("auto").name) != "host":
-        return Finding("ok", "boundary", boundary)
-    return Finding("note", "boundary", "host: no isolation. A command that you allow runs with your rights.")
+    try:
+        boundary = choose_boundary(os.environ.get("AGENTCELL_BOUNDARY", "auto"))
+        loop.wait(loop.submit(try_boundary(boundary)))
+    except (AgentcellError, OSError) as error:
+        return Finding("fix", "boundary", str(error))
+    weakness = "no isolation. A command that you allow runs with your rights." if not boundary.sandbox else ""
+    remarks = " ".join(filter(None, (weakness, boundary.fallback)))
+    return (
+        Finding("note", "boundary", f"{boundary.name}: {remarks}")
+        if remarks
+        else Finding("ok", "boundary", boundary.name)
+    )
 
 
 def _store() -> Finding:

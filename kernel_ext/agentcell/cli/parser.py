@@ -48,6 +48,8 @@ def _parser(own: str | None) -> _Parser:
 
     command("status", "logins", "list the providers and their credentials")
     command("doctor", "doctor", "check the installation, and name each fix")
+    image = command("image", "image", "build the image for the container boundary")
+    image.add_argument("--base", metavar="IMAGE", help="a Debian image with Node.js to build on")
 
     login = command("login", "logins", "save a provider's credential, for this user only")
     login.allow_abbrev = False  # The error for an ambiguous `--from=...` would quote the value.

@@ -42,10 +42,12 @@ class Boundary:
 
 def parse_boundary(text: str) -> Boundary:
     """Read text such as `auto allow=example.org,localhost:5432 read=/data`."""
+    if not isinstance(text, str):
+        raise UsageError(f"Cannot read boundary={text!r}. {_FORM}")
     try:
         words = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
-    except (ValueError, AttributeError):
-        raise UsageError(f"Cannot read boundary={text!r}. {_FORM}") from None
+    except ValueError:
+        raise UsageError(f"Cannot read boundary={text!r}: a quote is not closed.") from None
     fields: dict[str, Any] = {"name": words.pop(0) if words and words[0] in _NAMES else "auto"}
     for word in words:
         match word.split("=", 1):

@@ -15,6 +15,7 @@ from agentcell.workcell.probe import probe
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL")
 _NO_NESTING = ("--unshare-user", "--disable-userns")  # From version 0.8, and not where it is setuid.
 _VIRTUAL = ("--proc", "/proc", "--dev", "/dev")
+_SETTINGS = Path("/proc/sys")
 _RESTRICTIONS = {
     "kernel.apparmor_restrict_unprivileged_userns": ("1", "gives bwrap an AppArmor profile, or sets {}=0"),
     "kernel.unprivileged_userns_clone": ("0", "sets {}=1"),
@@ -71,7 +72,7 @@ class Bubblewrap:
 def _remedy() -> str:
     for setting, (blocking, remedy) in _RESTRICTIONS.items():
         with suppress(OSError):
-            if Path("/proc/sys", *setting.split(".")).read_text().strip() == blocking:
+            if _SETTINGS.joinpath(*setting.split(".")).read_text().strip() == blocking:
                 return (
                     f"User namespaces are restricted here, until an administrator {remedy.format(setting)}."
                 )

@@ -36,7 +36,7 @@ async def fill_cache(plan: Plan, launch: Launch, home: Home, cache: Path) -> Non
     if stamp.exists():
         return
     stamp.parent.mkdir(parents=True, exist_ok=True)
-    blueprint = draft(plan, launch, home, home.scratch, show(cache, "write"))
+    blueprint = draft(plan, launch, home, home.scratch, show(cache, access="write"))
     blueprint = replace(blueprint, argv=[str(plan.executable), *spec.unpack], cwd=home.scratch)
     process = await Process.start(blueprint, sandbox, home.spare_folder())
     try:

@@ -1,5 +1,6 @@
 """Puts wishes for what a boundary shows into an order of mounts that keeps every one of them."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,15 +26,15 @@ class Mount:
         return self.cover or self.path
 
 
-def show(path: Path, access: Access = "read") -> Iterator[Mount]:
-    """What a path leads to, and the links on the way. Nothing, if it is missing: that would leave litter."""
-    try:
-        real = path.resolve(strict=True)
-    except (OSError, RuntimeError):
-        return
-    yield Mount(real, access)
-    if access != "hide":
+def show(*paths: Path, access: Access = "read") -> Iterator[Mount]:
+    """What the paths lead to, and the links on the way. A missing one is left out, or it would be litter."""
+    for path in filter(os.path.exists, paths):
+        yield Mount(path.resolve(), access)
         yield from (Mount(link, "link") for link in links_to(path))
+
+
+def hide(*paths: Path) -> Iterator[Mount]:
+    return (Mount(path.resolve(), "hide") for path in filter(os.path.exists, paths))
 
 
 def links_to(path: Path) -> Iterator[Path]:

@@ -15,7 +15,7 @@ from agentcell.workcell import installs
 from agentcell.workcell.blueprint import Blueprint
 from agentcell.workcell.environment import CERTIFICATE_FILES, base_environment, search_path
 from agentcell.workcell.home import Home
-from agentcell.workcell.mounts import Mount, links_to, show
+from agentcell.workcell.mounts import Mount, hide, links_to, show
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.state import state_folder
 
@@ -49,30 +49,29 @@ def guarded_files(plan: Plan) -> dict[Path, int]:
 
 def _guards(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
     yield from (Mount(folder, "write") for folder in (workspace, home.path, home.temporary))
-    yield from _shown(home.policy(plan.driver.spec))
+    yield from show(*home.policy(plan.driver.spec))
     if state_folder().resolve().is_relative_to(workspace):  # Or the agent could make it, with a login in it.
         state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     yield from _changeable(plan, workspace)
-    yield from (mount for path in (Path.home(), home.root) for mount in show(path, "hide"))
+    yield from hide(Path.home(), home.root)
     if (temporary := Path(tempfile.gettempdir()).resolve()) != workspace:  # It holds other providers' homes.
         yield Mount(temporary, "hide")
-    yield from _shown(_asked_for(plan, workspace))
+    yield from show(*_asked_for(plan, workspace))
 
 
 def _programs(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
     """Read-only: outside the workspace so that they can run, and in it so that they stay as they are."""
     assert plan.boundary.sandbox is not None
     from_here = plan.boundary.sandbox.image_id is None
-    for mount in (*_kernel(workspace), *(_shown(_needed(plan, launch, workspace)) if from_here else ())):
+    for mount in (*_kernel(workspace), *(show(*_needed(plan, launch, workspace)) if from_here else ())):
         in_workspace = mount.path.is_relative_to(workspace)
         if (in_workspace and not plan.boundary.breakglass) or (from_here and not in_workspace):
             yield mount
-    yield from _shown(_foreign(_certificates(), workspace))
+    yield from show(*_foreign(_certificates(), workspace))
 
 
 def _changeable(plan: Plan, workspace: Path) -> Iterator[Mount]:
-    for path in (state_folder(), *plan.secrets, *_jupyter_paths()):
-        yield from show(path, "hide")
+    yield from hide(state_folder(), *plan.secrets, *_jupyter_paths())
     if not plan.boundary.breakglass:
         yield from (mount for mount in show(workspace / ".git") if workspace in mount.path.parents)
 
@@ -102,7 +101,7 @@ def _asked_for(plan: Plan, workspace: Path) -> Iterator[Path]:
 @cache
 def _kernel(workspace: Path) -> list[Mount]:
     """Found once: a link to the environment may lie in the workspace, where the agent can change it."""
-    return list(_shown(installs.kernel_paths(workspace)))
+    return list(show(*installs.kernel_paths(workspace)))
 
 
 def _foreign(paths: Iterable[Path], workspace: Path) -> Iterator[Path]:
@@ -114,10 +113,6 @@ def _foreign(paths: Iterable[Path], workspace: Path) -> Iterator[Path]:
 
 def _led_by_workspace(path: Path, workspace: Path) -> bool:
     return any(link.is_relative_to(workspace) for link in links_to(path))
-
-
-def _shown(paths: Iterable[Path]) -> Iterator[Mount]:
-    return (mount for path in paths for mount in show(path))
 
 
 def _certificates() -> list[Path]:

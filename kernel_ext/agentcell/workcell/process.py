@@ -108,5 +108,5 @@ class Process:
                 await self.wait()
             raise SetupError(
                 f"The {sandbox.name} boundary did not start ({last_line(self.take_stderr())}). "
-                "`agentcell doctor` checks it."
+                "Correct that, or choose another boundary."
             )
