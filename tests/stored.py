@@ -39,7 +39,7 @@ def append(store, thread="main", checkpoint=None, **fields):
 
 def sql(url, statement, **parameters):
     """Run a statement behind the store's back, and return its rows."""
-    engine = sa.create_engine(url, poolclass=sa.NullPool)
+    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool)
     with engine.begin() as connection:
         result = connection.execute(sa.text(statement), parameters)
         return [tuple(row) for row in result] if result.returns_rows else []

@@ -5,11 +5,13 @@ import pytest
 from agentcell import SQLStore
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(params=["sqlite", "postgres"])
 def new_url(request, tmp_path):
-    """Makes the URL of an empty database. Another backend is one more parameter here."""
+    """Makes the URL of an empty database."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database
     numbers = itertools.count()
-    return {"sqlite": lambda: f"sqlite:///{tmp_path}/state/{next(numbers)}.db"}[request.param]
+    return lambda: f"sqlite:///{tmp_path}/state/{next(numbers)}.db"
 
 
 @pytest.fixture

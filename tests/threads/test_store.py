@@ -4,6 +4,7 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 from stored import append, files, new_turn, sql
@@ -45,6 +46,22 @@ def test_names_are_opaque(store):
     names = ["a", "A", "a ", "a/b", "a%", "'; DROP TABLE agentcell_turns; --", "é", "e\u0301", "🐧" * 500]
     heads = {name: append(store, name).id for name in names}
     assert {name: store.head(name) for name in names} == heads
+
+
+def test_the_longest_name_fits_even_if_it_does_not_compress(store):
+    name = random.Random(0).randbytes(2000).hex()
+    turn = append(store, name)
+    assert (store.head(name), store.turns(name)) == (turn.id, [turn])
+
+
+def test_answers_are_kept_by_key_until_they_are_replaced_or_forgotten(store, url):
+    store.keep_answers({"a": "old", "b": ""})
+    store.keep_answers({"a": "\0 🐧"})
+    store.keep_answers({})
+    assert SQLStore(url).answers(["a", "b", "c"]) == {"a": "\0 🐧", "b": ""}
+    sql(url, "UPDATE agentcell_answers SET created = 0 WHERE key = 'b'")
+    assert store.forget_answers(datetime(2000, 1, 1, tzinfo=UTC)) == 1
+    assert (list(store.answers(["a", "b"])), store.answers([])) == (["a"], {})
 
 
 def test_a_taken_name_moves_only_when_asked_to(store):
