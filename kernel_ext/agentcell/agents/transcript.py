@@ -133,7 +133,10 @@ class Transcript(Sequence[Entry]):
         self, event: ToolCall | ToolResult | ToolProgress | ToolAction | ApprovalResolved
     ) -> int | None:
         if isinstance(event, ToolCall):
-            self._steps[event.id] = self._put(Step(event), at=self._steps.get(event.id))
+            at = self._steps.get(event.id)
+            known = None if at is None else self[at]  # It may have been decided before all of it was known.
+            decisions = known.decisions if isinstance(known, Step) and not known.result else []
+            self._steps[event.id] = self._put(Step(event, decisions=decisions), at=at)
             return self._steps[event.id]
         index = self._steps.get(event.ask.call_id if isinstance(event, ApprovalResolved) else event.call_id)
         if index is None:
