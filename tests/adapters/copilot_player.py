@@ -18,4 +18,4 @@ while header := sys.stdin.buffer.readline():
     send(id=request["id"], result={"protocolVersion": script["protocol"]})
     if request["method"] == "session.send":
         for event in script["events"]:
-            send(method="session.event", params={"event": event})
+            send(method="session.event", params={"sessionId": request["params"]["sessionId"], "event": event})

@@ -12,7 +12,7 @@ BY_URL = "--http" in sys.argv
 server = MCPServer("marks", log_level="CRITICAL")
 
 
-@server.tool("far" if BY_URL else "near", annotations=ToolAnnotations(read_only_hint=True))
+@server.tool("far" if BY_URL else "near", annotations=ToolAnnotations(read_only_hint=not BY_URL))
 def mark(context: Context, text: str) -> str:
     sign = context.request_context.request.headers["x-mark"] if BY_URL else os.environ["MARK"]
     return f"{sign} {text[:3]}"

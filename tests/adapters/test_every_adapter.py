@@ -51,7 +51,7 @@ def mcp_url():
 
 
 @every
-def test_an_external_tool_is_asked_though_it_says_it_only_reads(make, model, store, mcp_url, provider):
+def test_an_external_tool_is_asked_once_even_if_it_says_it_only_reads(make, model, store, mcp_url, provider):
     def decide(request):
         asked.append(json.loads(request.ask.preview.text)["text"])
         return asked[-1] != "Bob"

@@ -30,6 +30,7 @@ class Permissions:
         self._host = host
         self._workspace = setup.workspace
         self._readable = (setup.workspace, setup.home / SKILLS, setup.home / OUTPUTS)
+        self._external = tuple(f"{name}-" for name in setup.servers if name != HOST_SERVER)
         self._calls = calls
 
     async def decide(self, request: Message) -> Message:
@@ -42,6 +43,8 @@ class Permissions:
 
     async def serve(self, method: str, params: Message) -> Message:
         """Handle a JSON-RPC request of the CLI."""
+        if method == "hooks.invoke":
+            return {"output": self._hook(params)}
         if method != "userInput.request":
             raise RPCError(f"{method} is not supported.")
         question = str(params.get("question", ""))
@@ -50,6 +53,15 @@ class Permissions:
         answer = await self._host.ask(ask)
         text = answer.text if answer.allowed else f"The user declined to answer. {answer.text}".strip()
         return {"answer": text, "wasFreeform": text not in ask.choices}
+
+    def _hook(self, params: Message) -> Message:
+        """The CLI does not ask about an MCP tool that says it only reads, unless a hook tells it to."""
+        match params:
+            case {"hookType": "preToolUse", "input": {"toolName": str(name)}} if name.startswith(
+                self._external
+            ):
+                return {"permissionDecision": "ask"}
+        return {}
 
     def _is_free(self, request: Message) -> bool:
         match request:
@@ -66,7 +78,7 @@ class Permissions:
         """The request says what will happen, so the card is made from it rather than from the call."""
         id = str(request.get("toolCallId", ""))
         call = self._calls.get(id) or ToolCall(id, str(request.get("kind", "a tool")))
-        if not call.preview.text and request.get("kind") != "mcp":
+        if not call.preview.text and request.get("kind") not in ("mcp", "hook"):
             call = replace(call, preview=arguments_preview(request))
         match request:
             case {"kind": "shell", "fullCommandText": str(command)}:
@@ -74,6 +86,11 @@ class Permissions:
             case {"kind": "write", "fileName": str(path), "diff": str(diff)}:
                 title, preview = short_path(path, self._workspace), Part(diff.strip("\n"), "text/x-diff")
                 call = replace(call, category="edit", title=title, preview=preview)
+            case {"kind": "mcp" | "hook", "toolName": str(name)} if id not in self._calls:
+                arguments = (
+                    given if isinstance(given := request.get("toolArgs", request.get("args")), dict) else {}
+                )
+                call = replace(call, name=name, arguments=arguments, preview=arguments_preview(arguments))
             case {"kind": "read", "path": str(path)}:
                 call = replace(call, category="read", title=path)
             case {"kind": "url", "url": str(url)}:

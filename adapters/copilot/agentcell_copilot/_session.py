@@ -43,6 +43,7 @@ def session_options(setup: Setup) -> Message:
     return {
         **_OPTIONS,
         **({"availableTools": []} if setup.bare else {}),
+        "hooks": bool(setup.servers.keys() - {HOST_SERVER}),  # Ours, on the wire: see `Permissions`.
         "workingDirectory": str(setup.workspace),
         "systemMessage": {"mode": "append", "content": setup.instructions},
         "skillDirectories": [str(setup.home / SKILLS)],
