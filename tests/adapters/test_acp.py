@@ -1,11 +1,13 @@
 """The driver for any agent, on the real OpenCode. It starts slowly, so each test covers several turns."""
 
 import json
+import re
+import runpy
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import supervisors
+from support import ROOT, supervisors
 
 from agentcell import RunError, Skill, TextDelta, Usage, tool
 from agentcell.driver import Notice
@@ -129,3 +131,13 @@ def test_a_conversation_whose_files_are_named_resumes_in_a_new_home(model, make,
     result = make(driver).thread("main", resume_only=True).run("Go on")
     assert [(entry.kind, entry.text) for entry in result.transcript] == [("text", "New.")]
     assert all(mark in model.requests[-1].text for mark in ("OLD-PROMPT", "OLD-ANSWER"))
+
+
+def test_the_worked_example_of_the_guide_runs(model, make, tmp_path):
+    guide = (ROOT / "docs" / "providers.md").read_text()
+    (tmp_path / "example.py").write_text(re.search(r"(?s)# agentcell_opencode.py\n(.*?)```", guide)[1])
+    driver = model.driver(runpy.run_path(str(tmp_path / "example.py"))["OpenCode"]())
+    model.script(Call("bash", {"command": "touch made"}), "Done.")
+    result = make(driver, instructions="MY-RULE", approve=lambda _: False).thread("main").run("Go")
+    assert (result.text, [len(step.decisions) for step in result.transcript.steps]) == ("Done.", [1])
+    assert "MY-RULE" in model.requests[-1].text
