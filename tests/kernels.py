@@ -126,6 +126,11 @@ class Kernel:
     def value(self, expression):
         return self.run(f"print(repr({expression}))").stdout.strip()
 
+    def complete(self, code):
+        """What each completion at the end of the code would make of it."""
+        reply = self._client.complete(code, reply=True, timeout=60)["content"]
+        return [code[: reply["cursor_start"]] + match for match in reply["matches"]]
+
     def interrupt(self):
         self._manager.interrupt_kernel()
 

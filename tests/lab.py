@@ -25,9 +25,17 @@ def jupyter_server(folder, data):
     """Serves JupyterLab and Notebook 7. Gives the address and the token."""
     for line in (6, 7):
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        spec = {"argv": argv, "display_name": "Python 3", "language": "python", "env": kernel_environment(line)}
+        spec = {
+            "argv": argv,
+            "display_name": "Python 3",
+            "language": "python",
+            "env": kernel_environment(line),
+        }
         (data / "kernels" / f"ipykernel{line}").mkdir(parents=True)
         (data / "kernels" / f"ipykernel{line}" / "kernel.json").write_text(json.dumps(spec))
+    settings = data / "settings" / "@jupyterlab" / "apputils-extension"
+    settings.mkdir(parents=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port, token = probe.getsockname()[1], secrets.token_hex()
     flags = [
@@ -37,8 +45,14 @@ def jupyter_server(folder, data):
         *("--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"),
         "--ServerApp.jpserver_extensions=jupyter_lsp=False",  # Its search for servers takes seconds.
     ]
-    environment = {**os.environ, "JUPYTER_DATA_DIR": str(data)}
-    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *flags], cwd=folder, env=environment) as server:
+    environment = {
+        **os.environ,
+        "JUPYTER_DATA_DIR": str(data),
+        "JUPYTERLAB_SETTINGS_DIR": str(data / "settings"),
+    }
+    with subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", *flags], cwd=folder, env=environment
+    ) as server:
         try:
             eventually(lambda: _is_listening(port), 120)
             yield f"http://127.0.0.1:{port}", token
@@ -62,7 +76,9 @@ class Lab:
     def write(self, *sources, name="analysis.ipynb", ipykernel=7):
         cells = [nbformat.v4.new_code_cell(source) for source in sources]
         spec = {"name": f"ipykernel{ipykernel}", "display_name": "Python 3", "language": "python"}
-        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": spec}), self.folder / name)
+        nbformat.write(
+            nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": spec}), self.folder / name
+        )
 
     def open(self, name="analysis.ipynb", *, route="lab/tree", kernel=True):
         self.page.goto(f"{self._url}/{route}/{name}?token={self._token}")
@@ -81,7 +97,9 @@ class Lab:
         return self.page.get_by_role("button", name=name, exact=True)
 
     def command(self, name, **arguments):
-        self.page.evaluate("([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments])
+        self.page.evaluate(
+            "([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments]
+        )
 
     def run(self, index):
         self.page.evaluate(f"{PANEL}.content.deselectAll(); {PANEL}.content.activeCellIndex = {index}")
@@ -98,7 +116,9 @@ class Lab:
         return self.page.evaluate(f"{PANEL}.model.sharedModel.cells.map(cell => cell.source)")
 
     def edit(self, index, source):
-        self.page.evaluate(f"source => {PANEL}.model.cells.get({index}).sharedModel.setSource(source)", source)
+        self.page.evaluate(
+            f"source => {PANEL}.model.cells.get({index}).sharedModel.setSource(source)", source
+        )
 
     def save(self):
         path = self.page.evaluate(f"{PANEL}.context.save().then(() => {PANEL}.context.path)")
@@ -113,8 +133,9 @@ class Lab:
 
     def screenshots(self, name):
         """Light and wide, then dark and narrow."""
-        self.screenshot(f"{name}-light")
         size = self.page.viewport_size
+        self._look("Light", size)
+        self.screenshot(f"{name}-light")
         self._look("Dark", {**size, "width": 620})
         self.screenshot(f"{name}-dark")
         self._look("Light", size)

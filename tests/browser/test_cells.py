@@ -85,7 +85,7 @@ def test_the_keyboard_answers_and_stop_ends_run_all(lab, model, route, ipykernel
 
 def test_every_kind_of_content_renders_and_markup_stays_text(lab, model, workspace):
     (workspace / "clean.py").write_text("limit = 10\nprint(limit)\n")
-    markup = "<img src=x onerror=\"window.ran = true\">"
+    markup = '<img src=x onerror="window.ran = true">'
     edit = {"file_path": str(workspace / "clean.py"), "old_string": "10", "new_string": "25"}
     answer = (
         "## Prices\n\nThey go from $5 to $9, where $x^2$ grows.\n\n"
@@ -107,7 +107,7 @@ def test_every_kind_of_content_renders_and_markup_stays_text(lab, model, workspa
     expect(run.locator(".ac-card")).to_contain_text("+limit = 25")
     lab.screenshots("diff")
     lab.button("Allow").click()
-    expect(run.locator(".ac-card")).to_contain_text("run_python")
+    expect(run.locator(".ac-card")).to_contain_text("Run this Python")
     lab.button("Allow").click()
     expect(lab.button("Euros")).to_be_visible()
     lab.screenshots("question")

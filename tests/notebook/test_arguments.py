@@ -57,7 +57,24 @@ def test_a_wrong_line_names_its_fault(line, message):
         parse(line, "Hi")
 
 
-PIECES = ["-o", "--type", "--tools", "--timeout", "--new", "--", "=", " ", "x", "[", "]", "'", "“", ",", "1", "#"]
+PIECES = [
+    "-o",
+    "--type",
+    "--tools",
+    "--timeout",
+    "--new",
+    "--",
+    "=",
+    " ",
+    "x",
+    "[",
+    "]",
+    "'",
+    "“",
+    ",",
+    "1",
+    "#",
+]
 
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3)).map("".join), st.none() | st.text())

@@ -110,6 +110,22 @@ def test_fix_and_last_error_tell_of_the_users_latest_error(kernel, model):
     assert "ValueError" in error
 
 
+def test_without_the_extension_cells_come_from_the_history_and_go_to_the_view(kernel, model):
+    kernel.run("rate = 0.25  # an earlier cell")
+    cell, (read, inserted, edited) = results(
+        kernel,
+        model,
+        Call("read_cells"),
+        Call("insert_cell", {"source": "to_be_added"}),
+        Call("edit_cell", {"id": "a", "old": "rate", "new": "to_be_changed"}),
+        options="",
+    )
+    assert "an earlier cell" in read
+    assert "to copy" in inserted
+    assert "to copy" in edited
+    assert cell.html.count("user-select:all") == 2
+
+
 def test_notebook_functions_are_tools_as_they_are_now_defined(kernel, model):
     define = (
         "from agentcell import tool\n@tool(read_only=True)\ndef rate(to: str):\n    'A rate.'\n    return {}"

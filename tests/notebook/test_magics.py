@@ -49,6 +49,22 @@ def test_help_works_on_this_magic_and_on_others(kernel):
     assert "AgentMagics.approve" in kernel.run("%config AgentMagics").stdout
 
 
+def test_tab_completes_options_values_and_names(kernel):
+    kernel.run("sales = salt = 1\ndef rate(): ...")
+    for typed, endings in {
+        "%%agent --app": ["rove"],
+        "%%agent --token-b": ["udget"],
+        "%%agent --approve d": ["eny"],
+        "%%agent co": ["dex", "pilot"],
+        "%%agent --tools ra": ["te"],
+        "%%agent\nPlot (@sal": ["es", "t"],
+        "%agent why is @sale": ["s"],
+        "%%agent\nDo not pri": [],
+        "print(sale": ["s"],
+    }.items():
+        assert kernel.complete(typed) == [typed + ending for ending in endings]
+
+
 def test_loading_starts_nothing_and_imports_little(kernel):
     heavy = "{'mcp', 'pydantic', 'sqlalchemy', 'anywidget', 'narwhals'}"
     assert kernel.value(f"{heavy} & __import__('sys').modules.keys()") == "set()"

@@ -163,7 +163,7 @@ def test_a_version_1_notebook_replays_on_another_machine(elsewhere, command):
 def test_approval_does_not_travel(elsewhere):
     done = elsewhere("jupyter execute analysis.ipynb")
     assert done.returncode != 0
-    assert "Nobody is there to answer “Run run_python”" in done.stderr
+    assert "Nobody is there to answer “Run this Python”" in done.stderr
 
 
 def test_a_new_cell_goes_on_from_a_replayed_notebook(start, model, workspace, tmp_path):
@@ -177,6 +177,18 @@ def test_a_new_cell_goes_on_from_a_replayed_notebook(start, model, workspace, tm
     kernel.run(f"%agentcell login claude --from-env KEY --base-url {model.url}")
     assert "transcript" in kernel.run("%agent and the mean?", "new").text
     assert "Assistant: [run_python]" in model.requests[-1].text
+
+
+def test_a_scripted_recording_gives_way_to_a_real_model(start, model):
+    record(start(), model)
+    kernel = start()
+    kernel.run(f"{DATA}\n%agentcell logout claude")
+    assert kernel.run(CELLS["sum"], "sum").replayed
+
+    kernel = start(KEY="sk-ant-api03-another-made-up-key")
+    unlabelled = model.url.rpartition("/")[0]
+    kernel.run(f"{DATA}\n%agentcell login claude --from-env KEY --base-url {unlabelled}")
+    assert "Not replayed: it was a scripted model" in kernel.run(CELLS["sum"], "sum").text
 
 
 def test_a_tampered_card_shows_the_code_that_will_run(start, workspace):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, Unpack
 
 from agentcell.agents.batch.call import Call, MapOptions
 from agentcell.agents.batch.result import MapResult
+from agentcell.agents.displayed import Displayed
 from agentcell.agents.job import make_job
 from agentcell.agents.ledger import Position
 from agentcell.agents.options import Options, SharedOptions
@@ -189,7 +190,7 @@ class Agent(Runner):
         return Stream(self._runs.start(job))
 
 
-class Thread(Runner):
+class Thread(Runner, Displayed):
     """A named conversation, from `Agent.thread`. Only a turn that went well moves it.
 
     It is just a name: any handle on it, in any process, sees the same turns.
@@ -243,6 +244,17 @@ class Belongings(NamedTuple):
 
 def belongings(agent: Agent) -> Belongings:
     return Belongings(agent._driver, agent._toolbox, agent._store, agent._options, agent._boundary)
+
+
+class Whereabouts(NamedTuple):
+    """What a notebook keeps of a thread that it is given."""
+
+    agent: Agent
+    position: Position
+
+
+def whereabouts(thread: Thread) -> Whereabouts:
+    return Whereabouts(thread._agent, thread._position)
 
 
 def hosted(agent: Agent, toolbox: Toolbox, runs: Runs, options: Options) -> Agent:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from agentcell.agents.displayed import Displayed
 from agentcell.agents.narration import summary
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Reason, Usage
@@ -28,7 +29,7 @@ class Raw:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Result:
+class Result(Displayed):
     """A run's outcome. A failed run has one too, as `RunError.result`."""
 
     id: str

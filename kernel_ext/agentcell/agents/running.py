@@ -5,6 +5,7 @@ import threading
 import time
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -66,6 +67,8 @@ class Running(ABC):
         self.id = uuid.uuid4().hex[:16]
         self.log = EventLog()
         self.outcome: Future[Result] = Future()
+        self.wait: Callable[[Future[None]], object] = loop.wait
+        """How a blocking caller waits for this run. A notebook's way serves the run's tools meanwhile."""
         self._transcript = Transcript()
         self._gate = Gate(options.approve, sandboxed=sandboxed, emit=self._publish, fail=self._stop)
         self._timeout = options.timeout

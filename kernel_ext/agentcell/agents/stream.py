@@ -11,13 +11,13 @@ from typing import Self
 
 import anyio
 
+from agentcell.agents.displayed import Displayed
 from agentcell.agents.result import Result
 from agentcell.agents.running import Caller, Running
 from agentcell.driver import Event, RunFinished
-from agentcell.toolsy import loop
 
 
-class Stream:
+class Stream(Displayed):
     """A run in progress. Iterate over its events with `for` or `async for`, then take its result.
 
     Every iteration starts at the first event, so several readers each see them all. Leaving a `with`
@@ -56,7 +56,7 @@ class Stream:
             StoreError: The thread was busy, or could not be read or written.
         """
         with self._waiting(Caller(threading.get_ident())):
-            loop.wait(self._run.ended())
+            self._run.wait(self._run.ended())
         return self._run.outcome.result()
 
     async def aresult(self) -> Result:
@@ -70,7 +70,7 @@ class Stream:
 
     def __exit__(self, *_: object) -> None:
         self.cancel()
-        loop.wait(self._run.ended())
+        self._run.wait(self._run.ended())
 
     async def __aenter__(self) -> Self:
         return self
@@ -89,10 +89,15 @@ class Stream:
             self._run.attend("waits", key, None)
 
 
+def run_of(stream: Stream) -> Running:
+    return stream._run
+
+
 class _Reader:
     """One pass over the log. As long as it exists, the run counts on it to answer requests."""
 
     def __init__(self, run: Running) -> None:
+        self._run = run
         self._log = run.log
         self._position = 0
         self._attend = partial(run.attend, "reads", object())
@@ -109,7 +114,7 @@ class _Reader:
     def __next__(self) -> Event:
         if self._finished:
             raise StopIteration
-        loop.wait(self._arrival())
+        self._run.wait(self._arrival())
         return self._take()
 
     async def __anext__(self) -> Event:

@@ -42,12 +42,23 @@ class Reply:
     halt: Halt | None = None
 
 
+@dataclass(frozen=True)
+class Card:
+    """How a tool's calls look, where its name and arguments would not say it well."""
+
+    title: str
+    preview: Callable[[Mapping[str, Any]], Part] | None = None
+
+
 class Toolbox:
     """The tools of one or more sessions, under one set of names."""
 
-    def __init__(self, *sources: Tools, reviewed: Collection[str] = ()) -> None:
+    def __init__(
+        self, *sources: Tools, reviewed: Collection[str] = (), cards: Mapping[str, Card] | None = None
+    ) -> None:
         """The results of the `reviewed` tools wait for the person before they go to the model."""
         self._reviewed = reviewed
+        self._cards = cards or {}
         self.sessions = [_session(source) for source in sources]
         self._by_name: dict[str, Session] = {}
         for session in self.sessions:
@@ -78,6 +89,8 @@ class Toolbox:
                 title = value.strip().partition("\n")[0]
                 if isinstance(schema, dict) and "contentMediaType" in schema:
                     preview = Part(value, schema["contentMediaType"])
+        if (card := self._cards.get(name)) and card.preview:
+            preview = card.preview(arguments)
         return ToolCall(id, name, arguments, "host", title, preview)
 
     async def run(self, call: ToolCall, host: Host) -> Reply:
@@ -90,6 +103,7 @@ class Toolbox:
             session.check(call.name, call.arguments)  # Nobody is asked about a call that could not run.
             if manifest.requires_confirmation or manifest.dangerous:
                 title = f"Run {call.name}{', which is marked dangerous' if manifest.dangerous else ''}"
+                title = self._cards.get(call.name, Card(title)).title
                 answer = await host.ask(
                     Ask("permission", title, call.preview, call.name, "host", call.arguments, call.id)
                 )

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from agentcell.errors import UsageError
@@ -29,6 +30,7 @@ class Arguments:
     fork: str | None = None
     new: bool = False
     aside: bool = False
+    background: bool = False
     output: str | None = None
     type: str | None = None
     tools: tuple[str, ...] = ()
@@ -49,13 +51,18 @@ class Arguments:
                 raise UsageError(
                     f"--{name.replace('_', '-')} {problem} --each. `%%agent?` lists the options."
                 )
-        if self.fork and (self.new or self.aside):
-            raise UsageError(f"--fork and --{'new' if self.new else 'aside'} do not go together. Keep one.")
+        for name in ("new", "aside", "background") if self.fork else ():
+            if getattr(self, name):
+                raise UsageError(f"--fork and --{name} do not go together. Keep one.")
         if not self.prompt.strip() and not self.fix:
             raise UsageError("The prompt is empty. Write it on the lines below %%agent, or after %agent.")
 
+    @property
+    def is_aside(self) -> bool:
+        return self.aside or self.background
 
-def _choice(*choices: str, text: str) -> str:
+
+def _choice(choices: tuple[str, ...], text: str) -> str:
     if text.lower() not in choices:
         raise ValueError(f"one of {', '.join(choices)}")
     return text.lower()
@@ -88,17 +95,21 @@ def _count(text: str) -> int:
     return int(re.sub("[,_]", "", match[1])) * {"": 1, "k": 10**3, "m": 10**6}[match[2]]
 
 
-_FLAGS = ("new", "aside", "fix")
+CHOICES = {
+    "approve": ("ask", "deny", "sandboxed", "all"),
+    "share": ("sample", "review"),
+    "replay": ("auto", "only", "never"),
+}
+_FLAGS = ("new", "aside", "background", "fix")
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("agent", "model", "thread", "fork", "type", "each"), str),
     **dict.fromkeys(_ONLY_WITH_EACH, _count),
     "output": _name,
     "tools": _names,
-    "approve": lambda text: _choice("ask", "deny", "sandboxed", "all", text=text),
-    "share": lambda text: _choice("sample", "review", text=text),
-    "replay": lambda text: _choice("auto", "only", "never", text=text),
+    **{name: partial(_choice, choices) for name, choices in CHOICES.items()},
     "timeout": _seconds,
 }
+OPTIONS = tuple(sorted(f"--{name.replace('_', '-')}" for name in (*_FLAGS, *_READERS)))
 
 
 def read_value(name: str, text: str, where: str) -> Any:
@@ -150,10 +161,8 @@ def _take_option(option: re.Match[str], line: str, given: dict[str, Any]) -> str
 def _unknown(typed: str, name: str) -> UsageError:
     if name in _FLAGS:
         return UsageError(f"{typed} takes no value. Write just --{name}.")
-    near = "".join(
-        f"Did you mean --{near.replace('_', '-')}? "
-        for near in difflib.get_close_matches(name, [*_FLAGS, *_READERS], 1)
-    )
+    close = difflib.get_close_matches(f"--{name}", OPTIONS, 1, 0.7)
+    near = f"Did you mean {close[0]}? " if close else ""
     return UsageError(f"There is no option {typed}. {near}`%%agent?` lists the options.")
 
 

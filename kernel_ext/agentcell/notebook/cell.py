@@ -1,38 +1,34 @@
 """One call of the magic: replay its recording if that still holds, or else ask."""
 
-import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agentcell.agents.agent import Agent, Thread, belongings, hosted
-from agentcell.agents.ledger import Cursor, Position
+from agentcell.agents.agent import Agent, belongings
 from agentcell.agents.narration import narrate_entry
-from agentcell.agents.prompts import Attachment
-from agentcell.agents.result import Result
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
-from agentcell.driver import Event, Notice, Part
-from agentcell.errors import UsageError
+from agentcell.driver import Event, Notice
+from agentcell.errors import AgentcellError, UsageError
 from agentcell.notebook import choices
 from agentcell.notebook.arguments import Arguments
+from agentcell.notebook.asking import Asking
 from agentcell.notebook.cursor import Move, decide
 from agentcell.notebook.history import History
 from agentcell.notebook.main_thread import MainThread
 from agentcell.notebook.playback import find_recording, keep
 from agentcell.notebook.question import Question
 from agentcell.notebook.recordings import (
-    METADATA_KEY,
     Origin,
+    Recording,
     ReplayError,
     output_metadata,
+    parse_recording,
     read_notebook,
 )
 from agentcell.notebook.replay import DifferenceError, Replay
 from agentcell.notebook.screen import Screen
 from agentcell.notebook.session import Session
-from agentcell.notebook.tools import INSTRUCTIONS
 
 _REWOUND = (
     "The user ran this message's cell again, so the conversation was rewound to just before it. "
@@ -45,11 +41,16 @@ class Cell:
     """Make it, then `run` it once."""
 
     def __init__(self, session: Session, arguments: Arguments) -> None:
+        kernel = session.kernel
         self._session = session
         self._arguments = arguments
-        self._namespace = session.kernel.shell.user_ns
-        main = MainThread()
+        self._namespace = kernel.shell.user_ns
+        # A terminal and a headless run have no place for a run to go on in, so there the cell waits for it.
+        self._detached = arguments.background and kernel.has_front_end
+        main = MainThread(kernel.loop if self._detached else None)
         self._question = Question(session, arguments, main)
+        self._greeting = session.page.greet(self._question.key)
+        self._replay_mode = "never" if self._greeting and self._greeting.again else self._question.replay
         self._screen = Screen(session, main)
         # An Agent brings its own store and workspace, which are needed before any provider is.
         self._given = choices.named_object(arguments.agent or session.setting("agent"), self._namespace)
@@ -57,14 +58,21 @@ class Cell:
         self._history = self._find_history()
 
     def run(self) -> None:
-        metadata: dict[str, Any] = {}
         try:
-            result, origin = self._answer()
-            metadata = output_metadata(origin, self._screen.events)
-        finally:
-            self._screen.close(metadata)
-        if self._arguments.output:
-            self._namespace[self._arguments.output] = result.value if self._question.output else result.text
+            stream, origin = self._answer()
+        except BaseException:
+            self._screen.close({})
+            raise
+        if origin:
+            self._screen.close(self._metadata(origin))
+        if name := self._arguments.output:
+            self._namespace[name] = stream if self._arguments.background else self._value(stream)
+
+    def _value(self, stream: Stream) -> Any:
+        return stream.result().value if self._question.output else stream.result().text
+
+    def _metadata(self, origin: Origin) -> dict[str, Any]:
+        return output_metadata(origin, self._screen.events)
 
     def _find_history(self) -> History:
         arguments, session = self._arguments, self._session
@@ -74,51 +82,50 @@ class Cell:
             return source
         fork = session.history(store, arguments.fork)
         if fork.refresh(None).head is None:
-            place = source.refresh(None)
-            fork.store.name(fork.thread, place.cursor or place.head)
+            fork.store.name(fork.thread, source.refresh(None).last)
         elif not fork.knows(self._question.cell, self._tag):
             raise UsageError(
                 f"There already is a thread {fork.thread!r}. Continue it with -t, or fork to a new name."
             )
         return fork
 
-    def _answer(self) -> tuple[Result, Origin]:
-        question, arguments, kernel = self._question, self._arguments, self._session.kernel
+    def _answer(self) -> tuple[Stream, Origin | None]:
+        """The run, and its origin unless it goes on in the background."""
+        arguments, mode, session = self._arguments, self._replay_mode, self._session
         # A kernel that does not know its notebook looks for recordings in the whole workspace.
-        nameless = kernel.ipykernel and not (kernel.notebook or self._history.shared)
+        nameless = session.kernel.ipykernel and not (session.notebook or self._history.shared)
         place = self._history.refresh(self._tag if nameless else None)
         move = decide(
-            place, question.cell, self._tag, replay=question.replay, new=arguments.new, aside=arguments.aside
+            place, self._question.cell, self._tag, replay=mode, new=arguments.new, aside=arguments.is_aside
         )
         try:
-            if replayed := self._replay(move):
+            if move.set_aside is None and mode != "never" and (replayed := self._replay(move)):
                 return replayed
         except DifferenceError as difference:
-            if question.replay == "only":
+            if mode == "only":
                 raise
             return self._ask(
                 move, [*difference.done, Notice(f"Not replayed: {difference.why}. Asking again.")]
             )
-        if question.replay == "only":
+        if mode == "only":
             raise ReplayError(
                 "This cell has no recording, and `--replay only` starts no provider. "
                 "Run it with `--replay auto`, or set AGENTCELL_RECORDINGS to a notebook that has it."
             )
         return self._ask(move, [])
 
-    def _replay(self, move: Move) -> tuple[Result, Origin] | None:
+    def _replay(self, move: Move) -> tuple[Stream, Origin] | None:
         question, history = self._question, self._history
-        if move.set_aside is not None or question.replay == "never":
+        if not (found := find_recording(question, self._tag, history, move, self._saved_recordings())):
             return None
-        file = self._session.setting("recordings")
-        saved = read_notebook(Path(file).expanduser()) if file else []
-        if not (found := find_recording(question, self._tag, history, move, saved)):
-            return None
+        recorded = Transcript(found.events)
         if changed := question.variables.changed_since(found.origin.digests):
             raise DifferenceError(f"{', '.join(changed)} changed since it was recorded")
+        if recorded.started and recorded.started.scripted and self._has_real_model(move):
+            raise DifferenceError("it was a scripted model that answered")
         agent = self._given or choices.named_object(found.origin.agent, self._namespace)
         replay = Replay(
-            Transcript(found.events),
+            recorded,
             thread=history.thread,
             toolbox=question.toolbox(agent, live=False),
             options=question.options(agent),
@@ -126,43 +133,46 @@ class Cell:
             approved=found.approved,
         )
         replay.start()
-        result = self._screen.follow(Stream(replay))
+        result = self._screen.follow(stream := Stream(replay))
         keep(found, question, self._tag, history, move, result, self._screen.events)
-        return result, found.origin
+        return stream, found.origin
 
-    def _ask(self, move: Move, preface: list[Event]) -> tuple[Result, Origin]:
-        question, arguments, history = self._question, self._arguments, self._history
-        before = (history.place.cursor or history.place.head) if arguments.new else move.parent
-        choice = choices.choose(self._session, arguments, history.store.turn(before) if before else None)
-        options = question.options(choice.agent)
-        prompt: list[str | Attachment] = [question.prompt, *question.attachments()]
-        prompt += (Attachment((Part(text),)) for text in self._told(move, preface))
-        # The digests grow while the turn reads variables. They are stored, as they are then, when it ends.
-        origin = Origin(
-            id=uuid.uuid4().hex, key=question.key, cell=question.cell, agent=choice.name, model=choice.model
-        )
-        record = {**origin.model_dump(), "digests": question.variables.digests}
-        position = Position(
-            history.store,
-            history.thread,
-            aside=arguments.aside,
-            cursor=Cursor(move.parent, history.place.head, fork_if_busy=not history.shared),
-            tag=self._tag,
+    def _saved_recordings(self) -> list[Recording]:
+        if file := self._session.setting("recordings"):
+            return read_notebook(Path(file).expanduser())
+        try:
+            handed_over = self._greeting.recordings if self._greeting else ()
+            return [parse_recording(data, "this notebook") for data in handed_over]
+        except ReplayError:  # The page would hand it over again, so an error would leave no way out.
+            raise DifferenceError("the one in this notebook cannot be read") from None
+
+    def _has_real_model(self, move: Move) -> bool:
+        """Who tried a notebook on a scripted model, and has signed in since, wants real answers."""
+        try:
+            return self._replay_mode == "auto" and not self._choose(move).is_scripted()
+        except AgentcellError:
+            return False
+
+    def _choose(self, move: Move) -> choices.Choice:
+        before = self._history.place.last if self._arguments.new else move.parent
+        last = self._history.store.turn(before) if before else None
+        return choices.choose(self._session, self._arguments, last)
+
+    def _ask(self, move: Move, preface: list[Event]) -> tuple[Stream, Origin | None]:
+        asking = Asking(
+            self._session,
+            self._question,
+            self._choose(move),
+            self._history,
+            move.parent,
+            told=self._told(move, preface),
             preface=(*self._notices(move), *preface),
         )
-        options = replace(
-            options,
-            model=choice.model or options.model,
-            instructions=f"{INSTRUCTIONS}\n\n{options.instructions}".strip(),
-            metadata={**options.metadata, METADATA_KEY: record},
-        )
-        agent = choice.agent
-        if not isinstance(agent, Agent):
-            agent = Agent(agent, boundary=self._session.setting("boundary") or "auto")
-        agent = hosted(agent, question.toolbox(choice.agent, live=True), self._session.runs, options)
-        result = self._screen.follow(Thread(agent, position).stream(prompt, output=question.type))
-        history.asked(history.store.turn(result.id), aside=arguments.aside)
-        return result, Origin.model_validate(record)
+        if self._detached:
+            self._screen.watch(asking.stream, lambda: self._metadata(asking.keep()))
+            return asking.stream, None
+        self._screen.follow(asking.stream)
+        return asking.stream, asking.keep()
 
     def _told(self, move: Move, preface: Sequence[Event]) -> Iterator[str]:
         """What the agent must know about the state of the kernel."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from agentcell.agents.agent import Agent, belongings
+from agentcell.agents.job import SCRIPTED_PATH
 from agentcell.agents.options import SharedOptions
 from agentcell.agents.providers import first_ready_driver, load_driver
 from agentcell.driver import Driver
@@ -16,6 +17,7 @@ from agentcell.notebook.arguments import Arguments
 from agentcell.notebook.recordings import origin_of
 from agentcell.notebook.session import Session
 from agentcell.threads.store import Turn
+from agentcell.workcell.credentials import find_access
 
 _SHARED = ("workspace", "instructions", "skills", "mcp", "approve", "timeout")
 
@@ -33,6 +35,10 @@ class Choice:
     agent: Agent | Driver
     name: str | None
     model: str | None
+
+    def is_scripted(self) -> bool:
+        """Raises `CredentialError` if it has no model at all."""
+        return (find_access(_driver(self.agent)).base_url or "").endswith(SCRIPTED_PATH)
 
 
 def choose(session: Session, arguments: Arguments, last: Turn | None) -> Choice:

@@ -31,6 +31,11 @@ class Place:
     asked: frozenset[str] = frozenset()
     replayed: frozenset[str] = frozenset()
 
+    @property
+    def last(self) -> str | None:
+        """The turn that a new one would follow."""
+        return self.cursor or self.head
+
     def lineage(self, id: str | None) -> Iterator[Mark]:
         """A turn and its ancestors, newest first."""
         while id is not None and id in self.marks:
@@ -59,7 +64,7 @@ def decide(
     recording = (
         None if replay == "never" else _recording(place, cell, key, anywhere=new, insist=replay == "only")
     )
-    parent = place.cursor or place.head
+    parent = place.last
     if place.cursor is None and (earlier := _earlier_turn(place, cell) or recording) and earlier.own:
         parent = earlier.parent
     return Move(None if new else parent, recording.id if recording else None)

@@ -62,8 +62,7 @@ def _prepare(session: Session, question: Question, main: MainThread) -> EachRun:
 def _choose(session: Session, arguments: Arguments) -> choices.Choice:
     """Unless the cell names another, whoever answered the notebook's last turn."""
     history = session.history(None, None)
-    place = history.refresh(None)
-    last = place.cursor or place.head
+    last = history.refresh(None).last
     return choices.choose(session, arguments, history.store.turn(last) if last else None)
 
 

@@ -1,5 +1,6 @@
 """One kernel's place in one thread, kept in step with the store."""
 
+import threading
 from dataclasses import replace
 
 from agentcell.notebook.cursor import Mark, Place
@@ -21,46 +22,48 @@ class History:
         self.store = store
         self.thread = thread
         self.shared = shared
+        self.resume_only = False
         self.played: set[str] = set()
-        """The origins that this kernel has replayed."""
+        """The origins that this kernel has asked or replayed."""
         self.has_moved = False
         """Whether this kernel has added to the conversation."""
         self._marks: dict[str, Mark] = {}
         self.place = Place(self._marks)
         self._loaded = False
+        self._lock = threading.Lock()  # A run in the background ends on a thread of its own.
 
     def refresh(self, tag: str | None) -> Place:
         """Catch up with the store. With a tag, also learn of the workspace's recordings that have it."""
-        head = self.store.head(self.thread)
-        forgotten = head is None and self.place.head is not None
-        if (
-            not self._loaded
-            or forgotten
-            or (head != self.place.head and (self.shared or not self.place.cursor))
-        ):
-            self._load(head)
-        for turn in self.store.tagged(tag) if tag else ():
-            self._learn(turn, own=False)
-        return self.place
+        with self._lock:
+            head, seen = self.store.head(self.thread), self.place
+            follows = self.shared or not seen.cursor or head is None  # The last: it was forgotten.
+            if not self._loaded or (head != seen.head and follows):
+                self._load(head)
+            for turn in self.store.tagged(tag) if tag else ():
+                self._learn(turn, own=False)
+            return replace(self.place, marks=dict(self._marks))
 
     def knows(self, cell: CellRef, tag: str) -> bool:
         """Whether this cell has asked here before, or nothing has been asked here at all."""
         asked = [self._marks[turn.id] for turn in self.store.turns(self.thread) if turn.id in self._marks]
         return not asked or any(mark.key == tag or (cell.id and mark.cell == cell) for mark in asked)
 
-    def asked(self, turn: Turn, *, aside: bool) -> None:
+    def asked(self, turn: Turn, origin: str, *, aside: bool) -> None:
         """Note a turn that this kernel has added, in this thread or in the fork that it was given."""
-        self._learn(turn, own=True)
-        self.thread = turn.thread
-        self.place = replace(self.place, asked=self.place.asked | {turn.id})
-        if not aside:
-            self.has_moved = True
-            self.place = replace(self.place, cursor=turn.id, head=turn.id)
+        with self._lock:
+            self._learn(turn, own=True)
+            self.played.add(origin)
+            self.place = replace(self.place, asked=self.place.asked | {turn.id})
+            if not aside:
+                self.thread, self.has_moved = turn.thread, True
+                self.place = replace(self.place, cursor=turn.id, head=turn.id)
 
-    def replayed(self, turn: Turn, *, aside: bool) -> None:
-        self._learn(turn, own=True)
-        cursor = self.place.cursor if aside else turn.id
-        self.place = replace(self.place, replayed=self.place.replayed | {turn.id}, cursor=cursor)
+    def replayed(self, turn: Turn, origin: str, *, aside: bool) -> None:
+        with self._lock:
+            self._learn(turn, own=True)
+            self.played.add(origin)
+            cursor = self.place.cursor if aside else turn.id
+            self.place = replace(self.place, replayed=self.place.replayed | {turn.id}, cursor=cursor)
 
     def _load(self, head: str | None) -> None:
         self._marks.clear()

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+import threading
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,21 +29,45 @@ class Kernel:
         self.last_error = ""
         """The latest error of the user's own code, with the cell that raised it."""
         self.ipykernel = getattr(shell, "kernel", None)
+        self.loop = getattr(self.ipykernel, "io_loop", None)
+        """Its callbacks run on the main thread, while no cell does."""
+        self.request: dict[str, Any] = {}
+        """The message that ran the latest cell."""
+        self.is_busy = True
+        self._thread = threading.current_thread()
         self._calls = 0
         self._token = os.urandom(4).hex()
         self._first_folder = Path.cwd()
         self._after_cell(shell.last_execution_result)
+        self._before_cell()
+        shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
 
-    def close(self) -> None:
-        self.shell.events.unregister("post_run_cell", self._after_cell)
+    @property
+    def is_current_thread(self) -> bool:
+        return threading.current_thread() is self._thread
+
+    @property
+    def has_front_end(self) -> bool:
+        return self.ipykernel is not None and not self.headless
+
+    @property
+    def in_jupyterlab(self) -> bool:
+        """Or in Notebook 7. Only they send this field."""
+        return "deletedCells" in self.request.get("metadata", {})
+
+    @property
+    def cell_id(self) -> str | None:
+        """Of the latest cell, if the front end names it."""
+        id = self.request.get("metadata", {}).get("cellId")
+        return id if isinstance(id, str) and id else None
 
     @property
     def headless(self) -> bool:
         """Whether nobody can be asked. nbclient, papermill and nbval all say so by refusing stdin."""
         if self.ipykernel is None:
             return not (sys.stdin and sys.stdin.isatty())
-        return not self._request.get("content", {}).get("allow_stdin", False)
+        return not self.request.get("content", {}).get("allow_stdin", False)
 
     @property
     def notebook(self) -> str | None:
@@ -50,7 +75,7 @@ class Kernel:
         name = self.shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME", "")
         if self.ipykernel is None or self.headless or not name.endswith(".ipynb"):
             return None
-        return name if Path(name).is_absolute() else str(self._first_folder / Path(name).name)
+        return os.path.realpath(name if Path(name).is_absolute() else self._first_folder / Path(name).name)
 
     @property
     def identity(self) -> str:
@@ -64,16 +89,16 @@ class Kernel:
         return f"kernel-{self._token}"
 
     def next_call(self) -> CellRef:
+        """What a widget asks between cells belongs to no cell."""
         self._calls += 1
-        id = self._request.get("metadata", {}).get("cellId")
-        return CellRef(id if isinstance(id, str) and id else None, self._calls - 1)
+        return CellRef(self.cell_id, self._calls - 1) if self.is_busy else CellRef(None)
 
-    @property
-    def _request(self) -> dict[str, Any]:
-        return dict(self.ipykernel.get_parent("shell")) if self.ipykernel else {}
+    def _before_cell(self, _info: object = None) -> None:
+        self.is_busy, self._calls = True, 0
+        self.request = dict(self.ipykernel.get_parent("shell")) if self.ipykernel else {}
 
     def _after_cell(self, result: Any) -> None:
-        self._calls = 0
+        self.is_busy = False
         error = result and (result.error_in_exec or result.error_before_exec)
         if isinstance(error, Exception) and not isinstance(error, AgentcellError):
             frames = error.__traceback__ and error.__traceback__.tb_next  # The first is IPython's own.

@@ -11,7 +11,7 @@ import traitlets
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
 
 from agentcell.errors import AgentcellError, UsageError
-from agentcell.notebook import syntax
+from agentcell.notebook import completion, syntax
 from agentcell.notebook.arguments import parse, read_value
 from agentcell.notebook.kernel import Kernel
 
@@ -68,6 +68,7 @@ class AgentMagics(Magics):
           --new           start the conversation afresh
           --fork NAME     branch the conversation into the thread NAME
           --aside         ask without adding to the conversation
+          --background    an aside that returns at once; -o gets the Stream
           -o VAR          put the answer's text in VAR
           --type EXPR     ask for a value of this type, such as list[str] or a pydantic model
           --tools a,b     let the agent call these functions of yours
@@ -107,7 +108,8 @@ class AgentMagics(Magics):
                 words = [word.strip("\"'") for word in shlex.split(line, posix=False)]
             except ValueError as error:
                 raise UsageError(f"{error}. Close the quote.") from None
-            cli.execute(words, thread=self._session.default_thread)
+            self._session.page.greet()
+            cli.execute(words, thread=self._session.history(None, None).thread)
 
     @cached_property
     def _session(self) -> "Session":
@@ -122,19 +124,19 @@ class AgentMagics(Magics):
             value = os.environ.get(where, "").strip().strip("\"'")
         return read_value(name, value, where) if isinstance(value, str) and value else value or None
 
-    def _unload(self) -> None:
-        syntax.uninstall(self.shell)
-        self._kernel.close()
-        if "_session" in vars(self):
-            self._session.close()
+
+def register(shell: Any) -> AgentMagics:
+    """Add the magics, unless they are there: `display` and `Chat` may have needed them first."""
+    magics: AgentMagics | None = shell.magics_manager.registry.get(AgentMagics.__name__)
+    if magics is None:
+        syntax.install(shell)
+        completion.install(shell)
+        shell.register_magics(magics := AgentMagics(shell))
+    return magics
 
 
-def register(shell: Any) -> None:
-    """Add the magics, in place of those of an earlier load."""
-    if earlier := shell.magics_manager.registry.get(AgentMagics.__name__):
-        earlier._unload()
-    syntax.install(shell)
-    shell.register_magics(AgentMagics(shell))
+def session_of(shell: Any) -> "Session":
+    return register(shell)._session
 
 
 @contextmanager

@@ -87,5 +87,4 @@ def keep(
             tag=tag,
         )
         history.store.commit(turn, None, None)
-    history.played.add(found.origin.id)
-    history.replayed(turn, aside=question.arguments.aside)
+    history.replayed(turn, found.origin.id, aside=question.arguments.is_aside)

@@ -1,6 +1,8 @@
 """What one call of the magic asks, with every name in it looked up. Making one starts nothing."""
 
 from concurrent.futures import Executor
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import cast
 
@@ -15,12 +17,13 @@ from agentcell.notebook import choices
 from agentcell.notebook.arguments import Arguments
 from agentcell.notebook.recordings import make_key, make_tag
 from agentcell.notebook.session import Session
-from agentcell.notebook.tools import kernel_tools, user_tools
+from agentcell.notebook.tools import CARDS, kernel_tools, user_tools
 from agentcell.notebook.variables import Variables
+from agentcell.toolsy import ToolError
 
 MAX_MENTIONS = 50
 _MAX_ERROR_CHARACTERS = 20_000
-_FIX = "Find the cause of this error, and give me the corrected cell."
+_FIX = "Find the cause of this error, and correct the cell."
 
 
 class Question:
@@ -39,7 +42,7 @@ class Question:
         self._executor = executor
         self._functions = choices.find_functions(arguments.tools, kernel.shell.user_ns)
         self._review = (arguments.share or session.setting("share")) == "review"
-        self._error = cut_middle(kernel.last_error, _MAX_ERROR_CHARACTERS) if arguments.fix else ""
+        self._error = cut_middle(self._last_error(), _MAX_ERROR_CHARACTERS) if arguments.fix else ""
         if arguments.fix and not self._error:
             raise UsageError(
                 "--fix has nothing to attach: no cell has raised an error. Run the failing cell first."
@@ -54,7 +57,7 @@ class Question:
             tools=sorted(arguments.tools),
             agent=arguments.agent and arguments.agent.lower(),
             model=arguments.model,
-            thread=[arguments.thread, arguments.fork, arguments.new, arguments.aside],
+            thread=[arguments.thread, arguments.fork, arguments.new, arguments.is_aside],
             error=self._error,
         )
 
@@ -72,18 +75,26 @@ class Question:
     def toolbox(self, agent: object, *, live: bool) -> Toolbox:
         """The kernel's tools, the cell's and the Agent's. A replay sends nothing, so it needs no review."""
         sessions = [
-            kernel_tools(self._session.kernel, self.variables, self._executor),
+            kernel_tools(self._session, self.cell, self.variables, self._executor),
             user_tools(self._functions, self._executor),
             *(belongings(agent).toolbox.sessions if isinstance(agent, Agent) else ()),
         ]
         names = {name for session in sessions for name in session.manifests} - {"ask_user"}
-        return Toolbox(*sessions, reviewed=names if self._review and live else ())
+        return Toolbox(*sessions, reviewed=names if self._review and live else (), cards=CARDS)
 
     def attachments(self) -> list[Attachment]:
         attached = {f"@{name}": self.variables.describe(name) for name in self.variables.mentioned}
         if self._error:
             attached["the last error"] = (Part(self._error),)
         return [Attachment(parts, name if self._review else "") for name, parts in attached.items()]
+
+    def _last_error(self) -> str:
+        """The one that the cell above shows, which need not be the kernel's latest."""
+        with suppress(ToolError):
+            for above, cell in pairwise(self._session.page.cells()):
+                if cell.id == self.cell.id and above.failed:
+                    return f"The cell, with the id {above.id}:\n{above.source}\n\nIts error:\n{above.output}"
+        return self._session.kernel.last_error
 
 
 def _overlay(base: Options, own: Options) -> Options:

@@ -26,7 +26,7 @@ from agentcell.driver import (
 )
 from agentcell.notebook.execution import STDERR, TRACEBACK
 from agentcell.notebook.recordings import ReplayError
-from agentcell.notebook.tools import NOT_REPLAYED
+from agentcell.notebook.tools import CHANGE_CELLS, NOT_REPLAYED
 
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
 
@@ -58,7 +58,15 @@ class Replay(Running):
         if recorded.started is None:
             raise ReplayError("The recording is damaged. Clear that cell's output, and run it again.")
         self._started = replace(
-            recorded.started, id=self.id, thread=thread, credential="", approve=options.mode, replayed=True
+            recorded.started,
+            id=self.id,
+            thread=thread,
+            credential="",
+            scratch=False,
+            breakglass=False,
+            openings=(),
+            approve=options.mode,
+            replayed=True,
         )
         self._recorded = recorded
         self._toolbox = toolbox
@@ -100,12 +108,10 @@ class Replay(Running):
                     self._publish(
                         (TextDelta if entry.kind == "text" else ThinkingDelta)(entry.text, entry.id)
                     )
-                case Step() if (
-                    _ran(entry) and entry.call.category == "host" and entry.call.name not in NOT_REPLAYED
-                ):
+                case Step() if _ran(entry) and not _is_outside(entry) and entry.call.name not in NOT_REPLAYED:
                     await self._repeat(entry)
                 case Step():
-                    skipped += [entry.call.name] * (_ran(entry) and entry.call.category != "host")
+                    skipped += [entry.call.name] * (_ran(entry) and _is_outside(entry))
                     for event in (entry.call, *entry.decisions, *filter(None, [entry.result])):
                         self._publish(event)
                 case PlanUpdated():
@@ -165,6 +171,11 @@ def approvals(events: Iterable[Event]) -> list[Ask]:
 
 def _refused(decision: ApprovalResolved) -> bool:
     return not (decision.answer and decision.answer.allowed)
+
+
+def _is_outside(step: Step) -> bool:
+    """Whether its effect lies outside the kernel, and so has outlasted the restart."""
+    return step.call.category != "host" or step.call.name in CHANGE_CELLS
 
 
 def _ran(step: Step) -> bool:

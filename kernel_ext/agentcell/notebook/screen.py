@@ -1,32 +1,31 @@
-"""Shows a cell's run while the cell blocks, gets its requests answered, and leaves the saved output."""
+"""Shows a run under its cell, gets its requests answered, and leaves the saved output."""
 
-import threading
 import time
-from collections.abc import Mapping
-from concurrent.futures import Future
-from contextlib import nullcontext, suppress
-from itertools import islice
+import uuid
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
-
-from IPython.display import display
 
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.result import Result
-from agentcell.agents.stream import Stream
+from agentcell.agents.stream import Stream, run_of
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, RunStarted
 from agentcell.notebook.desk import Desk
+from agentcell.notebook.follower import Follower
 from agentcell.notebook.main_thread import MainThread
 from agentcell.notebook.session import Session
 from agentcell.notebook.views.cards import typed_prompt
 from agentcell.notebook.views.static import bundle
 from agentcell.notebook.views.terminal import TerminalView
+from agentcell.toolsy import loop
 
 if TYPE_CHECKING:
     from agentcell.notebook.views.live import LiveView
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
-_PATIENCE_SECONDS = {True: 30, None: 8, False: 1}
+_PATIENCE_SECONDS = {True: 30, None: 15, False: 1}
 """How long a widget may take to answer before `input()` asks instead, by whether the last one did."""
 
 
@@ -34,104 +33,106 @@ class Screen:
     """One cell's output: a widget, a terminal, or nothing until `close` leaves the saved output."""
 
     def __init__(self, session: Session, main: MainThread) -> None:
-        self.events: list[Event] = []
-        """Of the last run that was followed."""
         self._session = session
         self._main = main
         self._desk = Desk(session.always_allowed)
         self._headless = session.kernel.headless
         self._terminal = TerminalView() if session.kernel.ipykernel is None else None
+        self._publisher = session.kernel.shell.display_pub  # Taken now: `run_python` swaps it while it runs.
+        self._display = {"display_id": uuid.uuid4().hex}
         self._live: LiveView | None = None
-        self._handle: Any = None
         self._stream: Stream | None = None
+        self._follower: Follower | None = None
+        self._started: RunStarted | None = None
         self._deadline = 0.0
+
+    @property
+    def events(self) -> list[Event]:
+        """Of the last run that was shown."""
+        return self._follower.events if self._follower else []
 
     def follow(self, stream: Stream) -> Result:
         """Block until the run ends, lending this thread to its tools. An interrupt cancels it."""
-        self._stream, self.events = stream, []
-        finished: Future[None] = Future()
-        reader = threading.Thread(
-            target=self._read, args=(stream, finished), name="agentcell-events", daemon=True
-        )
+        follower = None
         try:
             with stream:
-                if not (self._headless or self._terminal or self._live):
-                    self._open_widget()
-                tap = self._session.tap if self._live else None
-                with tap.blocking() if tap else nullcontext():
-                    reader.start()
-                    self._main.serve(until=finished)
+                follower = self._begin(stream, self._show_and_ask)
+                self._wait(follower.finished)
         finally:
-            if reader.ident:
-                reader.join()
-        finished.result()
+            wait([follower.finished] if follower else [])
         return stream.result()
 
-    def close(self, metadata: Mapping[str, Any]) -> None:
+    def watch(self, stream: Stream, metadata: Callable[[], Mapping[str, Any]] = dict) -> None:
+        """Show the run without blocking. At its end the screen closes, with the metadata if it went well."""
+        run_of(stream).wait = self._wait  # A cell that waits for the run must not starve its tools.
+        follower = self._begin(stream, self._show)
+        follower.finished.add_done_callback(
+            lambda _: self.close({} if follower.error else metadata(), error=follower.error)
+        )
+
+    def close(self, metadata: Mapping[str, Any], *, error: str = "") -> None:
+        """Pass an `error` that no exception will report."""
         if self._terminal or not self.events:
             return
-        saved = bundle(Transcript(self.events))
-        if self._live is None:
-            display(saved, raw=True, metadata=metadata)
-            return
-        self._handle.update(saved, raw=True, metadata=metadata)
-        if self._live.connected.is_set() or time.monotonic() > self._deadline:
-            self._session.widgets_show = self._live.connected.is_set()
-        if (
-            self._live.pages < 2
-        ):  # A page that was reloaded ignores the update, and goes on showing the widget.
-            self._live.close()
+        saved = bundle(Transcript(self.events), error)
+        self._publisher.publish(saved, dict(metadata), transient=self._display, update=bool(self._live))
+        if self._live:
+            if self._live.connected.is_set() or time.monotonic() > self._deadline:
+                self._session.widgets_show = self._live.connected.is_set()
+            self._live.retire(saved, metadata)
+
+    def _begin(self, stream: Stream, show: Callable[[Event], None]) -> Follower:
+        self._stream = stream
+        if not (self._headless or self._terminal or self._live):
+            self._open_widget()
+        self._follower = Follower(stream, self._desk, show, attended=not self._headless)
+        self._follower.finished.add_done_callback(lambda _: self._main.interrupt())
+        return self._follower
+
+    def _wait(self, future: Future[Any]) -> Any:
+        if self._session.kernel.is_current_thread:
+            tap = self._session.tap if self._live else None
+            with tap.blocking() if tap else nullcontext():
+                self._main.serve(until=future)
+        return loop.wait(future)
 
     def _open_widget(self) -> None:
         from agentcell.notebook.views.live import LiveView
 
-        self._live = LiveView(self._desk, self._stop, self._session.tap)
+        tap = self._session.tap
+        self._live = LiveView(self._desk, self._stop, tap, self._session.kernel.cell_id)
         view = {"version_major": 2, "version_minor": 0, "model_id": self._live.model_id}
-        self._handle = display(
-            {_WIDGET: view, "text/plain": "The agent is working…"}, raw=True, display_id=True
-        )
-        self._deadline = time.monotonic() + (
-            _PATIENCE_SECONDS[self._session.widgets_show] if self._session.tap else 0
-        )
+        placeholder = "The agent is working… If this stays, `%agentcell show` has the run."
+        self._publisher.publish({_WIDGET: view, "text/plain": placeholder}, transient=self._display)
+        self._deadline = time.monotonic() + (_PATIENCE_SECONDS[self._session.widgets_show] if tap else 0)
 
     def _stop(self) -> None:
         if self._stream:
             self._stream.cancel()
 
-    def _read(self, stream: Stream, finished: Future[None]) -> None:
-        try:
-            for event in stream:
-                self._show(event)
-                if self._headless and isinstance(event, ApprovalRequest):
-                    break  # With no reader, the run deals with a request instead of waiting.
-            with suppress(Exception):  # `follow` raises it.
-                stream.result()
-            for event in islice(stream, len(self.events), None):
-                self._show(event)
-        except Exception as error:
-            finished.set_exception(error)
-        else:
-            finished.set_result(None)
-
     def _show(self, event: Event) -> None:
-        self.events.append(event)
-        if isinstance(event, ApprovalRequest) and not self._desk.admit(event):
-            return
         if view := self._live or self._terminal:
             view.add(event)
+        if isinstance(event, RunStarted):
+            self._started = event
+            # Not for a replay: Run All has just cleared the recordings of the cells below.
+            if self._live and not event.replayed:
+                self._session.page.save()
+
+    def _show_and_ask(self, event: Event) -> None:
+        self._show(event)
         if isinstance(event, ApprovalRequest) and not self._headless:
             self._main.submit(self._ask_by_typing, event)
 
     def _ask_by_typing(self, request: ApprovalRequest) -> None:
         """Unless a browser shows the buttons."""
+        assert self._started is not None
         if self._live:
             if self._live.connected.wait(max(0, self._deadline - time.monotonic())):
                 return
             self._live.take_buttons_off(request)
-        started = self.events[0]
-        assert isinstance(started, RunStarted)
         try:
             while request.is_open:
-                self._desk.answer_typed(request, input(typed_prompt(request.ask, started.boundary)))
+                self._desk.answer_typed(request, input(typed_prompt(request.ask, self._started.boundary)))
         except EOFError:
             self._stop()

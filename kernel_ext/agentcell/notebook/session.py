@@ -1,5 +1,6 @@
 """What lasts from cell to cell in one kernel."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -10,9 +11,13 @@ from agentcell.cli import default_store
 from agentcell.notebook.desk import Permission
 from agentcell.notebook.history import History
 from agentcell.notebook.kernel import Kernel
+from agentcell.notebook.page import Page
+from agentcell.notebook.recordings import origin_of
 from agentcell.notebook.tap import CommTap
 from agentcell.threads.store import ThreadStore
-from agentcell.toolsy import loop
+
+_FORMER_NAMES = 20
+"""A renamed notebook's thread is looked for among so many of the latest whose file is gone."""
 
 
 class Session:
@@ -21,6 +26,7 @@ class Session:
     def __init__(self, kernel: Kernel, setting: Callable[[str], Any]) -> None:
         self.kernel = kernel
         self.setting = setting
+        self.page = Page(kernel, lambda: self.tap)
         self.runs = Runs(KEEP_ALIVE_SECONDS)
         self.always_allowed: set[Permission] = set()
         self.widgets_show: bool | None = None
@@ -28,19 +34,34 @@ class Session:
         self._histories: dict[tuple[str, str], History] = {}
 
     @property
-    def default_thread(self) -> str:
-        return self.history(None, None).thread
+    def notebook(self) -> str | None:
+        """The notebook's path. Only the extension knows it after a rename."""
+        return self.page.path or self.kernel.notebook
 
     @cached_property
     def tap(self) -> CommTap | None:
-        return CommTap.of(self.kernel.ipykernel)
+        return CommTap.of(self.kernel)
 
     def history(self, store: ThreadStore | None, thread: str | None) -> History:
         """This kernel's place in a named thread, or in the notebook's own."""
         store = store or default_store()
-        name = thread or self.kernel.notebook or self.kernel.identity
-        # By repr, so that making an Agent anew in a cell does not lose the place in its store.
-        return self._histories.setdefault((repr(store), name), History(store, name, shared=bool(thread)))
+        name = thread or self.notebook or self.kernel.identity
+        key = repr(store), name  # By repr, so that making an Agent anew does not lose the place in its store.
+        if key not in self._histories:
+            history = History(store, name, shared=bool(thread))
+            if not thread and (former := self._former_name(store, name)):
+                store.rename(former, name)
+                history = self._histories.pop((repr(store), former), history)
+                history.thread = name
+            self._histories[key] = history
+        return self._histories[key]
 
-    def close(self) -> None:
-        loop.wait(loop.submit(self.runs.close()))
+    def _former_name(self, store: ThreadStore, name: str) -> str | None:
+        """The thread of a notebook that is gone, and had cells of this one. A copy finds none."""
+        names = [thread.name for thread in store.threads()] if self.page.cell_ids else []
+        gone = [each for each in names if each.endswith(".ipynb") and not os.path.exists(each)]  # noqa: PTH110
+        for former in () if name in names else gone[:_FORMER_NAMES]:
+            origins = filter(None, map(origin_of, store.turns(former)))
+            if any(origin.cell.id in self.page.cell_ids for origin in origins):
+                return former
+        return None

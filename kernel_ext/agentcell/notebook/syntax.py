@@ -18,12 +18,6 @@ def install(shell: Any) -> None:
     manager.token_transformers.append(_Line)
 
 
-def uninstall(shell: Any) -> None:
-    manager = shell.input_transformer_manager
-    manager.cleanup_transforms.remove(_cell)
-    manager.token_transformers.remove(_Line)
-
-
 def _cell(lines: list[str]) -> list[str]:
     """Turn the whole cell into one call before any other transform sees it."""
     trimmed = leading_empty_lines(lines)

@@ -7,9 +7,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from agentcell.notebook import data
+from agentcell.agents.toolbox import Card
+from agentcell.notebook import cell_tools, data
 from agentcell.notebook.execution import execute
-from agentcell.notebook.kernel import Kernel
+from agentcell.notebook.kernel import CellRef, Kernel
+from agentcell.notebook.page import Page
+from agentcell.notebook.session import Session as KernelSession
 from agentcell.notebook.variables import Variables
 from agentcell.notebook.views.html import CHANGES
 from agentcell.toolsy import Chunk, Pause, Registry, RunEnv, Session, Tool, ToolError, UIAction, tool
@@ -26,7 +29,8 @@ variables, and say what you called them.
 - Your run_python steps run again when the notebook does. Keep them deterministic: seed what is random, and \
 print no times.
 - Plots and tables that your code shows appear in the notebook. Do not save them or repeat them in words.
-- Never edit the open .ipynb as a file: the editor would overwrite your change, or lose theirs.
+- Never edit the open .ipynb as a file: the editor would overwrite your change, or lose theirs. Use \
+read_cells, and insert_cell or edit_cell when they want a cell added or corrected.
 - Answer briefly, in Markdown, with the finding first. Write formulas as $...$."""
 
 _MAX_LISTED = 300
@@ -131,15 +135,21 @@ _TOOLS: tuple[Tool[..., Any], ...] = (
     run_python,
 )
 
-NOT_REPLAYED = frozenset({"list_variables", "last_error", "ask_user"})
+CARDS = {"run_python": Card("Run this Python"), **cell_tools.CARDS}
+NOT_REPLAYED = frozenset({"list_variables", "last_error", "ask_user", "read_cells"})
 """They tell of the session rather than of the data, and would differ on every run."""
+CHANGE_CELLS = frozenset(cell_tools.CARDS)
+"""What they did is in the notebook already."""
 
 
-def kernel_tools(kernel: Kernel, variables: Variables, executor: Executor) -> Session:
+def kernel_tools(session: KernelSession, cell: CellRef, variables: Variables, executor: Executor) -> Session:
     env = RunEnv()
-    env.put(Kernel, kernel)
+    env.put(Kernel, session.kernel)
+    env.put(Page, session.page)
+    env.put(CellRef, cell)
     env.put(Variables, variables)
-    return Registry(each.replace(executor=executor) for each in _TOOLS).session(env=env)
+    on_main = (each.replace(executor=executor) for each in _TOOLS)
+    return Registry([*on_main, *cell_tools.offered(session.page)]).session(env=env)
 
 
 def user_tools(functions: dict[str, Any], executor: Executor) -> Session:

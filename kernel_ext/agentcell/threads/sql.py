@@ -80,6 +80,11 @@ class SQLStore:
             return found
         raise _unknown_turn(id)
 
+    def descendants(self, id: str) -> list[Turn]:
+        tree = sa.select(turns.c.id).where(turns.c.id == id).cte(recursive=True)
+        tree = tree.union_all(sa.select(turns.c.id).join(tree, tree.c.id == turns.c.parent))
+        return self._turns(turns.select().join(tree, tree.c.id == turns.c.id).order_by(turns.c.created))
+
     def turns(self, thread: str) -> list[Turn]:
         return self._turns(turns.select().where(turns.c.thread == thread).order_by(turns.c.created))
 
@@ -150,13 +155,19 @@ class SQLStore:
     def name(self, thread: str, id: str | None, *, replace: bool = False) -> None:
         with self._database.transaction(write=True) as db:
             if not replace and _head(db, thread):
-                raise UsageError(
-                    f"There already is a thread {thread!r}. Choose another name, or forget that one."
-                )
+                raise _taken(thread)
             if id:
                 _require_turn(db, id)
             _require_idle(db, thread)
             _touch(db, thread, head=id)
+
+    def rename(self, thread: str, name: str) -> None:
+        with self._database.transaction(write=True) as db:
+            if db.scalar(sa.select(threads.c.name).where(threads.c.name == name)):
+                raise _taken(name)
+            _require_idle(db, thread)
+            db.execute(threads.update().where(threads.c.name == thread).values(name=name))
+            db.execute(turns.update().where(turns.c.thread == thread).values(thread=name))
 
     def forget(self, thread: str) -> bool:
         with self._database.transaction(write=True) as db:
@@ -244,6 +255,10 @@ def _touch(db: sa.Connection, thread: str, **values: str | None) -> None:
 def _require_turn(db: sa.Connection, id: str) -> None:
     if not db.scalar(sa.select(turns.c.id).where(turns.c.id == id)):
         raise _unknown_turn(id)
+
+
+def _taken(thread: str) -> UsageError:
+    return UsageError(f"There already is a thread {thread!r}. Choose another name, or forget that one.")
 
 
 def _unknown_turn(id: str) -> StoreError:

@@ -63,6 +63,9 @@ class ThreadStore(Protocol):
     def lineage(self, id: str) -> Sequence[Turn]:
         """A turn and its ancestors, oldest first."""
 
+    def descendants(self, id: str) -> Sequence[Turn]:
+        """A turn and all that follow from it, in any thread, oldest first."""
+
     def turns(self, thread: str) -> Sequence[Turn]:
         """All that were asked in a thread, oldest first: failed turns, asides and left branches too."""
 
@@ -90,6 +93,9 @@ class ThreadStore(Protocol):
 
     def name(self, thread: str, id: str | None, *, replace: bool = False) -> None:
         """Point a name at a turn. Raises `UsageError` if the name is taken, unless `replace` is set."""
+
+    def rename(self, thread: str, name: str) -> None:
+        """Give a thread, with all that was asked in it, another name. Raises `UsageError` if it is taken."""
 
     def forget(self, thread: str) -> bool:
         """Erase a thread and the turns that no other thread needs. Returns whether it existed."""

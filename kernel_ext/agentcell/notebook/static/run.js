@@ -1,6 +1,10 @@
-// Built from labextension/src by make assets. Do not edit.
+// src/announcements.ts
+var EVENT = "agentcell:run";
+function announce(detail) {
+  window.dispatchEvent(new CustomEvent(EVENT, { detail }));
+}
 
-// src/store.ts
+// src/widgets/store.ts
 var Store = class {
   constructor(send) {
     this.send = send;
@@ -28,7 +32,7 @@ var Store = class {
   }
 };
 
-// src/view.ts
+// src/widgets/view.ts
 var FRAME = `
   <header>
     <div data-block="facts"></div>
@@ -119,7 +123,7 @@ var RunView = class {
   }
 };
 
-// src/run.ts
+// src/widgets/run.ts
 var widget = () => {
   let store;
   return {
@@ -131,7 +135,14 @@ var widget = () => {
       model.on("msg:custom", (batch) => {
         store.receive(batch);
       });
+      const whereabouts = model.get("whereabouts");
+      store.listeners.add(({ waiting, saved }) => {
+        announce({ ...whereabouts, waiting, saved });
+      });
       store.send({ type: "hello" });
+      return () => {
+        announce({ ...whereabouts, waiting: false, saved: null });
+      };
     },
     render({ el }) {
       const view = new RunView(store);

@@ -51,6 +51,8 @@ def typed_prompt(ask: Ask, boundary: str) -> str:
 def _where(ask: Ask, boundary: str) -> str:
     if ask.type != "permission":
         return ""
+    if ask.category == "host" and ask.tool in ("insert_cell", "edit_cell"):
+        return "Changes the notebook, and runs nothing."
     if ask.category == "host":
         return "Runs in your kernel, outside any boundary."
     return (

@@ -7,7 +7,13 @@ from html import escape
 
 import nh3
 
-from agentcell.agents.narration import TASK_MARKS, describe_decision, describe_seconds, describe_usage, short_name
+from agentcell.agents.narration import (
+    TASK_MARKS,
+    describe_decision,
+    describe_seconds,
+    describe_usage,
+    short_name,
+)
 from agentcell.agents.toolbox import cut_middle
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
 from agentcell.driver import (
@@ -28,6 +34,8 @@ MAX_SHOWN_CHARACTERS = 20_000
 MAX_MESSAGE_CHARACTERS = 200_000
 CHANGES = "changes"
 """The action by which a step reports what it did to the variables."""
+PROPOSAL = "proposal"
+"""The action by which a step offers code to copy."""
 
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _SECTION = f"border-top:{style.LINE}"
@@ -61,6 +69,10 @@ def _terms(run: RunStarted) -> Iterator[str]:
         yield badge("no isolation", style.GREY)
     else:
         yield badge(run.boundary, style.GREEN)
+    if run.breakglass:
+        yield badge("breakglass", style.RED)
+    if run.scratch:
+        yield badge("scratch workspace", style.AMBER)
     if run.approve == "all":
         yield badge("approves all, kernel code too", style.AMBER)
     if run.scripted:
@@ -202,6 +214,8 @@ def _progress(progress: ToolProgress) -> str:
 def _action(action: ToolAction) -> str:
     if action.action == CHANGES:
         return tag("div", _SMALL, span(str(action.payload), style.MUTED))
+    if action.action == PROPOSAL:
+        return code_block(str(action.payload), "python", f"{_SECTION};user-select:all")
     payload = "" if action.payload is None else json.dumps(action.payload, ensure_ascii=False, default=repr)
     return tag(
         "div",

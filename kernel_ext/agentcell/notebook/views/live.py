@@ -2,10 +2,13 @@
 
 import threading
 import time
+import uuid
+from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import traitlets
 from anywidget import AnyWidget
 from pydantic_core import to_jsonable_python
 
@@ -15,24 +18,32 @@ from agentcell.notebook.desk import Desk
 from agentcell.notebook.tap import CommTap
 from agentcell.notebook.views.blocks import Blocks
 
-_STATIC = Path(__file__).parent.parent / "static"
+STATIC = Path(__file__).parent.parent / "static"
 _BATCH_SECONDS = 0.05
+_KEPT_OPEN = 8
+
+_retired: deque["LiveView"] = deque()
 
 
 class LiveView(AnyWidget):
     """Sends numbered batches of patches, at most twenty a second, from a thread of its own.
 
-    It uses messages and no synced traits, because traits do not sync while a cell blocks.
+    It uses messages and not traits for that, because traits do not sync while a cell blocks.
     """
 
-    _esm = (_STATIC / "run.js").read_text(encoding="utf-8")
-    _css = (_STATIC / "run.css").read_text(encoding="utf-8")
+    _esm = (STATIC / "run.js").read_text(encoding="utf-8")
+    _css = (STATIC / "widgets.css").read_text(encoding="utf-8")
 
-    def __init__(self, desk: Desk, stop: Callable[[], None], tap: CommTap | None) -> None:
-        super().__init__()
+    whereabouts = traitlets.Dict().tag(sync=True)
+    """Its own id and its cell's, by which the JupyterLab extension finds it."""
+
+    def __init__(self, desk: Desk, stop: Callable[[], None], tap: CommTap | None, cell: str | None) -> None:
+        id = uuid.uuid4().hex
+        super().__init__(model_id=id, whereabouts={"view": id, "cell": cell})
         self.connected = threading.Event()
         """Set once a browser has answered, which is the only proof that buttons can be seen."""
-        self.pages = 0
+        self._pages = 0
+        self._saved: dict[str, Any] | None = None
         self._desk = desk
         self._stop = stop
         self._tap = tap
@@ -63,16 +74,32 @@ class LiveView(AnyWidget):
             self._blocks.take_buttons_off(request)
             self._wake()
 
+    def retire(self, data: Mapping[str, str], metadata: Mapping[str, Any]) -> None:
+        """The saved output has replaced it, except in a page that was reloaded or closed.
+
+        For those the latest few stay open, and hand that output over.
+        """
+        with self._guard:
+            self._saved = {"data": data, "metadata": metadata}
+            if self._pages > 1:
+                self._resend = True
+                self._wake()
+        _retired.append(self)
+        if len(_retired) > _KEPT_OPEN:
+            _retired.popleft().close()
+
     def close(self) -> None:
         if self._tap and self.comm:
             self._tap.unwatch(self.model_id)
+        if self.layout:
+            self.layout.close()
         super().close()
 
     def _receive(self, content: Mapping[str, Any]) -> None:
         """A message from the page. While a cell blocks, this is not the main thread."""
         match content:
             case {"type": "hello" | "resend" as kind}:
-                self.pages += kind == "hello"
+                self._pages += kind == "hello"
                 self.connected.set()
                 with self._guard:
                     self._resend = True
@@ -111,6 +138,8 @@ class LiveView(AnyWidget):
                 "patches": patches,
                 "actions": actions,
                 "elapsed": elapsed,
+                "waiting": bool(self._blocks.requests),
+                "saved": self._saved if whole else None,
             }
 
 

@@ -1,6 +1,7 @@
 """The saved output: one bundle that reads with no kernel, no trust and no agentcell."""
 
 import re
+from html import escape
 
 from agentcell.agents.narration import headline, narrate, narrate_entry, summary
 from agentcell.agents.toolbox import cut_middle
@@ -9,28 +10,33 @@ from agentcell.notebook.views import html, markdown, style
 from agentcell.notebook.views.code import printable
 from agentcell.notebook.views.style import tag
 
-IGNORE_MATH = "mathjax_ignore tex2jax_ignore"
+_IGNORE_MATH = "mathjax_ignore tex2jax_ignore"
 
 
-def bundle(transcript: Transcript) -> dict[str, str]:
+def bundle(transcript: Transcript, error: str = "") -> dict[str, str]:
+    """Pass an `error` that is not shown elsewhere."""
+    ending = f"\n\n{printable(error)}" if error else ""
     return {
-        "text/html": _html(transcript),
-        "text/markdown": _markdown(transcript),
-        "text/plain": _plain(transcript),
+        "text/html": page(transcript, error),
+        "text/markdown": _markdown(transcript) + markdown.defuse(ending),
+        "text/plain": _plain(transcript) + ending,
     }
 
 
-def _html(transcript: Transcript) -> str:
-    header = tag("div", style.HEADER, html.facts(transcript), html.state(transcript))
-    body = tag("div", style.BODY, *map(html.entry_html, transcript)) if transcript else ""
-    return tag(
-        "div",
-        style.FRAME,
-        header,
-        body,
-        html.footer(transcript),
-        attributes=f'class="agentcell {IGNORE_MATH}"',
-    )
+def page(transcript: Transcript, error: str = "") -> str:
+    body = "".join(map(html.entry_html, transcript)) + (error and html.note(error, style.RED))
+    return frame(html.facts(transcript) + html.state(transcript), body, html.footer(transcript))
+
+
+def frame(header: str, body: str, footer: str = "") -> str:
+    parts = tag("div", style.HEADER, header), body and tag("div", style.BODY, body), footer
+    return tag("div", style.FRAME, *parts, attributes=f'class="agentcell {_IGNORE_MATH}"')
+
+
+def prompt(text: str) -> str:
+    """What the person said, above its answer in a chat."""
+    shown = escape(cut_middle(text, html.MAX_SHOWN_CHARACTERS))
+    return tag("div", style.PROMPT, shown, attributes=f'class="{_IGNORE_MATH}"')
 
 
 def _markdown(transcript: Transcript) -> str:

@@ -1,5 +1,7 @@
 /** One run's blocks of HTML, kept in step with the kernel. All views of a widget share one store. */
 
+import type { Saved } from "../announcements";
+
 interface Patch {
   key: string;
   keep: number;
@@ -19,6 +21,8 @@ export interface Batch {
   actions: Action[];
   /** Seconds since the run began, or null once it has ended. */
   elapsed: number | null;
+  waiting: boolean;
+  saved: Saved | null;
 }
 
 export type Request =

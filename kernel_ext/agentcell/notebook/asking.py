@@ -1,0 +1,77 @@
+"""Puts a question to a provider, as a turn of a notebook's thread."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import replace
+
+from agentcell.agents.agent import Agent, Thread, hosted
+from agentcell.agents.ledger import Cursor, Position
+from agentcell.agents.prompts import Attachment
+from agentcell.driver import Event, Part
+from agentcell.notebook.choices import Choice
+from agentcell.notebook.history import History
+from agentcell.notebook.question import Question
+from agentcell.notebook.recordings import METADATA_KEY, Origin
+from agentcell.notebook.session import Session
+from agentcell.notebook.tools import INSTRUCTIONS
+
+
+class Asking:
+    """Making it starts the run. Call `keep` if that goes well.
+
+    Args:
+        session: The kernel's.
+        question: What is asked.
+        choice: Who answers.
+        history: The thread.
+        parent: The turn that it follows.
+        told: What the agent must know besides the prompt.
+        preface: What the person must know, and what has happened already.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        question: Question,
+        choice: Choice,
+        history: History,
+        parent: str | None,
+        *,
+        told: Iterable[str] = (),
+        preface: Iterable[Event] = (),
+    ) -> None:
+        self._history = history
+        self._aside = question.arguments.is_aside
+        attachments = [*question.attachments(), *(Attachment((Part(text),)) for text in told)]
+        origin = Origin(
+            id=uuid.uuid4().hex, key=question.key, cell=question.cell, agent=choice.name, model=choice.model
+        )
+        # The digests grow while the turn reads variables. They are stored, as they are then, when it ends.
+        self._record = {**origin.model_dump(), "digests": question.variables.digests}
+        position = Position(
+            history.store,
+            history.thread,
+            resume_only=history.resume_only,
+            aside=self._aside,
+            cursor=Cursor(parent, history.place.head, fork_if_busy=not history.shared),
+            tag=question.tag(choice.agent),
+            preface=tuple(preface),
+        )
+        options = question.options(choice.agent)
+        options = replace(
+            options,
+            model=choice.model or options.model,
+            instructions=f"{INSTRUCTIONS}\n\n{options.instructions}".strip(),
+            metadata={**options.metadata, METADATA_KEY: self._record},
+        )
+        agent = choice.agent
+        if not isinstance(agent, Agent):
+            agent = Agent(agent, boundary=session.setting("boundary") or "auto")
+        agent = hosted(agent, question.toolbox(choice.agent, live=True), session.runs, options)
+        self.stream = Thread(agent, position).stream([question.prompt, *attachments], output=question.type)
+
+    def keep(self) -> Origin:
+        """Move the kernel's cursor past the turn. Safe on any thread."""
+        origin = Origin.model_validate(self._record)
+        self._history.asked(self._history.store.turn(self.stream.id), origin.id, aside=self._aside)
+        return origin

@@ -1,0 +1,187 @@
+"""A chat panel for the notebook."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+from ipywidgets import HTMLMath, VBox
+
+from agentcell.agents.agent import Agent, Runner, Thread, belongings, whereabouts
+from agentcell.agents.narration import short_name
+from agentcell.agents.providers import provider_names
+from agentcell.agents.stream import Stream
+from agentcell.agents.transcript import Transcript
+from agentcell.errors import AgentcellError, UsageError
+from agentcell.notebook import choices
+from agentcell.notebook.arguments import Arguments
+from agentcell.notebook.asking import Asking
+from agentcell.notebook.desk import Desk
+from agentcell.notebook.follower import Follower
+from agentcell.notebook.history import History
+from agentcell.notebook.magics import session_of
+from agentcell.notebook.main_thread import MainThread
+from agentcell.notebook.question import Question
+from agentcell.notebook.views import static
+from agentcell.notebook.views.composer import Composer
+from agentcell.notebook.views.live import LiveView
+
+_SHOWN_TURNS = 30
+
+
+class Chat(VBox):  # type: ignore[misc]
+    """A prompt box under a thread's history. It never blocks the kernel: its tools run between cells.
+
+    Args:
+        runner: A `Thread`, an `Agent`, or any other `Runner`. By default it is the notebook's own thread,
+            which `%%agent` cells share. A Thread or an Agent gains the kernel's tools, as in a cell.
+        **kwargs: As for any `VBox`, such as `layout`.
+    """
+
+    def __init__(self, runner: Runner | None = None, **kwargs: Any) -> None:
+        shell = get_ipython()
+        if getattr(shell, "kernel", None) is None:
+            raise UsageError("Chat needs a Jupyter front end. In a terminal, use %agent.")
+        if not isinstance(runner, Runner | None):
+            raise UsageError(f"Chat takes a Thread or an Agent, not {runner!r:.80}. Try Chat(Agent(...)).")
+        self._session = session_of(shell)
+        self._session.page.greet()
+        self._cell = self._session.kernel.cell_id
+        self._runner = runner
+        self._agent = whereabouts(runner).agent if isinstance(runner, Thread) else runner
+        self._is_foreign = not isinstance(self._agent, Agent | None)
+        self._desk = Desk(self._session.always_allowed)
+        self._main = MainThread(self._session.kernel.loop)
+        self._stream: Stream | None = None
+        self._turns: dict[str, HTMLMath] = {}
+        self._log, self._unsaved = VBox(), VBox()
+        self._composer = Composer(thread=runner.name if isinstance(runner, Thread) else "")
+        scroller = VBox([VBox([self._log, self._unsaved])]).add_class("agentcell-history")
+        super().__init__([scroller, self._composer], **kwargs)
+        self.add_class("agentcell-chat")
+        self._composer.on_msg(lambda _widget, content, _buffers: self._receive(content))
+        self._refresh()
+        shell.events.register("post_run_cell", self._after_cell)
+
+    def close(self) -> None:
+        """Stop its run, and remove it from the page."""
+        if getattr(self, "comm", None):
+            self._session.kernel.shell.events.unregister("post_run_cell", self._after_cell)
+            self._stop()
+            super().close()
+
+    @property
+    def _history(self) -> History:
+        agent = self._agent or choices.named_object(self._session.setting("agent"), self._namespace)
+        store = belongings(agent).store if isinstance(agent, Agent) else None
+        history = self._session.history(store, self._composer.thread or None)
+        if isinstance(self._runner, Thread):
+            history.resume_only = whereabouts(self._runner).position.resume_only
+        return history
+
+    @property
+    def _namespace(self) -> Mapping[str, Any]:
+        return dict(self._session.kernel.shell.user_ns)
+
+    def _receive(self, content: Mapping[str, Any]) -> None:
+        if self._stream:
+            return
+        self._composer.error = ""
+        try:
+            match content:
+                case {"type": "send", "text": str(text), "provider": str(provider)}:
+                    self._send(text, provider)
+                case {"type": "open", "thread": str(thread)}:
+                    self._open(thread)
+                case {"type": "new"}:
+                    self._open(self._free_name("chat"))
+                case {"type": "fork"}:
+                    history = self._history
+                    name = self._free_name(f"{short_name(history.thread).removesuffix('.ipynb')} fork")
+                    history.store.name(name, history.refresh(None).last)
+                    self._open(name)
+        except AgentcellError as error:
+            self._composer.error = str(error)
+
+    def _open(self, thread: str) -> None:
+        self._composer.thread = thread
+        self._set_unsaved()
+        self._refresh()
+
+    def _free_name(self, stem: str) -> str:
+        taken = {thread.name for thread in self._history.store.threads()}
+        return next(name for number in itertools.count(1) if (name := f"{stem} {number}") not in taken)
+
+    def _send(self, text: str, provider: str) -> None:
+        stream, keep = self._start(text, provider)
+        self._stream = stream
+        live = LiveView(self._desk, self._stop, self._session.tap, self._cell)
+        before = self._unsaved.children if self._is_foreign else ()
+        self._set_unsaved(*before, HTMLMath(static.prompt(text)), live)
+        self._composer.busy = True
+        self._composer.send({"type": "sent"})
+        follower = Follower(stream, self._desk, live.add, attended=True)
+
+        def end(_: object) -> None:
+            self._main.interrupt()
+            if not follower.error:
+                keep()
+            self._main.submit(self._finish, follower)
+
+        follower.finished.add_done_callback(end)
+
+    def _start(self, text: str, provider: str) -> tuple[Stream, Callable[[], object]]:
+        if self._runner and self._is_foreign:
+            return self._runner.stream(text), tuple
+        arguments = Arguments(text, agent=provider or None)
+        question, history = Question(self._session, arguments, self._main), self._history
+        last = history.refresh(None).last
+        if isinstance(self._agent, Agent):
+            choice = choices.Choice(self._agent, None, None)
+        else:
+            choice = choices.choose(self._session, arguments, history.store.turn(last) if last else None)
+        asking = Asking(self._session, question, choice, history, last)
+        return asking.stream, asking.keep
+
+    def _stop(self) -> None:
+        if self._stream:
+            self._stream.cancel()
+
+    def _finish(self, follower: Follower) -> None:
+        """A clean turn of a thread comes back from the store. Any other stays until the next prompt."""
+        self._stream, self._composer.busy = None, False
+        self._refresh()
+        if follower.error or self._is_foreign:
+            ended = HTMLMath(static.page(Transcript(follower.events), follower.error))
+            self._set_unsaved(*self._unsaved.children[:-1], ended)
+        else:
+            self._set_unsaved()
+
+    def _set_unsaved(self, *widgets: Any) -> None:
+        gone, self._unsaved.children = set(self._unsaved.children) - set(widgets), widgets
+        for widget in gone:
+            widget.close()
+
+    def _after_cell(self, _result: object) -> None:
+        if not (self._is_foreign or self._stream) and self._history.place.last != next(
+            reversed(self._turns), None
+        ):
+            self._refresh()
+
+    def _refresh(self) -> None:
+        if self._is_foreign:
+            return
+        history, earlier = self._history, self._turns
+        place = history.refresh(None)
+        ids = [mark.id for mark in itertools.islice(place.lineage(place.last), _SHOWN_TURNS)]
+        self._turns = {id: earlier.pop(id, None) or self._turn(history, id) for id in reversed(ids)}
+        self._log.children = tuple(self._turns.values())
+        for widget in earlier.values():
+            widget.close()
+        named = [each.name for each in history.store.threads() if each.name == short_name(each.name)]
+        self._composer.threads = list(dict.fromkeys(["", self._composer.thread, *named]))
+        self._composer.providers = [] if self._agent else provider_names()
+
+    def _turn(self, history: History, id: str) -> HTMLMath:
+        turn = history.store.turn(id)
+        return HTMLMath(static.prompt(turn.prompt) + static.page(Transcript(turn.events)))

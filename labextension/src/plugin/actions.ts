@@ -1,0 +1,123 @@
+/** The buttons under a cell's output: Keep as code, Ask again, and Fix with agent. */
+
+import { type Cell, CodeCell } from "@jupyterlab/cells";
+import { NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
+import { type PanelLayout, Widget } from "@lumino/widgets";
+
+import type { Bridge } from "./bridge";
+import { cellsOf, indexOf, insert } from "./cells";
+import { recordingsOf, successfulCode, wasReplayed } from "./recordings";
+
+const LOAD = "%load_ext agentcell";
+const LOADS = /^\s*%(re)?load_ext\s+agentcell\b/m;
+const USES_AGENT = /^\s*%%?agent/m;
+
+export function offerActions(panel: NotebookPanel, bridge: Bridge): void {
+  const seen = new WeakSet<Cell>();
+  const adopt = (): void => {
+    for (const cell of panel.content.widgets) {
+      if (cell instanceof CodeCell && !seen.has(cell)) new Actions(panel, cell, bridge).attach();
+      seen.add(cell);
+    }
+  };
+  adopt();
+  panel.content.modelContentChanged.connect(adopt);
+  void panel.context.ready.then(adopt);
+}
+
+class Actions extends Widget {
+  constructor(
+    private readonly panel: NotebookPanel,
+    private readonly cell: CodeCell,
+    private readonly bridge: Bridge,
+  ) {
+    super();
+    this.addClass("agentcell-actions");
+    this.node.dataset.lmSuppressShortcuts = "true";
+  }
+
+  attach(): void {
+    this.draw();
+    this.cell.model.outputs.changed.connect(this.draw);
+    this.cell.disposed.connect(() => {
+      this.dispose();
+    });
+    // A cell that has never been in sight has no layout to add to yet.
+    void this.cell.ready.then(() => {
+      (this.cell.layout as PanelLayout | null)?.addWidget(this);
+    });
+  }
+
+  private readonly draw = (): void => {
+    if (this.isDisposed) return;
+    const { model } = this.cell;
+    this.bridge.remember(model);
+    const recordings = recordingsOf(model);
+    const code = recordings.flatMap(successfulCode);
+    const failed = model.outputs.length > 0 && model.outputs.get(model.outputs.length - 1).type === "error";
+    this.node.replaceChildren();
+    if (code.length) this.add("Keep as code", () => this.addBelow(code.join("\n\n")));
+    if (recordings.some(wasReplayed)) this.add("Ask again", () => this.askAgain());
+    if (failed && !USES_AGENT.test(model.sharedModel.getSource()) && isPython(this.panel)) {
+      this.add("Fix with agent", () => this.fix());
+    }
+  };
+
+  private add(label: string, act: () => unknown): void {
+    const button = this.node.appendChild(document.createElement("button"));
+    button.textContent = label;
+    button.addEventListener("click", act);
+  }
+
+  private addBelow(source: string): Cell | undefined {
+    const index = indexOf(this.panel, this.cell.model.id) + 1;
+    insert(this.panel, index, source);
+    return select(this.panel, index);
+  }
+
+  private async askAgain(): Promise<void> {
+    const { id } = this.cell.model;
+    this.bridge.askedAgain.add(id);
+    await this.run(this.cell).finally(() => this.bridge.askedAgain.delete(id));
+  }
+
+  private async fix(): Promise<void> {
+    loadMagics(this.panel, indexOf(this.panel, this.cell.model.id));
+    const cell = this.addBelow("%%agent --fix");
+    if (cell) await this.run(cell);
+  }
+
+  private run(cell: Cell): Promise<boolean> {
+    return NotebookActions.runCells(this.panel.content, [cell], this.panel.sessionContext);
+  }
+}
+
+export function addAgentCell(panel: NotebookPanel): void {
+  loadMagics(panel, panel.content.activeCellIndex + 1);
+  const below = panel.content.activeCellIndex + 1;
+  const index = below + Number(cellsOf(panel)[below]?.sharedModel.getSource() === LOAD);
+  insert(panel, index, "%%agent\n");
+  const cell = select(panel, index);
+  panel.content.mode = "edit";
+  void cell?.ready.then(() => {
+    cell.editor?.focus();
+    cell.editor?.setCursorPosition({ line: 1, column: 0 });
+  });
+}
+
+/** Load them now, and add a cell at `index` that will do so on the next run, if the notebook has none. */
+function loadMagics(panel: NotebookPanel, index: number): void {
+  if (!cellsOf(panel).some((cell) => LOADS.test(cell.sharedModel.getSource()))) insert(panel, index, LOAD);
+  const code = "__import__('agentcell').load_ipython_extension(get_ipython())";
+  panel.sessionContext.session?.kernel?.requestExecute({ code, silent: true, stop_on_error: false });
+}
+
+function select({ content }: NotebookPanel, index: number): Cell | undefined {
+  content.deselectAll();
+  content.activeCellIndex = index;
+  return content.widgets[index];
+}
+
+function isPython(panel: NotebookPanel): boolean {
+  return ["", "python"].includes(panel.context.model.defaultKernelLanguage);
+}
