@@ -123,7 +123,9 @@ class Ledger:
         self.thread = f"{self.thread}~{secrets.token_hex(3)}"
         self._lease = await _finish(self._store.acquire, self.thread)
         self._publish(
-            Notice(f"Another writer has this thread, so the turn goes to its fork {short_name(self.thread)!r}.")
+            Notice(
+                f"Another writer has this thread, so the turn goes to its fork {short_name(self.thread)!r}."
+            )
         )
 
     async def _release(self) -> None:
