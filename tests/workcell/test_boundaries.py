@@ -193,8 +193,8 @@ def test_breakglass_opens_the_network_and_git_and_no_more(sh, make, serve, works
     api, other = serve(), serve()
     agent = make(Fake(base_url=api.url), boundary="bubblewrap breakglass")
     post = 'curl -s -d "{}" -H "x-api-key: $FAKE_KEY" $FAKE_URL/chat'
-    command = f"touch .git/config; curl -s {other.url}; {post}; cat {home}/decoy 2> /dev/null; echo $FAKE_KEY | cut -c-11"
-    result = sh(command, agent.thread("main"))
+    command = f"touch .git/config; curl -s {other.url}; {post}; cat {home}/decoy 2> /dev/null"
+    result = sh(f"{command}; echo $FAKE_KEY | cut -c-11", agent.thread("main"))
     assert result.text == "SERVEDSERVEDplaceholder"
     assert ".git/config" in notices(result)[0]
     assert "breakglass" in headline(result.transcript)

@@ -198,10 +198,14 @@ def test_a_stalled_reader_holds_up_no_other_connection(make, serve, bubblewrap):
         request.connection.sendall(bytes(2**25))
 
     full, other = serve(flood), serve()
-    stall = f"import socket; s = socket.create_connection(('127.0.0.1', {full.port})); s.send(b'GET / HTTP/1.1\\r\\n\\r\\n')"
-    program = f"{stall}; s.recv(1); say(os.popen('curl -s {other.url}').read()); say(str(len(s.makefile('rb').read())))"
+    steps = [
+        f"import socket; stalled = socket.create_connection(('127.0.0.1', {full.port}))",
+        r"stalled.send(b'GET / HTTP/1.1\r\n\r\n'); stalled.recv(1)",
+        f"say(os.popen('curl -s {other.url}').read())",
+        "say(str(len(stalled.makefile('rb').read())))",
+    ]
     agent = make(Fake(), boundary=f"{bubblewrap} allow=localhost:{full.port},localhost:{other.port}")
-    assert agent.run(f">>> {program}").text == f"SERVED{2**25 - 1}"
+    assert agent.run(">>> " + "; ".join(steps)).text == f"SERVED{2**25 - 1}"
 
 
 def test_nonsense_on_a_port_ends_only_that_connection(sh, serve):
@@ -221,7 +225,7 @@ def test_a_driver_without_routes_reaches_its_base_url_and_the_run_says_where_the
 
 
 def test_a_base_url_that_is_none_is_refused(sh):
-    with pytest.raises(UsageError, match="Cannot use model.test/v1"):
+    with pytest.raises(UsageError, match=r"Cannot use model\.test/v1"):
         sh("true", driver=Fake(base_url="model.test/v1"))
 
 

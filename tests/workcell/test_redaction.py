@@ -94,4 +94,4 @@ def test_the_secrets_of_mcp_servers_are_masked_and_their_other_settings_are_not(
         "remote": {"url": "http://127.0.0.1:1/mcp", "headers": headers},
         "local": {"command": "true", "env": {"SERVICE_TOKEN": values[2], "DATA_FOLDER": values[3]}},
     }
-    assert make(Fake(), mcp=servers, boundary="host").run(" ".join(values)).text.split() == [MASK] * 3 + [values[3]]
+    assert make(Fake(), mcp=servers).run(" ".join(values)).text.split() == [MASK] * 3 + [values[3]]

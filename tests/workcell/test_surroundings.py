@@ -1,6 +1,7 @@
 """What a provider is given: its workspace, home, environment and flags."""
 
 import json
+import os
 import stat
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from fake_provider import Fake
 
 from agentcell import Notice, UsageError
 from agentcell.agents.narration import headline
+from agentcell.driver import open_below
 from agentcell_claude import Claude
 
 
@@ -92,3 +94,25 @@ def test_an_allowed_flag_reaches_the_cli(model, make):
 def test_other_flags_are_refused_before_launch(model, make, args, message):
     with pytest.raises(UsageError, match=message):
         make(replace(model.driver(), args=args)).stream("Hello")
+
+
+def test_an_instruction_file_that_links_to_a_login_is_not_read(model, make, workspace, monkeypatch):
+    monkeypatch.setenv("AGENTCELL_HOME", str(workspace / "state"))
+    (workspace / "state").mkdir()
+    (workspace / "state" / "login").write_text("DECOY")
+    (workspace / "AGENTS.md").symlink_to("state/login")
+    make().run("Hello")
+    assert "DECOY" not in model.requests[-1].text
+
+
+@pytest.mark.parametrize("name", ["link", "linked folder/file", "pipe", "folder"])
+def test_the_host_opens_nothing_but_an_ordinary_file_for_the_agent(tmp_path, name):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder" / "file").write_text("Ordinary")
+    (tmp_path / "link").symlink_to("folder/file")
+    (tmp_path / "linked folder").symlink_to("folder")
+    os.mkfifo(tmp_path / "pipe")
+    with open_below(tmp_path, tmp_path / "folder" / "file") as file:
+        assert file.read() == b"Ordinary"
+    with pytest.raises(OSError, match=name.partition("/")[0]):
+        open_below(tmp_path, tmp_path / name, writable=True)

@@ -1,6 +1,7 @@
 """Claude Code's tool calls and their results, as agentcell shows them."""
 
 import base64
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from agentcell.driver import (
     arguments_preview,
     command_preview,
     diff_preview,
+    open_below,
     short_path,
 )
 
@@ -65,7 +67,8 @@ def _current_text(workspace: Path, path: str) -> str:
     try:
         file = (workspace / path).resolve()
         if file.is_relative_to(workspace) and file.is_file() and file.stat().st_size <= _MAX_FILE_BYTES:
-            return file.read_text(encoding="utf-8", errors="replace")
+            with io.TextIOWrapper(open_below(workspace, file), "utf-8", "replace") as text:
+                return text.read()
     except (OSError, ValueError):
         pass
     return ""

@@ -1,14 +1,14 @@
 """The file in which Gemini CLI keeps a conversation. It is the checkpoint, and says what the wire omits."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
-from agentcell.driver import Checkpoint, Message, Usage, whole_lines
+from agentcell.driver import Checkpoint, Message, Usage, open_below, whole_lines
 
 CODEC = "gemini-session"
 PROJECT = "workspace"
@@ -58,7 +58,7 @@ class Journal:
     def __init__(self, home: Path) -> None:
         self.model: str | None = None
         """The model that gave the latest reply."""
-        self._file = home / JOURNAL
+        self._open = partial(open_below, home, home / JOURNAL)
         self.length = 0
         """How much of the file has been read."""
         self._calls: dict[str, Call] = {}
@@ -72,8 +72,8 @@ class Journal:
 
     def cut(self, length: int) -> None:
         """Remove what was written since the journal had this length."""
-        if self._is_intact():
-            os.truncate(self._file, length)
+        with suppress(OSError), self._open(writable=True) as file:
+            file.truncate(length)
             self.length = length
 
     def take_usage(self) -> Usage | None:
@@ -108,16 +108,11 @@ class Journal:
                 self._counted.add(id)
                 self.model = model
 
-    def _is_intact(self) -> bool:
-        """A command could have put a link or a pipe in the file's place."""
-        return self._file.is_file() and self._file.resolve() == self._file
-
     def _new_records(self) -> Iterator[object]:
         lines = b""
-        if self._is_intact():
-            with suppress(OSError), self._file.open("rb") as file:
-                file.seek(self.length)
-                lines = whole_lines(file.read())
+        with suppress(OSError), self._open() as file:
+            file.seek(self.length)
+            lines = whole_lines(file.read())
         self.length += len(lines)
         for line in lines.splitlines():
             with suppress(ValueError, RecursionError):

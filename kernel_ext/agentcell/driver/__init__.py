@@ -41,6 +41,7 @@ from agentcell.driver.events import (
     Usage,
     UsageReported,
 )
+from agentcell.driver.files import open_below
 from agentcell.driver.previews import (
     arguments_preview,
     command_preview,
@@ -103,6 +104,7 @@ __all__ = [
     "command_preview",
     "content_part",
     "diff_preview",
+    "open_below",
     "permission_ask",
     "question_ask",
     "short_path",

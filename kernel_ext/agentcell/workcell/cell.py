@@ -54,7 +54,7 @@ class Workcell:
         spec, servers, notices = plan.driver.spec, {**plan.servers, **own}, Notices(plan)
         try:
             with ExitStack() as undo:
-                network = Network(plan, servers.values(), notices.refused) if plan.boundary.sandbox else None
+                network = Network(plan, servers, notices.refused) if plan.boundary.sandbox else None
                 home = Home(spec.baseline)
                 undo.callback(home.remove)
                 setup = Setup(
@@ -63,10 +63,10 @@ class Workcell:
                     cache=cache_folder(plan),
                     credential=network.credential if network else plan.access.credential,
                     base_url=plan.access.base_url,
-                    detours=network.urls if network else {},
+                    detours=network.detours if network else {},
                     model=plan.model,
                     instructions=plan.instructions,
-                    servers=servers,
+                    servers=network.servers if network else servers,
                     output_schema=plan.output_schema,
                     resume=resume,
                     bare=plan.bare,

@@ -1,14 +1,11 @@
 """A provider's private home: made for one process, and removed with it."""
 
-import os
 import shutil
-import stat
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
-from agentcell.driver import ProviderSpec
+from agentcell.driver import ProviderSpec, open_below
 from agentcell.errors import UsageError
 
 
@@ -42,7 +39,8 @@ class Home:
         found = {}
         for file in sorted(self.path.glob(pattern)):
             if file.is_file() and file.resolve() == file:
-                found[file.relative_to(self.path).as_posix()] = self._read_unlinked(file)
+                with open_below(self.path, file) as opened:
+                    found[file.relative_to(self.path).as_posix()] = opened.read()
         return found
 
     def policy(self, spec: ProviderSpec) -> list[Path]:
@@ -58,16 +56,3 @@ class Home:
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
-
-    def _read_unlinked(self, file: Path) -> bytes:
-        """Fails if a part of the path has become a link, or the file a pipe, since they were checked."""
-        if os.open not in os.supports_dir_fd:  # Windows, where there is no boundary to cross.
-            return file.read_bytes()
-        with ExitStack() as opened:
-            handle = None
-            for name in (str(self.path), *file.relative_to(self.path).parts):
-                handle = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=handle)
-                opened.callback(os.close, handle)
-            assert handle is not None
-            with open(handle, "rb", closefd=False) as content:
-                return content.read() if stat.S_ISREG(os.fstat(handle).st_mode) else b""

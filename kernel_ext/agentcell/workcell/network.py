@@ -2,8 +2,7 @@
 
 import importlib
 import socket
-from collections.abc import Callable, Container, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -25,45 +24,47 @@ from agentcell.workcell.redaction import bare_url
 if TYPE_CHECKING:
     from agentcell.workcell.gateway import Gateway
 
+_FIRST_UNPRIVILEGED_PORT = 1024
+
 
 class Network:
     """Says what the provider is told, and who serves each port.
 
     Attributes:
         credential: What the provider gets: a placeholder, if its adapter names the routes for the key.
-        urls: Where each route begins, inside.
+        servers: The MCP servers, as they are reached from inside.
+        detours: Where each route begins, inside.
     """
 
-    def __init__(self, plan: Plan, servers: Iterable[MCPServer], refused: Callable[[Address], None]) -> None:
-        boundary, access = plan.boundary, plan.access
+    def __init__(
+        self, plan: Plan, servers: Mapping[str, MCPServer], refused: Callable[[Address], None]
+    ) -> None:
+        self._boundary, access = plan.boundary, plan.access
+        self._refused = refused
+        self._rules = list(plan.boundary.allow)
+        self._ports: dict[int, Handler] = {}
+        self._gateway: Gateway | None = None
+        self._loaded = anyio.Event()
+
         routes = plan.driver.routes(access.credential, access.base_url)
         self.credential = self._real = access.credential
         if routes and access.credential:
             self.credential = Credential(access.credential.name, plan.driver.placeholder(access.credential))
-        direct = [server.url for server in servers if server.url]
-        direct += [access.base_url] if access.base_url and not routes else []
-        self._rules = [*boundary.allow, *(Rule(*_address(url)) for url in direct)]
-        self._refused = refused
-        self._gateway: Gateway | None = None
-        self._loaded = anyio.Event()
-
-        self._ports: dict[int, Handler] = {}
-        for rule in self._rules:
-            if rule.host in LOOPBACK and rule.port and not boundary.shares_loopback:
+        for rule in plan.boundary.allow:
+            if rule.port and self._needs_forwarding(rule.host):
                 self._ports[rule.port] = partial(self._serve_port, Address(rule.host, rule.port))
-        proxy, *spare = _spare_ports(1 + len(routes), taken=self._ports)
-        self.urls: dict[str, str] = {}
-        for port, (name, route) in zip(spare, routes.items(), strict=True):
-            _address(route.url)
-            self._ports[port] = partial(self._serve_route, route)
-            self.urls[name] = f"http://127.0.0.1:{port}{urlsplit(route.url).path.rstrip('/')}"
-        self._proxy = None if boundary.breakglass else proxy
+        if access.base_url and not routes:
+            self._open(access.base_url)
+        self.servers = {
+            name: replace(server, url=self._open(server.url)) if server.url else server
+            for name, server in servers.items()
+        }
+        self.detours = {name: self._detour(route) for name, route in routes.items()}
+        self._proxy = None if plan.boundary.breakglass else self._listen(self._serve_proxy)
 
     def attach(self, blueprint: Blueprint) -> Blueprint:
-        if self._proxy is None:
-            return replace(blueprint, ports=self._ports, open_network=True)
-        env = {**blueprint.env, **proxy_environment(f"http://127.0.0.1:{self._proxy}")}
-        return replace(blueprint, env=env, ports={**self._ports, self._proxy: self._serve_proxy})
+        env = {**blueprint.env, **(proxy_environment(f"http://{self._proxy}") if self._proxy else {})}
+        return replace(blueprint, env=env, ports=self._ports, open_network=self._boundary.breakglass)
 
     async def serve(self) -> None:
         """Run until cancelled. The gateway's libraries load while the provider starts."""
@@ -78,6 +79,36 @@ class Network:
         finally:
             with anyio.CancelScope(shield=True):
                 await self._gateway.aclose()
+
+    def _open(self, url: str) -> str:
+        """Allow the host of a URL that the user gave. Returns the URL to use inside."""
+        address = _address(url)
+        self._rules.append(Rule(*address))
+        if not self._needs_forwarding(address.host):
+            return url
+        if address.port >= _FIRST_UNPRIVILEGED_PORT:
+            self._ports[address.port] = partial(self._serve_port, address)
+            return url
+        user, at, _ = (parts := urlsplit(url)).netloc.rpartition("@")
+        return parts._replace(netloc=f"{user}{at}{self._listen(partial(self._serve_port, address))}").geturl()
+
+    def _needs_forwarding(self, host: str) -> bool:
+        return host in LOOPBACK and not self._boundary.shares_loopback
+
+    def _detour(self, route: Route) -> str:
+        _address(route.url)
+        return (
+            f"http://{self._listen(partial(self._serve_route, route))}{urlsplit(route.url).path.rstrip('/')}"
+        )
+
+    def _listen(self, handler: Handler) -> Address:
+        """On a port that is free on the host too, since breakglass may share its loopback."""
+        while True:
+            with socket.create_server(("127.0.0.1", 0)) as spare:
+                address = Address(*spare.getsockname())
+            if address.port not in self._ports:
+                self._ports[address.port] = handler
+                return address
 
     async def _ready(self) -> "Gateway":
         await self._loaded.wait()
@@ -99,13 +130,3 @@ def _address(url: str) -> Address:
         return Address.of(url)
     except ValueError as error:
         raise UsageError(f"Cannot use {bare_url(url)}: {error}. Correct it.") from None
-
-
-def _spare_ports(count: int, taken: Container[int]) -> list[int]:
-    """Ports that are free on the host too, since breakglass may share its loopback."""
-    ports: list[int] = []
-    with ExitStack() as held:
-        while len(ports) < count:
-            port = held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-            ports += [] if port in taken else [port]
-    return ports

@@ -11,6 +11,7 @@ from agentcell.driver import Driver, MCPServer
 from agentcell.errors import NotInstalledError, UsageError
 from agentcell.workcell.boundary import Boundary
 from agentcell.workcell.credentials import Access
+from agentcell.workcell.state import private_paths
 
 MAX_INSTRUCTION_FILE = 2**20
 
@@ -77,12 +78,14 @@ def choose_workspace(path: Path) -> Path | None:
 
 
 def workspace_instructions(workspace: Path | None, names: tuple[str, ...]) -> list[str]:
-    """The text of the workspace's instruction files. A link out of the workspace is not followed."""
+    """The text of the workspace's instruction files. No link is followed to what the agent may not see."""
+    private = [path.resolve() for path in private_paths()]
     files = dict.fromkeys((workspace / name).resolve() for name in names) if workspace else {}
     return [
         f"# Instructions from {file.name}\n\n{read_text(file)}"
         for file in files
         if workspace and file.is_file() and file.is_relative_to(workspace)
+        if not any(file.is_relative_to(path) and not workspace.is_relative_to(path) for path in private)
     ]
 
 

@@ -1,8 +1,6 @@
 """What a confined provider may write, what it may read, and what is hidden from it."""
 
-import itertools
 import os
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,7 +15,7 @@ from agentcell.workcell.environment import CERTIFICATE_FILES, base_environment, 
 from agentcell.workcell.home import Home
 from agentcell.workcell.mounts import Mount, hide, links_to, show
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.state import state_folder
+from agentcell.workcell.state import private_paths, state_folder
 
 
 def draft(plan: Plan, launch: Launch, home: Home, workspace: Path, more: Iterable[Mount]) -> Blueprint:
@@ -71,7 +69,7 @@ def _programs(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
 
 
 def _changeable(plan: Plan, workspace: Path) -> Iterator[Mount]:
-    yield from hide(state_folder(), *plan.secrets, *_jupyter_paths())
+    yield from hide(*private_paths(), *plan.secrets)
     if not plan.boundary.breakglass:
         yield from (mount for mount in show(workspace / ".git") if workspace in mount.path.parents)
 
@@ -117,14 +115,3 @@ def _led_by_workspace(path: Path, workspace: Path) -> bool:
 
 def _certificates() -> list[Path]:
     return [Path(os.environ[name]).absolute() for name in CERTIFICATE_FILES if os.environ.get(name)]
-
-
-def _jupyter_paths() -> Iterator[Path]:
-    """Where the keys to kernels and servers are. With one, a command could run code outside."""
-    yield from (Path(value) for flag, value in itertools.pairwise(sys.argv) if flag == "-f")
-    if runtime := os.environ.get("JUPYTER_RUNTIME_DIR"):
-        yield Path(runtime)
-    elif data := os.environ.get("JUPYTER_DATA_DIR"):
-        yield Path(data, "runtime")
-    else:
-        yield Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "jupyter", "runtime")
