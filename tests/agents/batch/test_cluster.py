@@ -140,6 +140,21 @@ def test_a_process_pool_gets_the_schema_and_the_caller_checks_the_rest(make, mod
     assert "it must be upper case" in model.requests[1].text
 
 
+def test_a_pool_of_the_default_kind_answers_rows_in_a_script(model, each, tmp_path):
+    each(lambda row: f"Row {row}.")
+    (tmp_path / "script.py").write_text(f"""
+from concurrent.futures import ProcessPoolExecutor
+from agentcell import Agent
+from agentcell_claude import Claude
+if __name__ == "__main__":
+    with ProcessPoolExecutor(2) as pool:
+        print(*Agent(Claude(base_url={model.url!r})).map("Go.", range(3), executor=pool).values)
+""")
+    environment = {**os.environ, "ANTHROPIC_API_KEY": WORKERS_KEY}
+    output = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, env=environment, text=True)
+    assert output == "Row 0. Row 1. Row 2.\n"
+
+
 def test_nothing_secret_is_shipped_and_workers_tidy_up(make, model, keyless, postgres, monkeypatch):
     class Watched(ThreadPoolExecutor):
         def submit(self, function, *arguments):

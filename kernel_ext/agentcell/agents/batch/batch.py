@@ -1,12 +1,13 @@
-"""A batch from start to end: take what the store has, then ask for the rest in a few lanes."""
+"""A batch from start to end: take what the store has, then ask for the rest, a few at a time."""
 
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import anyio
 import anyio.to_thread
+from anyio.abc import TaskGroup
 
 from agentcell.agents.batch.attempts import Answered, Attempts, Hands
 from agentcell.agents.batch.pacing import Breaker, Throttle
@@ -23,6 +24,12 @@ from agentcell.driver import Reason
 from agentcell.toolsy import loop
 
 _CHUNK = 500
+
+
+class _Row(NamedTuple):
+    position: int
+    text: str
+    key: str
 
 
 class _Halt(NamedTuple):
@@ -49,14 +56,16 @@ class Batch:
         self._rows = rows
         self._hands = hands
         self._shelf = shelf
-        self._lanes = min(concurrency, len(rows))
+        self._concurrency = concurrency
         self._budget = token_budget
         self._tally = Tally(rows)
         self._throttle = Throttle(concurrency)
         self._breaker = Breaker()
         self._attempts = Attempts(recipe, hands, self._throttle, self._tally.spend, self._may_go_on)
-        self._under_way: dict[str | int, list[int]] = {}
-        """For each row that is being asked about, its position and those of its equals."""
+        self._under_way: dict[str, list[int]] = {}
+        """The keys that are being asked about, each with the positions of equal rows that wait for it."""
+        self._fresh: dict[str, str] = {}
+        """The answers that were stored since the store was last read."""
         self._row_ended = anyio.Event()
         self._halt: _Halt | None = None
         self._scope: anyio.CancelScope | None = None
@@ -85,8 +94,8 @@ class Batch:
         try:
             try:
                 with anyio.CancelScope() as self._scope:
-                    await self._take_stock()
-                    await self._ask_the_rest()
+                    if not self._halt:
+                        await self._work()
             finally:
                 await self._hands.close()
                 if self._shelf:
@@ -95,87 +104,90 @@ class Batch:
         except Exception as failure:
             self.outcome.set_exception(failure)
 
-    async def _take_stock(self) -> None:
-        """Go through all rows once, so that a bad one shows before anything is paid for."""
+    async def _work(self) -> None:
         self._tally.scripted = await anyio.to_thread.run_sync(lambda: self._recipe.scripted)
-        for start in range(0, len(self._rows), _CHUNK):
-            texts = await anyio.to_thread.run_sync(self._rows.texts, start, start + _CHUNK)
-            if self._halt:
-                return
-            keys = list(map(self._recipe.key, texts)) if self._shelf else []
-            stored = await self._shelf.find(set(keys)) if self._shelf else {}
-            for position, key in enumerate(keys, start):
-                if answer := self._checked(stored.get(key)):
-                    self._tally.answer(position, answer.value, reused=True)
-                    self._breaker.answered()
+        starts = range(0, len(self._rows), _CHUNK)
+        for start in starts:  # All rows first: a bad one shows before any is paid for, and counts are right.
+            await self._unanswered(start)
+        async with anyio.create_task_group() as tasks:
+            with self._halting_on_faults():
+                for start in starts:
+                    # Again, since an equal row or another batch may have got some answered meanwhile.
+                    for row in await self._unanswered(start):
+                        await self._wait_for_room()
+                        if self._halt:
+                            return
+                        self._begin(row, tasks)
 
-    async def _ask_the_rest(self) -> None:
-        unfinished = self._unfinished()
-        async with anyio.create_task_group() as lanes:
-            for _ in range(self._lanes):
-                lanes.start_soon(self._lane, unfinished)
+    async def _unanswered(self, start: int) -> list[_Row]:
+        """Take the store's answers for a chunk of rows, and return the others."""
+        texts = await anyio.to_thread.run_sync(self._rows.texts, start, start + _CHUNK)
+        rows = [
+            _Row(position, text, self._recipe.key(text) if self._shelf else str(position))
+            for position, text in enumerate(texts, start)
+            if not self._tally.is_finished(position)
+        ]
+        self._fresh.clear()
+        stored = await self._shelf.find({row.key for row in rows}) if self._shelf and rows else {}
+        return [row for row in rows if not self._reuse(row.position, stored.get(row.key))]
 
-    def _unfinished(self) -> Iterator[tuple[int, str]]:
-        for start in range(0, len(self._rows), _CHUNK):
-            positions = range(start, min(start + _CHUNK, len(self._rows)))
-            if not all(map(self._tally.is_finished, positions)):
-                rows = zip(positions, self._rows.texts(start, positions.stop), strict=True)
-                yield from (row for row in rows if not self._tally.is_finished(row[0]))
+    def _reuse(self, position: int, answer: str | None) -> bool:
+        """Take over an answer, unless the type has become too strict for it."""
+        with suppress(InvalidOutputError):
+            if answer is not None:
+                self._tally.answer(position, self._recipe.value(answer), reused=True)
+        return self._tally.is_finished(position)
 
-    async def _lane(self, unfinished: Iterator[tuple[int, str]]) -> None:
-        """A fault ends the batch, but the rows of the other lanes are paid for, and may finish."""
+    async def _wait_for_room(self) -> None:
+        # Failures come sooner than answers, so all rows that are under way are heard before giving up.
+        while len(self._under_way) >= (1 if self._failing_alike() else self._concurrency):
+            self._row_ended = anyio.Event()
+            await self._row_ended.wait()
+        self._halt = self._halt or self._failing_alike()
+
+    def _failing_alike(self, *, at_end: bool = False) -> _Halt | None:
+        cause = self._breaker.cause(any_answer=self._tally.progress().answered > 0, at_end=at_end)
+        return _Halt(cause.reason, f"The rows fail alike: {cause}", cause) if cause else None
+
+    def _begin(self, row: _Row, tasks: TaskGroup) -> None:
+        if row.key in self._under_way:
+            self._under_way[row.key].append(row.position)
+        elif not self._reuse(row.position, self._fresh.get(row.key)):
+            self._under_way[row.key] = []
+            tasks.start_soon(self._settle, row)
+
+    async def _settle(self, row: _Row) -> None:
+        equals = self._under_way[row.key]
+        with self._halting_on_faults():
+            upcoming = len(self._rows) - self._tally.progress().done - len(self._under_way)
+            outcome = await self._attempts.answer(row.text, upcoming)
+            if isinstance(outcome, RunError):
+                self._breaker.failed(outcome)
+                self._tally.fail([row.position, *equals], outcome)
+            elif outcome:
+                await self._keep(row, equals, outcome)
+        del self._under_way[row.key]
+        self._row_ended.set()
+
+    async def _keep(self, row: _Row, equals: list[int], answer: Answered) -> None:
+        """A row counts as finished once its answer is safe. If that fails, the caller still gets it."""
+        self._breaker.answered()
         try:
-            for position, row in unfinished:
-                await self._heed_the_breaker()
-                if self._halt:
-                    return
-                await self._settle(position, row)
+            if self._shelf:
+                await self._shelf.keep(row.key, answer.text)
+                self._fresh[row.key] = answer.text
+        finally:
+            self._tally.answer(row.position, answer.value, reused=False)
+            for position in equals:
+                self._reuse(position, answer.text)
+
+    @contextmanager
+    def _halting_on_faults(self) -> Iterator[None]:
+        """A fault ends the batch, but the rows that are under way are paid for, and may finish."""
+        try:
+            yield
         except Exception as fault:
             self._halt = self._halt or _Halt("halted", str(fault) or repr(fault), fault)
-
-    async def _heed_the_breaker(self) -> None:
-        # Failures come sooner than answers, so those that are under way are heard first.
-        while self._breaker.cause() and self._under_way:
-            await self._row_ended.wait()
-        self._halt = self._halt or _alike(self._breaker.cause())
-
-    async def _settle(self, position: int, row: str) -> None:
-        key = self._recipe.key(row) if self._shelf else position
-        if key in self._under_way:
-            return self._under_way[key].append(position)
-        positions = self._under_way[key] = [position]
-        try:
-            await self._answer(row, str(key), positions)
-        finally:
-            del self._under_way[key]
-            self._row_ended.set()
-            self._row_ended = anyio.Event()
-        return None
-
-    async def _answer(self, row: str, key: str, positions: list[int]) -> None:
-        # An equal row, or another batch, may have had it answered meanwhile.
-        stored = self._checked((await self._shelf.find([key])).get(key)) if self._shelf else None
-        progress = self._tally.progress()
-        upcoming = progress.total - progress.done - len(self._under_way)
-        outcome = stored or await self._attempts.answer(row, upcoming)
-        if isinstance(outcome, RunError):
-            self._breaker.failed(outcome)
-            self._tally.fail(positions, outcome)
-        elif outcome:
-            self._breaker.answered()
-            try:
-                if self._shelf and not stored:
-                    await self._shelf.keep(key, outcome.text)
-            finally:
-                self._tally.answer(positions[0], outcome.value, reused=bool(stored))
-                for position in positions[1:]:  # Each gets a value of its own, which it may change.
-                    self._tally.answer(position, self._recipe.value(outcome.text), reused=True)
-
-    def _checked(self, stored: str | None) -> Answered | None:
-        """A stored answer, unless the type has become too strict for it."""
-        with suppress(InvalidOutputError):
-            return None if stored is None else Answered(stored, self._recipe.value(stored))
-        return None
 
     def _may_go_on(self) -> bool:
         if self._budget is not None and self._tally.progress().tokens >= self._budget:
@@ -184,7 +196,7 @@ class Batch:
 
     def _conclude(self) -> MapResult:
         result = self._tally.result(self._recipe.output.fields if self._recipe.output else ())
-        progress, halt = result.progress, self._halt or _alike(self._breaker.cause(at_end=True))
+        progress, halt = result.progress, self._halt or self._failing_alike(at_end=True)
         if halt is None or not (result.missing or halt.cause):
             return result
         if halt.cause and not isinstance(halt.cause, RunError) and progress.done == progress.reused:
@@ -193,7 +205,3 @@ class Batch:
         if self._shelf and progress.answered and not self._shelf.waiting:
             account += " Run it again to send only the others."
         raise MapError(f"{halt.message} {account}", halt.reason, result) from halt.cause
-
-
-def _alike(cause: RunError | None) -> _Halt | None:
-    return _Halt(cause.reason, f"The rows fail alike: {cause}", cause) if cause else None

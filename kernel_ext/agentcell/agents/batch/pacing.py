@@ -75,21 +75,18 @@ class Breaker:
     def __init__(self) -> None:
         self._last: RunError | None = None
         self._streak = 0
-        self._any_answer = False
 
     def answered(self) -> None:
-        self._last, self._streak, self._any_answer = None, 0, True
+        self._last, self._streak = None, 0
 
     def failed(self, error: RunError) -> None:
         self._streak = self._streak + 1 if self._last and self._last.reason == error.reason else 1
         self._last = error
 
-    def cause(self, *, at_end: bool = False) -> RunError | None:
+    def cause(self, *, any_answer: bool, at_end: bool = False) -> RunError | None:
         """The failure to give up over. Once any row has an answer, it takes more to blame the question."""
-        if self._last is None:
+        if self._last is None or (at_end and any_answer):
             return None
         general = self._last.reason in _NOT_THE_ROWS_FAULT
-        if at_end and self._any_answer:
-            return None
-        enough = 1 if at_end and general else _FEW if general or not self._any_answer else _MANY
+        enough = 1 if at_end and general else _FEW if general or not any_answer else _MANY
         return self._last if self._streak >= enough else None
