@@ -148,6 +148,9 @@ def _step(step: Step, running: bool) -> str:
     """A folded card. Pictures, tables and what changed stay in sight."""
     call, parts = step.call, step.result.parts if step.result else ()
     tables = {part: _TABLES.clean(part.html) for part in parts if "<table" in part.html}
+    is_diff = call.preview.mime == "text/x-diff"
+    if is_diff and step.result and not step.result.is_error:
+        parts = ()  # They would only say that it worked.
     inside = [
         call.preview.text
         and code_block(
@@ -157,7 +160,7 @@ def _step(step: Step, running: bool) -> str:
         ),
         *(_output(part) for part in parts if part.text.strip() and part not in tables),
     ]
-    is_open = call.preview.mime == "text/x-diff" and len(call.preview.text) < 3000
+    is_open = is_diff and len(call.preview.text) < 3000
     folded = tag(
         "details", "margin:0", _summary(step, running), *inside, attributes="open" if is_open else ""
     )

@@ -26,12 +26,12 @@ FOOTER = "padding:0 14px 9px;font-size:12px;opacity:0.7"
 CARD = f"border:{LINE};border-radius:8px;margin:8px 0;overflow:hidden"
 ONE_LINE = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
 SUMMARY = f"padding:5px 10px;cursor:pointer;font-size:12.5px;{ONE_LINE}"
-PRE = f"margin:0;padding:8px 12px;{MONO};line-height:1.5;white-space:pre-wrap;overflow-wrap:anywhere"
+WRAP = "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere"
+PRE = f"margin:0;padding:8px 12px;{MONO};line-height:1.5;{WRAP}"
 SCROLL = "max-height:360px;overflow:auto"
 PROMPT = (
     "width:fit-content;max-width:80%;margin:12px 0 8px auto;padding:6px 14px;border-radius:14px;"
-    "font-size:14px;line-height:1.55;white-space:pre-wrap;overflow-wrap:anywhere;"
-    "background-color:rgba(47,127,219,0.14)"
+    f"font-size:14px;line-height:1.55;{WRAP};background-color:rgba(47,127,219,0.14)"
 )
 MUTED = "opacity:0.7"
 

@@ -1,0 +1,58 @@
+PYTHON ?= python3
+WORKERS ?= 3
+
+BIN := $(CURDIR)/.venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+STATIC := kernel_ext/agentcell/notebook/static
+export PATH := $(BIN):$(PATH)
+
+.PHONY: lab test lint format assets bench pins
+
+lab: .venv/lab  ## Open the tour in JupyterLab
+	jupyter lab --ServerApp.allow_root=True --ServerApp.root_dir=notebooks notebooks/tour.ipynb
+
+test: lint tests/clis/node_modules  ## Check everything. The tests get an empty environment and loopback only
+	tests/offline pytest --numprocesses $(WORKERS) --dist worksteal --durations 10
+	tests/offline env AGENTCELL_APPROVE=all pytest --nbval-lax -o filterwarnings= notebooks
+
+lint: .venv/dev assets
+	@test -z "$$(git status --porcelain $(STATIC))" || { git status --short $(STATIC); \
+		echo "The built assets did not match their source. They are rebuilt now: commit them."; exit 1; }
+	ruff check
+	ruff format --check
+	mypy
+	lint-imports
+	npm --prefix labextension run lint
+
+format: .venv/dev
+	ruff check --fix
+	ruff format
+
+assets: .venv/dev labextension/node_modules  ## Build the front end into the package, and install it anew
+	npm --prefix labextension run build
+	$(INSTALL) --no-deps --reinstall --editable .
+
+bench: .venv/dev tests/clis/node_modules  ## Measure every speed target, each beside its peer or baseline
+	@missed=0; for file in tests/benchmarks/bench_*.py; do \
+		echo; echo "$$file"; tests/offline env PYTHONPATH=tests python $$file || missed=1; done; exit $$missed
+
+pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
+	uv pip compile --quiet --upgrade --universal --no-header --no-annotate --python-version 3.11 \
+		--all-extras --group dev pyproject.toml --output-file constraints.txt
+
+.venv/bin/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+.venv/lab: pyproject.toml constraints.txt | .venv/bin/uv
+	$(INSTALL) --constraint constraints.txt --group tour --editable '.[lab,claude]'
+	touch $@
+
+.venv/dev: pyproject.toml constraints.txt | .venv/bin/uv
+	$(INSTALL) --constraint constraints.txt --group dev --editable '.[lab,claude,codex,postgres,dask]'
+	$(INSTALL) --no-deps --target .venv/ipykernel-6 ipykernel==6.31.0
+	touch $@
+
+%/node_modules: %/package-lock.json
+	npm --prefix $* ci --no-audit --no-fund --loglevel error
+	touch $@

@@ -1,0 +1,76 @@
+"""Lets these notebooks run before you have signed in.
+
+With a credential, `driver` is your provider and nothing else happens. With none, the real Claude Code CLI
+talks to a scripted model that knows the prompts in this folder, and every run says so in its header.
+"""
+
+from IPython.core.getipython import get_ipython
+
+from agentcell import SetupError
+from agentcell.agents.providers import first_ready_driver
+from agentcell.testing import Call, ModelRequest, ScriptedModel, Think
+
+_PLOT = """\
+import matplotlib.pyplot as plt
+
+figure, axes = plt.subplots(figsize=(6, 3))
+for species, birds in penguins.groupby("species"):
+    axes.scatter(birds.bill_length_mm, birds.bill_depth_mm, s=14, label=species)
+axes.set(xlabel="Bill length (mm)", ylabel="Bill depth (mm)")
+axes.legend();"""
+_SLOPES = """\
+slopes = penguins.groupby("species").apply(
+    lambda birds: birds.bill_depth_mm.cov(birds.bill_length_mm) / birds.bill_length_mm.var()
+)
+slopes.round(2).to_frame("mm of depth per mm of length")"""
+
+
+def _mean_mass(by: str) -> Call:
+    query = {"group_by": [by], "aggregates": [{"function": "mean", "column": "body_mass_g"}]}
+    return Call("query_table", {"name": "penguins", "query": query})
+
+
+# For a phrase in a prompt, the model's replies in order. After a tool call it is asked for the next.
+_SCRIPT = {
+    "is the heaviest": [
+        _mean_mass("species"),
+        "**Gentoo**, at 5,076 g on average. Chinstrap (3,733 g) and Adelie (3,701 g) are nearly equal.",
+    ],
+    "Plot bill depth": [
+        [Think("One colour for each species will show any clusters."), Call("run_python", {"code": _PLOT})],
+        "Over all birds, longer bills are *shallower*. Within each species they are *deeper*. "
+        "That is Simpson's paradox: Gentoo bills are long and thin, and they pull the overall line down.",
+    ],
+    "slope within each": [
+        Call("run_python", {"code": _SLOPES}),
+        "Each slope $b$ in $depth = a + b \\cdot length$ is near 0.2. They are in `slopes`.",
+    ],
+    "by island": [_mean_mass("island"), "**Biscoe** has the heaviest birds, since all Gentoos live there."],
+    "by sex": [_mean_mass("sex"), "Males weigh 4,546 g on average, and females 3,862 g."],
+    "is missing": ["Eleven birds have no `sex`, and two of them have no measurements either."],
+    "Profile the birds": [
+        Call("birds_on", {"island": "Dream"}),
+        Call("StructuredOutput", {"island": "Dream", "species": ["Adelie", "Chinstrap"], "birds": 124}),
+    ],
+    "lives on Torgersen": [Call("birds_on", {"island": "Torgersen"}), "Only Adelie penguins: 52 of them."],
+}
+_UNKNOWN = "I am a scripted model, and know only the examples' prompts. Run `%agentcell login claude`."
+
+
+def _reply(request: ModelRequest) -> object:
+    given = 0
+    for message in reversed(request.body["messages"]):
+        if message["role"] == "assistant":
+            given += 1
+        elif message["role"] == "user" and "tool_result" not in str(message):
+            known = (replies for phrase, replies in _SCRIPT.items() if phrase in str(message))
+            return [*next(known, [])[given:], _UNKNOWN][0]
+    return _UNKNOWN
+
+
+try:
+    driver = first_ready_driver()
+except SetupError:
+    driver = ScriptedModel(*[_reply] * 10_000, delay=0.02).driver("claude")
+    get_ipython().config.AgentMagics.agent = driver
+    print("A scripted model stands in. For a real one: `%agentcell login claude`, then restart the kernel.")
