@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from support import require
 
 from agentcell import Agent, ApprovalRequest, Notice, RunError, SetupError, UsageError, cli, tool
 from agentcell.agents.narration import headline
-from agentcell.agents.providers import load_driver, provider_names
+from agentcell.agents.providers import load_driver
 from agentcell.testing import Call
 from agentcell.workcell import bubblewrap as bubblewrap_module
 from agentcell.workcell.container import CONTAINERFILE
@@ -143,8 +144,9 @@ def test_one_command_builds_the_image_with_the_tested_clis(install, capsys):
         f"build --file={CONTAINERFILE} --tag=localhost/agentcell --build-arg=BASE=mine"
         in capsys.readouterr().out
     )
-    for name in provider_names():
-        assert f"@{load_driver(name).spec.tested} " in CONTAINERFILE.read_text()
+    pins = [f"{wheel}=={version(wheel)}" for wheel in ("claude-agent-sdk", "openai-codex-cli-bin")]
+    pins += [f"@{load_driver(name).spec.tested}" for name in ("copilot", "gemini")]
+    assert [pin for pin in pins if f"{pin} " not in CONTAINERFILE.read_text()] == []
     install("podman", "exit 1")
     with pytest.raises(SetupError, match="podman could not build"):
         cli.execute(["image"])

@@ -6,6 +6,7 @@ A CLI takes seconds to start, so most tests cover several turns of one process.
 
 import base64
 import json
+import sys
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -72,7 +73,8 @@ class Conformance(ABC):
     """Every test runs in a folder of its own, with a made-up key."""
 
     driver: ClassVar[Driver]
-    boundary: ClassVar[str] = "host"
+    boundary: ClassVar[str] = "bubblewrap" if sys.platform == "linux" else "host"
+    """By name and not `auto`, so that the suite cannot pass on a weaker one."""
 
     @abstractmethod
     def shell(self, command: str) -> Call:
@@ -152,6 +154,7 @@ class Conformance(ABC):
         said = [(entry.kind, entry.text.strip()) for entry in first.transcript if isinstance(entry, Message)]
         assert said == [("thinking", "Let me see."), ("text", "Early words and late ones.")]
         assert "late" in first.raw.stdout
+        assert first.boundary == self.boundary.split()[0]
 
         assert first.usage == thread.run("Again").usage == _ONE_REPLY
         assert "FIRST-PROMPT" in model.requests[-1].text

@@ -80,7 +80,7 @@ def forget_choices() -> None:
 @cache
 def _find_sandbox(name: str, image: str, _path: str | None) -> tuple[Sandbox | None, str]:
     """Cached, since each try starts a process. An error is not: a named boundary works once it is fixed."""
-    if name in ("host", "auto"):
+    if name == "host":
         return None, ""
     if name != "auto":
         return Bubblewrap.find() if name == "bubblewrap" else Container.find(image), ""
