@@ -229,9 +229,10 @@ def test_a_workspace_behind_a_link_works_with_the_kernels_python(sh, workspace, 
 
 def test_a_link_that_the_agent_leaves_opens_nothing_for_the_next_process(sh, make, workspace, home):
     (home / "decoy").write_text("DECOY")
-    sh(f"ln -s {home}/decoy .git; ln -s {home}/decoy server.py")
-    servers = {"mine": {"command": sys.executable, "args": [str(workspace / "server.py")]}}
-    assert "DECOY" not in sh(f"cat .git server.py {home}/decoy", mcp=servers).text
+    links = ".git server.py tools/lib"
+    sh(f"mkdir -p tools/bin; cp /bin/true tools/bin; for link in {links}; do ln -s {home}/decoy $link; done")
+    servers = {"mine": {"command": f"{workspace}/tools/bin/true", "args": [f"{workspace}/server.py"]}}
+    assert sh(f"cat {links} {home}/decoy", mcp=servers).text.count("No such file") == 4
 
 
 def test_a_repository_that_is_made_between_turns_is_protected_too(sh, make, workspace, bubblewrap):

@@ -6,7 +6,10 @@ import site
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+from agentcell.workcell.mounts import Mount, show
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 _OF_ETC = (  # Not all of it: a kernel that runs as root owns the machine's secrets there.
@@ -24,12 +27,10 @@ def system_paths() -> list[Path]:
     return [*map(Path, _SYSTEM), *(Path("/etc", name) for name in _OF_ETC)]
 
 
-def kernel_paths(workspace: Path) -> Iterator[Path]:
+def kernel_mounts(workspace: Path) -> Iterator[Mount]:
     """The Python that we run on, and its packages."""
-    yield Path(sys.executable)
-    for prefix in dict.fromkeys((sys.prefix, sys.base_prefix)):
-        yield from _prefix_paths(Path(prefix), workspace)
-    yield from _site_folders()
+    for mount in _kernel():
+        yield from [mount] if mount.access == "link" else show(*_prefix_paths(mount.path, workspace))
 
 
 def editable_paths() -> Iterator[Path]:
@@ -58,9 +59,17 @@ def program_paths(program: str, search: str, workspace: Path, depth: int = 3) ->
             yield from program_paths(script[1].decode(errors="replace"), search, workspace, depth - 1)
 
 
+@cache
+def _kernel() -> list[Mount]:
+    """Found once: a link to the environment may lie in a workspace, where an agent can change it."""
+    return list(show(*map(Path, (sys.executable, sys.prefix, sys.base_prefix)), *_site_folders()))
+
+
 def _prefix_paths(prefix: Path, workspace: Path) -> list[Path]:
-    shared = any(folder.is_relative_to(prefix.resolve()) for folder in (Path.home().resolve(), workspace))
-    return [prefix / name for name in _OF_A_PREFIX] if shared else [prefix]
+    """All of an installation, unless it shares its folder with the user's own files."""
+    if not any(folder.is_relative_to(prefix.resolve()) for folder in (Path.home().resolve(), workspace)):
+        return [prefix]
+    return [prefix / name for name in _OF_A_PREFIX if not (prefix / name).is_symlink()]
 
 
 def _site_folders() -> list[Path]:

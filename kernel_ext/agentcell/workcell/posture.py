@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from agentcell.driver import Launch
@@ -24,13 +24,12 @@ def draft(plan: Plan, launch: Launch, home: Home, workspace: Path, more: Iterabl
     env = base_environment(home.path, home.temporary)
     if sandbox and sandbox.image_id:
         del env["PATH"]
+    mounts = chain(_guards(plan, home, workspace), _programs(plan, launch, workspace), more)
     return Blueprint(
         argv=[str(plan.executable), *launch.args, *plan.driver.args],
         env=env | dict(launch.env),
         cwd=launch.cwd or workspace,
-        mounts=[*_guards(plan, home, workspace), *_programs(plan, launch, workspace), *more]
-        if sandbox
-        else (),
+        mounts=list(mounts) if sandbox else (),
     )
 
 
@@ -61,11 +60,12 @@ def _programs(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
     """Read-only: outside the workspace so that they can run, and in it so that they stay as they are."""
     assert plan.boundary.sandbox is not None
     from_here = plan.boundary.sandbox.image_id is None
-    for mount in (*_kernel(workspace), *(show(*_needed(plan, launch, workspace)) if from_here else ())):
+    needed = _needed(plan, launch, workspace) if from_here else ()
+    for mount in (*installs.kernel_mounts(workspace), *show(*_safe(needed, workspace))):
         in_workspace = mount.path.is_relative_to(workspace)
         if (in_workspace and not plan.boundary.breakglass) or (from_here and not in_workspace):
             yield mount
-    yield from show(*_foreign(_certificates(), workspace))
+    yield from show(*_foreign(_safe(_certificates(), workspace), workspace))
 
 
 def _changeable(plan: Plan, workspace: Path) -> Iterator[Mount]:
@@ -96,16 +96,17 @@ def _asked_for(plan: Plan, workspace: Path) -> Iterator[Path]:
         yield path
 
 
-@cache
-def _kernel(workspace: Path) -> list[Mount]:
-    """Found once: a link to the environment may lie in the workspace, where the agent can change it."""
-    return list(show(*installs.kernel_paths(workspace)))
-
-
 def _foreign(paths: Iterable[Path], workspace: Path) -> Iterator[Path]:
-    """Those outside the workspace. What is in it stays writable, and its links open nothing."""
+    """Those outside the workspace, so that what is in it stays writable."""
+    return (path for path in paths if not Path(os.path.realpath(path)).is_relative_to(workspace))
+
+
+def _safe(paths: Iterable[Path], workspace: Path) -> Iterator[Path]:
+    """Neither what holds the user's home, nor what a link of the agent's making could lead out to."""
     for path in filter(os.path.exists, paths):
-        if not (path.resolve().is_relative_to(workspace) or _led_by_workspace(path, workspace)):
+        real = path.resolve()
+        led_out = _led_by_workspace(path, workspace) and workspace not in real.parents
+        if not (led_out or Path.home().resolve().is_relative_to(real)):
             yield path
 
 

@@ -53,7 +53,7 @@ def _snapshot(workspace: Path) -> dict[str, tuple[int, int, int]]:
     """What each sensitive file is like. No program can set a file's change time."""
     found = {}
     for path in _sensitive(workspace):
-        for file in islice(_files(path), _MOST_FILES):
+        for file in _files(path):
             with suppress(OSError):
                 stat = file.lstat()
                 found[file.relative_to(workspace).as_posix()] = (stat.st_ino, stat.st_size, stat.st_ctime_ns)
@@ -92,7 +92,7 @@ def _is_library(module: str) -> bool:
 def _files(path: Path) -> Iterator[Path]:
     """Breadth first, since settings lie near the top. Links are not followed."""
     waiting = [path]
-    for each in waiting:
+    for each in islice(waiting, _MOST_FILES):
         if os.path.isdir(each) and not each.is_symlink():  # noqa: PTH112 - this one never raises.
             waiting += map(Path, _entries(each))
         else:

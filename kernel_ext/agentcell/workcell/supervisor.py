@@ -65,7 +65,8 @@ else:
                     if ended[0] == child:
                         code = os.waitstatus_to_exitcode(ended[1])
                         return code if code >= 0 else 128 - code
-            select.select([signals], [], [], grace)  # Until it ends, and SIGCHLD comes.
+            if grace and not os.waitpid(child, os.WNOHANG)[0]:
+                select.select([signals], [], [], grace)  # Until it ends, and SIGCHLD comes.
             return 128 + signal.SIGTERM
         finally:
             kill_descendants(child)

@@ -14,12 +14,9 @@ async def try_boundary(boundary: Boundary) -> None:
         return
     home = Home(None)
     try:
-        local = (
-            []
-            if boundary.sandbox.image_id
-            else [*installs.system_paths(), *installs.kernel_paths(home.scratch)]
-        )
-        mounts = [Mount(home.scratch, "write"), *show(*local, *boundary.read)]
+        mounts = [Mount(home.scratch, "write"), *show(*boundary.read)]
+        if boundary.sandbox.image_id is None:
+            mounts += [*show(*installs.system_paths()), *installs.kernel_mounts(home.scratch)]
         blueprint = Blueprint(argv=["true"], env={}, cwd=home.scratch, mounts=mounts)
         await (await Process.start(blueprint, boundary.sandbox, home.root)).close()
     finally:
