@@ -93,6 +93,10 @@ class Lab:
     def output(self, index):
         return self.cell(index).locator(".jp-OutputArea")
 
+    def finished(self, index):
+        """The output of a run that has ended."""
+        return self.output(index).locator(".jp-RenderedHTML")
+
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
 

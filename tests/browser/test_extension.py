@@ -92,7 +92,7 @@ def test_fix_a_new_cell_completion_and_a_rename(lab, model):
         expect(lab.output(index)).to_contain_text("Error")
     lab.screenshots("fix")
     lab.button("Fix with agent").first.click()
-    expect(lab.output(2)).to_contain_text("Divide by one.")
+    expect(lab.finished(2)).to_contain_text("Divide by one.")
     assert lab.sources()[:3] == [LOAD, "sales = 1\nsales / 0", "%%agent --fix"]
     assert "ZeroDivisionError" in model.requests[-1].text
     assert "a later error" not in model.requests[-1].text
@@ -108,7 +108,7 @@ def test_fix_a_new_cell_completion_and_a_rename(lab, model):
     expect(lab.cell(3).locator(".cm-content span")).to_have_text(["%%agent", "@sales"])
     lab.screenshots("prose")
     lab.run(3)
-    expect(lab.output(3)).to_contain_text("Hello.")
+    expect(lab.finished(3)).to_contain_text("Hello.")
 
     lab.page.evaluate(f"{PANEL}.context.rename('renamed.ipynb')")
     lab.restart()
@@ -127,9 +127,9 @@ def test_a_waiting_approval_is_announced_and_survives_a_reload(lab, model):
     lab.run(0)
     lab.run(1)
     expect(lab.output(1)).to_contain_text("Before.")
+    expect(status := lab.button("● Agent is waiting")).to_be_hidden()
     lab.page.evaluate(f"{PANEL}.content.scrollToItem(13)")
     pause.release()
-    status = lab.button("● Agent is waiting")
     expect(status).to_be_visible()
     expect(lab.page.locator(".lm-TabBar-tab[data-agentcell=waiting]")).to_be_visible()
     expect(lab.button("Allow")).not_to_be_in_viewport()

@@ -90,7 +90,7 @@ class Chat(VBox):  # type: ignore[misc]
         try:
             match content:
                 case {"type": "send", "text": str(text), "provider": str(provider)}:
-                    self._send(text, provider)
+                    self._submit(text, provider)
                 case {"type": "open", "thread": str(thread)}:
                     self._open(thread)
                 case {"type": "new"}:
@@ -112,7 +112,7 @@ class Chat(VBox):  # type: ignore[misc]
         taken = {thread.name for thread in self._history.store.threads()}
         return next(name for number in itertools.count(1) if (name := f"{stem} {number}") not in taken)
 
-    def _send(self, text: str, provider: str) -> None:
+    def _submit(self, text: str, provider: str) -> None:
         stream, keep = self._start(text, provider)
         self._stream = stream
         live = LiveView(self._desk, self._stop, self._session.tap, self._cell)

@@ -28,8 +28,8 @@ export class Waiting {
     this.item.addClass("agentcell-status");
     this.item.node.textContent = `● ${LABEL}`;
     this.item.node.addEventListener("click", () => void this.reveal([...this.runs.values()][0]));
-    this.item.hide();
-    statusBar?.registerStatusItem("agentcell:waiting", { item: this.item, align: "left", rank: 100 });
+    const isActive = (): boolean => this.runs.size > 0;
+    statusBar?.registerStatusItem("agentcell:waiting", { item: this.item, align: "left", priority: 5, isActive });
     // JupyterLab writes the title too, whenever it likes.
     const title = document.querySelector("title");
     if (title) new MutationObserver(this.drawTitle).observe(title, { childList: true });

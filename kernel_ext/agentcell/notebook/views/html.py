@@ -192,7 +192,7 @@ def _summary(step: Step, running: bool) -> str:
     words = [
         span(mark, f"color:{colour};font-weight:600"),
         span(step.call.name, "font-weight:600;margin:0 6px 0 2px"),
-        verdict and span(verdict[:200], f"color:{colour};margin-right:6px"),
+        verdict and span(verdict[:200], f"margin-right:6px;{style.MUTED}"),
         span(reveal(step.call.title[:200]), f"{style.MONO};{style.MUTED}"),
     ]
     return tag("summary", style.SUMMARY, " ".join(filter(None, words)))
