@@ -30,6 +30,12 @@ def _mean_mass(by: str) -> Call:
     return Call("query_table", {"name": "penguins", "query": query})
 
 
+def _label(request: ModelRequest) -> Call:
+    row = request.text.partition("<row>")[2].partition("</row>")[0].lower()
+    topic = "billing" if "charge" in row or "invoice" in row else "bug" if "error" in row else "question"
+    return Call("StructuredOutput", {"topic": topic, "urgent": "!" in row})
+
+
 # For a phrase in a prompt, the model's replies in order. After a tool call it is asked for the next.
 _SCRIPT = {
     "is the heaviest": [
@@ -52,6 +58,7 @@ _SCRIPT = {
         Call("birds_on", {"island": "Dream"}),
         Call("StructuredOutput", {"island": "Dream", "species": ["Adelie", "Chinstrap"], "birds": 124}),
     ],
+    "Label this support ticket": [_label],
     "lives on Torgersen": [Call("birds_on", {"island": "Torgersen"}), "Only Adelie penguins: 52 of them."],
 }
 _UNKNOWN = "I am a scripted model, and know only the examples' prompts. Run `%agentcell login claude`."
