@@ -15,7 +15,7 @@ _OPTION = re.compile(r"(--|[-\u2013\u2014])([A-Za-z][\w-]*)(=?)")
 _QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 _SHORT = {"a": "agent", "m": "model", "t": "thread", "o": "output"}
 _ONLY_WITH_EACH = ("limit", "concurrency", "token_budget")
-_NOT_WITH_EACH = ("thread", "fork", "new", "aside", "fix")
+_NOT_WITH_EACH = ("thread", "fork", "new", "aside", "background", "fix")
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
