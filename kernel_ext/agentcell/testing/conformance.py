@@ -6,8 +6,8 @@ A CLI takes seconds to start, so most tests cover several turns of one process.
 
 import base64
 import json
-import sys
 import socket
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -34,7 +34,7 @@ _PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAgAAAAICAIAAABLbSncAAAAEUlEQVR42mM4oaGBFTEMLQkAgl1GARdiiXUAAAAASUVORK5CYII="
 )
 _ONE_REPLY = Usage(INPUT_TOKENS, OUTPUT_TOKENS)
-_UNKNOWN_MESSAGES = (
+_UNKNOWN_MESSAGES: tuple[dict[str, Any], ...] = (
     {"type": "from_the_future"},
     {"jsonrpc": "2.0", "method": "from/the/future", "params": {"type": None}},
     {},
