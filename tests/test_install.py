@@ -1,9 +1,9 @@
 """The package, installed as a user would, with no Node and no checkout."""
 
-import os
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -29,9 +29,9 @@ def run(*command, **options):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_installs_and_runs_the_main_job(source, tmp_path, workspace, model, signed_in, monkeypatch):
     (tools := tmp_path / "tools").mkdir()
-    for program in ("git", "sh", "bwrap"):
-        for found in run("sh", "-c", f"command -v {program} || true").split():
-            (tools / program).symlink_to(found)
+    for program in Path("/usr/bin").iterdir():
+        if not program.name.startswith(("node", "npm", "npx")):
+            (tools / program.name).symlink_to(program)
     monkeypatch.setenv("PATH", str(tools))
     requirement = f"agentcell @ git+{ROOT.as_uri()}"
     if source == "wheel":  # By way of the sdist, so that a file which that lacks is missed too.
@@ -45,7 +45,7 @@ def test_it_installs_and_runs_the_main_job(source, tmp_path, workspace, model, s
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     run(*UV, "pip", "install", "--no-deps", "--no-build-isolation", "--python", python, requirement)
 
-    assert not {"adapters", "kernel_ext", "tests"} & set(os.listdir(packages))  # noqa: PTH208
+    assert not {"adapters", "kernel_ext", "tests"} & {path.name for path in packages.iterdir()}
     assert list(environment.glob("share/jupyter/labextensions/agentcell/static/remoteEntry.*.js"))
     assert "claude" in run(environment / "bin" / "agentcell", "status")
     model.script(Call("run_python", {"code": "total = df.x.sum()"}), "It is 42.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from IPython.core.getipython import get_ipython
-from ipywidgets import HTMLMath, VBox
+from ipywidgets import HTMLMath, VBox  # type: ignore[import-untyped]
 
 from agentcell.agents.agent import Agent, Runner, Thread, belongings, whereabouts
 from agentcell.agents.narration import short_name
@@ -39,7 +39,7 @@ class Chat(VBox):  # type: ignore[misc]
     """
 
     def __init__(self, runner: Runner | None = None, **kwargs: Any) -> None:
-        shell = get_ipython()
+        shell: Any = get_ipython()
         if getattr(shell, "kernel", None) is None:
             raise UsageError("Chat needs a Jupyter front end. In a terminal, use %agent.")
         if not isinstance(runner, Runner | None):
