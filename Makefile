@@ -53,6 +53,7 @@ pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 	$(INSTALL) --no-deps --target .venv/ipykernel-6 ipykernel==6.31.0
 	touch $@
 
+# Not `npm ci`, which refuses a lock file that lacks another platform's optional package.
 %/node_modules: %/package-lock.json
-	npm --prefix $* ci --no-audit --no-fund --loglevel error
+	npm --prefix $* install --no-save --no-audit --no-fund --loglevel error
 	touch $@
