@@ -1,6 +1,7 @@
 """Getting one row answered: at the pace that the model bears, and again if that may help."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, Protocol
@@ -51,7 +52,8 @@ class Attempts:
         """`None` if the batch was halted first."""
         correction = ""
         for tries in count(1):
-            outcome = await self._attempt(row, correction, upcoming)
+            with self._throttle.retrying() if tries > 1 else nullcontext():
+                outcome = await self._attempt(row, correction, upcoming)
             if outcome is None:
                 break
             if isinstance(outcome, RunError):

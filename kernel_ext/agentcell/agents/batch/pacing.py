@@ -1,8 +1,8 @@
 """When a batch slows down, and when it gives up."""
 
 import random
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 import anyio
 
@@ -31,7 +31,7 @@ class Throttle:
         self._most = most
         self._width = float(most)
         self._slots = anyio.CapacityLimiter(most)
-        self._pauses = 0
+        self._pauses = self._retrying = 0
         self._resume_at = 0.0
 
     @property
@@ -50,9 +50,19 @@ class Throttle:
                 await anyio.sleep_until(self._resume_at)
             yield
 
+    @contextmanager
+    def retrying(self) -> Iterator[None]:
+        """The pace does not rise while a row waits for another try, or one row could lose every time."""
+        self._retrying += 1
+        try:
+            yield
+        finally:
+            self._retrying -= 1
+
     def speed_up(self) -> None:
         self._pauses = 0
-        self._resize(min(self._most, self._width + 1 / self._width))
+        if not self._retrying:
+            self._resize(min(self._most, self._width + 1 / self._width))
 
     def slow_down(self, wave: int, *, pause: bool) -> None:
         if wave != self.wave:
