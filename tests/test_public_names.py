@@ -17,7 +17,6 @@ PUBLIC = {
         ToolError ToolProgress ToolResult Turn UnknownProviderError UnsavedTurnError
         UnsupportedProviderError Usage UsageError UsageReported tool
     """,
-    "agentcell.cli": "default_store execute main",
     "agentcell.driver": """
         Answer ApprovalResolved Ask Category Checkpoint Connection Credential Driver Event HOST_SERVER
         HOST_TOOL_MS Host Launch MCPServer MODEL Message ModelChosen Notice Part Peer PlanUpdated Prompt
@@ -26,6 +25,7 @@ PUBLIC = {
         WireError arguments_preview command_preview content_part diff_preview open_below permission_ask
         question_ask short_path side_tasks whole_lines
     """,
+    "agentcell.notebook": "Chat",
     "agentcell.testing": "Call HTTPError Hold ModelRequest ScriptedModel Think",
     "agentcell.testing.conformance": "Conformance",
     "agentcell.toolsy": """

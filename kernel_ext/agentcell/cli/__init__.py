@@ -14,8 +14,6 @@ from agentcell.workcell.state import state_folder
 if TYPE_CHECKING:
     from agentcell.threads.sql import SQLStore
 
-__all__ = ["default_store", "execute", "main"]
-
 
 def main() -> int:
     """The console script. Returns 0, or 2 for a wrong command, or 1 for any other failure."""

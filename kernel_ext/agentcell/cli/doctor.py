@@ -41,7 +41,7 @@ def doctor() -> None:
     _report(*_network())
     boundary_works = _report(_boundary())
     store_works = _report(_store())
-    _report(_ipykernel(), _widget_extension())
+    _report(_ipykernel(), *_extensions())
     if not ready:
         raise SetupError("No provider is ready. Apply the fixes above for one of them.")
     if not store_works:
@@ -160,13 +160,15 @@ def _ipykernel() -> Finding:
     return Finding("fix", "front end", f"{problem} {_INSTALL_LAB}")
 
 
-def _widget_extension() -> Finding:
+def _extensions() -> Iterator[Finding]:
     try:
         from jupyter_core.paths import jupyter_path
     except ImportError:
-        return Finding("fix", "front end", f"Jupyter is not installed. {_INSTALL_LAB}")
-    for folder in jupyter_path("labextensions", "anywidget"):
-        if Path(folder).is_dir():
-            return Finding("ok", "front end", f"anywidget extension at {folder}")
-    fix = "Run `pip install anywidget` in the environment of the Jupyter server, then reload the page."
-    return Finding("fix", "front end", f"The anywidget extension was not found. {fix}")
+        yield Finding("fix", "front end", f"Jupyter is not installed. {_INSTALL_LAB}")
+        return
+    for name in ("anywidget", "agentcell"):
+        if folder := next(filter(os.path.isdir, jupyter_path("labextensions", name)), None):
+            yield Finding("ok", "front end", f"{name} extension at {folder}")
+        else:
+            fix = f"Install {name} in the environment of the Jupyter server, then reload the page."
+            yield Finding("fix", "front end", f"The {name} extension was not found. {fix}")
