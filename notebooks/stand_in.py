@@ -70,7 +70,8 @@ def _reply(request: ModelRequest) -> object:
         if message["role"] == "assistant":
             given += 1
         elif message["role"] == "user" and "tool_result" not in str(message):
-            known = (replies for phrase, replies in _SCRIPT.items() if phrase in str(message))
+            prompt = str(message).rpartition("</history>")[2]  # After a replay, earlier turns come first.
+            known = (replies for phrase, replies in _SCRIPT.items() if phrase in prompt)
             return [*next(known, [])[given:], _UNKNOWN][0]
     return _UNKNOWN
 

@@ -51,7 +51,7 @@ def test_the_pinned_clis_are_the_tested_ones_and_one_credential_is_enough(monkey
         assert load_driver(name).spec.tested in version
         expected = "OPENAI_API_KEY, from the environment" if name == "codex" else f"`agentcell login {name}`"
         assert expected in credential
-    assert sum(line.startswith("ok front end") for line in lines) == 2
+    assert sum(line.startswith("ok front end") for line in lines) == 3
     assert [line for line in lines if line.split()[1:2] == ["boundary"]]
     assert "threads: 0" in about(lines, "ok store")
 
@@ -90,5 +90,6 @@ def test_a_front_end_that_will_not_work_and_no_ready_provider(monkeypatch, capsy
     monkeypatch.setattr("jupyter_core.paths.jupyter_path", lambda *_: [])
     with pytest.raises(SetupError, match="No provider is ready"):
         cli.execute(["doctor"])
-    kernel, widget = (line for line in capsys.readouterr().out.splitlines() if "front end" in line)
-    assert (problem in kernel, "agentcell[lab]" in kernel, "pip install anywidget" in widget) == (True,) * 3
+    kernel, widget, plugin = (line for line in capsys.readouterr().out.splitlines() if "front end" in line)
+    assert (problem in kernel, "agentcell[lab]" in kernel) == (True, True)
+    assert ("Install anywidget" in widget, "Install agentcell" in plugin) == (True, True)
