@@ -81,4 +81,4 @@ try:
 except SetupError:
     driver = ScriptedModel(*[_reply] * 10_000, delay=0.02).driver("claude")
     get_ipython().config.AgentMagics.agent = driver
-    print("A scripted model stands in. For a real one: `%agentcell login claude`, then restart the kernel.")
+    print("A scripted model stands in. After `%agentcell login claude`, restart the kernel.")
