@@ -82,13 +82,12 @@ class Toolbox:
     def describe(self, id: str, name: str, arguments: Mapping[str, Any]) -> ToolCall:
         """A call as people see it. A lone argument whose schema names a media type is shown as that."""
         preview, title = arguments_preview(arguments), ""
-        if name in self._by_name and len(arguments) == 1:
-            ((key, value),) = arguments.items()
+        key, value = next(iter(arguments.items()), ("", None))
+        if name in self._by_name and isinstance(value, str):
+            title = value.strip().partition("\n")[0]
             schema = self._by_name[name].manifests[name].input_schema.get("properties", {}).get(key)
-            if isinstance(value, str):
-                title = value.strip().partition("\n")[0]
-                if isinstance(schema, dict) and "contentMediaType" in schema:
-                    preview = Part(value, schema["contentMediaType"])
+            if len(arguments) == 1 and isinstance(schema, dict) and "contentMediaType" in schema:
+                preview = Part(value, schema["contentMediaType"])
         if (card := self._cards.get(name)) and card.preview:
             preview = card.preview(arguments)
         return ToolCall(id, name, arguments, "host", title, preview)
