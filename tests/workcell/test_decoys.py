@@ -158,7 +158,7 @@ def test_under_bubblewrap(scene, model, provider, bubblewrap):
 @pytest.mark.parametrize("provider", SHELLS)
 def test_under_bubblewrap_as_an_ordinary_user(scene, model, provider, bubblewrap, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(scene.folder / "cache"))
-    how = {} if os.getuid() else {"wrapper": as_nobody(scene.folder), "user": NOBODY}
+    how = {"wrapper": as_nobody(scene.folder), "user": NOBODY} if is_real_root() else {}
     confine(scene, model, provider, bubblewrap, core=True, **how)
 
 
@@ -166,6 +166,11 @@ def test_under_bubblewrap_as_an_ordinary_user(scene, model, provider, bubblewrap
 def test_in_a_container(container, scene, model, provider):
     confine(scene, model, provider, container, core=True)
     eventually(lambda: not subprocess.check_output(["podman", "ps", "--all", "--quiet"]))
+
+
+def is_real_root():
+    """`tests/offline` makes an ordinary user look like root, in a namespace that has no other user."""
+    return os.getuid() == 0 and int(Path("/proc/self/uid_map").read_text().split()[2]) > NOBODY
 
 
 def as_nobody(folder):

@@ -13,7 +13,7 @@ from agentcell.workcell.mounts import Mount, show
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 _OF_ETC = (  # Not all of it: a kernel that runs as root owns the machine's secrets there.
-    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "localtime", "fonts", "R"),
+    *("alternatives", "ld.so.cache", "os-release", "localtime", "fonts", "R"),
     *("passwd", "group", "hosts", "nsswitch.conf", "resolv.conf", "protocols", "services", "mime.types"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
     *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "matplotlibrc"),
@@ -23,8 +23,9 @@ _PACKAGE_MARKS = ("pyvenv.cfg", "conda-meta", "*package.json")
 _INTERPRETER = re.compile(rb"#! *(?:\S*/env +(?:-S +)?)?(\S+)")
 
 
-def system_paths() -> list[Path]:
-    return [*map(Path, _SYSTEM), *(Path("/etc", name) for name in _OF_ETC)]
+@cache
+def system_mounts() -> list[Mount]:
+    return list(show(*map(Path, _SYSTEM), *(Path("/etc", name) for name in _OF_ETC)))
 
 
 def kernel_mounts(workspace: Path) -> Iterator[Mount]:

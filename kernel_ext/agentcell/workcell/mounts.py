@@ -29,8 +29,9 @@ class Mount:
 def show(*paths: Path, access: Access = "read") -> Iterator[Mount]:
     """What the paths lead to, and the links on the way. A missing one is left out, or it would be litter."""
     for path in filter(os.path.exists, paths):
-        yield Mount(path.resolve(), access)
-        yield from (Mount(link, "link") for link in links_to(path))
+        yield Mount(real := path.resolve(), access)
+        if real != path:
+            yield from (Mount(link, "link") for link in links_to(path))
 
 
 def hide(*paths: Path) -> Iterator[Mount]:

@@ -60,6 +60,7 @@ def _programs(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
     """Read-only: outside the workspace so that they can run, and in it so that they stay as they are."""
     assert plan.boundary.sandbox is not None
     from_here = plan.boundary.sandbox.image_id is None
+    yield from installs.system_mounts() if from_here else ()
     needed = _needed(plan, launch, workspace) if from_here else ()
     for mount in (*installs.kernel_mounts(workspace), *show(*_safe(needed, workspace))):
         in_workspace = mount.path.is_relative_to(workspace)
@@ -76,7 +77,6 @@ def _changeable(plan: Plan, workspace: Path) -> Iterator[Mount]:
 
 def _needed(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Path]:
     """What the provider and its MCP servers run on."""
-    yield from installs.system_paths()
     yield from map(Path, plan.driver.spec.managed)
     commands = [(server.command, server.args) for server in plan.servers.values() if server.command]
     for program, args in [(str(plan.executable), launch.args), *commands]:
@@ -103,10 +103,11 @@ def _foreign(paths: Iterable[Path], workspace: Path) -> Iterator[Path]:
 
 def _safe(paths: Iterable[Path], workspace: Path) -> Iterator[Path]:
     """Neither what holds the user's home, nor what a link of the agent's making could lead out to."""
-    for path in filter(os.path.exists, paths):
+    home = Path.home().resolve()
+    for path in filter(os.path.exists, dict.fromkeys(paths)):
         real = path.resolve()
-        led_out = _led_by_workspace(path, workspace) and workspace not in real.parents
-        if not (led_out or Path.home().resolve().is_relative_to(real)):
+        led_out = real != path and workspace not in real.parents and _led_by_workspace(path, workspace)
+        if not (led_out or home.is_relative_to(real)):
             yield path
 
 

@@ -16,7 +16,7 @@ async def try_boundary(boundary: Boundary) -> None:
     try:
         mounts = [Mount(home.scratch, "write"), *show(*boundary.read)]
         if boundary.sandbox.image_id is None:
-            mounts += [*show(*installs.system_paths()), *installs.kernel_mounts(home.scratch)]
+            mounts += [*installs.system_mounts(), *installs.kernel_mounts(home.scratch)]
         blueprint = Blueprint(argv=["true"], env={}, cwd=home.scratch, mounts=mounts)
         await (await Process.start(blueprint, boundary.sandbox, home.root)).close()
     finally:
