@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Handler = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
 
 MAX_REQUEST_BYTES = 16 * 2**20
+_HEAD_START_SECONDS = 1
 _BETWEEN_TURNS = ToolResult("", (Part("Tools can be called only during a turn."),), is_error=True)
 
 for _library in ("mcp", "uvicorn"):  # With no handler, a dropped connection would print into the notebook.
@@ -27,7 +28,9 @@ for _library in ("mcp", "uvicorn"):  # With no handler, a dropped connection wou
 
 
 class Endpoint:
-    """The port listens at once, so the provider can start while `serve` is still importing `mcp`."""
+    """The port listens at once, so the provider can start while `serve` is still importing its libraries."""
+
+    _mcp: "ASGIApp"
 
     def __init__(self, tools: Sequence[Mapping[str, Any]]) -> None:
         self.handler: Handler | None = None
@@ -35,7 +38,7 @@ class Endpoint:
         self._tools = tools
         self._socket = socket.create_server(("127.0.0.1", 0))
         self._authorization = f"Bearer {secrets.token_urlsafe(32)}"
-        self._stopped = anyio.Event()
+        self._called, self._ready, self._stopped = anyio.Event(), anyio.Event(), anyio.Event()
         url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/mcp"
         self.server = MCPServer(url, {"Authorization": self._authorization})
 
@@ -45,18 +48,12 @@ class Endpoint:
     async def serve(self) -> None:
         """Answer requests until `stop` is called."""
         with self._socket:
-            await anyio.to_thread.run_sync(_import_libraries)
+            await _load("uvicorn", "agentcell.agents.opening")
             import uvicorn
-            from mcp.server.lowlevel import Server
-            from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-            tools = Server(HOST_SERVER, on_list_tools=self._list_tools, on_call_tool=self._call_tool)
-            # Stateless, so no session can expire under a long call. Answers are event streams, because
-            # providers give up on a plain JSON answer after a minute.
-            manager = StreamableHTTPSessionManager(
-                tools, stateless=True, max_request_body_size=MAX_REQUEST_BYTES
-            )
-            app = self._guard(manager.handle_request)
+            from agentcell.agents.opening import Opening
+
+            app = self._guard(Opening(self._tools, self._pass_to_mcp))
             server = uvicorn.Server(
                 uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False)
             )
@@ -65,9 +62,35 @@ class Endpoint:
                 await self._stopped.wait()
                 server.should_exit = server.force_exit = True
 
-            async with manager.run(), side_tasks() as tasks:
+            async with side_tasks() as tasks:
                 tasks.start_soon(exit_when_stopped)
+                tasks.start_soon(self._run_mcp)
                 await server.serve([self._socket])
+
+    async def _run_mcp(self) -> None:
+        """Importing it holds up every other thread, so it begins once the first prompt should be out."""
+        with anyio.move_on_after(_HEAD_START_SECONDS):
+            await self._called.wait()
+        await _load("mcp.server.lowlevel", "mcp.server.streamable_http_manager")
+        from mcp.server.lowlevel import Server
+        from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+        # Stateless, so no session can expire under a long call. Answers are event streams, because
+        # providers give up on a plain JSON answer after a minute.
+        manager = StreamableHTTPSessionManager(
+            Server(HOST_SERVER, on_call_tool=self._call_tool),
+            stateless=True,
+            max_request_body_size=MAX_REQUEST_BYTES,
+        )
+        async with manager.run():
+            self._mcp = manager.handle_request
+            self._ready.set()
+            await anyio.sleep_forever()
+
+    async def _pass_to_mcp(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
+        self._called.set()
+        await self._ready.wait()
+        await self._mcp(scope, receive, send)
 
     def _guard(self, app: "ASGIApp") -> "ASGIApp":
         from starlette.responses import Response
@@ -79,11 +102,6 @@ class Endpoint:
 
         return guarded
 
-    async def _list_tools(self, _context: object, _params: object) -> Any:
-        from mcp_types import ListToolsResult
-
-        return ListToolsResult.model_validate({"tools": self._tools})
-
     async def _call_tool(self, _context: object, params: Any) -> Any:
         from mcp_types import CallToolResult
 
@@ -92,9 +110,10 @@ class Endpoint:
         return CallToolResult.model_validate({"content": content, "isError": result.is_error})
 
 
-def _import_libraries() -> None:
-    for name in ("uvicorn", "mcp.server.lowlevel", "mcp.server.streamable_http_manager"):
-        importlib.import_module(name)
+async def _load(*modules: str) -> None:
+    """Import off the loop, which has a provider to listen to."""
+    for name in modules:
+        await anyio.to_thread.run_sync(importlib.import_module, name)
 
 
 def _content(part: Part) -> dict[str, str]:
