@@ -8,15 +8,6 @@ from agentcell.errors import StoreError
 
 _metadata = sa.MetaData()
 
-
-def _keyed_by_name(table: str, column: str) -> tuple[sa.Constraint | sa.Index, ...]:
-    """A thread's name may be too long for PostgreSQL's B-trees. Writers take turns, which keeps it unique."""
-    return (
-        sa.PrimaryKeyConstraint(column).ddl_if(dialect="sqlite"),
-        sa.Index(f"ix_{table}_{column}", column, postgresql_using="hash").ddl_if(dialect="postgresql"),
-    )
-
-
 version = sa.Table("agentcell_version", _metadata, sa.Column("number", sa.Integer, nullable=False))
 
 threads = sa.Table(
@@ -25,7 +16,7 @@ threads = sa.Table(
     sa.Column("name", sa.Text),
     sa.Column("head", sa.Text),
     sa.Column("updated", sa.Double, nullable=False),
-    *_keyed_by_name("agentcell_threads", "name"),
+    sa.PrimaryKeyConstraint("name").ddl_if(dialect="sqlite"),
 )
 
 leases = sa.Table(
@@ -35,7 +26,7 @@ leases = sa.Table(
     sa.Column("token", sa.Text, nullable=False),
     sa.Column("expires", sa.Double, nullable=False),
     sa.Column("holder", sa.JSON, nullable=False),
-    *_keyed_by_name("agentcell_leases", "thread"),
+    sa.PrimaryKeyConstraint("thread").ddl_if(dialect="sqlite"),
 )
 
 turns = sa.Table(
@@ -48,7 +39,7 @@ turns = sa.Table(
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("body", sa.LargeBinary, nullable=False),  # The whole Turn, as zlib-compressed JSON.
     sa.Column("checkpoint", sa.Text),  # JSON: codec, version and state.
-    sa.Index("ix_agentcell_turns_thread", "thread", postgresql_using="hash"),
+    sa.Index("ix_agentcell_turns_thread", "thread").ddl_if(dialect="sqlite"),
 )
 
 # A checkpoint's file is the first `kept` bytes of the parent turn's file, and then `data`.
@@ -81,11 +72,22 @@ def prepare(connection: sa.Connection, location: str) -> None:
     current = len(_MIGRATIONS) + 1
     if not sa.inspect(connection).has_table(version.name):
         _metadata.create_all(connection)
+        if connection.dialect.name == "postgresql":
+            _index_names(connection)
         connection.execute(version.insert().values(number=current))
     found = require_known(connection, location)
     for number, step in enumerate(_MIGRATIONS[found - 1 :], start=found + 1):
         step(connection)
         connection.execute(version.update().values(number=number))
+
+
+def _index_names(connection: sa.Connection) -> None:
+    """A thread's name may be too long for PostgreSQL's B-trees. Writers take turns, which keeps it unique.
+
+    In plain SQL, because `postgresql_using=` on an index would import that dialect for SQLite too.
+    """
+    for table, column in ((threads.name, "name"), (leases.name, "thread"), (turns.name, "thread")):
+        connection.exec_driver_sql(f"CREATE INDEX ix_{table}_{column} ON {table} USING hash ({column})")
 
 
 def require_known(connection: sa.Connection, location: str) -> int:
