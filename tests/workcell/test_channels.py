@@ -32,8 +32,10 @@ def exchange(*frames):
                 with porter:
                     porter.send_nowait(b"".join(frames))
                     await anyio.wait_all_tasks_blocked()
-            headers = [posted.receive_nowait() for _ in range(posted.statistics().current_buffer_used)]
-        closed = [number for number, kind, _ in map(HEADER.unpack_from, headers) if kind == CLOSE]
+            written = b"".join(
+                posted.receive_nowait() for _ in range(posted.statistics().current_buffer_used)
+            )
+        closed = [number for number in range(MAX_CONNECTIONS * 2) if frame(number, CLOSE) in written]
         return len(served), closed, b"".join([data async for data in switchboard.stdio])
 
     return anyio.run(main)

@@ -17,7 +17,7 @@ from agentcell.workcell.mounts import show
 from agentcell.workcell.network import Network
 from agentcell.workcell.notices import Notices
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.posture import draft, guarded_files
+from agentcell.workcell.posture import Guarded, draft
 from agentcell.workcell.process import Process
 from agentcell.workcell.redaction import Redactor, secrets_of
 
@@ -43,7 +43,8 @@ class Workcell:
         self._home = home
         self._process = process
         self.notices = notices
-        self._guarded = guarded_files(plan)
+        self._guarded = Guarded(plan)
+        self._network = network
         self._serving = asyncio.create_task(network.serve()) if network else None
         self._stdout: list[str] = []
         self._wire = Wire(process.source, process.sink, plan.driver.spec.framing, self._observe)
@@ -88,10 +89,12 @@ class Workcell:
 
     @property
     def alive(self) -> bool:
-        """Whether it can take another turn: a protection does not follow a file that was made or replaced."""
-        return self._process.returncode is None and guarded_files(self.plan) == self._guarded
+        """Whether it can take another turn, with all its protections."""
+        return self._process.returncode is None and self._guarded.intact
 
     async def connect(self) -> Connection:
+        if self._network:  # No turn may end in mid-import: a worker forked then would inherit a held lock.
+            await self._network.ready()
         return await self.plan.driver.connect(self._wire, self._setup)
 
     def checkpoint(self, connection: Connection) -> Checkpoint:

@@ -26,13 +26,14 @@ class Channel(ByteStream):
     def __init__(self, post: Callable[[int, bytes], None]) -> None:
         self._post = post
         self._inbox: deque[bytes] = deque()
-        self._arrived = anyio.Event()
+        self._arrived: anyio.Event | None = None
         self._taken = 0
         self._credit = anyio.Semaphore(WINDOW, fast_acquire=True)
         self._broken = False
 
     async def receive(self, max_bytes: int = CHUNK) -> bytes:
         while not self._inbox:
+            self._arrived = anyio.Event()
             await self._arrived.wait()
         if not (data := self._inbox[0]):
             raise anyio.EndOfStream
@@ -73,8 +74,8 @@ class Channel(ByteStream):
 
     def _arrive(self, data: bytes) -> None:
         self._inbox.append(data)
-        self._arrived.set()
-        self._arrived = anyio.Event()
+        if self._arrived:
+            self._arrived.set()
 
     async def _send(self, data: bytes) -> None:
         await self._credit.acquire()
@@ -150,7 +151,8 @@ class Switchboard:
     async def _write(self, sink: ByteSendStream) -> None:
         with suppress(*HUNG_UP):
             async for frame in self._outbox:
-                await sink.send(frame)
+                waiting = self._outbox.statistics().current_buffer_used  # One write wakes the porter once.
+                await sink.send(b"".join([frame, *(self._outbox.receive_nowait() for _ in range(waiting))]))
 
 
 async def splice(one: ByteStream, other: ByteStream) -> None:

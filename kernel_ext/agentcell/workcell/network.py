@@ -80,6 +80,11 @@ class Network:
             with anyio.CancelScope(shield=True):
                 await self._gateway.aclose()
 
+    async def ready(self) -> "Gateway":
+        await self._loaded.wait()
+        assert self._gateway is not None
+        return self._gateway
+
     def _open(self, url: str) -> str:
         """Allow the host of a URL that the user gave. Returns the URL to use inside."""
         address = _address(url)
@@ -110,19 +115,14 @@ class Network:
                 self._ports[address.port] = handler
                 return address
 
-    async def _ready(self) -> "Gateway":
-        await self._loaded.wait()
-        assert self._gateway is not None
-        return self._gateway
-
     async def _serve_route(self, route: Route, stream: ByteStream) -> None:
-        await (await self._ready()).serve_route(route, stream)
+        await (await self.ready()).serve_route(route, stream)
 
     async def _serve_proxy(self, stream: ByteStream) -> None:
-        await (await self._ready()).serve_proxy(stream)
+        await (await self.ready()).serve_proxy(stream)
 
     async def _serve_port(self, address: Address, stream: ByteStream) -> None:
-        await (await self._ready()).serve_port(address, stream)
+        await (await self.ready()).serve_port(address, stream)
 
 
 def _address(url: str) -> Address:

@@ -33,15 +33,26 @@ def draft(plan: Plan, launch: Launch, home: Home, workspace: Path, more: Iterabl
     )
 
 
-def guarded_files(plan: Plan) -> dict[Path, int]:
-    """The inodes of what is protected in the workspace. A new or replaced one needs a new process."""
-    inodes = {}
-    if plan.boundary.sandbox and plan.workspace:
-        for mount in _changeable(plan, plan.workspace):
-            if mount.path.is_relative_to(plan.workspace):
-                with suppress(OSError):
-                    inodes[mount.path] = mount.path.stat().st_ino
-    return inodes
+class Guarded:
+    """What is protected in the workspace. A mount does not follow a file that is made or replaced later."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._paths: list[str] = []
+        if plan.boundary.sandbox and (workspace := plan.workspace):
+            paths = (*private_paths(), *plan.secrets, workspace / ".git")
+            self._paths = [real for real in map(os.path.realpath, paths) if workspace in Path(real).parents]
+        self._inodes = self._look()
+
+    @property
+    def intact(self) -> bool:
+        return self._look() == self._inodes
+
+    def _look(self) -> dict[str, int]:
+        inodes = {}
+        for path in self._paths:
+            with suppress(OSError):
+                inodes[path] = os.lstat(path).st_ino
+        return inodes
 
 
 def _guards(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
@@ -49,8 +60,9 @@ def _guards(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
     yield from show(*home.policy(plan.driver.spec))
     if state_folder().resolve().is_relative_to(workspace):  # Or the agent could make it, with a login in it.
         state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    yield from _changeable(plan, workspace)
-    yield from hide(Path.home(), home.root)
+    if not plan.boundary.breakglass:
+        yield from (mount for mount in show(workspace / ".git") if workspace in mount.path.parents)
+    yield from hide(*private_paths(), *plan.secrets, Path.home(), home.root)
     if (temporary := Path(tempfile.gettempdir()).resolve()) != workspace:  # It holds other providers' homes.
         yield Mount(temporary, "hide")
     yield from show(*_asked_for(plan, workspace))
@@ -67,12 +79,6 @@ def _programs(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
         if (in_workspace and not plan.boundary.breakglass) or (from_here and not in_workspace):
             yield mount
     yield from show(*_foreign(_safe(_certificates(), workspace), workspace))
-
-
-def _changeable(plan: Plan, workspace: Path) -> Iterator[Mount]:
-    yield from hide(*private_paths(), *plan.secrets)
-    if not plan.boundary.breakglass:
-        yield from (mount for mount in show(workspace / ".git") if workspace in mount.path.parents)
 
 
 def _needed(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Path]:
