@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 STATIC := kernel_ext/agentcell/notebook/static
 export PATH := $(BIN):$(PATH)
 
-.PHONY: lab test lint format assets bench pins
+.PHONY: lab test lint format assets bench peers pins
 
 lab: .venv/lab  ## Open the tour in JupyterLab
 	jupyter lab --ServerApp.allow_root=True --ServerApp.root_dir=notebooks notebooks/tour.ipynb
@@ -32,9 +32,11 @@ assets: .venv/dev labextension/node_modules  ## Build the front end into the pac
 	npm --prefix labextension run build
 	$(INSTALL) --no-deps --reinstall --editable .
 
-bench: .venv/dev tests/clis/node_modules  ## Measure every speed target, each beside its peer or baseline
+bench: .venv/dev tests/clis/node_modules peers  ## Measure every speed target, each beside its peer or baseline
 	@missed=0; for file in tests/benchmarks/bench_*.py; do \
 		echo; echo "$$file"; tests/offline env PYTHONPATH=tests python $$file || missed=1; done; exit $$missed
+
+peers: .venv/peer-cc/ready .venv/peer-ai/ready  ## Install what the benchmarks compare with
 
 pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 	uv pip compile --quiet --upgrade --universal --no-header --no-annotate --python-version 3.11 \
@@ -51,6 +53,12 @@ pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 .venv/dev: pyproject.toml constraints.txt | .venv/bin/uv
 	$(INSTALL) --constraint constraints.txt --group dev --editable '.[lab,claude,codex,postgres,dask]'
 	$(INSTALL) --no-deps --target .venv/ipykernel-6 ipykernel==6.31.0
+	touch $@
+
+# A peer of the benchmarks, in an environment of its own. Compiled now, so that its first start is like any other.
+.venv/peer-%/ready: tests/benchmarks/peers/%.txt | .venv/bin/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --requirement $<
 	touch $@
 
 # Not `npm ci`, which refuses a lock file that lacks another platform's optional package.

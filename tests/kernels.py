@@ -10,6 +10,7 @@ from queue import Empty
 
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpec
+
 from support import missing
 
 IPYKERNEL_6 = Path(sys.prefix) / "ipykernel-6"
@@ -89,11 +90,20 @@ class Cell:
 class Kernel:
     """`widgets=False` is a front end that shows none, and `notebook=None` one that names no file."""
 
-    def __init__(self, folder, *, notebook="analysis.ipynb", ipykernel=7, widgets=True, **variables):
+    def __init__(
+        self,
+        folder,
+        *,
+        notebook="analysis.ipynb",
+        ipykernel=7,
+        widgets=True,
+        python=sys.executable,
+        **variables,
+    ):
         self._widgets = widgets
         self._cells = {}
         self._manager = KernelManager()
-        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         self._manager._kernel_spec = KernelSpec(argv=argv, language="python")
         session = {"JPY_SESSION_NAME": str(folder / notebook)} if notebook else {}
         environment = {**os.environ, **kernel_environment(ipykernel), **session, **variables}

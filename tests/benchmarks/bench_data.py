@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+from measure import Row, milliseconds, report, take_turns
 
 from agentcell.notebook.data import describe, digest
 
@@ -35,11 +36,9 @@ def ours(frame):
     assert not digest(frame).startswith("unrepeatable")
 
 
-def seconds(action, frame):
-    """Processor time, of all threads: on a shared machine the clock also counts other people's work."""
-    started = time.process_time()
-    action(frame)
-    return time.process_time() - started
+def processor_time(action, frame):
+    """Of all threads: on a shared machine the clock also counts other people's work."""
+    return lambda _: milliseconds(action, frame, clock=time.process_time)
 
 
 def peak_megabytes(action, frame):
@@ -50,23 +49,14 @@ def peak_megabytes(action, frame):
     return peak / 1e6
 
 
-def main():
-    contenders = ours, pd.util.hash_pandas_object
-    missed = False
-    print(f"{'':16}{'seconds':>8}{'peer':>7}{'ratio':>7}{'target':>7}{'extra MB':>10}{'peer':>7}{'frame':>7}")
+def rows():
     for label, frame in frames():
-        rounds = [[seconds(action, frame) for action in contenders] for _ in range(ROUNDS)]
-        mine, peer = map(min, zip(*rounds, strict=True))
-        extra, peer_extra = (peak_megabytes(action, frame) for action in contenders)
-        size = frame.memory_usage().sum() / 1e6
-        miss = mine > peer * TARGET or extra > size * MOST_MEMORY
-        missed |= miss
-        print(
-            f"{label:16}{mine:8.2f}{peer:7.2f}{mine / peer:7.2f}{TARGET:7.2f}"
-            f"{extra:10.0f}{peer_extra:7.0f}{size:7.0f}  {'MISS' if miss else 'ok'}"
-        )
-    return missed
+        contenders = (processor_time(action, frame) for action in (ours, pd.util.hash_pandas_object))
+        mine, peer = map(min, take_turns(ROUNDS, *contenders))
+        yield Row(f"Describe and digest, {label}", mine, "ms", "pandas' hash", peer).ratio(most=TARGET)
+        extra, size = peak_megabytes(ours, frame), frame.memory_usage().sum() / 1e6
+        yield Row("Its extra memory", extra, "MB", "the frame", size).ratio(most=MOST_MEMORY)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(report(rows()))

@@ -4,12 +4,13 @@ Usage: bench_store.py [PROVIDER...]
 """
 
 import random
-import statistics
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
+
+from measure import Row, milliseconds, race, report
+from rig import find_clis
 
 from agentcell import Agent, SQLStore
 from agentcell.testing import ScriptedModel
@@ -35,39 +36,31 @@ def converse(provider, store, workspace):
         return agent.thread("main").turns
 
 
-def race(store, *turns):
-    """Give each turn's median milliseconds a commit. They alternate, so a busy machine slows both alike."""
-    times = {turn.id: [] for turn in turns}
-    checkpoints = {turn.id: store.checkpoint(turn.id) for turn in turns}
-    for number in range(ROUNDS):
-        for turn in turns[:: 1 if number % 2 else -1]:
-            again, lease = replace(turn, id=f"{turn.id}-{number}"), store.acquire(turn.thread)
-            started = time.perf_counter()
-            store.commit(again, checkpoints[turn.id], lease)
-            times[turn.id].append((time.perf_counter() - started) * 1e3)
-    return [statistics.median(samples) for samples in times.values()]
+def commit_again(store, turn):
+    """A contender whose figure is the time to commit that turn."""
+    checkpoint = store.checkpoint(turn.id)
+
+    def commit(number):
+        again = replace(turn, id=f"{turn.id}-{number}")
+        return milliseconds(store.commit, again, checkpoint, store.acquire(turn.thread))
+
+    return commit
 
 
-def measure(provider):
+def rows(provider):
     with tempfile.TemporaryDirectory() as folder:
         path, workspace = Path(folder, "threads.db"), Path(folder, "work")
         workspace.mkdir()
         turns = converse(provider, store := SQLStore(path), workspace)
-        transcript = sum(map(len, store.checkpoint(turns[-1].id).files.values()))
-        return [
-            (f"{provider}: store against transcript, kB", path.stat().st_size / 1e3, transcript / 1e3),
-            (f"{provider}: commit {TURNS} against {EARLY}, ms", *race(store, turns[-1], turns[EARLY - 1])),
-        ]
-
-
-def main(providers):
-    rows = [row for provider in providers for row in measure(provider)]
-    print(f"{'':40}{'ours':>9}{'peer':>9}{'ratio':>8}{'target':>8}")
-    for label, ours, peer in rows:
-        verdict = "ok" if ours <= peer * TARGET else "MISS"
-        print(f"{label:40}{ours:9.1f}{peer:9.1f}{ours / peer:8.2f}{TARGET:8.2f}  {verdict}")
-    return any(ours > peer * TARGET for _, ours, peer in rows)
+        size, transcript = path.stat().st_size, sum(map(len, store.checkpoint(turns[-1].id).files.values()))
+        late, early = race(ROUNDS, commit_again(store, turns[-1]), commit_again(store, turns[EARLY - 1]))
+    for row in (
+        Row(f"Store after {TURNS} turns, {provider}", size / 1e3, "kB", "its transcript", transcript / 1e3),
+        Row(f"Commit of turn {TURNS}, {provider}", late, "ms", f"turn {EARLY}", early),
+    ):
+        yield row.ratio(most=TARGET)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or ["claude"]))
+    find_clis()
+    sys.exit(report(row for provider in sys.argv[1:] or ["claude"] for row in rows(provider)))

@@ -1,0 +1,73 @@
+"""A scripted model, logins that point at it, and real kernels, all in a temporary folder."""
+
+import io
+import os
+import tempfile
+import time
+from contextlib import closing, contextmanager, redirect_stdout
+from pathlib import Path
+from unittest.mock import patch
+
+from agentcell import cli
+from agentcell.testing import Call, Hold, ScriptedModel
+from kernels import Kernel
+
+CLIS = Path(__file__).parent.parent / "clis" / "node_modules" / ".bin"
+PROVIDERS = ("claude", "codex", "copilot", "gemini")
+KEY = "made-up-key-for-a-scripted-model"
+
+FIRST, LAST = "Firstly", "lastly."
+ONE_SECOND = [f"{FIRST} ", *[Hold(0.1), "and "] * 9, Hold(0.1), LAST]
+"""An answer whose first word comes at once, and its last a second later."""
+
+
+def find_clis():
+    os.environ["PATH"] = os.pathsep.join([str(CLIS), os.environ["PATH"]])
+
+
+class Rig:
+    def __init__(self, model, folder):
+        self.model = model
+        self.folder = folder
+
+    def workspace(self):
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def kernel(self, workspace=None, **options):
+        """For a `with` block."""
+        return closing(Kernel(workspace or self.workspace(), **options))
+
+    @contextmanager
+    def warm_kernel(self, provider="claude"):
+        """One whose provider has answered and called a tool, so that all is loaded and running."""
+        with self.kernel() as kernel:
+            kernel.run("%load_ext agentcell")
+            self.model.script(Call("list_variables"), "Ready.")
+            kernel.run(f"%%agent {provider}\nGet ready")
+            yield kernel
+
+
+@contextmanager
+def rigged(*providers):
+    """The default boundary and store, as after `agentcell login`."""
+    find_clis()
+    with ScriptedModel() as model, tempfile.TemporaryDirectory() as folder:
+        profile = Path(folder, "ipython", "profile_default")
+        profile.mkdir(parents=True)
+        (profile / "ipython_kernel_config.py").write_text("c.IPKernelApp.log_level = 'ERROR'")
+        variables = {"AGENTCELL_HOME": f"{folder}/state", "IPYTHONDIR": str(profile.parent), "KEY": KEY}
+        with patch.dict(os.environ, variables):
+            with redirect_stdout(io.StringIO()):
+                for provider in providers or ["claude"]:
+                    cli.execute(["login", provider, "--from-env", "KEY", "--base-url", model.url])
+            yield Rig(model, Path(folder))
+
+
+def to_first_text(kernel, code):
+    """Run a cell to its end. Gives the milliseconds until a front end could show the model's first word."""
+    started = time.perf_counter()
+    cell = kernel.start(code)
+    kernel.wait_for(lambda: FIRST in f"{cell.live}{cell.stdout}{cell.outputs}" or cell.idle)
+    waited = time.perf_counter() - started
+    assert LAST in f"{cell.wait().stdout}{cell.outputs}", cell.error or cell.stdout
+    return waited * 1e3
