@@ -8,12 +8,12 @@ from pathlib import Path
 from shlex import quote
 
 import pytest
-from fake_provider import Fake
-from support import ROOT, require
 
 from agentcell.agents.providers import load_driver, provider_names
 from agentcell.workcell.boundary import forget_choices
 from agentcell.workcell.plan import find_executable
+from fake_provider import Fake
+from support import ROOT, require
 
 
 @pytest.fixture(autouse=True)

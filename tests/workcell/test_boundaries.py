@@ -8,8 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from fake_provider import Fake
-from support import require
 
 from agentcell import Agent, ApprovalRequest, Notice, RunError, SetupError, UsageError, cli, tool
 from agentcell.agents.narration import headline
@@ -17,6 +15,8 @@ from agentcell.agents.providers import load_driver
 from agentcell.testing import Call
 from agentcell.workcell import bubblewrap as bubblewrap_module
 from agentcell.workcell.container import CONTAINERFILE
+from fake_provider import Fake
+from support import require
 
 
 def notices(result):

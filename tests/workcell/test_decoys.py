@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support import ROOT, eventually, require
 
 from agentcell.testing import Call
+from support import ROOT, eventually, require
 
 SCRIPTS = Path(__file__).with_name("decoys")
 NOBODY = 65534

@@ -9,13 +9,13 @@ import threading
 
 import anyio
 import pytest
-from fake_provider import KEY, Fake
-from support import require
 
 from agentcell import Notice, TextDelta, UsageError
 from agentcell.workcell.channels import splice
 from agentcell.workcell.hosts import Address, Rule
 from agentcell.workcell.notices import MAX_REFUSALS
+from fake_provider import KEY, Fake
+from support import require
 
 POST = 'curl -sS --path-as-is -d "{}" -H "x-api-key: $FAKE_KEY"'
 

@@ -13,13 +13,13 @@ from functools import partial
 
 import psutil
 import pytest
-from fake_provider import Fake
-from support import eventually, is_running, supervisors
 
 from agentcell import CredentialError, NotInstalledError, RunError, SetupError, TextDelta, UsageError
 from agentcell.agents.pool import MAX_IDLE
 from agentcell.testing import Call, Hold
 from agentcell_claude import Claude
+from fake_provider import Fake
+from support import eventually, is_running, supervisors
 
 
 @pytest.fixture

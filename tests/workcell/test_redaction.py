@@ -1,7 +1,6 @@
 import itertools
 from dataclasses import replace
 
-from fake_provider import KEY, Fake
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,6 +8,7 @@ from agentcell import tool
 from agentcell.testing import Call
 from agentcell.toolsy import Progress, UIAction
 from agentcell.workcell.redaction import HARMLESS_START, MASK, Redactor, Sieve, bare_url
+from fake_provider import KEY, Fake
 
 SECRETS = ["sk-sk-0123456789abcdef", "sk-sk-0123456789abcdef-and-longer", "token/with+signs=0000"]
 fragments = st.builds(lambda secret, length: secret[:length], st.sampled_from(SECRETS), st.integers(1, 40))

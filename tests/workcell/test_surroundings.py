@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from fake_provider import Fake
 
 from agentcell import Notice, UsageError
 from agentcell.agents.narration import headline
 from agentcell.driver import open_below
 from agentcell_claude import Claude
+from fake_provider import Fake
 
 
 @pytest.mark.parametrize("which", ["home", "its parent", "a link to it"])

@@ -5,10 +5,9 @@ import os
 import sys
 from dataclasses import replace
 
-from fake_provider import Fake
-
 from agentcell import Agent, SQLStore
 from agentcell.agents.providers import load_driver
+from fake_provider import Fake
 
 
 def add(a: int, b: int) -> str:
