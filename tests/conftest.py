@@ -26,6 +26,8 @@ def home(tmp_path_factory, monkeypatch):
         if not name.startswith("PYTEST_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
+    # Shared, since into an empty cache Copilot unpacks 235 MB, and matplotlib lists every font.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("PATH", os.pathsep.join([str(CLIS), os.environ["PATH"]]))
     return folder
 

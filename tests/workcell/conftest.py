@@ -16,12 +16,6 @@ from fake_provider import Fake
 from support import ROOT, require
 
 
-@pytest.fixture(autouse=True)
-def shared_cache(home, tmp_path_factory, monkeypatch):
-    """Copilot unpacks 235 MB into an empty cache."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
-
-
 @pytest.fixture
 def bubblewrap():
     require("bwrap", "install bubblewrap")
