@@ -4,6 +4,8 @@ import importlib
 import io
 import os
 import sys
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentcell.cli.parser import parse
@@ -46,6 +48,11 @@ def execute(argv: list[str], *, thread: str | None = None) -> None:
 
 def default_store() -> "SQLStore":
     """The store of notebooks and of the command line."""
+    return _store_in(state_folder())
+
+
+@cache
+def _store_in(folder: Path) -> "SQLStore":
     from agentcell.threads.sql import SQLStore
 
-    return SQLStore(state_folder() / "threads.db")
+    return SQLStore(folder / "threads.db")

@@ -106,7 +106,8 @@ class Tool(Generic[P, R]):
         if input_schema is not None:
             changed._narrowing = Extractor(input_schema)
             fields["input_schema"] = input_schema
-        changed._manifest = dataclasses.replace(self.manifest, **fields)
+        if fields:
+            changed._manifest = dataclasses.replace(self.manifest, **fields)
         return changed
 
     @staticmethod

@@ -120,7 +120,8 @@ class LiveView(AnyWidget):
         while batch := self._next_batch():
             if batch["patches"] or batch["actions"]:
                 self.send(batch)
-            time.sleep(_BATCH_SECONDS)
+            if self._blocks.transcript:  # A pause after the header alone would hold back the first word.
+                time.sleep(_BATCH_SECONDS)
 
     def _next_batch(self) -> dict[str, Any] | None:
         with self._guard:

@@ -91,6 +91,8 @@ def settled_length(text: str) -> int:
 
 def defuse(text: str) -> str:
     """The same Markdown for other renderers, with its HTML and images made plain text."""
+    if "<" not in text and "![" not in text:
+        return text
     fences = (token.map for token in _parser.parse(text) if token.type == "fence" and token.map)
     in_code = {number for start, end in fences for number in range(start, end)}
 
