@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,12 @@ _BATCH_SECONDS = 0.05
 _KEPT_OPEN = 8
 
 _retired: deque["LiveView"] = deque()
+# Reused, because ipykernel opens a socket for each thread that sends, and closes it only seconds later.
+_senders = ThreadPoolExecutor(256, "agentcell-view")
 
 
 class LiveView(AnyWidget):
-    """Sends numbered batches of patches, at most twenty a second, from a thread of its own.
+    """Sends numbered batches of patches, at most twenty a second, from another thread.
 
     It uses messages and not traits for that, because traits do not sync while a cell blocks.
     """
@@ -114,7 +117,7 @@ class LiveView(AnyWidget):
         self._dirty = True
         if self.connected.is_set() and not self._sending:
             self._sending = True
-            threading.Thread(target=self._send_batches, name="agentcell-view", daemon=True).start()
+            _senders.submit(self._send_batches)
 
     def _send_batches(self) -> None:
         while batch := self._next_batch():
