@@ -1,7 +1,9 @@
 """Connections and transactions for the SQL store, and database faults in plain words."""
 
 import os
+import signal
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,7 +64,7 @@ class Database:
 
     @contextmanager
     def _begin(self, *, write: bool) -> Iterator[sa.Connection]:
-        with self._engine.begin() as connection:
+        with _uninterrupted(), self._engine.begin() as connection:
             # A writer locks at once: SQLite fails a reader's late upgrade instead of making it wait.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
@@ -73,6 +75,23 @@ class Database:
         connection.execute("PRAGMA secure_delete = ON")  # What is forgotten leaves the file.
         connection.execute("PRAGMA page_size = 1024")  # A turn's rows would leave pages of 4 kB half empty.
         return connection
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put an interrupt off. A notebook keeps its traceback, and with it a cursor that would lock the file."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    held: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _frame: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(signal.SIGINT, None)
 
 
 def _path(location: str) -> Path:
