@@ -217,11 +217,13 @@ def test_a_bad_recording_gives_a_clear_error(start, workspace):
         (changed(events=[{"kind": "notice", "text": ""}] * 50_001), "is too large"),
         (SAMPLE.read_bytes()[:-200], "not a notebook"),
         (b"[" * 100_000, "not a notebook"),
-        (SAMPLE.read_text().encode("utf-16"), "saved as UTF-8"),
+        (b"\xff" + SAMPLE.read_bytes(), "not a notebook"),
     ]:
         (workspace / "shared.ipynb").write_bytes(content)
         assert expected in kernel.fail(CELLS["sum"]).error
     os.truncate(workspace / "shared.ipynb", 501 * 2**20)
     assert "over 500 MiB" in kernel.fail(CELLS["sum"]).error
-    (workspace / "shared.ipynb").write_text(SAMPLE.read_text(), encoding="utf-8-sig", newline="\r\n")
+    with_surrogate = SAMPLE.read_text().replace("import pandas", "\\ud800")
+    (workspace / "shared.ipynb").write_text(with_surrogate, encoding="utf-8-sig", newline="\r\n")
+    kernel.run("%cd ..")
     assert kernel.run(CELLS["sum"]).replayed

@@ -100,6 +100,10 @@ class Agent(Runner):
     def __repr__(self) -> str:
         return f"Agent({self._driver!r})"
 
+    def __deepcopy__(self, _memo: object) -> Self:
+        """`%config` copies what it is given. An Agent never changes, and its processes cannot be copied."""
+        return self
+
     def stream(self, prompt: PromptLike, *, output: Any = None, **options: Unpack[SharedOptions]) -> Stream:
         return self._start(prompt, output, options, None)
 

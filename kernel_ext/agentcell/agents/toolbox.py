@@ -28,6 +28,7 @@ MAX_RESULT_IMAGES = 10
 MAX_IMAGE_BYTES = 3_750_000
 """5 MB in base64, which is the most that model APIs take."""
 MAX_HTML_CHARACTERS = 200_000
+NOT_SHARED = "The call ran, but the user chose not to share its result."
 
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -119,7 +120,7 @@ class Toolbox:
         if call.name in self._reviewed:
             answer = await host.ask(review("this result", reply.parts, call.id))
             if not answer.allowed:
-                return _failure(f"The call ran, but the user chose not to share its result. {answer.text}")
+                return _failure(f"{NOT_SHARED} {answer.text}")
         return reply
 
 

@@ -123,7 +123,7 @@ def read_value(name: str, text: str, where: str) -> Any:
 def parse(line: str, cell: str | None) -> Arguments:
     """`%%agent [AGENT] [options]` with the prompt below, or `%agent [options] prompt`."""
     given: dict[str, Any] = {}
-    rest = line.strip()
+    rest = line.strip().encode(errors="replace").decode()
     while rest and not (cell is not None and rest.startswith("#")):
         if option := _OPTION.match(rest):
             rest = _take_option(option, rest, given)

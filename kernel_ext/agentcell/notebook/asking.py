@@ -3,10 +3,12 @@
 import uuid
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from agentcell.agents.agent import Agent, Thread, hosted
 from agentcell.agents.ledger import Cursor, Position
 from agentcell.agents.prompts import Attachment
+from agentcell.agents.stream import Stream
 from agentcell.driver import Event, Part
 from agentcell.notebook.choices import Choice
 from agentcell.notebook.history import History
@@ -17,7 +19,7 @@ from agentcell.notebook.tools import INSTRUCTIONS
 
 
 class Asking:
-    """Making it starts the run. Call `keep` if that goes well.
+    """Call `start` once, and then `keep` if the run goes well.
 
     Args:
         session: The kernel's.
@@ -25,6 +27,7 @@ class Asking:
         choice: Who answers.
         history: The thread.
         parent: The turn that it follows.
+        tag: What its recording is found by, if the cell has looked for one.
         told: What the agent must know besides the prompt.
         preface: What the person must know, and what has happened already.
     """
@@ -37,6 +40,7 @@ class Asking:
         history: History,
         parent: str | None,
         *,
+        tag: str = "",
         told: Iterable[str] = (),
         preface: Iterable[Event] = (),
     ) -> None:
@@ -44,7 +48,12 @@ class Asking:
         self._aside = question.arguments.is_aside
         attachments = [*question.attachments(), *(Attachment((Part(text),)) for text in told)]
         origin = Origin(
-            id=uuid.uuid4().hex, key=question.key, cell=question.cell, agent=choice.name, model=choice.model
+            id=uuid.uuid4().hex,
+            key=question.key,
+            cell=question.cell,
+            agent=choice.name,
+            model=choice.model,
+            follows=history.origins(parent),
         )
         # The digests grow while the turn reads variables. They are stored, as they are then, when it ends.
         self._record = {**origin.model_dump(), "digests": question.variables.digests}
@@ -54,7 +63,7 @@ class Asking:
             resume_only=history.resume_only,
             aside=self._aside,
             cursor=Cursor(parent, history.place.head, fork_if_busy=not history.shared),
-            tag=question.tag(choice.agent),
+            tag=tag or question.tag(choice.agent),
             preface=tuple(preface),
         )
         options = question.options(choice.agent)
@@ -68,10 +77,16 @@ class Asking:
         if not isinstance(agent, Agent):
             agent = Agent(agent, boundary=session.setting("boundary") or "auto")
         agent = hosted(agent, question.toolbox(choice.agent, live=True), session.runs, options)
-        self.stream = Thread(agent, position).stream([question.prompt, *attachments], output=question.type)
+        self._start = partial(
+            Thread(agent, position).stream, [question.prompt, *attachments], output=question.type
+        )
+
+    def start(self) -> Stream:
+        self._stream = self._start()
+        return self._stream
 
     def keep(self) -> Origin:
         """Move the kernel's cursor past the turn. Safe on any thread."""
         origin = Origin.model_validate(self._record)
-        self._history.asked(self._history.store.turn(self.stream.id), origin.id, aside=self._aside)
+        self._history.asked(self._history.store.turn(self._stream.id), origin.id, aside=self._aside)
         return origin

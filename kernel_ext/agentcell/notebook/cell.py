@@ -1,7 +1,8 @@
 """One call of the magic: replay its recording if that still holds, or else ask."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from contextlib import ExitStack
+from os.path import expanduser
 from typing import Any
 
 from agentcell.agents.agent import Agent, belongings
@@ -13,7 +14,7 @@ from agentcell.errors import AgentcellError, UsageError
 from agentcell.notebook import choices
 from agentcell.notebook.arguments import Arguments
 from agentcell.notebook.asking import Asking
-from agentcell.notebook.cursor import Move, decide
+from agentcell.notebook.cursor import Move, decide, fork_point
 from agentcell.notebook.history import History
 from agentcell.notebook.main_thread import MainThread
 from agentcell.notebook.playback import find_recording, keep
@@ -47,7 +48,8 @@ class Cell:
         self._namespace = kernel.shell.user_ns
         # A terminal and a headless run have no place for a run to go on in, so there the cell waits for it.
         self._detached = arguments.background and kernel.has_front_end
-        main = MainThread(kernel.loop if self._detached else None)
+        self._main = main = MainThread(kernel.loop if self._detached else None)
+        self._until_the_end = ExitStack()
         self._question = Question(session, arguments, main)
         self._greeting = session.page.greet(self._question.key)
         self._replay_mode = "never" if self._greeting and self._greeting.again else self._question.replay
@@ -55,16 +57,19 @@ class Cell:
         # An Agent brings its own store and workspace, which are needed before any provider is.
         self._given = choices.named_object(arguments.agent or session.setting("agent"), self._namespace)
         self._tag = self._question.tag(self._given)
-        self._history = self._find_history()
+        store = belongings(self._given).store if isinstance(self._given, Agent) else None
+        self._source = session.history(store, arguments.thread)
+        self._history = self._fork(session.history(store, arguments.fork)) if arguments.fork else self._source
 
     def run(self) -> None:
-        try:
-            stream, origin = self._answer()
-        except BaseException:
-            self._screen.close({})
-            raise
-        if origin:
-            self._screen.close(self._metadata(origin))
+        with self._until_the_end:
+            try:
+                stream, origin = self._answer()
+            except BaseException:
+                self._screen.close({})
+                raise
+            if origin:
+                self._screen.close(self._metadata(origin))
         if name := self._arguments.output:
             self._namespace[name] = stream if self._arguments.background else self._value(stream)
 
@@ -74,15 +79,9 @@ class Cell:
     def _metadata(self, origin: Origin) -> dict[str, Any]:
         return output_metadata(origin, self._screen.events)
 
-    def _find_history(self) -> History:
-        arguments, session = self._arguments, self._session
-        store = belongings(self._given).store if isinstance(self._given, Agent) else None
-        source = session.history(store, arguments.thread)
-        if not arguments.fork:
-            return source
-        fork = session.history(store, arguments.fork)
+    def _fork(self, fork: History) -> History:
         if fork.refresh(None).head is None:
-            fork.store.name(fork.thread, source.refresh(None).last)
+            fork.store.name(fork.thread, self._source.refresh(None).last)
         elif not fork.knows(self._question.cell, self._tag):
             raise UsageError(
                 f"There already is a thread {fork.thread!r}. Continue it with -t, or fork to a new name."
@@ -91,13 +90,7 @@ class Cell:
 
     def _answer(self) -> tuple[Stream, Origin | None]:
         """The run, and its origin unless it goes on in the background."""
-        arguments, mode, session = self._arguments, self._replay_mode, self._session
-        # A kernel that does not know its notebook looks for recordings in the whole workspace.
-        nameless = session.kernel.ipykernel and not (session.notebook or self._history.shared)
-        place = self._history.refresh(self._tag if nameless else None)
-        move = decide(
-            place, self._question.cell, self._tag, replay=mode, new=arguments.new, aside=arguments.is_aside
-        )
+        move, mode = self._decide(), self._replay_mode
         try:
             if move.set_aside is None and mode != "never" and (replayed := self._replay(move)):
                 return replayed
@@ -113,6 +106,20 @@ class Cell:
                 "Run it with `--replay auto`, or set AGENTCELL_RECORDINGS to a notebook that has it."
             )
         return self._ask(move, [])
+
+    def _decide(self) -> Move:
+        arguments, mode, session = self._arguments, self._replay_mode, self._session
+        # A kernel that does not know its notebook looks for recordings in the whole workspace.
+        nameless = session.kernel.ipykernel and not (session.notebook or self._history.shared)
+        place = self._history.refresh(self._tag if nameless else None)
+        move = decide(
+            place, self._question.cell, self._tag, replay=mode, new=arguments.new, aside=arguments.is_aside
+        )
+        rewinding = move.set_aside is not None
+        if arguments.fork and move.parent and mode != "only" and (rewinding or not place.cursor):
+            parent = fork_point(self._source.refresh(None), place.marks[move.parent], rewinding=rewinding)
+            return move if parent == move.parent else Move(parent, set_aside=move.set_aside)
+        return move
 
     def _replay(self, move: Move) -> tuple[Stream, Origin] | None:
         question, history = self._question, self._history
@@ -131,15 +138,16 @@ class Cell:
             options=question.options(agent),
             output=question.output,
             approved=found.approved,
+            reviewed=question.review and self._replay_mode != "only",
         )
         replay.start()
-        result = self._screen.follow(stream := Stream(replay))
+        result = self._screen.follow(stream := Stream(replay), instant=not recorded.steps)
         keep(found, question, self._tag, history, move, result, self._screen.events)
         return stream, found.origin
 
     def _saved_recordings(self) -> list[Recording]:
         if file := self._session.setting("recordings"):
-            return read_notebook(Path(file).expanduser())
+            return read_notebook(self._session.kernel.first_folder / expanduser(file))  # noqa: PTH111
         try:
             handed_over = self._greeting.recordings if self._greeting else ()
             return [parse_recording(data, "this notebook") for data in handed_over]
@@ -165,14 +173,22 @@ class Cell:
             self._choose(move),
             self._history,
             move.parent,
+            tag=self._tag,
             told=self._told(move, preface),
             preface=(*self._notices(move), *preface),
         )
+        self._until_the_end.enter_context(self._main.holding_interrupts())
+        stream = asking.start()
         if self._detached:
-            self._screen.watch(asking.stream, lambda: self._metadata(asking.keep()))
-            return asking.stream, None
-        self._screen.follow(asking.stream)
-        return asking.stream, asking.keep()
+            self._screen.watch(stream, lambda: self._metadata(asking.keep()))
+            return stream, None
+        try:
+            self._screen.follow(stream)
+        except KeyboardInterrupt:
+            if (end := Transcript(self._screen.events).finished) and not end.error:
+                asking.keep()  # It came during the commit, too late to keep the thread from moving.
+            raise
+        return stream, asking.keep()
 
     def _told(self, move: Move, preface: Sequence[Event]) -> Iterator[str]:
         """What the agent must know about the state of the kernel."""

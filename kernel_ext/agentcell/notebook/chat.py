@@ -141,7 +141,7 @@ class Chat(VBox):  # type: ignore[misc]
         else:
             choice = choices.choose(self._session, arguments, history.store.turn(last) if last else None)
         asking = Asking(self._session, question, choice, history, last)
-        return asking.stream, asking.keep
+        return asking.start(), asking.keep
 
     def _stop(self) -> None:
         if self._stream:

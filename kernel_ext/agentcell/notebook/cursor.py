@@ -17,6 +17,8 @@ class Mark:
     key: str = ""
     own: bool = True
     """Whether it belongs to this thread, and was not just found in the workspace."""
+    origin: str = ""
+    """What it shares with its copies in other stores and notebooks."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,18 @@ def decide(
     if place.cursor is None and (earlier := _earlier_turn(place, cell) or recording) and earlier.own:
         parent = earlier.parent
     return Move(None if new else parent, recording.id if recording else None)
+
+
+def fork_point(source: Place, earlier: Mark, *, rewinding: bool) -> str:
+    """Where a cell that once forked after `earlier` forks now. The cells above may have been asked again."""
+    line = list(source.lineage(source.cursor))
+    if not line or any(mark.origin == earlier.origin for mark in line):
+        return earlier.id
+    if not rewinding:
+        return line[0].id
+    return next(
+        (mark.id for mark in line if mark.cell and mark.cell.id and mark.cell == earlier.cell), earlier.id
+    )
 
 
 def _recording(place: Place, cell: CellRef, key: str, *, anywhere: bool, insist: bool) -> Mark | None:

@@ -14,7 +14,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from typing import Any
+from typing import Any, TextIO
 
 from anyio.from_thread import start_blocking_portal
 from IPython.core.displaypub import DisplayPublisher
@@ -36,12 +36,16 @@ class _Stream(io.TextIOBase):
 
     encoding = "utf-8"
 
-    def __init__(self) -> None:
+    def __init__(self, real: TextIO) -> None:
+        self._real = real
         self._head = ""
         self._tail: list[str] = []
         self._tail_length = self._length = 0
+        self._taken = False
 
     def write(self, text: str) -> int:
+        if self._taken:  # A logging handler, say, holds on to the stream that it was made with.
+            return self._real.write(text)
         room = _KEPT_CHARACTERS - len(self._head)
         self._head += text[:room]
         self._tail.append(text[room:])
@@ -51,7 +55,9 @@ class _Stream(io.TextIOBase):
             self._tail, self._tail_length = ["".join(self._tail)[-_KEPT_CHARACTERS:]], _KEPT_CHARACTERS
         return len(text)
 
-    def chunks(self, mime: str) -> list[Chunk]:
+    def take(self, mime: str) -> list[Chunk]:
+        """What was written. What comes later goes to the notebook."""
+        self._taken = True
         tail = "".join(self._tail)[-_KEPT_CHARACTERS:]
         cut = self._length - len(self._head) - len(tail)
         text = f"{self._head}\n[… {cut:,} characters cut …]\n{tail}" if cut else self._head + tail
@@ -96,16 +102,20 @@ def _chunks(bundle: Mapping[str, Any]) -> list[Chunk]:
 
 def execute(shell: Any, code: str) -> list[Chunk]:
     """Run code as a cell would. Its errors are part of the output; only an interrupt is raised."""
-    stdout, stderr, failure = _Stream(), _Stream(), []
+    stdout, stderr, failure = _Stream(sys.stdout), _Stream(sys.stderr), []
     filename = f"<agent-{hashlib.sha256(code.encode(errors='replace')).hexdigest()[:8]}>"
     with _displays(shell) as displays, redirect_stdout(stdout), redirect_stderr(stderr), shell.builtin_trap:
         try:
             with _new_figures(displays) as show:
                 show(_evaluate(shell, code, filename))
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             failure = [Chunk(_report(error, filename), TRACEBACK, is_error=True)]
+        finally:
+            printed = [*stdout.take("text/plain"), *stderr.take(STDERR)]
     shown = (chunk for chunks in displays.shown.values() for chunk in chunks)
-    return [*stdout.chunks("text/plain"), *stderr.chunks(STDERR), *shown, *failure]
+    return [*printed, *shown, *failure]
 
 
 def _evaluate(shell: Any, code: str, filename: str) -> object:

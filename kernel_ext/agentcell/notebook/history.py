@@ -2,11 +2,14 @@
 
 import threading
 from dataclasses import replace
+from itertools import islice
 
 from agentcell.notebook.cursor import Mark, Place
 from agentcell.notebook.kernel import CellRef
 from agentcell.notebook.recordings import origin_of
 from agentcell.threads.store import ThreadStore, Turn
+
+_FOLLOWED_TURNS = 20
 
 
 class History:
@@ -48,6 +51,12 @@ class History:
         asked = [self._marks[turn.id] for turn in self.store.turns(self.thread) if turn.id in self._marks]
         return not asked or any(mark.key == tag or (cell.id and mark.cell == cell) for mark in asked)
 
+    def origins(self, id: str | None) -> list[str]:
+        """Of a turn and the latest before it."""
+        with self._lock:
+            self._learn(self.store.turn(id) if id and id not in self._marks else None, own=True)
+            return [mark.origin for mark in islice(self.place.lineage(id), _FOLLOWED_TURNS)]
+
     def asked(self, turn: Turn, origin: str, *, aside: bool) -> None:
         """Note a turn that this kernel has added, in this thread or in the fork that it was given."""
         with self._lock:
@@ -76,6 +85,8 @@ class History:
     def _learn(self, turn: Turn | None, *, own: bool) -> None:
         while turn and not turn.error and turn.id not in self._marks:
             origin = origin_of(turn)
-            cell = origin.cell if origin else None
-            self._marks[turn.id] = Mark(turn.id, turn.parent, turn.created.timestamp(), cell, turn.tag, own)
+            cell, id = (origin.cell, origin.id) if origin else (None, turn.id)
+            self._marks[turn.id] = Mark(
+                turn.id, turn.parent, turn.created.timestamp(), cell, turn.tag, own, id
+            )
             turn = self.store.turn(turn.parent) if turn.parent and turn.parent not in self._marks else None

@@ -37,7 +37,8 @@ class Kernel:
         self._thread = threading.current_thread()
         self._calls = 0
         self._token = os.urandom(4).hex()
-        self._first_folder = Path.cwd()
+        self.first_folder = Path(shell.starting_dir)
+        self._vs_code_file = shell.user_ns.get("__vsc_ipynb_file__")  # Kept, since `%reset` deletes it.
         self._after_cell(shell.last_execution_result)
         self._before_cell()
         shell.events.register("pre_run_cell", self._before_cell)
@@ -72,10 +73,11 @@ class Kernel:
     @property
     def notebook(self) -> str | None:
         """The notebook's path. A headless run has none: it may have inherited that of another notebook."""
-        name = self.shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME", "")
+        name = self.shell.user_ns.get("__vsc_ipynb_file__") or self._vs_code_file
+        name = name or os.environ.get("JPY_SESSION_NAME", "")
         if self.ipykernel is None or self.headless or not name.endswith(".ipynb"):
             return None
-        return os.path.realpath(name if Path(name).is_absolute() else self._first_folder / Path(name).name)
+        return os.path.realpath(name if Path(name).is_absolute() else self.first_folder / Path(name).name)
 
     @property
     def identity(self) -> str:

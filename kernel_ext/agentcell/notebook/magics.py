@@ -14,9 +14,12 @@ from agentcell.errors import AgentcellError, UsageError
 from agentcell.notebook import completion, syntax
 from agentcell.notebook.arguments import parse, read_value
 from agentcell.notebook.kernel import Kernel
+from agentcell.notebook.main_thread import IN_TOOL, interruptible
 
 if TYPE_CHECKING:
     from agentcell.notebook.session import Session
+
+_TEXT_SETTINGS = ("model", "share", "replay", "recordings", "boundary")
 
 
 def _setting(help: str) -> Any:
@@ -34,7 +37,7 @@ class AgentMagics(Magics):
     share = _setting("sample (the default) or review.")
     replay = _setting("auto (the default), only or never.")
     recordings = _setting("A saved notebook whose recordings may be replayed.")
-    workspace = _setting("The folder that the agent works in. By default, the kernel's.")
+    workspace = _setting("The folder that the agent works in. By default, the kernel's current one.")
     boundary = _setting("What confines the provider.")
     instructions = _setting("Text to add to the agent's instructions.")
     skills = _setting("Folders of skills.")
@@ -87,7 +90,9 @@ class AgentMagics(Magics):
 
         `%config AgentMagics` shows the defaults. `%agentcell` signs in, lists threads and checks the set-up.
         """
-        with _without_traceback():
+        with _without_traceback(), interruptible():
+            if IN_TOOL.get():
+                raise UsageError("%agent cannot run inside an agent's step. There, use Agent(...).run(...).")
             arguments = parse(line, cell)
             from agentcell.notebook.cell import Cell
             from agentcell.notebook.each import run_each
@@ -122,6 +127,8 @@ class AgentMagics(Magics):
         if value is None:
             where = f"AGENTCELL_{name.upper()}"
             value = os.environ.get(where, "").strip().strip("\"'")
+        elif name in _TEXT_SETTINGS:
+            value = str(value)
         return read_value(name, value, where) if isinstance(value, str) and value else value or None
 
 

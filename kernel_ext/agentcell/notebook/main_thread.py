@@ -4,9 +4,11 @@ import _thread
 import queue
 import signal
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,6 +16,23 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _WAKE_SECONDS = 0.2  # On Windows an interrupt does not end a wait.
+_CLEAN_UP_SECONDS = 3
+
+IN_TOOL = ContextVar("IN_TOOL", default=False)
+"""Whether the code that asks is part of an agent's step."""
+
+
+@contextmanager
+def interruptible(handler: Callable[[int, Any], object] = signal.default_int_handler) -> Iterator[None]:
+    """Let an interrupt raise. ipykernel ignores one between cells, and defers one in a cell with `await`."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)
 
 
 class MainThread(Executor):
@@ -25,6 +44,7 @@ class MainThread(Executor):
         self._lock = threading.Lock()
         self._busy = False
         self._interrupted = False
+        self._held = False
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         future: Future[T] = Future()
@@ -37,7 +57,28 @@ class MainThread(Executor):
         """Run jobs until the future is done."""
         until.add_done_callback(lambda _: self._jobs.put(None))
         while not until.done():
+            self._raise_held()
             self._run_next(_WAKE_SECONDS)
+
+    @contextmanager
+    def holding_interrupts(self) -> Iterator[None]:
+        """An interrupt hits a job at once, but our own code only in `serve` or at the end of this block.
+
+        Anywhere else it could leave a run going that nobody follows. One that is repeated after some
+        seconds gets through all the same.
+        """
+        times: list[float] = []
+
+        def hold(*_: object) -> None:
+            times.append(time.monotonic())
+            if self._busy or times[-1] - times[0] > _CLEAN_UP_SECONDS:
+                raise KeyboardInterrupt
+            self._held = True
+            self._jobs.put(None)
+
+        with interruptible(hold):
+            yield
+        self._raise_held()
 
     def interrupt(self) -> None:
         """End the job that is running, if one is. The user's own code is never hit."""
@@ -50,14 +91,15 @@ class MainThread(Executor):
             else:
                 _thread.interrupt_main()
 
+    def _raise_held(self) -> None:
+        if self._held:
+            self._held = False
+            raise KeyboardInterrupt
+
     def _between_cells(self) -> None:
-        idle_handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # Which ignores interrupts.
-        try:
-            with suppress(KeyboardInterrupt):
-                while not self._jobs.empty():
-                    self._run_next(0)
-        finally:
-            signal.signal(signal.SIGINT, idle_handler)
+        with interruptible(), suppress(KeyboardInterrupt):
+            while not self._jobs.empty():
+                self._run_next(0)
 
     def _run_next(self, wait: float) -> None:
         try:
@@ -68,6 +110,7 @@ class MainThread(Executor):
             self._run(*job)
 
     def _run(self, future: Future[Any], work: Callable[[], Any]) -> None:
+        outside = IN_TOOL.set(True)
         try:
             with self._lock:
                 if not future.set_running_or_notify_cancel():
@@ -83,7 +126,9 @@ class MainThread(Executor):
             future.set_exception(InterruptedError("The user interrupted it."))
             if not self._interrupted:
                 raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             future.set_exception(error)
         else:
             future.set_result(result)
+        finally:
+            IN_TOOL.reset(outside)

@@ -29,7 +29,7 @@ def find_recording(
     question: Question, tag: str, history: History, move: Move, saved: Sequence[Recording]
 ) -> Found | None:
     """A notebook's recording comes first, since it was named. The store's copy of it is preferred."""
-    wanted = _from_notebook(question, history, saved)
+    wanted = _from_notebook(question, history, move, saved)
     if not wanted and not move.recording:
         return None
     held = [
@@ -45,14 +45,33 @@ def find_recording(
             origin.id == wanted.id if wanted else turn.id == move.recording
         ):
             return Found(origin, turn.events, turn, approved)
-    return Found(wanted, wanted.events, None, approved) if wanted else None
+    if not wanted:
+        return None
+    return Found(_adopted(wanted, question, history, move), wanted.events, None, approved)
 
 
-def _from_notebook(question: Question, history: History, saved: Sequence[Recording]) -> Recording | None:
+def _adopted(recording: Recording, question: Question, history: History, move: Move) -> Origin:
+    """Only cells name an agent. A file must not pick one of the user's, with its tools and its policy."""
+    arguments = question.arguments
+    last = origin_of(history.store.turn(move.parent)) if move.parent else None
+    if last and arguments.agent in (None, last.agent):
+        agent, model = last.agent, arguments.model or last.model
+    else:
+        agent, model = arguments.agent, arguments.model
+    fields = recording.model_dump(include=set(Origin.model_fields))
+    return Origin.model_validate(fields | {"cell": question.cell, "agent": agent, "model": model})
+
+
+def _from_notebook(
+    question: Question, history: History, move: Move, saved: Sequence[Recording]
+) -> Recording | None:
     if history.has_moved and question.replay != "only":
         return None  # They answer a conversation that this kernel has left.
     matching = [recording for recording in saved if recording.key == question.key]
     unused = [recording for recording in matching if recording.id not in history.played]
+    if move.parent and (history.place.cursor or question.arguments.fork):
+        here = history.origins(move.parent)[0]  # A cell above may have been asked again, and this one not.
+        unused = [recording for recording in unused if recording.follows is None or here in recording.follows]
     candidates = unused or (matching if question.replay == "only" else [])
     own = [recording for recording in candidates if question.cell.id and recording.cell == question.cell]
     return next(iter(own or candidates), None)
@@ -70,9 +89,6 @@ def keep(
     """Move the cursor past a replay. One from a notebook becomes a turn, for later cells to go on from."""
     turn = found.turn
     if turn is None:
-        origin = found.origin.model_copy(update={"cell": question.cell}).model_dump(
-            include=set(Origin.model_fields)
-        )
         turn = Turn(
             id=result.id,
             parent=move.parent,
@@ -83,7 +99,7 @@ def keep(
             model=None,
             fingerprint="",
             events=tuple(for_the_record(events)),  # With the decisions that were made here.
-            metadata={METADATA_KEY: origin},
+            metadata={METADATA_KEY: found.origin.model_dump()},
             tag=tag,
         )
         history.store.commit(turn, None, None)

@@ -41,7 +41,7 @@ class Question:
         self._session = session
         self._executor = executor
         self._functions = choices.find_functions(arguments.tools, kernel.shell.user_ns)
-        self._review = (arguments.share or session.setting("share")) == "review"
+        self.review = (arguments.share or session.setting("share")) == "review"
         self._error = cut_middle(self._last_error(), _MAX_ERROR_CHARACTERS) if arguments.fix else ""
         if arguments.fix and not self._error:
             raise UsageError(
@@ -62,7 +62,10 @@ class Question:
         )
 
     def tag(self, agent: object) -> str:
-        return make_tag(Path(self.options(agent).workspace).resolve(), self.key)
+        try:
+            return make_tag(Path(self.options(agent).workspace).resolve(), self.key)
+        except FileNotFoundError:
+            raise UsageError("The kernel's folder has been deleted. Go to another with %cd.") from None
 
     def options(self, agent: object) -> Options:
         """The settings, then those of an Agent that was passed, then the cell's own."""
@@ -73,20 +76,20 @@ class Question:
         return configured.merge(cast(SharedOptions, {name: value for name, value in given.items() if value}))
 
     def toolbox(self, agent: object, *, live: bool) -> Toolbox:
-        """The kernel's tools, the cell's and the Agent's. A replay sends nothing, so it needs no review."""
+        """The kernel's tools, the cell's and the Agent's. A replay sees to its own reviews."""
         sessions = [
             kernel_tools(self._session, self.cell, self.variables, self._executor),
             user_tools(self._functions, self._executor),
             *(belongings(agent).toolbox.sessions if isinstance(agent, Agent) else ()),
         ]
         names = {name for session in sessions for name in session.manifests} - {"ask_user"}
-        return Toolbox(*sessions, reviewed=names if self._review and live else (), cards=CARDS)
+        return Toolbox(*sessions, reviewed=names if self.review and live else (), cards=CARDS)
 
     def attachments(self) -> list[Attachment]:
         attached = {f"@{name}": self.variables.describe(name) for name in self.variables.mentioned}
         if self._error:
             attached["the last error"] = (Part(self._error),)
-        return [Attachment(parts, name if self._review else "") for name, parts in attached.items()]
+        return [Attachment(parts, name if self.review else "") for name, parts in attached.items()]
 
     def _last_error(self) -> str:
         """The one that the cell above shows, which need not be the kernel's latest."""

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from pydantic_core import from_json, to_jsonable_python
+from pydantic_core import to_jsonable_python
 
+from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS, cut_middle
 from agentcell.agents.transcript import for_the_record
-from agentcell.driver import ApprovalResolved, Event, Part, RunStarted, ToolResult
+from agentcell.driver import ApprovalResolved, Event, Part, RunStarted, ThinkingDelta, ToolCall, ToolResult
 from agentcell.driver.events import Recorded
 from agentcell.errors import AgentcellError
 from agentcell.notebook.kernel import CellRef
@@ -39,6 +40,8 @@ class Origin(BaseModel):
     agent: str | None = None
     model: str | None = None
     digests: dict[str, str] = {}
+    follows: list[str] | None = None
+    """The ids of the latest turns before it. It answers only a conversation that stands at one of them."""
 
 
 class Recording(Origin):
@@ -76,14 +79,24 @@ def output_metadata(origin: Origin, events: Iterable[Event]) -> dict[str, Any]:
 
 
 def _for_travel(event: Event) -> Event:
-    """Without the notebook's path, and without pictures: the output has them, and a replay draws them."""
-    if isinstance(event, RunStarted):
-        return replace(event, thread=None)
-    if isinstance(event, ToolResult):
-        return replace(event, parts=tuple(replace(part, data=b"", html="") for part in event.parts))
-    if isinstance(event, ApprovalResolved):  # A preview may be data that the user chose not to share.
-        return replace(event, ask=replace(event.ask, preview=Part(), images=()))
+    """Without the notebook's path, and with no more of what a replay only shows than it would show."""
+    match event:
+        case RunStarted():
+            return replace(event, thread=None)
+        case ThinkingDelta():
+            return replace(event, text=cut_middle(event.text, MAX_RESULT_CHARACTERS))
+        case ToolCall() if event.category != "host":
+            return replace(event, arguments={}, title=event.title[:1000], preview=_brief(event.preview))
+        case ToolResult():
+            return replace(event, parts=tuple(map(_brief, event.parts)))
+        case ApprovalResolved():  # A preview may be data that the user chose not to share.
+            return replace(event, ask=replace(event.ask, arguments={}, preview=Part(), images=()))
     return event
+
+
+def _brief(part: Part) -> Part:
+    """Without its picture: the output has that, and a replay draws it."""
+    return Part(cut_middle(part.text, MAX_RESULT_CHARACTERS), part.mime)
 
 
 def read_notebook(path: Path) -> list[Recording]:
@@ -102,17 +115,15 @@ def read_notebook(path: Path) -> list[Recording]:
 @lru_cache(maxsize=1)
 def _read_notebook(path: Path, *_version: int) -> list[Recording]:
     try:
-        cells = from_json(path.read_text(encoding="utf-8-sig"))["cells"]
+        cells = json.loads(path.read_bytes())["cells"]
         found = [
             (number, output["metadata"][METADATA_KEY])
             for number, cell in enumerate(cells, 1)
             for output in cell.get("outputs", ())
             if METADATA_KEY in output.get("metadata", ())
         ]
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise ReplayError(
-            f"{path} is not a notebook saved as UTF-8. Name an .ipynb file as the recordings."
-        ) from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ReplayError(f"{path} is not a notebook. Name an .ipynb file as the recordings.") from None
     return [parse_recording(data, f"cell {number} of {path.name}") for number, data in found]
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from agentcell.agents.options import Options
 from agentcell.agents.output import InvalidOutputError, OutputType
+from agentcell.agents.prompts import review
 from agentcell.agents.result import Raw, Result
 from agentcell.agents.running import Running
-from agentcell.agents.toolbox import Toolbox
+from agentcell.agents.toolbox import NOT_SHARED, Toolbox
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import (
     Answer,
@@ -52,8 +53,12 @@ class Replay(Running):
         options: Options,
         output: OutputType | None,
         approved: Collection[Ask],
+        reviewed: bool,
     ) -> None:
-        """`approved` is what this user has allowed before. The recording's decisions count for nothing."""
+        """`approved` is what this user has allowed before. The recording's decisions count for nothing.
+
+        If `reviewed`, the person sees a result that differs first, since it goes on to the model.
+        """
         super().__init__(options, sandboxed=False)
         if recorded.started is None:
             raise ReplayError("The recording is damaged. Clear that cell's output, and run it again.")
@@ -71,6 +76,7 @@ class Replay(Running):
         self._recorded = recorded
         self._toolbox = toolbox
         self._output = output
+        self._reviewed = reviewed
         self._approved = [] if options.approve == "deny" else [(ask.tool, ask.arguments) for ask in approved]
         self._step: Step | None = None
         self._done: list[Event] = []
@@ -112,7 +118,7 @@ class Replay(Running):
                     await self._repeat(entry)
                 case Step():
                     skipped += [entry.call.name] * (_ran(entry) and _is_outside(entry))
-                    for event in (entry.call, *entry.decisions, *filter(None, [entry.result])):
+                    for event in (entry.call, *map(_quoted, entry.decisions), *filter(None, [entry.result])):
                         self._publish(event)
                 case PlanUpdated():
                     self._publish(entry)
@@ -126,16 +132,24 @@ class Replay(Running):
         # Described anew: the card must show the arguments that will run, whatever the file claims.
         self._publish(call := self._toolbox.describe(step.call.id, step.call.name, step.call.arguments))
         reply = await self._toolbox.run(call, self)
-        withheld = [
-            decision for decision in step.decisions if decision.ask.type == "share" and _refused(decision)
-        ]
-        for event in (
-            (*withheld, step.result) if withheld else [ToolResult(call.id, reply.parts, reply.is_error)]
-        ):
+        result = ToolResult(call.id, reply.parts, reply.is_error)
+        withheld = [_quoted(d) for d in step.decisions if d.ask.type == "share" and _refused(d)]
+        differs = not withheld and _comparable(result.parts) != _comparable(step.result.parts)
+        if withheld:
+            result = step.result
+        elif self._reviewed:
+            result = await self._fit_to_share(result, is_new=differs)
+        for event in (*withheld, result):
             self._publish(event)
         self._done += (event for event in self.log.events[first:] if event.kind != "approval_request")
-        if not withheld and _comparable(reply.parts) != _comparable(step.result.parts):
+        if differs:
             raise DifferenceError(f"{call.name} gave another result", self._done)
+
+    async def _fit_to_share(self, result: ToolResult, *, is_new: bool) -> ToolResult:
+        if not is_new:  # The person has seen it, all but what is not compared.
+            return replace(result, parts=tuple(part for part in result.parts if part.mime != STDERR))
+        answer = await self._gate.ask(review("this result", result.parts, result.call_id))
+        return result if answer.allowed else ToolResult(result.call_id, (Part(NOT_SHARED),), True)
 
     def _bind(self) -> None:
         if self._output:
@@ -160,13 +174,17 @@ class Replay(Running):
 
 
 def approvals(events: Iterable[Event]) -> list[Ask]:
-    """The calls to host tools that were allowed."""
+    """The calls to host tools that were allowed here. What a recording claims is not among them."""
     decisions = (event for event in events if isinstance(event, ApprovalResolved) and not _refused(event))
     return [
         decision.ask
         for decision in decisions
-        if (decision.ask.type, decision.ask.category) == ("permission", "host")
+        if (decision.ask.type, decision.ask.category) == ("permission", "host") and decision.by != "record"
     ]
+
+
+def _quoted(decision: ApprovalResolved) -> ApprovalResolved:
+    return replace(decision, by="record")
 
 
 def _refused(decision: ApprovalResolved) -> bool:

@@ -14,7 +14,7 @@ from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, RunStarted
 from agentcell.notebook.desk import Desk
 from agentcell.notebook.follower import Follower
-from agentcell.notebook.main_thread import MainThread
+from agentcell.notebook.main_thread import MainThread, interruptible
 from agentcell.notebook.session import Session
 from agentcell.notebook.views.cards import typed_prompt
 from agentcell.notebook.views.static import bundle
@@ -51,13 +51,16 @@ class Screen:
         """Of the last run that was shown."""
         return self._follower.events if self._follower else []
 
-    def follow(self, stream: Stream) -> Result:
-        """Block until the run ends, lending this thread to its tools. An interrupt cancels it."""
+    def follow(self, stream: Stream, *, instant: bool = False) -> Result:
+        """Block until the run ends, lending this thread to its tools. An interrupt cancels it.
+
+        An `instant` run has nothing to wait for or to ask, so it gets no widget.
+        """
         follower = None
         try:
             with stream:
-                follower = self._begin(stream, self._show_and_ask)
-                self._wait(follower.finished)
+                follower = self._begin(stream, self._show_and_ask, instant=instant)
+                self._serve(follower.finished)
         finally:
             wait([follower.finished] if follower else [])
         return stream.result()
@@ -81,19 +84,22 @@ class Screen:
                 self._session.widgets_show = self._live.connected.is_set()
             self._live.retire(saved, metadata)
 
-    def _begin(self, stream: Stream, show: Callable[[Event], None]) -> Follower:
+    def _begin(self, stream: Stream, show: Callable[[Event], None], *, instant: bool = False) -> Follower:
         self._stream = stream
-        if not (self._headless or self._terminal or self._live):
+        if not (instant or self._headless or self._terminal or self._live):
             self._open_widget()
         self._follower = Follower(stream, self._desk, show, attended=not self._headless)
         self._follower.finished.add_done_callback(lambda _: self._main.interrupt())
         return self._follower
 
     def _wait(self, future: Future[Any]) -> Any:
-        if self._session.kernel.is_current_thread:
-            tap = self._session.tap if self._live else None
-            with tap.blocking() if tap else nullcontext():
-                self._main.serve(until=future)
+        with interruptible():
+            return self._serve(future) if self._session.kernel.is_current_thread else loop.wait(future)
+
+    def _serve(self, future: Future[Any]) -> Any:
+        tap = self._session.tap if self._live and self._session.kernel.is_current_thread else None
+        with tap.blocking() if tap else nullcontext():
+            self._main.serve(until=future)
         return loop.wait(future)
 
     def _open_widget(self) -> None:
@@ -134,5 +140,5 @@ class Screen:
         try:
             while request.is_open:
                 self._desk.answer_typed(request, input(typed_prompt(request.ask, self._started.boundary)))
-        except EOFError:
+        except (EOFError, NotImplementedError):  # The second: the cell that could be asked has ended.
             self._stop()

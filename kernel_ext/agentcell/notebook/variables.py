@@ -58,10 +58,11 @@ class Variables:
                     self.note(name.id)
 
     def changed_since(self, digests: dict[str, str]) -> list[str]:
-        """The names whose value is gone, or is not what it was."""
+        """The names whose value is gone, is not what it was, or was not there to be mentioned."""
         for name in digests.keys() & self.namespace.keys():
             self.note(name)
-        return [name for name, digest in digests.items() if self.digests.get(name) != digest]
+        changed = [name for name, digest in digests.items() if self.digests.get(name) != digest]
+        return changed + [name for name in self.mentioned if name not in digests]
 
 
 def _names_in_order(node: ast.AST) -> Iterator[ast.Name]:
