@@ -1,9 +1,9 @@
 """The speed targets of `Agent.map`, each beside its peer in the same run. Exits with 1 on a miss.
 
-Usage: bench_map.py [scale] [PROVIDER...]. With no arguments it measures everything, in some ten minutes.
+Usage: bench_map.py [scale] [full-scale] [PROVIDER...]. With no arguments it leaves out only full-scale,
+which alone takes some five minutes.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -12,17 +12,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
+from bare import prepared
+from measure import Row, report
+from rig import find_clis
 
 from agentcell import Agent, SQLStore
-from agentcell.driver import Setup
 from agentcell.testing import Hold, ScriptedModel
-from agentcell.workcell.credentials import find_access
-from agentcell.workcell.home import Home
 from agentcell.workcell.plan import find_executable
+from fake_rows import answering
 
-TESTS = Path(__file__).parent.parent
 CONCURRENCY = 8
-ROWS = 48
+ROWS = {"claude": 48, "codex": 48, "copilot": 16, "gemini": 16}  # The last two take seconds to start.
 ANSWER = "A scripted answer."
 ONE_SHOT = {
     "claude": ["--tools=", "--print"],
@@ -30,66 +30,41 @@ ONE_SHOT = {
     "copilot": ["--no-auto-update", "--silent", "--prompt"],
     "gemini": ["--prompt"],
 }
-SMALL, LARGE = 10_000, 100_000
+SCALES = {"scale": 20_000, "full-scale": 100_000}
 
 
 def bare_script(driver):
     """The CLI once a row, with the same settings, in one home that is there before the clock starts."""
-    home, credential = Home(driver.spec.baseline), find_access(driver).credential
-    launch = driver.launch(
-        Setup(
-            home=home.path,
-            workspace=home.scratch,
-            cache=home.temporary,
-            credential=credential,
-            base_url=driver.base_url,
-            model=driver.model,
-            instructions="",
-            servers={},
-            output_schema=None,
-            resume=None,
-            bare=True,
-        )
-    )
-    home.write(launch.files)
-    env = {
-        "PATH": os.environ["PATH"],
-        "HOME": str(home.path),
-        "CODEX_API_KEY": credential.value,
-        **launch.env,
-    }
 
     def ask(row):
         command = [find_executable(driver), *ONE_SHOT[driver.spec.name], f"Classify {row}."]
-        quiet = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        return subprocess.check_output(command, cwd=launch.cwd or home.scratch, env=env, text=True, **quiet)
+        return subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True, **options)
 
-    try:
-        with ThreadPoolExecutor(CONCURRENCY) as pool:
-            return rows_a_second(lambda rows: pool.map(ask, rows))
-    finally:
-        home.remove()
+    with prepared(driver, own_tools=False) as (setup, _, options), ThreadPoolExecutor(CONCURRENCY) as pool:
+        options["env"]["CODEX_API_KEY"] = setup.credential.value
+        return rows_a_second(ROWS[driver.spec.name], lambda rows: pool.map(ask, rows))
 
 
-def rows_a_second(answer):
+def rows_a_second(count, answer):
     list(answer([-1]))  # Some CLIs unpack themselves on their first start.
     started = time.perf_counter()
-    assert [text.strip() for text in answer(range(ROWS))] == [ANSWER] * ROWS
-    return ROWS / (time.perf_counter() - started)
+    assert [text.strip() for text in answer(range(count))] == [ANSWER] * count
+    return count / (time.perf_counter() - started)
 
 
 def throughput(provider, store):
-    with ScriptedModel(*[lambda _: [Hold(1), ANSWER]] * 4 * ROWS) as model:
+    count = ROWS[provider]
+    with ScriptedModel(*[lambda _: [Hold(1), ANSWER]] * 4 * count) as model:
         driver = model.driver(provider)
         with Agent(driver, store=store, boundary="host") as agent:
-            ours = rows_a_second(lambda rows: agent.map("Classify.", rows, concurrency=CONCURRENCY).values)
+            ours = rows_a_second(
+                count, lambda rows: agent.map("Classify.", rows, concurrency=CONCURRENCY).values
+            )
         peer = bare_script(driver)
-    return [(f"{provider}, rows/s against a bare script", ours, peer, ">= 0.9", ours >= peer * 0.9)]
+    yield Row(f"{count} rows, {driver.spec.title}", ours, "rows/s", "a bare script", peer).ratio(least=0.9)
 
 
-def scale(folder):
-    from fake_rows import answering
-
+def scale(folder, large):
     def run(count):
         """Seconds, and the process's largest size in megabytes without the list of answers."""
         process, peak = psutil.Process(), 0
@@ -108,31 +83,20 @@ def scale(folder):
         assert all(value == row % 2 for row, value in zip(range(count), answers.values, strict=True))
         return seconds, (peak - sys.getsizeof(answers.values)) / 1e6
 
-    rows = list(range(LARGE))
+    small, rows = large // 10, list(range(large))
     run(100)
-    (short, little), (long, much) = run(SMALL), run(LARGE)
-    return [
-        ("100,000 rows against 10,000, seconds", long, short, "<= 12", long <= short * 12),
-        ("the same, MB beyond the results", much, little, "<= 1.1", much <= little * 1.1),
-    ]
+    (short, little), (long, much) = run(small), run(large)
+    yield Row(f"Time for {large:,} rows", long, "s", f"for {small:,}", short).ratio(most=12)
+    yield Row("Memory beyond their results", much, "MB", f"for {small:,}", little).ratio(most=1.1)
 
 
-def main(names):
-    sys.path.insert(0, str(TESTS))
-    os.environ["PATH"] = os.pathsep.join([str(TESTS / "clis" / "node_modules" / ".bin"), os.environ["PATH"]])
-    missed = False
-    print(f"{'':42}{'ours':>8}{'peer':>8}{'ratio':>8}{'target':>8}")
+def table(names):
     with tempfile.TemporaryDirectory() as folder:
         for name in names:
             store = SQLStore(Path(folder, f"{name}.db"))
-            for label, ours, peer, target, met in (
-                scale(Path(folder)) if name == "scale" else throughput(name, store)
-            ):
-                verdict = "ok" if met else "MISS"
-                print(f"{label:42}{ours:8.2f}{peer:8.2f}{ours / peer:8.2f}{target:>8}  {verdict}", flush=True)
-                missed |= not met
-    return missed
+            yield from scale(Path(folder), SCALES[name]) if name in SCALES else throughput(name, store)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or [*ONE_SHOT, "scale"]))
+    find_clis()
+    sys.exit(report(table(sys.argv[1:] or [*ONE_SHOT, "scale"])))
