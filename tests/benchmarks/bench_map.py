@@ -1,7 +1,7 @@
 """The speed targets of `Agent.map`, each beside its peer in the same run. Exits with 1 on a miss.
 
 Usage: bench_map.py [scale] [full-scale] [PROVIDER...]. With no arguments it leaves out only full-scale,
-which alone takes some five minutes.
+which alone takes several minutes.
 """
 
 import subprocess
