@@ -72,7 +72,7 @@ def test_plots_reach_the_page_and_the_model_once_each(kernel, model):
 def test_each_step_says_what_it_changed(start, model):
     step = python("margins = sales.profit / 2\nsales = sales[sales.profit > 0]")
     cell, _ = results(start(sales=True), model, step)
-    assert "sales: 3 -> 2 rows" in cell.html
+    assert "sales: 3 -&gt; 2 rows" in cell.html
     assert "new: margins" in cell.html
 
 
