@@ -1,6 +1,6 @@
 """A provider that does what its prompt says, for faults and for volume. See `fake_provider`.
 
-A prompt's line that starts with `>>> ` is run as Python. Any other prompt gets all prompts so far as its answer.
+A prompt's line that starts with `>>> ` is run as Python. Any other is answered with all prompts so far.
 """
 
 import json

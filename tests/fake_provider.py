@@ -1,4 +1,4 @@
-"""The driver of `fake_cli`. It starts in milliseconds, and can fail in ways that a real CLI will not on request."""
+"""The driver of `fake_cli`. It starts in milliseconds, and fails on request as no real CLI will."""
 
 import sys
 from dataclasses import dataclass, field, replace
@@ -55,10 +55,10 @@ class _Connection:
                 case {"ask": ask}:
                     await self._wire.send(vars(await host.ask(Ask(**ask))))
                 case {"done": True}:
-                    return None
+                    return
 
     async def interrupt(self):
-        raise NotImplementedError
+        raise AssertionError("No test of this provider ends a turn early.")
 
     def checkpoint(self, read):
         return Checkpoint(Fake.spec.codec, 1, read("history"), {})

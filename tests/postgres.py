@@ -9,6 +9,7 @@ import uuid
 from pathlib import Path
 
 import psycopg
+
 from support import eventually, require
 
 PASSWORD = "made-up-database-password"

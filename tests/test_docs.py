@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT
 
 from agentcell.testing import Call
+from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import ROOT, supervisors
 
 from agentcell import RunError, Skill, TextDelta, Usage, tool
 from agentcell.driver import Notice
 from agentcell.testing import Call, Hold, HTTPError, Think
 from agentcell.toolsy import Yield
 from agentcell_acp import ACP
+from support import ROOT, supervisors
 
 SETTINGS = {
     "model": "mine/small",

@@ -11,7 +11,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from support import ROOT, require
 
 from agentcell import Agent, Notice, Usage, cli
 from agentcell.agents.providers import load_driver, provider_names
@@ -19,6 +18,7 @@ from agentcell.driver import Checkpoint, Driver
 from agentcell.errors import UnknownProviderError, UnsupportedProviderError
 from agentcell.testing import Call
 from agentcell_claude import Claude
+from support import ROOT, require
 
 HERE = Path(__file__).parent
 PROVIDERS = ["claude", "codex", "copilot", "gemini"]

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
-from fake_provider import Fake
-from support import eventually, supervisors
 
 from agentcell import ApprovalClosedError, ApprovalRequest, ApprovalResolved, RunError, UsageError
 from agentcell.testing import Call
+from fake_provider import Fake
+from support import eventually, supervisors
 
 ASK = ">>> say(str(ask()['allowed']))"
 TOUCH = Call("Bash", {"command": "touch made"})

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from fake_provider import Fake
 
 from agentcell import Notice, Skill, UsageError
 from agentcell.testing import Call
+from fake_provider import Fake
 
 GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
 SERVER = """

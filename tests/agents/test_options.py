@@ -3,9 +3,9 @@
 import math
 
 import pytest
-from fake_provider import Fake
 
 from agentcell import Agent, Skill, UnknownProviderError, UnsupportedProviderError, UsageError
+from fake_provider import Fake
 
 
 def test_a_call_overrides_appends_and_merges_and_leaves_the_agent_as_it_was(model, make, tmp_path):

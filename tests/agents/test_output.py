@@ -6,12 +6,12 @@ import threading
 from typing import Annotated, Any, Literal
 
 import pytest
-from fake_provider import Fake
 from pydantic import AfterValidator, BaseModel, field_validator
 
 from agentcell import Notice, RunError, UsageError
 from agentcell.testing import Call
 from agentcell.toolsy import Yield
+from fake_provider import Fake
 
 
 class Even(BaseModel):

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from fake_provider import Fake
-from kernels import Kernel
-from support import eventually, supervisors
 
 from agentcell import RunError, RunFinished, Runner, RunStarted, TextDelta, Usage, UsageError
 from agentcell.testing import Call, Hold, Think
+from fake_provider import Fake
+from kernels import Kernel
+from support import eventually, supervisors
 
 
 def test_run_is_a_drained_stream(model, make, workspace):

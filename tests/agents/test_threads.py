@@ -6,12 +6,12 @@ import threading
 from contextlib import suppress
 
 import pytest
-from fake_provider import Fake, Frozen
-from stored import append, sql
-from support import eventually
 
 from agentcell import Notice, ResumeError, RunError, SQLStore, StoreError, ThreadBusyError, UsageError
 from agentcell.testing import Hold, HTTPError
+from fake_provider import Fake, Frozen
+from stored import append, sql
+from support import eventually
 
 RESUME = """
 import sys

@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from support import eventually, supervisors
 
 from agentcell import ApprovalRequest, Notice, RunError, ToolAction, ToolError, ToolProgress, UsageError, tool
 from agentcell.testing import Call, Hold
 from agentcell.toolsy import Chunk, Halt, Pause, Progress, Registry, RunEnv, UIAction, background
+from support import eventually, supervisors
 
 
 def results(result):

@@ -89,7 +89,8 @@ def test_every_kind_of_content_renders_and_markup_stays_text(lab, model, workspa
     edit = {"file_path": str(workspace / "clean.py"), "old_string": "10", "new_string": "25"}
     answer = (
         "## Prices\n\nThey go from $5 to $9, where $x^2$ grows.\n\n"
-        f"| Plan | Price |\n|---|--:|\n| Basic | $5 |\n\n```python\nfor plan in plans: print(1, 'a')\n```\n\n{markup} "
+        f"| Plan | Price |\n|---|--:|\n| Basic | $5 |\n\n"
+        f"```python\nfor plan in plans: print(1, 'a')\n```\n\n{markup} "
     )
     model.script(
         HTTPError(500, times=1),

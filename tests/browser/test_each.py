@@ -1,9 +1,9 @@
 """`%%agent --each` in a browser."""
 
-from fake_rows import row_of
 from playwright.sync_api import expect
 
 from agentcell.testing import Call, Hold, HTTPError
+from fake_rows import row_of
 
 SETUP = """\
 %load_ext agentcell

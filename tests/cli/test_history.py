@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 
 import pytest
-from stored import append, new_turn, sql
 
 from agentcell import SQLStore, ThreadBusyError, UsageError
 from agentcell.cli import execute
 from agentcell.testing import Call
+from stored import append, new_turn, sql
 
 PROGRAM = Path(sys.executable).with_name("agentcell")
 

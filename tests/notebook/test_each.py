@@ -1,11 +1,11 @@
 """`%%agent --each` in real kernels."""
 
 import pytest
-from fake_rows import row_of
 
 from agentcell import UsageError
 from agentcell.notebook.arguments import parse
 from agentcell.testing import Call, Hold, HTTPError
+from fake_rows import row_of
 
 SETUP = """\
 import pandas as pd

@@ -109,6 +109,11 @@ def test_a_replay_repeats_user_tools_and_names_what_it_does_not(start, model, wo
     assert not start(AGENTCELL_REPLAY="never").run(code, "a").replayed
 
 
+def test_a_variable_that_names_another_model_is_asked_again(start):
+    code = "from agentcell import Agent; mine = Agent('claude', model={!r})\n%agent -a mine hello"
+    assert [start().run(code.format(model), "a").replayed for model in "xxy"] == [False, True, False]
+
+
 def test_an_approval_holds_only_for_the_same_cell(start, model):
     record(start(), model)
     kernel = start()

@@ -13,9 +13,8 @@ import threading
 import traceback
 from pathlib import Path
 
-from fake_provider import Fake
-
 from agentcell import Agent, SQLStore, StoreError, ThreadBusyError, UnsavedTurnError
+from fake_provider import Fake
 
 # More than SQLite's page cache holds, so that the file is half written well before the transaction ends.
 BULKY = ">>> open(os.path.expanduser('~/history'), 'a').write(os.urandom(2_400_000).hex() + '\\n')"

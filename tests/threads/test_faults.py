@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import psutil
+
 from support import ROOT, eventually, require
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import psutil
 import pytest
-from fake_provider import Fake
-from stored import append, files
 
 import agentcell
 from agentcell import Agent, SQLStore, StoreError, UsageError
 from agentcell.driver import Answer, Ask, Part, Task
+from fake_provider import Fake
+from stored import append, files
 
 # What `store_v1.sql` holds, one of each recorded kind. That file stands for users' stores: never remake it.
 V1_EVENTS = (

@@ -7,10 +7,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
-from stored import append, files, new_turn, sql
 
 from agentcell import ResumeError, SQLStore, StoreError, ThreadBusyError, UsageError
 from agentcell.threads import holders, schema
+from stored import append, files, new_turn, sql
 
 INSTANT = 1e-9
 

@@ -12,9 +12,9 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from stored import files, new_turn, sql
 
 from agentcell import SQLStore, ThreadBusyError, UsageError
+from stored import files, new_turn, sql
 
 names = st.sampled_from("abc")
 picks = st.integers(0, 1000)

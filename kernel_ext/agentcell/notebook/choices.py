@@ -28,6 +28,12 @@ def named_object(name: object, namespace: Mapping[str, Any]) -> Agent | Driver |
     return value if isinstance(value, Agent | Driver) else None
 
 
+def identity(name: str, namespace: Mapping[str, Any]) -> str:
+    """What a recording must agree with. For a variable, that is the provider and model that it holds now."""
+    agent = named_object(name, namespace)
+    return f"{name}: {_driver(agent).spec.name} {_own_model(agent)}" if agent else name.lower()
+
+
 @dataclass(frozen=True)
 class Choice:
     """Who answers. `name` and `model` are what cells have named, and what later cells inherit."""
@@ -56,7 +62,7 @@ def choose(session: Session, arguments: Arguments, last: Turn | None) -> Choice:
         agent = load_driver(last.provider) if last else first_ready_driver()
     same = last and last.provider == _driver(agent).spec.name and name == (origin and origin.agent)
     inherited = (origin.model if origin else last.model) if last and same else None
-    own = _driver(agent).model or (isinstance(agent, Agent) and belongings(agent).options.model)
+    own = _own_model(agent)
     switched = last and last.provider != _driver(agent).spec.name
     return Choice(
         agent, name, arguments.model or inherited or (None if own or switched else session.setting("model"))
@@ -76,6 +82,10 @@ def _provider(name: str, *, inherited: bool) -> Driver:
 
 def _driver(agent: Agent | Driver) -> Driver:
     return agent if isinstance(agent, Driver) else belongings(agent).driver
+
+
+def _own_model(agent: Agent | Driver) -> str | None:
+    return (belongings(agent).options.model if isinstance(agent, Agent) else None) or _driver(agent).model
 
 
 def configured_options(session: Session) -> SharedOptions:

@@ -55,7 +55,7 @@ class Question:
             prompt=self.prompt,
             schema=self.output and self.output.object_schema,
             tools=sorted(arguments.tools),
-            agent=arguments.agent and arguments.agent.lower(),
+            agent=arguments.agent and choices.identity(arguments.agent, kernel.shell.user_ns),
             model=arguments.model,
             thread=[arguments.thread, arguments.fork, arguments.new, arguments.is_aside],
             error=self._error,

@@ -88,7 +88,7 @@ class Sieve:
     def feed(self, piece: str) -> str:
         """Take the next piece, and return what can be shown now."""
         text = self._redactor.text(self._ending + piece)
-        shown = len(commonprefix([self._ending[: self._shown], text]))
+        shown = len(commonprefix([self._ending[: self._shown], text]))  # noqa: RUF071 - Not paths.
         doubtful = self._redactor.unfinished(text)
         start = len(text) - doubtful
         end = len(text) if doubtful <= HARMLESS_START else max(start, shown)

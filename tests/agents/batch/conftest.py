@@ -1,7 +1,7 @@
 import pytest
-from fake_rows import answering, row_of
 
 from agentcell.agents.batch import pacing
+from fake_rows import answering, row_of
 
 
 @pytest.fixture

@@ -12,15 +12,15 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import psutil
 import pytest
 from distributed import Client, LocalCluster
-from fake_rows import row_of
-from postgres import PASSWORD
 from pydantic import BaseModel, field_validator
-from support import eventually, supervisors
 
 from agentcell import MapError, SetupError, SQLStore, StoreError, UsageError
 from agentcell.agents.batch import crew
 from agentcell.testing import Call, Hold
 from agentcell_claude import Claude
+from fake_rows import row_of
+from postgres import PASSWORD
+from support import eventually, supervisors
 
 WORKERS_KEY = "made-up-key-of-the-workers"
 

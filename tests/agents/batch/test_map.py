@@ -6,12 +6,12 @@ from typing import Literal
 
 import pandas as pd
 import pytest
-from fake_rows import row_of
 from pydantic import BaseModel
-from support import eventually, supervisors
 
 from agentcell import MapError, MapResult, RunError, Usage, tool
 from agentcell.testing import Call, Hold, HTTPError
+from fake_rows import row_of
+from support import eventually, supervisors
 
 
 class Label(BaseModel):

@@ -10,12 +10,12 @@ from typing import Annotated
 import pandas as pd
 import polars as pl
 import pytest
-from fake_rows import answering, row_of
 from pydantic import AfterValidator
 
 from agentcell import CredentialError, MapError, SQLStore, StoreError, cli
 from agentcell.agents.batch import shelf
 from agentcell.testing import Hold, ScriptedModel
+from fake_rows import answering, row_of
 
 
 def test_only_what_is_missing_is_sent(fake, sent):
