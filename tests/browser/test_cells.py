@@ -39,7 +39,7 @@ def test_run_all_approve_see_the_plot_and_read_it_again_with_no_kernel(lab, mode
     notebook.metadata.kernelspec.name = "not-installed"  # It also makes the notebook untrusted.
     nbformat.write(notebook, workspace / "received.ipynb")
     lab.open("received.ipynb", route="lab/workspaces/other/tree", kernel=False)
-    lab.button("No Kernel").last.click()
+    lab.page.locator(".jp-Dialog").get_by_role("button", name="No Kernel").click()
     expect(lab.output(1).locator(".jp-mod-trusted")).to_have_count(0)
     assert_reads_whole(lab.output(1))
     lab.screenshots("untrusted")

@@ -109,7 +109,7 @@ def test_close_is_concurrent_and_idempotent_and_ends_a_stubborn_provider(anywher
     stubborn = "import signal, time; signal.signal(15, signal.SIG_IGN); say('Busy'); time.sleep(999)"
     stream = agent.thread("busy").stream(f">>> {stubborn}")
     until_text(stream)
-    family = psutil.Process().children(recursive=True)
+    family = [each for one in supervisors() for each in (one, *one.children(recursive=True))]
 
     def close(_):
         agent.close()
@@ -168,10 +168,17 @@ def test_nothing_leaks(model, anywhere, temporary):
             with pytest.raises(RunError):
                 agent.run("Go", timeout=0.01)
 
+    others = set(psutil.Process().children())  # Such as a database server that other tests share.
+
     def held():
         gc.collect()
         me = psutil.Process()
-        return me.num_fds(), threading.active_count(), len(me.children()), len(list(temporary.iterdir()))
+        return (
+            me.num_fds(),
+            threading.active_count(),
+            len(set(me.children()) - others),
+            len(list(temporary.iterdir())),
+        )
 
     cycle()  # The background loop starts once, and stays.
     before = held()

@@ -94,12 +94,13 @@ class AgentMagics(Magics):
             if IN_TOOL.get():
                 raise UsageError("%agent cannot run inside an agent's step. There, use Agent(...).run(...).")
             arguments = parse(line, cell)
-            from agentcell.notebook.cell import Cell
-            from agentcell.notebook.each import run_each
-
             if arguments.each:
+                from agentcell.notebook.each import run_each
+
                 run_each(self._session, arguments)
             else:
+                from agentcell.notebook.cell import Cell
+
                 Cell(self._session, arguments).run()
 
     @no_var_expand
