@@ -1,7 +1,9 @@
 import io
+import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -74,10 +76,11 @@ def serve():
 
 
 @pytest.fixture
-def container(tmp_path_factory, monkeypatch):
+def container(monkeypatch):
     """The setting for an image that holds only links, and borrows this machine's system and pinned CLIs."""
     podman = require("podman", "install podman and runc")
-    folder = tmp_path_factory.mktemp("podman")
+    # Not pytest's folder: where the path of its runroot passes 50 characters, Podman removes no container.
+    folder = Path(tempfile.mkdtemp(prefix="podman-"))
     (folder / "storage.conf").write_text(
         f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/images"\nrunroot = "{folder}/run"\n'
     )
@@ -101,4 +104,5 @@ def container(tmp_path_factory, monkeypatch):
     subprocess.run(command, input=archive.getvalue(), check=True, capture_output=True)
     borrowed = ("/usr", "/etc/ssl/certs", sys.prefix, sys.base_prefix, programs["node"], ROOT / "tests")
     forget_choices()
-    return "container image=localhost/borrowed " + " ".join(quote(f"read={path}") for path in borrowed)
+    yield "container image=localhost/borrowed " + " ".join(quote(f"read={path}") for path in borrowed)
+    shutil.rmtree(folder, ignore_errors=True)
