@@ -1,5 +1,6 @@
 """The magics. Loading them imports almost nothing: the rest comes with the first cell that needs it."""
 
+import gc
 import os
 import shlex
 from collections.abc import Iterator
@@ -94,13 +95,14 @@ class AgentMagics(Magics):
             if IN_TOOL.get():
                 raise UsageError("%agent cannot run inside an agent's step. There, use Agent(...).run(...).")
             arguments = parse(line, cell)
+            with _without_collector():
+                from agentcell.notebook.cell import Cell
+                from agentcell.threads import sql  # noqa: F401 - The store is about to need it.
             if arguments.each:
                 from agentcell.notebook.each import run_each
 
                 run_each(self._session, arguments)
             else:
-                from agentcell.notebook.cell import Cell
-
                 Cell(self._session, arguments).run()
 
     @no_var_expand
@@ -145,6 +147,18 @@ def register(shell: Any) -> AgentMagics:
 
 def session_of(shell: Any) -> "Session":
     return register(shell)._session
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Imports make many objects and no garbage, and each search for it would walk the user's whole heap."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @contextmanager

@@ -47,7 +47,7 @@ class Origin(BaseModel):
 class Recording(Origin):
     """An origin with the events. It holds no checkpoint, no raw stream, and no approval that counts."""
 
-    model_config = ConfigDict(val_json_bytes="base64")
+    model_config = ConfigDict(val_json_bytes="base64", defer_build=True)
 
     events: Annotated[list[Annotated[Recorded, Field(discriminator="kind")]], Field(max_length=MAX_EVENTS)]
 
