@@ -9,7 +9,7 @@ from rig import rigged
 from agentcell.testing import Hold
 
 TURNS = 20
-RESTARTS = 3
+RESTARTS = 7
 
 
 def run_all(rig, workspace, *, replayed):
@@ -20,7 +20,8 @@ def run_all(rig, workspace, *, replayed):
         assert f"Answer {number}." in cell.text
         assert cell.replayed == replayed
 
-    with rig.kernel(workspace) as kernel:
+    # Under `auto`, a scripted recording first looks for a real model to give way to. A real one does not.
+    with rig.kernel(workspace, AGENTCELL_REPLAY="only" if replayed else "auto") as kernel:
         kernel.run("%load_ext agentcell")
         times = [milliseconds(ask, number) for number in range(TURNS)]
     return sum(times), sum(times[1:])
