@@ -65,6 +65,8 @@ class Database:
     @contextmanager
     def _begin(self, *, write: bool) -> Iterator[sa.Connection]:
         with _uninterrupted(), self._engine.begin() as connection:
+            if not write:  # Its cache ends with it, but would leave up to 2 MB with each thread's allocator.
+                connection.exec_driver_sql("PRAGMA cache_size = 64")
             # A writer locks at once: SQLite fails a reader's late upgrade instead of making it wait.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
