@@ -1,6 +1,5 @@
 """Serves the host's tools to one provider process: MCP on a loopback port, behind a token of its own."""
 
-import base64
 import hmac
 import importlib
 import logging
@@ -118,5 +117,5 @@ async def _load(*modules: str) -> None:
 
 def _content(part: Part) -> dict[str, str]:
     if part.data:
-        return {"type": "image", "mimeType": part.mime, "data": base64.b64encode(part.data).decode()}
+        return {"type": "image", "mimeType": part.mime, "data": part.base64}
     return {"type": "text", "text": part.text}

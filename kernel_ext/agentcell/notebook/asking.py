@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from agentcell.agents.agent import Agent, Thread, hosted
+from agentcell.agents.agent import Thread, hosted
 from agentcell.agents.ledger import Cursor, Position
 from agentcell.agents.prompts import Attachment
 from agentcell.agents.stream import Stream
@@ -73,10 +73,9 @@ class Asking:
             instructions=f"{INSTRUCTIONS}\n\n{options.instructions}".strip(),
             metadata={**options.metadata, METADATA_KEY: self._record},
         )
-        agent = choice.agent
-        if not isinstance(agent, Agent):
-            agent = Agent(agent, boundary=session.setting("boundary") or "auto")
-        agent = hosted(agent, question.toolbox(choice.agent, live=True), session.runs, options)
+        agent = hosted(
+            choice.as_agent(session), question.toolbox(choice.agent, live=True), session.runs, options
+        )
         self._start = partial(
             Thread(agent, position).stream, [question.prompt, *attachments], output=question.type
         )

@@ -42,6 +42,12 @@ class Choice:
     name: str | None
     model: str | None
 
+    def as_agent(self, session: Session) -> Agent:
+        """A bare driver gets the configured boundary."""
+        if isinstance(self.agent, Agent):
+            return self.agent
+        return Agent(self.agent, boundary=session.setting("boundary") or "auto")
+
     def is_scripted(self) -> bool:
         """Raises `CredentialError` if it has no model at all."""
         return (find_access(_driver(self.agent)).base_url or "").endswith(SCRIPTED_PATH)

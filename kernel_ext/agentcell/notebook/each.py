@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from agentcell.agents.agent import Agent, belongings
+from agentcell.agents.agent import belongings
 from agentcell.agents.batch.call import CONCURRENCY, Call, MapOptions
 from agentcell.agents.options import Approve
 from agentcell.agents.stream import Stream
@@ -38,10 +38,7 @@ def _prepare(session: Session, question: Question, main: MainThread) -> EachRun:
     arguments, shell = question.arguments, session.kernel.shell
     rows = choices.evaluate("--each", arguments.each or "", shell)
     choice = _choose(session, arguments)
-    agent = choice.agent
-    if not isinstance(agent, Agent):
-        agent = Agent(agent, boundary=session.setting("boundary") or "auto")
-    own, options = belongings(agent), question.options(choice.agent)
+    own, options = belongings(choice.as_agent(session)), question.options(choice.agent)
     functions = user_tools(choices.find_functions(arguments.tools, shell.user_ns), main)
 
     def call(approve: Approve) -> Call:

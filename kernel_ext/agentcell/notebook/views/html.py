@@ -1,6 +1,5 @@
 """A transcript's entries as HTML. The live view and the saved output are made of the same pieces."""
 
-import base64
 import json
 from collections.abc import Iterator
 from html import escape
@@ -135,7 +134,7 @@ def note(text: str, colour: str) -> str:
 def image(part: Part) -> str:
     if part.mime not in _IMAGES:
         return ""
-    source = f"data:{part.mime};base64,{base64.b64encode(part.data).decode()}"
+    source = f"data:{part.mime};base64,{part.base64}"
     look = "max-width:100%;height:auto;margin:0;border-radius:4px;background-color:white"
     return tag(
         "div",
