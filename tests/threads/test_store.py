@@ -74,6 +74,34 @@ def test_a_taken_name_moves_only_when_asked_to(store):
     assert (store.head("main"), store.turn(second.id)) == (first.id, second)
 
 
+def test_a_rename_takes_along_all_that_was_asked(store):
+    first = append(store)
+    store.commit(failed := new_turn(parent=first.id, error="Boom"), None, None)
+    store.rename("main", "new")
+    assert [(info.name, info.head) for info in store.threads()] == [("new", first.id)]
+    assert (store.turns("main"), store.turns("new")) == ([], [first, failed])
+
+
+def test_a_rename_touches_no_name_that_is_taken_or_busy(store):
+    first, other = append(store), append(store, "other")
+    with pytest.raises(UsageError, match="already is a thread 'other'"):
+        store.rename("main", "other")
+    for busy in ("new", "main"):
+        lease = store.acquire(busy)
+        with pytest.raises(ThreadBusyError, match=f"{busy!r} is busy"):
+            store.rename("main", "new")
+        store.release(lease)
+    assert {info.name: info.head for info in store.threads()} == {"main": first.id, "other": other.id}
+
+
+def test_descendants_are_found_in_every_thread(store):
+    first, second = append(store), append(store)
+    store.name("branch", first.id)
+    forked, _, third = append(store, "branch"), append(store, "unrelated"), append(store)
+    assert store.descendants(first.id) == [first, second, forked, third]
+    assert (store.descendants(second.id), store.descendants("absent")) == ([second, third], [])
+
+
 def test_files_may_grow_shrink_change_go_and_come_back(store):
     contents = [b"ab", b"abcd", b"abcd", b"a", b"xyz", b"", b"\0\xff", None, b"\0\xff+"]
     checkpoints = [files(same=b"=") if each is None else files(same=b"=", log=each) for each in contents]

@@ -40,7 +40,7 @@ class Database:
                 self._prepare()
             with self._begin(write=write) as connection:
                 # Every time: a newer agentcell may migrate the file while this process lives on.
-                schema.require_known(connection, str(self.path))
+                schema.require_known(connection, self.location)
                 yield connection
         except (sa.exc.DBAPIError, OSError) as error:
             cause = getattr(error, "orig", error)
@@ -59,7 +59,7 @@ class Database:
         if not self.path.exists():  # Closing any handle on the file would drop this process's locks on it.
             self.path.touch(mode=0o600)  # SQLite gives its journal the same mode.
         with self._begin(write=True) as connection:
-            schema.prepare(connection, str(self.path))
+            schema.prepare(connection, self.location)
         self._prepared = True
 
     @contextmanager

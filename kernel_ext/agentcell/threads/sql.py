@@ -166,6 +166,7 @@ class SQLStore:
             if db.scalar(sa.select(threads.c.name).where(threads.c.name == name)):
                 raise _taken(name)
             _require_idle(db, thread)
+            _require_idle(db, name)  # A thread in its first turn has a lease, and no row yet.
             db.execute(threads.update().where(threads.c.name == thread).values(name=name))
             db.execute(turns.update().where(turns.c.thread == thread).values(thread=name))
 

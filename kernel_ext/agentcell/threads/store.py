@@ -15,7 +15,7 @@ class Turn:
     id: str
     parent: str | None
     thread: str
-    """The thread in which it was asked. Forks share it without changing this."""
+    """The thread in which it was asked, by its name at the time. A fork or a rename leaves this as it is."""
     created: datetime
     prompt: str
     provider: str
@@ -64,7 +64,7 @@ class ThreadStore(Protocol):
         """A turn and its ancestors, oldest first."""
 
     def descendants(self, id: str) -> Sequence[Turn]:
-        """A turn and all that follow from it, in any thread, oldest first."""
+        """A turn and all that follow from it, in any thread, oldest first. Empty if there is no such turn."""
 
     def turns(self, thread: str) -> Sequence[Turn]:
         """All that were asked in a thread, oldest first: failed turns, asides and left branches too."""
@@ -95,7 +95,12 @@ class ThreadStore(Protocol):
         """Point a name at a turn. Raises `UsageError` if the name is taken, unless `replace` is set."""
 
     def rename(self, thread: str, name: str) -> None:
-        """Give a thread, with all that was asked in it, another name. Raises `UsageError` if it is taken."""
+        """Give a thread, with all that was asked in it, another name.
+
+        Raises:
+            UsageError: The name is taken.
+            ThreadBusyError: A run is writing under either name.
+        """
 
     def forget(self, thread: str) -> bool:
         """Erase a thread and the turns that no other thread needs. Returns whether it existed."""
