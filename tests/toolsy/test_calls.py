@@ -327,3 +327,8 @@ async def test_cancelling_cancels_work_that_an_executor_has_not_begun(session_of
         future = await asyncio.to_thread(waiting.get, timeout=10)
         tasks.cancel_scope.cancel()
     assert future.cancelled()
+
+
+def test_one_string_is_not_taken_for_its_letters():
+    assert Pause("Go on?", choices="Yes").choices == ("Yes",)
+    assert ToolError("No such city.", fixable="city").fixable == ("city",)

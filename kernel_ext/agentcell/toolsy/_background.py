@@ -14,6 +14,7 @@ from . import loop
 from ._call import Call, new_id
 from ._chunks import Chunk, Outcome, fold
 from ._errors import ToolError, as_tool_error
+from ._settings import at_least
 from ._tool import Tool, tool
 
 P = ParamSpec("P")
@@ -55,9 +56,7 @@ def background(
     made = tool(function, output_schema=_ACCEPTED_SCHEMA)
     if made._job:
         raise UsageError(f"The tool {made.manifest.name!r} already runs in the background.")
-    if max_chunks < 1:
-        raise UsageError(f"max_chunks must be 1 or more, not {max_chunks}.")
-    made._job = Job(on_done, max_chunks, timeout)
+    made._job = Job(on_done, at_least(1, max_chunks, "max_chunks"), timeout)
     return made
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ._chunks import Chunk
 from ._json import Arguments, dump_arguments
-from ._manifest import name_set
+from ._settings import strings
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class CallContext:
     grants: Collection[str] = frozenset()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "grants", name_set(self.grants))
+        object.__setattr__(self, "grants", frozenset(strings(self.grants)))
 
 
 ANONYMOUS = CallContext()

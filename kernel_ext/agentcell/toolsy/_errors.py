@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from agentcell.errors import AgentcellError
 
+from ._settings import strings
+
 _INFRASTRUCTURE = frozenset(
     {
         "CAPABILITY_DENIED",
@@ -46,7 +48,7 @@ class ToolError(AgentcellError):
         self.message = message
         self.code = code
         self.retryable = retryable
-        self.fixable = tuple(fixable)
+        self.fixable = strings(fixable)
 
     @property
     def infrastructure(self) -> bool:

@@ -8,11 +8,10 @@ from collections.abc import AsyncIterator
 from copy import deepcopy
 from typing import Any, TypeAlias
 
-from agentcell.errors import UsageError
-
 from ._chunks import Chunk
 from ._env import RunEnv, running
 from ._pipeline import Proceed
+from ._settings import at_least
 from ._signals import Signal
 
 _Key: TypeAlias = tuple[object, ...]
@@ -30,9 +29,7 @@ class Idempotency:
     """
 
     def __init__(self, max_entries: int = 1024) -> None:
-        if max_entries < 1:
-            raise UsageError(f"max_entries must be 1 or more, not {max_entries}.")
-        self._max_entries = max_entries
+        self._max_entries = at_least(1, max_entries, "max_entries")
         self._answers: OrderedDict[_Key, list[Chunk]] = OrderedDict()
         self._lock = threading.Lock()
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol, TypeAlias, get_args
 from agentcell.errors import UsageError
 
 from ._errors import ToolError
+from ._settings import strings
 
 Completion: TypeAlias = Literal["continue", "silent_yield", "halt"]
 
@@ -51,7 +52,7 @@ class Manifest:
             raise UsageError(f"completion must be one of {get_args(Completion)}, not {self.completion!r}.")
         object.__setattr__(self, "input_schema", deepcopy(self.input_schema))
         object.__setattr__(self, "output_schema", deepcopy(self.output_schema))
-        object.__setattr__(self, "requirements", name_set(self.requirements))
+        object.__setattr__(self, "requirements", frozenset(strings(self.requirements)))
 
 
 class _Described(Protocol):
@@ -80,7 +81,7 @@ class ManifestSet(Mapping[str, Manifest]):
         Raises:
             ToolError: `TOOLS_CONTRACT_MISSING`, naming all that are missing.
         """
-        if missing := sorted(name_set(names) - self._manifests.keys()):
+        if missing := sorted(set(strings(names)) - self._manifests.keys()):
             raise ToolError(f"These tools are missing: {', '.join(missing)}.", code="TOOLS_CONTRACT_MISSING")
 
     def __getitem__(self, name: str) -> Manifest:
@@ -94,8 +95,3 @@ class ManifestSet(Mapping[str, Manifest]):
 
     def __repr__(self) -> str:
         return f"ManifestSet({list(self)})"
-
-
-def name_set(names: Iterable[str]) -> frozenset[str]:
-    """Collect names, taking a bare string for one name rather than for its letters."""
-    return frozenset([names] if isinstance(names, str) else names)

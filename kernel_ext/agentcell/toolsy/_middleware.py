@@ -5,25 +5,21 @@ import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
-from typing import TypeVar
-
-from agentcell.errors import UsageError
 
 from ._chunks import JSON, TEXT, Chunk
 from ._env import RunEnv
 from ._errors import ToolError
 from ._pipeline import Proceed
+from ._settings import at_least
 from ._signals import Signal, Yield
 from ._text import truncate
-
-N = TypeVar("N", int, float)
 
 
 class Truncation:
     """Cuts each chunk of text or JSON to `limit` bytes. JSON that was cut becomes plain text."""
 
     def __init__(self, limit: int) -> None:
-        self._limit = _at_least(1, limit, "limit")
+        self._limit = at_least(1, limit, "limit")
 
     async def __call__(self, env: RunEnv, proceed: Proceed) -> AsyncIterator[Chunk]:
         async for chunk in proceed():
@@ -53,7 +49,7 @@ class Budget:
     """
 
     def __init__(self, limit: float, *, cost: Callable[[RunEnv], float] = lambda env: 1) -> None:
-        self._remaining = _at_least(0, limit, "limit")
+        self._remaining = at_least(0, limit, "limit")
         self._cost = cost
         self._lock = threading.Lock()
 
@@ -64,10 +60,10 @@ class Budget:
     def add(self, amount: float) -> None:
         """Top the budget up."""
         with self._lock:
-            self._remaining += _at_least(0, amount, "amount")
+            self._remaining += at_least(0, amount, "amount")
 
     async def __call__(self, env: RunEnv, proceed: Proceed) -> AsyncIterator[Chunk]:
-        cost = _at_least(0, self._cost(env), "cost")
+        cost = at_least(0, self._cost(env), "cost")
         with self._lock:
             if cost > self._remaining:
                 message = f"This call costs {cost:g}, and the budget has {self._remaining:g} left."
@@ -108,9 +104,3 @@ class Logging:
             self._logger.log(
                 level, "%s (call %s): %s in %.1f ms", env.call.name, env.call.id, ending, elapsed
             )
-
-
-def _at_least(least: int, value: N, name: str) -> N:
-    if not value >= least:  # Written so that NaN fails too.
-        raise UsageError(f"{name} must be {least} or more, not {value}.")
-    return value

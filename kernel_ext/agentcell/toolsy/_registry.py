@@ -8,9 +8,10 @@ from typing import Any, Self
 from ._call import ANONYMOUS, CallContext
 from ._env import RunEnv
 from ._errors import ToolError
-from ._manifest import ManifestSet, name_set
+from ._manifest import ManifestSet
 from ._pipeline import Middleware, Policy
 from ._session import Session
+from ._settings import strings
 from ._tool import Tool, tool
 
 
@@ -67,7 +68,7 @@ class Registry:
         view = copy.copy(self)
         view._is_view = True
         if names is not None:
-            kept = name_set(names)
+            kept = strings(names)
             self._manifests.require(kept)
             view._tools = {name: self._tools[name] for name in kept}
             view._manifests = ManifestSet(view._tools.values())

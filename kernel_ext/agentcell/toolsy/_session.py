@@ -1,11 +1,10 @@
 """Calling tools."""
 
+import math
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, MutableMapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
-
-from agentcell.errors import UsageError
 
 from . import _pipeline, loop
 from ._call import Call, CallContext, new_id
@@ -14,6 +13,7 @@ from ._env import RunEnv, Running, for_call
 from ._errors import ToolError, as_tool_error
 from ._json import Arguments
 from ._manifest import ManifestSet
+from ._settings import at_least
 from ._state import State
 from ._stream import ChunkStream
 
@@ -35,11 +35,9 @@ class Session:
         env: RunEnv,
         context: CallContext,
     ) -> None:
-        if max_steps is not None and max_steps < 0:
-            raise UsageError(f"max_steps must be 0 or more, or None for no limit, not {max_steps}.")
         self._registry = registry
         self._state = State(codecs)
-        self._max_steps = max_steps
+        self._max_steps = math.inf if max_steps is None else at_least(0, max_steps, "max_steps")
         self._env = env
         self._context = context
         self._steps = 0
@@ -181,7 +179,7 @@ class Session:
 
     def _take_step(self) -> None:
         with self._lock:
-            if self._steps == self._max_steps:
+            if self._steps >= self._max_steps:
                 raise ToolError(
                     f"The limit of {self._steps} tool calls is used up.", code="MAX_STEPS_EXCEEDED"
                 )

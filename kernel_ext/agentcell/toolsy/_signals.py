@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ._manifest import Completion
+from ._settings import strings
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,7 @@ class Pause(Signal):
     def __init__(self, reason: str = "", *, choices: Sequence[str] = ("Continue",)) -> None:
         super().__init__(reason)
         self.reason = reason
-        self.choices = tuple(choices)
+        self.choices = strings(choices)
 
 
 class Yield(Signal):

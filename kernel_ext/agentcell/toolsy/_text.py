@@ -1,6 +1,6 @@
 """Cutting text to a size."""
 
-from agentcell.errors import UsageError
+from ._settings import at_least
 
 _MARK = b"\n[truncated]"
 
@@ -14,8 +14,7 @@ def truncate(text: str, limit: int) -> str:
     Raises:
         UsageError: The limit is negative.
     """
-    if limit < 0:
-        raise UsageError(f"The limit must be 0 or more, not {limit}.")
+    at_least(0, limit, "limit")
     data = text[: limit + 1].encode(errors="replace")  # No character is shorter than a byte.
     if len(data) <= limit:
         return data.decode()
