@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -80,6 +81,15 @@ def test_forget_by_age_spares_what_is_recent_or_in_use(store, url):
     assert names(store) == ["held", "recent"]
 
 
+def test_an_age_may_reach_back_further_than_the_calendar(store, magic):
+    append(store)
+    assert magic("forget", "--older-than", "999999w") == "No thread is that old.\n"
+
+
+def test_the_version_is_printed(magic):
+    assert magic("--version") == f"agentcell {version('agentcell')}\n"
+
+
 def test_stored_text_cannot_steer_or_break_the_terminal(store):
     append(store, answer="\x1b[2J🐧\u202e")
     assert "\\x1b[2J?\\u202e" in shell("show", "main", PYTHONIOENCODING="ascii")
@@ -132,6 +142,7 @@ def test_threads_with_no_readable_turn_are_listed_and_can_be_forgotten(store, ur
     [
         ("show", UsageError, "Name a thread"),
         ("forget", UsageError, "Give either"),
+        ("--all forget sales", UsageError, "See `agentcell forget --help`"),
         ("forget sales --older-than 0d", UsageError, "Give either"),
         ("forget --older-than 30", UsageError, "is no age"),
         ("forget sales hlde", UsageError, "Did you mean 'held'"),

@@ -68,7 +68,7 @@ def test_the_first_error_names_a_line_that_leads_to_a_run(make, model, home):
 
     assert agentcell("logout", "claude").stdout == "Deleted the login for Claude Code.\n"
     assert not [path for path in home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
-    assert "has no credential" in status("claude")
+    assert status("claude") == "claude installed Claude Code has no credential."
 
 
 def test_an_interrupted_login_saves_nothing():

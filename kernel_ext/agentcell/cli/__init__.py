@@ -1,4 +1,7 @@
-"""`agentcell ...` in a shell and `%agentcell ...` in a cell. A command's module is loaded when it runs."""
+"""`agentcell ...` in a shell and `%agentcell ...` in a cell. The commands are public; these names are not.
+
+A command's module is loaded when it runs.
+"""
 
 import importlib
 import io
@@ -9,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentcell.cli.parser import parse
-from agentcell.cli.terminal import printable
+from agentcell.cli.terminal import spell_controls
 from agentcell.errors import AgentcellError, UsageError
 from agentcell.workcell.state import state_folder
 
@@ -25,7 +28,7 @@ def main() -> int:
         execute(sys.argv[1:])
         sys.stdout.flush()
     except AgentcellError as error:
-        print(printable(f"agentcell: {error}"), file=sys.stderr)
+        print(spell_controls(f"agentcell: {error}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except BrokenPipeError:  # `| head` has seen enough. Python would complain again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

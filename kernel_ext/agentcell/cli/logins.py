@@ -16,7 +16,14 @@ from agentcell.errors import (
     UnknownProviderError,
     UsageError,
 )
-from agentcell.workcell.credentials import Access, delete_login, find_access, make_credential, save_login
+from agentcell.workcell.credentials import (
+    Access,
+    delete_login,
+    find_access,
+    make_credential,
+    save_login,
+    sign_in_hint,
+)
 from agentcell.workcell.plan import find_executable, read_text
 from agentcell.workcell.redaction import SHORTEST_SECRET, bare_url
 from agentcell.workcell.state import state_folder
@@ -74,7 +81,7 @@ def logout(provider: str) -> None:
 
 def status() -> None:
     say_table([("PROVIDER", "CLI", "CREDENTIAL"), *((name, *_state(name)) for name in provider_names())])
-    say(f"\nLogins and threads are in {state_folder()}.")
+    say(f"\nTo sign in, run `agentcell login PROVIDER`. Logins and threads are in {state_folder()}.")
 
 
 def describe_access(access: Access) -> str:
@@ -84,17 +91,19 @@ def describe_access(access: Access) -> str:
 
 
 def _state(name: str) -> tuple[str, str]:
-    installed = "unusable"
     try:
         driver = load_driver(name)
-        try:
-            find_executable(driver)
-            installed = "installed"
-        except NotInstalledError:
-            installed = "missing"
-        return installed, describe_access(find_access(driver))
     except AgentcellError as error:
-        return installed, str(error)
+        return "unusable", str(error)
+    try:
+        find_executable(driver)
+        cli = "installed"
+    except NotInstalledError:
+        cli = "missing"
+    try:
+        return cli, describe_access(find_access(driver))
+    except AgentcellError as error:  # How to sign in is said once, under the table.
+        return cli, str(error).removesuffix(sign_in_hint(driver.spec))
 
 
 def _driver(name: str) -> Driver:
@@ -116,7 +125,7 @@ def _credential(spec: ProviderSpec, base_url: str | None, key: str | None, secre
 
 def _variable(name: str) -> str:
     if name not in os.environ:
-        raise CredentialError("That variable is not set. --from-env takes its name, without a $.")
+        raise UsageError("That variable is not set. --from-env takes its name, without a $.")
     return os.environ[name]
 
 

@@ -3,11 +3,13 @@
 import argparse
 import re
 from datetime import timedelta
+from importlib.metadata import version
 from typing import Any, NoReturn
 
 from agentcell.errors import UsageError
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_OLDEST = timedelta(days=36_500)  # Much further back, dates run out.
 
 
 class _HelpShownError(Exception):
@@ -25,20 +27,22 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(argv: list[str], own: str | None) -> dict[str, Any] | None:
-    """A `handler`, as `module.function`, and its keyword arguments. `None` if help was printed instead."""
+    """A `handler`, as `module.function`, and its keyword arguments. `None` after `--help` or `--version`."""
     try:
         arguments, extra = _parser(own).parse_known_args(argv or ["--help"])
     except _HelpShownError:
         return None
-    if extra and argv[0] == "login":  # Not quoted: it is probably the secret.
+    command = arguments.handler.partition(".")[2]
+    if extra and command == "login":  # Not quoted: it is probably the secret.
         raise UsageError("login takes no secret as an argument; it asks. See `agentcell login --help`.")
     if extra:
-        raise UsageError(f"{extra[0]} was not expected. See `agentcell {argv[0]} --help`.")
+        raise UsageError(f"{extra[0]} was not expected. See `agentcell {command} --help`.")
     return vars(arguments)
 
 
 def _parser(own: str | None) -> _Parser:
     parser = _Parser(prog="agentcell", description="Sign in to providers, and look after stored threads.")
+    parser.add_argument("--version", action="version", version=f"agentcell {version('agentcell')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, module: str, purpose: str, **defaults: object) -> _Parser:
@@ -53,7 +57,7 @@ def _parser(own: str | None) -> _Parser:
 
     login = command("login", "logins", "save a provider's credential, for this user only")
     login.allow_abbrev = False  # The error for an ambiguous `--from=...` would quote the value.
-    login.add_argument("provider")
+    login.add_argument("provider", help="`agentcell status` lists them")
     source = login.add_mutually_exclusive_group()
     source.add_argument("--from-env", metavar="VAR", help="take the secret from this variable")
     source.add_argument("--from-file", metavar="PATH", help="take it from a file: alone, or as KEY=value")
@@ -78,5 +82,5 @@ def _parser(own: str | None) -> _Parser:
 
 def _age(text: str) -> timedelta:
     if age := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([mhdw])", text.strip()):
-        return timedelta(**{_UNITS[age[2]]: float(age[1])})
+        return min(timedelta(**{_UNITS[age[2]]: float(age[1])}), _OLDEST)
     raise argparse.ArgumentTypeError(f"{text!r} is no age. Write it like 90m, 12h, 30d or 8w")
