@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agentcell import Notice, ResumeError
+from agentcell import Notice, ResumeError, Usage
 from agentcell.driver import Part
 from agentcell.testing import Call, ModelRequest, _messages
 from agentcell_claude import Claude
@@ -66,12 +66,34 @@ def test_a_plan_is_reviewed_and_accepting_it_approves_nothing_else(model, make, 
     assert not (workspace / "made").exists()
 
 
-def test_a_subagents_command_is_asked_and_its_words_are_not_the_answer(model, make):
-    task = Call("Agent", {"description": "Look", "prompt": "Look around", "subagent_type": "general-purpose"})
-    model.script(task, Call("Bash", {"command": "ls"}), "SUBAGENT-WORDS", "Done.")
+SUBAGENT = {"description": "Look", "prompt": "Look around", "subagent_type": "general-purpose"}
+
+
+def test_a_subagent_is_asked_about_and_counted_but_gives_neither_answer_nor_plan(model, make):
+    plan = Call("TodoWrite", {"todos": [{"content": "Look", "status": "pending", "activeForm": "Looking"}]})
+    model.script(Call("Agent", SUBAGENT), [plan, Call("Bash", {"command": "ls"})], "SUBAGENT-WORDS", "Done.")
     result = make(approve=allow_into(requests := [])).run("Go")
     assert [request.tool for request in requests] == ["Bash"]
-    assert [entry.text for entry in result.transcript if entry.kind == "text"] == ["Done."]
+    assert [entry.kind for entry in result.transcript] == ["step", "step", "step", "text"]
+    assert result.transcript.steps[0].result.parts == (Part("SUBAGENT-WORDS"),)
+    assert (result.text, result.usage) == ("Done.", Usage(400, 80))
+
+
+def test_a_subagent_gets_no_worktree_and_a_rule_has_every_page_asked(model, make):
+    fetch = Call("WebFetch", {"url": model.url, "prompt": "Read it"})
+    model.script(Call("Agent", SUBAGENT | {"isolation": "worktree"}), fetch, "Done.")
+    result = make(approve="deny").run("Go")
+    assert "isolation:* has been denied" in result.transcript.steps[0].result.parts[0].text
+    # Left to itself, the CLI would ask about this address too, but not about the sites on a list of its own.
+    (asked,) = (json.loads(line) for line in result.raw.stdout.splitlines() if "can_use_tool" in line)
+    assert asked["request"]["matched_ask_rule"]["tool_name"] == "WebFetch"
+
+
+class Direct(Claude):
+    """Believes that it talks to the vendor."""
+
+    async def connect(self, wire, setup):
+        return await super().connect(wire, replace(setup, base_url=None))
 
 
 @pytest.mark.parametrize(
@@ -83,21 +105,24 @@ def test_a_subagents_command_is_asked_and_its_words_are_not_the_answer(model, ma
     ],
 )
 def test_each_key_is_sent_and_only_an_api_key_has_a_cost(model, make, key, header, priced):
-    class Direct(Claude):
-        """Believes that it talks to the vendor."""
-
-        def launch(self, setup):
-            return super().launch(replace(setup, base_url=model.url))
-
-    thread = make(Direct(credentials={key: KEY})).thread("main")
-    spawns = (False, False, True) if priced else (False,)
-    costs = [thread.run("Hello", spawn=spawn).usage.cost for spawn in spawns]
+    result = make(Direct(base_url=model.url, credentials={key: KEY})).run("Hello")
     assert model.requests[-1].headers[header].endswith(KEY)
-    if priced:
-        assert costs[0] > 0
-        assert costs == pytest.approx([costs[0]] * 3)  # Per turn, though the CLI counts on.
-    else:
-        assert costs == [None]
+    assert (result.usage.cost is not None) == priced
+
+
+def test_a_turn_costs_what_it_used_in_the_same_process_and_in_a_new_one(model, make):
+    thread = make(model.driver(Direct())).thread("main")
+    first, second = thread.run("Hello").usage, thread.run("Again").usage
+    model.script(*[Call("Glob", {"pattern": "*"})] * 2, "Done.")
+    third = thread.run("Look", spawn=True).usage  # More than all before it.
+    assert first.cost > 0
+    assert [second.cost, third.cost] == pytest.approx([first.cost, 3 * first.cost])
+    assert (second.input_tokens, third.input_tokens) == (100, 300)
+
+
+def test_the_rows_of_a_batch_are_each_counted_and_a_guessed_price_is_not_shown(model, make):
+    rows = make(model.driver(Direct(model="unlisted"))).map("Greet", ["Ada", "Bob", "Eve"], concurrency=1)
+    assert rows.usage == Usage(300, 60)
 
 
 @pytest.mark.parametrize("damage", [{"files": {}}, {"state": {"session": "../../elsewhere"}}])

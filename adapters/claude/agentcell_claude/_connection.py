@@ -1,8 +1,8 @@
-"""A conversation with Claude Code: its `stream-json` wire translated into events."""
+"""A conversation with Claude Code over its `stream-json` wire: running its turns, and capturing it."""
 
-import json
 import re
 import uuid
+from collections import Counter
 from collections.abc import Callable
 
 import anyio
@@ -11,16 +11,9 @@ from agentcell.driver import (
     Checkpoint,
     Host,
     Message,
-    ModelChosen,
-    Notice,
-    PlanUpdated,
     Prompt,
     ProviderError,
-    Retrying,
     Setup,
-    Task,
-    TextDelta,
-    ThinkingDelta,
     Usage,
     UsageReported,
     Wire,
@@ -29,11 +22,13 @@ from agentcell.driver import (
 )
 from agentcell.errors import ResumeError
 from agentcell_claude._permissions import decide
-from agentcell_claude._tools import tool_call, tool_result
+from agentcell_claude._tools import tool_call
+from agentcell_claude._turn import Turn
 
 CODEC = "claude-session"
 _VERSION = 1
 _TRANSCRIPT = "session.jsonl"
+_READ = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
 
 
 def restored_files(checkpoint: Checkpoint) -> tuple[str, dict[str, bytes]]:
@@ -49,11 +44,10 @@ class ClaudeConnection:
     """What lasts from turn to turn."""
 
     def __init__(self, wire: Wire, setup: Setup) -> None:
-        state = setup.resume.state if setup.resume else {}
         self._wire = wire
         self._setup = setup
-        self._session: str = state.get("session", "")
-        self._spent: float = state.get("spent", 0.0)
+        self._session: str = setup.resume.state["session"] if setup.resume else ""
+        self._totals: Counter[str] = Counter()
         self._interrupted = False
 
     async def turn(self, prompt: Prompt, host: Host) -> str | None:
@@ -64,10 +58,8 @@ class ClaudeConnection:
         ]
         content = [*images, {"type": "text", "text": prompt.text}]
         # Without client_composed, a leading / runs a command and @/a/path sends that file unasked.
-        await self._wire.send(
-            {"type": "user", "client_composed": True, "message": {"role": "user", "content": content}}
-        )
-        turn = _Turn(host, self._setup)
+        await self._say(content, client_composed=True)
+        turn = Turn(host, self._setup.workspace)
         asking: dict[str, anyio.CancelScope] = {}
         async with side_tasks() as tasks:
             while (message := await self._wire.receive()).get("type") != "result":
@@ -92,130 +84,42 @@ class ClaudeConnection:
         await self._wire.send({"type": "control_request", "request_id": uuid.uuid4().hex, "request": request})
 
     async def reset(self) -> None:
-        await self._wire.send({"type": "user", "message": {"role": "user", "content": "/clear"}})
+        await self._say("/clear")
         while (message := await self._wire.receive()).get("type") != "result":
             pass
         if message["session_id"] == self._session:
             raise ProviderError("Claude Code did not clear its conversation.")
-        self._session, self._spent = message["session_id"], message.get("total_cost_usd", 0.0)
+        self._session, self._totals = message["session_id"], Counter()
 
     def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
         transcript = max(read(f"claude/projects/*/{self._session}.jsonl").values(), key=len, default=b"")
-        state = {"session": self._session, "spent": self._spent}
-        return Checkpoint(CODEC, _VERSION, {_TRANSCRIPT: whole_lines(transcript)}, state)
+        return Checkpoint(CODEC, _VERSION, {_TRANSCRIPT: whole_lines(transcript)}, {"session": self._session})
+
+    async def _say(self, content: object, **options: bool) -> None:
+        message = {"role": "user", "content": content}
+        await self._wire.send({"type": "user", "message": message, "parent_tool_use_id": None, **options})
 
     async def _answer(self, id: str, request: Message, host: Host, scope: anyio.CancelScope) -> None:
         with scope:
             response: Message = {"subtype": "error", "error": "Not supported."}
             if request.get("subtype") == "can_use_tool":
-                call = tool_call(
-                    request.get("tool_use_id", id),
-                    request["tool_name"],
-                    request["input"],
-                    self._setup.workspace,
-                )
+                tool = request["tool_use_id"], request["tool_name"], request["input"]
+                call = tool_call(*tool, self._setup.workspace)
                 response = {"subtype": "success", "response": await decide(call, host)}
             await self._wire.send({"type": "control_response", "response": {**response, "request_id": id}})
 
     def _usage(self, result: Message) -> Usage:
-        tokens = result.get("usage") or {}
-        cached = tokens.get("cache_read_input_tokens", 0)
-        read = tokens.get("input_tokens", 0) + tokens.get("cache_creation_input_tokens", 0) + cached
-        # The CLI's total runs over the whole conversation, and is a list price: only API keys pay that.
-        before, self._spent = self._spent, result.get("total_cost_usd", 0.0)
+        """What the totals have grown by. The result's own `usage` leaves out subagents and compaction.
+
+        The totals are those of this process: the CLI saves them as it exits, which no checkpoint waits for.
+        """
+        models = result.get("modelUsage", {}).values()
+        counted = (*_READ, "outputTokens", "costUSD")
+        new = Counter({key: sum(model.get(key, 0) for model in models) for key in counted}) - self._totals
+        self._totals += new
         credential = self._setup.credential
+        # The cost is a list price, which only API keys pay. For a model that is not listed it is a guess.
         priced = credential and credential.name == "ANTHROPIC_API_KEY" and not self._setup.base_url
-        cost = self._spent - before if self._spent >= before else self._spent
-        return Usage(read, tokens.get("output_tokens", 0), cached, cost if priced else None)
-
-
-class _Turn:
-    """Translates one turn's messages. Those that it does not know are passed over."""
-
-    def __init__(self, host: Host, setup: Setup) -> None:
-        self.started = False
-        self._host = host
-        self._workspace = setup.workspace
-        self._message = ""
-        self._streamed: set[str] = set()
-        self._hidden: set[str] = set()
-        self._unreachable = False
-        self._output: str | None = None
-
-    def translate(self, message: Message) -> None:
-        own = not message.get("parent_tool_use_id")  # A subagent's words are for its parent; its steps show.
-        match message:
-            case {"type": "system", "subtype": "init"}:
-                self._init(message)
-            case {"type": "system", "subtype": "api_retry"}:
-                self._retry(message)
-            case {"type": "system", "subtype": "compact_boundary"}:
-                self._host.emit(
-                    Notice("The conversation was long, so Claude Code summarised its earlier part.")
-                )
-            case {"type": "stream_event", "event": event} if own:
-                self._stream(event)
-            case {"type": "assistant", "message": {"id": id, "content": list(blocks)}}:
-                for block in blocks:
-                    self._block(block, id, spoken=own and not message.get("error"))
-            case {"type": "user", "message": {"content": list(blocks)}}:
-                for block in blocks:
-                    if block.get("type") == "tool_result" and block["tool_use_id"] not in self._hidden:
-                        self._host.emit(tool_result(block))
-
-    def outcome(self, result: Message) -> str | None:
-        """The structured output, valid or not: the core checks it. Raises if the turn failed."""
-        if result.get("is_error") and result.get("subtype") != "error_max_structured_output_retries":
-            detail = result.get("result") or "; ".join(result.get("errors", [])) or result.get("subtype", "")
-            status = result.get("api_error_status")
-            if not status and result.get("terminal_reason") == "api_error" and self._unreachable:
-                raise ProviderError(detail, "model_unavailable")
-            raise ProviderError.from_status(status, detail.removeprefix(f"API Error: {status} "))
-        return self._output
-
-    def _init(self, message: Message) -> None:
-        self.started = True
-        self._host.emit(ModelChosen(message.get("model", "")))
-        for server in message.get("mcp_servers", []):
-            if server.get("status") not in ("connected", "pending"):
-                self._host.emit(
-                    Notice(f"The MCP server {server.get('name')} is not available ({server.get('status')}).")
-                )
-
-    def _retry(self, message: Message) -> None:
-        status, error = message.get("error_status"), str(message.get("error", "")).replace("_", " ")
-        failure = ProviderError.from_status(status, error if status else "The model cannot be reached")
-        if failure.reason == "unauthorized":  # The CLI would go on trying the same key.
-            raise failure
-        self._unreachable = not status
-        self._host.emit(Retrying(str(failure), message.get("attempt", 1)))
-
-    def _stream(self, event: Message) -> None:
-        match event:
-            case {"type": "message_start", "message": {"id": id}}:
-                self._message = id
-                self._streamed.add(id)
-            case {"delta": {"type": "text_delta", "text": text}}:
-                self._host.emit(TextDelta(text, self._message))
-            case {"delta": {"type": "thinking_delta", "thinking": text}}:
-                self._host.emit(ThinkingDelta(text, self._message))
-
-    def _block(self, block: Message, id: str, *, spoken: bool) -> None:
-        match block:
-            case {"type": "text", "text": text} if spoken and id not in self._streamed:
-                self._host.emit(TextDelta(text, id))  # After a broken stream the CLI asks again without one.
-            case {"type": "tool_use", "name": "StructuredOutput", "input": value}:
-                self._hidden.add(block["id"])
-                self._output = json.dumps(value, ensure_ascii=False)
-            case {"type": "tool_use", "name": "TodoWrite", "input": {"todos": list(todos)}}:
-                self._hidden.add(block["id"])
-                self._host.emit(PlanUpdated(tuple(map(_task, todos))))
-            case {"type": "tool_use", "name": name, "input": dict(arguments)}:
-                self._host.emit(tool_call(block["id"], name, arguments, self._workspace))
-
-
-def _task(todo: object) -> Task:
-    match todo:
-        case {"content": str(text), "status": "pending" | "in_progress" | "completed" as status}:
-            return Task(text, status)
-    return Task(str(todo))
+        guessed = any(model.get("costBasis") == "unknown" for model in models)
+        cost = float(new["costUSD"]) if priced and not guessed else None
+        return Usage(sum(new[key] for key in _READ), new["outputTokens"], new["cacheReadInputTokens"], cost)

@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from agentcell.driver import (
     HOST_SERVER,
@@ -16,6 +15,7 @@ from agentcell.driver import (
     Driver,
     Launch,
     MCPServer,
+    Message,
     ProviderSpec,
     Route,
     Setup,
@@ -24,9 +24,9 @@ from agentcell.driver import (
 from agentcell_claude._connection import CODEC, ClaudeConnection, restored_files
 
 _BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
-# Leaves out those that schedule work, or reach other machines and sessions.
 _MESSAGES = ("POST /v1/messages(/count_tokens)?",)
 _BEDROCK = ("POST /model/[^/]+/(invoke|invoke-with-response-stream|count-tokens)",)
+# Leaves out those that schedule work, or reach other machines and sessions.
 _TOOLS = (
     "Bash,Read,Edit,Write,Glob,Grep,WebFetch,WebSearch,Agent,Skill,TodoWrite,"
     "AskUserQuestion,EnterPlanMode,ExitPlanMode"
@@ -147,20 +147,11 @@ class Claude(Driver):
         return env | ({address: setup.model_url} if setup.model_url else {})
 
 
-def _server(name: str, server: MCPServer) -> dict[str, Any]:
-    if server.command:
-        return {
-            "type": "stdio",
-            "command": server.command,
-            "args": server.args,
-            "env": dict(server.env),
-            "alwaysLoad": True,
-        }
+def _server(name: str, server: MCPServer) -> Message:
+    place: Message = (
+        {"type": "stdio", "command": server.command, "args": server.args, "env": dict(server.env)}
+        if server.command
+        else {"type": "http", "url": server.url, "headers": dict(server.headers)}
+    )
     patience = {"timeout": HOST_TOOL_MS} if name == HOST_SERVER else {}  # The default is five minutes.
-    return {
-        "type": "http",
-        "url": server.url,
-        "headers": dict(server.headers),
-        "alwaysLoad": True,
-        **patience,
-    }
+    return {**place, **patience, "alwaysLoad": True}  # Or the model would have to search for its tools.

@@ -74,8 +74,10 @@ def _current_text(workspace: Path, path: str) -> str:
     return ""
 
 
-def tool_result(block: Message) -> ToolResult:
-    content = block.get("content") or []
+def tool_result(block: Message, output: object) -> ToolResult:
+    """`block` is what the model reads. Around a subagent's report it has directions, which `output` lacks."""
+    report = output.get("content") if isinstance(output, dict) and "agentId" in output else None
+    content = report or block.get("content") or []
     items = [{"type": "text", "text": content}] if isinstance(content, str) else content
     parts = tuple(part for item in items if (part := _part(item)))
     return ToolResult(block["tool_use_id"], parts, bool(block.get("is_error")))

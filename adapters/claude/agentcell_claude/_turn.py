@@ -1,0 +1,149 @@
+"""One turn's messages, translated into events. Those of an unknown type or shape are passed over."""
+
+import json
+from pathlib import Path
+
+from agentcell.driver import (
+    Host,
+    Message,
+    ModelChosen,
+    Notice,
+    PlanUpdated,
+    ProviderError,
+    Reason,
+    Retrying,
+    Task,
+    TextDelta,
+    ThinkingDelta,
+)
+from agentcell_claude._tools import tool_call, tool_result
+
+_REASONS: dict[str, Reason] = {
+    "authentication_failed": "unauthorized",
+    "rate_limit": "rate_limited",
+    "overloaded": "model_unavailable",
+    "server_error": "model_unavailable",
+}
+
+
+class Turn:
+    """Follows a turn up to its result.
+
+    Attributes:
+        started: Whether the CLI got as far as having a conversation.
+    """
+
+    def __init__(self, host: Host, workspace: Path) -> None:
+        self.started = False
+        self._host = host
+        self._workspace = workspace
+        self._message = ""
+        self._cut_short = False
+        self._streamed: set[str] = set()
+        self._hidden: set[str] = set()
+        self._told: set[str] = set()
+        self._error = ""
+        self._output: str | None = None
+
+    def translate(self, message: Message) -> None:
+        own = not message.get("parent_tool_use_id")  # A subagent's words are for its parent; its steps show.
+        match message:
+            case {"type": "system"}:
+                self._system(message)
+            case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
+                self._limit(limit)
+            case {"type": "stream_event", "event": event} if own:
+                self._stream(event)
+            case {"type": "assistant", "error": str(error)}:  # The result repeats its text.
+                self._error = error
+            case {"type": "assistant", "message": {"id": id, "content": list(blocks)}}:
+                for block in blocks:
+                    self._block(block, id, own=own)
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                for block in blocks:
+                    if block.get("type") == "tool_result" and block["tool_use_id"] not in self._hidden:
+                        self._host.emit(tool_result(block, message.get("tool_use_result")))
+
+    def outcome(self, result: Message) -> str | None:
+        """The structured output, valid or not: the core checks it. Raises if the turn failed."""
+        if not result.get("is_error") or result.get("subtype") == "error_max_structured_output_retries":
+            return self._output
+        detail = result.get("result") or "; ".join(result.get("errors", [])) or result.get("subtype", "")
+        if status := result.get("api_error_status"):
+            raise ProviderError.from_status(status, detail.removeprefix(f"API Error: {status} "))
+        error = self._error if result.get("terminal_reason") == "api_error" else ""
+        raise ProviderError(detail, _REASONS.get(error, "agent_error"))
+
+    def _system(self, message: Message) -> None:
+        match message:
+            case {"subtype": "init"}:
+                self._init(message)
+            case {"subtype": "api_retry"}:
+                self._retry(message)
+            case {"subtype": "compact_boundary"}:
+                self._tell("The conversation was long, so Claude Code summarised its earlier part.")
+            case {"subtype": "informational", "content": str(text), "level": "notice" | "warning"}:
+                self._tell(text)
+            case {"subtype": "model_fallback" | "model_refusal_fallback", "content": str(text)}:
+                self._tell(text)
+                if message.get("scope") != "local":  # Else only a subagent changed its model.
+                    self._host.emit(ModelChosen(message["fallback_model"]))
+
+    def _init(self, message: Message) -> None:
+        self.started = True
+        self._host.emit(ModelChosen(message.get("model", "")))
+        for server in message.get("mcp_servers", []):
+            if server.get("status") not in ("connected", "pending"):
+                self._tell(f"The MCP server {server.get('name')} is not available ({server.get('status')}).")
+
+    def _retry(self, message: Message) -> None:
+        status, error = message.get("error_status"), str(message.get("error", "")).replace("_", " ")
+        failure = ProviderError.from_status(status, error if status else "The model cannot be reached")
+        if failure.reason == "unauthorized":  # The CLI would go on trying the same key.
+            raise failure
+        self._host.emit(Retrying(str(failure), message.get("attempt", 1)))
+
+    def _limit(self, limit: Message) -> None:
+        if limit.get("isUsingOverage"):
+            self._tell("The subscription has reached its limit, so this counts as extra usage.")
+        elif limit.get("status") == "allowed_warning":
+            self._tell("The subscription is close to its limit.")
+
+    def _tell(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self._host.emit(Notice(text))
+
+    def _stream(self, event: Message) -> None:
+        match event:
+            case {"type": "message_start", "message": {"id": id}}:
+                self._streamed.add(id)
+                if not self._cut_short:  # Else the CLI has asked for the rest, which is the same answer.
+                    self._message = id
+                self._cut_short = False
+            case {"delta": {"stop_reason": "max_tokens" | "model_context_window_exceeded"}}:
+                self._cut_short = True
+            case {"delta": {"type": "text_delta", "text": text}}:
+                self._host.emit(TextDelta(text, self._message))
+            case {"delta": {"type": "thinking_delta", "thinking": text}}:
+                self._host.emit(ThinkingDelta(text, self._message))
+
+    def _block(self, block: Message, id: str, *, own: bool) -> None:
+        match block:
+            case {"type": "text", "text": text} if own and id not in self._streamed:
+                self._host.emit(TextDelta(text, id))  # After a broken stream the CLI asks again without one.
+            case {"type": "tool_use", "name": "StructuredOutput", "input": value} if own:
+                self._hidden.add(block["id"])
+                self._output = json.dumps(value, ensure_ascii=False)
+            case {"type": "tool_use", "name": "TodoWrite", "input": {"todos": list(todos)}} if own:
+                self._hidden.add(block["id"])
+                self._host.emit(PlanUpdated(tuple(map(_task, todos))))
+            case {"type": "tool_use", "name": name, "input": dict(arguments)}:
+                self._host.emit(tool_call(block["id"], name, arguments, self._workspace))
+
+
+def _task(todo: object) -> Task:
+    match todo:
+        case {"content": str(text), "status": "pending" | "in_progress" | "completed" as status}:
+            return Task(text, status)
+    return Task(str(todo))
