@@ -8,12 +8,13 @@ import psutil
 import pytest
 from pydantic import BaseModel, Field
 
-from agentcell import Skill
+from agentcell import RunError, Skill
 from agentcell.driver import Answer, Notice, RPCError, Usage
 from agentcell.testing import Call
 from agentcell.testing.conformance import Conformance
-from agentcell_codex import Codex
+from agentcell_codex import Codex, _connection
 from agentcell_codex._requests import Requests
+from agentcell_codex._settings import thread_settings
 from agentcell_codex._turn import Turn
 
 
@@ -182,6 +183,21 @@ def test_a_question_that_waits_for_no_answer_is_shown(codex, model):
     assert "Which island?" in [entry.text for entry in result.transcript if entry.kind == "text"]
 
 
+def test_a_wait_is_a_step(codex, model):
+    model.script(Call("sleep", {"duration_ms": 50}), "Awake.")
+    (step,) = codex().run("Go").transcript.steps
+    assert (step.call.name, step.call.title, step.result.is_error) == ("sleep", "0.05 s", False)
+
+
+@pytest.mark.parametrize("forced", [{"approvalPolicy": "on-request"}, {"approvalsReviewer": "auto_review"}])
+def test_no_turn_starts_if_codex_would_not_ask(codex, model, monkeypatch, forced):
+    """An administrator's requirements have this effect, but only from a file in /etc."""
+    monkeypatch.setattr(_connection, "thread_settings", lambda *given: thread_settings(*given) | forced)
+    with pytest.raises(RunError, match=f"would not ask you before it acts: its {next(iter(forced))} is"):
+        codex().run("Go")
+    assert model.requests == []
+
+
 def test_the_workspaces_skills_never_load(codex, model, workspace):
     def plant(folder, name):
         (workspace / folder / "skills" / name).mkdir(parents=True)
@@ -262,7 +278,7 @@ def test_unknown_shapes_are_passed_over_and_never_approved(odd, tmp_path):
     approvals = ("commandExecution", "fileChange", "permissions")
 
     async def feed():
-        turn = Turn(host, tmp_path, 0)
+        turn = Turn(host, tmp_path, 0, set())
         for method in (*notifications, "item/agentMessage/delta", "error", "turn/completed"):
             turn.translate(method, params)
         requests = Requests(host, turn, tell=anyio.sleep)

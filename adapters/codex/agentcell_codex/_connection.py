@@ -24,7 +24,7 @@ from agentcell.errors import ResumeError
 from agentcell_codex import _chatgpt
 from agentcell_codex._output import ask_for
 from agentcell_codex._requests import Requests
-from agentcell_codex._settings import thread_settings
+from agentcell_codex._settings import APPROVALS, thread_settings
 from agentcell_codex._turn import Turn
 
 CODEC = "codex-rollout"
@@ -49,6 +49,7 @@ class CodexConnection:
         self._tokens: int = state.get("tokens", 0)
         self._model = ""
         self._hidden_skills: list[str] | None = None  # None until this process has the thread.
+        self._warned: set[str] = set()
         self._turn: Turn | None = None
 
     async def greet(self) -> None:
@@ -62,7 +63,7 @@ class CodexConnection:
             await self._call("account/login/start", login)
 
     async def turn(self, prompt: Prompt, host: Host) -> str | None:
-        turn = self._turn = Turn(host, self._setup.workspace, self._tokens)
+        turn = self._turn = Turn(host, self._setup.workspace, self._tokens, self._warned)
         requests = Requests(host, turn, self._tell)
         async with self._peer.listening(partial(self._notified, turn), requests.answer):
             await self._open()
@@ -110,6 +111,13 @@ class CodexConnection:
             await self._call("thread/unsubscribe", {"threadId": self._thread})
         settings = thread_settings(self._setup, hidden)
         opened = await (self._resume(settings) if self._thread else self._call("thread/start", settings))
+        # Codex replaces what an administrator's requirements forbid, and would then run commands unasked.
+        for setting, needed in APPROVALS.items():
+            if opened.get(setting) != needed:
+                raise ProviderError(
+                    f"Codex would not ask you before it acts: its {setting} is {opened.get(setting)!r}. "
+                    f"Ask your administrator to allow {needed!r} in Codex's requirements."
+                )
         self._thread, self._model, self._hidden_skills = opened["thread"]["id"], opened["model"], hidden
 
     async def _resume(self, settings: Message) -> Message:

@@ -9,7 +9,7 @@ from agentcell_codex import _chatgpt
 from agentcell_codex._connection import CODEC, CodexConnection, restored_files
 from agentcell_codex._settings import BASELINE, config_file
 
-_REQUESTS = ("POST /responses(/compact)?", "GET /models")
+_REQUESTS = ("POST /responses", "GET /models")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,20 +53,12 @@ class Requests:
         return "decline"
 
     def _mcp_call(self, params: Message) -> ToolCall | None:
-        """The call that a request for approval is about. It gives no id, only the server and arguments."""
+        """The call that a request for approval is about. It gives no id, only the tool and the arguments."""
         match params:
-            case {"serverName": str(server), "_meta": {"codex_approval_kind": "mcp_tool_call", **meta}}:
-                prefix, arguments = f"mcp__{server}__", meta.get("tool_params") or {}
-                waiting = {
-                    call.name.removeprefix(prefix): call
-                    for call in reversed(self._turn.running.values())
-                    if call.name.startswith(prefix)
-                    and call.arguments == arguments
-                    and call.id not in self._asked
-                }
-                for tool, call in waiting.items():
-                    # Between two tools with the same arguments, only the wording decides.
-                    if len(waiting) == 1 or f'"{tool}"' in str(params.get("message")):
+            case {"serverName": server, "_meta": {"codex_approval_kind": "mcp_tool_call", **meta}}:
+                wanted = f"mcp__{server}__{meta.get('tool_name')}", meta.get("tool_params") or {}
+                for call in self._turn.running.values():
+                    if (call.name, call.arguments) == wanted and call.id not in self._asked:
                         return call
         return None
 

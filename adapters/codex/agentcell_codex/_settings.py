@@ -9,6 +9,7 @@ from agentcell.driver import HOST_SERVER, HOST_TOOL_MS, MCPServer, Message, Setu
 from agentcell_codex import _chatgpt
 
 BASELINE = Path(__file__).with_name("home")
+APPROVALS = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
 
 _HOST_TOOL_SECONDS = HOST_TOOL_MS // 1000  # By default a tool call is given up after five minutes.
 
@@ -38,8 +39,7 @@ def thread_settings(setup: Setup, hidden_skills: Iterable[str]) -> Message:
         # Codex's own sandbox cannot start as root or in most containers, and it runs an approved command
         # that it blocked once more outside. So there is none, and every command and patch is asked.
         "sandbox": "danger-full-access",
-        "approvalPolicy": "untrusted",
-        "approvalsReviewer": "user",
+        **APPROVALS,
         "config": {
             "mcp_servers": {name: _server(name, server) for name, server in setup.servers.items()},
             "skills.config": [{"path": path, "enabled": False} for path in hidden_skills],

@@ -36,6 +36,8 @@ def tool_call(item: Message, workspace: Path) -> ToolCall | None:
             if server == HOST_SERVER:
                 return ToolCall(id, tool, arguments, "host")
             return ToolCall(id, f"mcp__{server}__{tool}", arguments, preview=arguments_preview(arguments))
+        case {"type": "sleep", "id": str(id), "durationMs": int(ms)}:  # It may last for hours.
+            return ToolCall(id, "sleep", {"duration_ms": ms}, title=f"{ms / 1000:g} s")
     return None
 
 
@@ -78,6 +80,8 @@ def tool_result(item: Message) -> ToolResult:
             parts = [Part("Denied.")]
         case {"error": {"message": str(message)}}:
             parts = [Part(message)]
+        case {"result": {"content": [], "structuredContent": dict(value)}}:
+            parts = [Part(json.dumps(value, ensure_ascii=False))]
         case {"result": {"content": list(content)}}:
             parts = [part for block in content if (part := content_part(block))]
         case {"aggregatedOutput": str(output)}:
@@ -86,4 +90,4 @@ def tool_result(item: Message) -> ToolResult:
             parts = []
     if code := item.get("exitCode"):
         parts.append(Part(f"Exit code {code}"))
-    return ToolResult(item["id"], tuple(parts), item.get("status") != "completed")
+    return ToolResult(item["id"], tuple(parts), item.get("status", "completed") != "completed")

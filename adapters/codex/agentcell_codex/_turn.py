@@ -1,5 +1,7 @@
 """One turn's notifications, translated into events. Those of an unknown name or shape are passed over."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -26,11 +28,14 @@ from agentcell.driver import (
 from agentcell_codex._tools import tool_call, tool_result
 
 _SAVING_SECONDS = 5
+_NEAR_LIMIT_PERCENT = 90
 _REASONS: dict[str, Reason] = {
     "unauthorized": "unauthorized",
     "rateLimitExceeded": "rate_limited",
     "usageLimitExceeded": "rate_limited",
     "serverOverloaded": "model_unavailable",
+    "flexUnavailable": "model_unavailable",
+    "policyCapacityUnavailable": "model_unavailable",
     "internalServerError": "model_unavailable",
 }
 
@@ -43,7 +48,8 @@ class Turn:
         tokens: Codex's count for the whole conversation.
     """
 
-    def __init__(self, host: Host, workspace: Path, tokens: int) -> None:
+    def __init__(self, host: Host, workspace: Path, tokens: int, warned: set[str]) -> None:
+        """`warned` holds the warnings shown so far, and is added to. Codex repeats some in every turn."""
         self.id = ""
         self.workspace = workspace
         self.tokens = tokens
@@ -51,6 +57,7 @@ class Turn:
         self.ended = anyio.Event()
         self.failure: ProviderError | None = None
         self._host = host
+        self._warned = warned
         self._streamed: set[str] = set()
         self._retries = 0
         self._unsaved: anyio.Event | None = None
@@ -59,7 +66,8 @@ class Turn:
         match method, params:
             case "turn/started", {"turn": {"id": str(id)}}:
                 self.id = id
-            case "turn/completed", {"turn": {"status": "failed", **turn}}:
+            case "turn/completed", {"turn": {"status": "failed"} | {"error": dict()} as turn}:
+                # A turn that Codex breaks off by itself is "interrupted", and has an error too.
                 self.failure = _failure(turn.get("error"), retried=self._retries > 0)
                 self.ended.set()
             case "turn/completed", _:
@@ -72,6 +80,10 @@ class Turn:
                 self._retry(_failure(error, retried=True))
             case "thread/tokenUsage/updated", {"tokenUsage": dict(usage)}:
                 self._count(usage)
+            case "warning", {"message": str(text)}:
+                self._warn(text)
+            case "account/rateLimits/updated", {"rateLimits": dict(limits)} if _nearly_spent(limits):
+                self._warn("The subscription is close to its limit.")
             case _:
                 self._stream(method, params)
 
@@ -96,8 +108,12 @@ class Turn:
             case "item/agentMessage/delta", {"itemId": str(id), "delta": str(text)}:
                 self._streamed.add(id)
                 emit(TextDelta(text, id))
-            case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta", {"delta": str(text)}:
-                emit(ThinkingDelta(text, f"{params.get('itemId')}-{params.get('summaryIndex', '')}"))
+            case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta", {
+                "itemId": str(id),
+                "delta": str(text),
+            }:
+                self._streamed.add(id)
+                emit(ThinkingDelta(text, f"{id}-{params.get('summaryIndex', '')}"))
             case "item/commandExecution/outputDelta", {"itemId": str(id), "delta": str(text)}:
                 if id in self.running:
                     emit(ToolProgress(id, message=text.rstrip().rpartition("\n")[2][-200:]))
@@ -118,12 +134,20 @@ class Turn:
         match item:
             case {"type": "agentMessage", "id": str(id), "text": str(text)} if id not in self._streamed:
                 self._host.emit(TextDelta(text, id))  # Such as a question that waits for no answer.
+            case {"type": "reasoning", "id": str(id), "summary": list(parts)} if id not in self._streamed:
+                for index, text in enumerate(parts):
+                    self._host.emit(ThinkingDelta(text, f"{id}-{index}"))
             case {"type": "contextCompaction"}:
                 self._host.emit(Notice("The conversation was long, so Codex summarised its earlier part."))
             case {"id": str(id)} if id in self.running:
                 del self.running[id]
                 self._unsaved = self._unsaved or anyio.Event()
                 self._host.emit(tool_result(item))
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._host.emit(Notice(text))
 
     def _retry(self, failure: ProviderError) -> None:
         if failure.reason == "unauthorized":  # The CLI would go on trying the same key.
@@ -145,7 +169,7 @@ class Turn:
                     "cachedInputTokens": int(cached),
                 },
             } if total != self.tokens:
-                self.tokens = total
+                self.tokens, self._retries = total, 0
                 self._host.emit(UsageReported(Usage(read, wrote, cached)))
 
 
@@ -153,6 +177,8 @@ def _failure(error: object, *, retried: bool) -> ProviderError:
     """Classify an error. Codex retries only what it takes for a fault of the network or the service."""
     fields = error if isinstance(error, dict) else {}
     detail = str(fields.get("additionalDetails") or fields.get("message") or "Codex gave no reason")
+    with suppress(ValueError, LookupError, TypeError):  # Of a bad request, Codex passes on the whole body.
+        detail = str(json.loads(detail)["error"]["message"])
     info = fields.get("codexErrorInfo")
     match [*info.values()] if isinstance(info, dict) else info:
         case [{"httpStatusCode": int(status)}]:
@@ -161,7 +187,14 @@ def _failure(error: object, *, retried: bool) -> ProviderError:
             return ProviderError(detail, "model_unavailable")
         case str(code) if code in _REASONS:
             return ProviderError(detail, _REASONS[code])
-    return ProviderError(detail, "model_unavailable" if retried else "agent_error")
+        case "other" | None if retried:
+            return ProviderError(detail, "model_unavailable")
+    return ProviderError(detail)
+
+
+def _nearly_spent(limits: Message) -> bool:
+    windows = (limits.get("primary"), limits.get("secondary"))
+    return any(window and window["usedPercent"] >= _NEAR_LIMIT_PERCENT for window in windows)
 
 
 def _task(step: object) -> Task:
