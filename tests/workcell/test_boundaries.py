@@ -15,6 +15,7 @@ from agentcell.agents.providers import load_driver
 from agentcell.testing import Call
 from agentcell.workcell import bubblewrap as bubblewrap_module
 from agentcell.workcell.container import CONTAINERFILE
+from agentcell_claude import Claude
 from fake_provider import Fake
 from support import require
 
@@ -172,6 +173,19 @@ def test_the_doctor_starts_the_boundary(request, monkeypatch, capsys, setting, b
     with pytest.raises(SetupError, match="No provider is ready"):
         cli.execute(["doctor"])
     assert line in " ".join(capsys.readouterr().out.split())
+
+
+def test_the_doctor_looks_for_clis_in_the_image(container, monkeypatch, capsys):
+    drivers = {"there": Claude(), "absent": Claude(executable="absent")}
+    monkeypatch.setattr("agentcell.cli.doctor.provider_names", lambda: drivers)
+    monkeypatch.setattr("agentcell.cli.doctor.load_driver", drivers.get)
+    monkeypatch.setenv("AGENTCELL_BOUNDARY", container)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-key")
+    cli.execute(["doctor"])
+    said = " ".join(capsys.readouterr().out.split())
+    assert f"ok there {Claude.spec.tested} (Claude Code) in the image localhost/borrowed" in said
+    assert "fix absent Claude Code in the image localhost/borrowed does not run: Cannot start absent" in said
+    assert said.endswith("Ready to run: there.")
 
 
 def test_sandboxed_allows_what_runs_inside_and_asks_about_the_rest(model, make, workspace, bubblewrap):

@@ -3,7 +3,6 @@
 import os
 import re
 import ssl
-import subprocess
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -14,16 +13,14 @@ from agentcell.cli import default_store
 from agentcell.cli.logins import describe_access
 from agentcell.cli.terminal import say
 from agentcell.driver import Driver
-from agentcell.errors import AgentcellError, NotInstalledError, SetupError
+from agentcell.errors import AgentcellError, SetupError
 from agentcell.toolsy import loop
-from agentcell.workcell.boundary import choose_boundary
+from agentcell.workcell.boundary import HOST, Boundary, choose_boundary
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.environment import base_environment
-from agentcell.workcell.home import Home
-from agentcell.workcell.plan import find_executable
-from agentcell.workcell.trial import try_boundary
+from agentcell.workcell.plan import executable_within
+from agentcell.workcell.trial import try_within
 
-_VERSION_SECONDS = 60
 _INSTALL_LAB = 'Run `pip install "agentcell[lab]"`, then restart Jupyter.'
 
 
@@ -37,9 +34,10 @@ class Finding(NamedTuple):
 
 def doctor() -> None:
     """Raises `SetupError` if nothing can run: no provider is ready, or the store or boundary fails."""
-    ready = [name for name in provider_names() if _report(*_provider(name))]
+    boundary, finding = _boundary()
+    boundary_works = _report(finding)
+    ready = [name for name in provider_names() if _report(*_provider(name, boundary))]
     _report(*_network())
-    boundary_works = _report(_boundary())
     store_works = _report(_store())
     _report(_ipykernel(), *_extensions())
     if not ready:
@@ -57,57 +55,54 @@ def _report(*findings: Finding) -> bool:
     return all(finding.verdict != "fix" for finding in findings)
 
 
-def _provider(name: str) -> Iterator[Finding]:
+def _boundary() -> tuple[Boundary, Finding]:
+    """Also gives the boundary in which to look for CLIs: the host, if the chosen one does not start."""
+    try:
+        boundary = choose_boundary(os.environ.get("AGENTCELL_BOUNDARY", "auto"))
+        if boundary.sandbox:
+            loop.wait(loop.submit(try_within(boundary, "true")))
+    except (AgentcellError, OSError) as error:
+        return HOST, Finding("fix", "boundary", str(error))
+    weakness = "" if boundary.sandbox else "no isolation. A command that you allow runs with your rights."
+    if remarks := f"{weakness} {boundary.fallback}".strip():
+        return boundary, Finding("note", "boundary", f"{boundary.name}: {remarks}")
+    return boundary, Finding("ok", "boundary", boundary.name)
+
+
+def _provider(name: str, boundary: Boundary) -> Iterator[Finding]:
     try:
         driver = load_driver(name)
+        yield _cli(name, driver, boundary)
+        yield Finding("ok", name, describe_access(find_access(driver)))
     except AgentcellError as error:
         yield Finding("fix", name, str(error))
-        return
-    for check in (_cli, _credential):
-        try:
-            yield check(name, driver)
-        except AgentcellError as error:
-            yield Finding("fix", name, str(error))
 
 
-def _credential(name: str, driver: Driver) -> Finding:
-    return Finding("ok", name, describe_access(find_access(driver)))
-
-
-def _cli(name: str, driver: Driver) -> Finding:
-    executable, tested = find_executable(driver), driver.spec.tested
-    said = _cli_version(driver, executable)
-    if tested and not re.search(rf"(?<![\d.]){re.escape(tested)}(?!\.?\d)", said):
-        advice = f"If a run fails, install {tested}, with which the adapter was tested."
-        return Finding("note", name, f"{said} at {executable}. {advice}")
-    return Finding("ok", name, f"{said} at {executable}")
-
-
-def _cli_version(driver: Driver, executable: Path) -> str:
-    """Ask the CLI as a run would start it: in a private home, with none of the user's environment."""
-    home = Home(None)
+def _cli(name: str, driver: Driver, boundary: Boundary) -> Finding:
+    spec = driver.spec
     try:
-        answer = subprocess.run(
-            [executable, "--version"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            cwd=home.scratch,
-            env=base_environment(home.path, home.temporary),
-            timeout=_VERSION_SECONDS,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError) as error:
-        last_words = _first_line(getattr(error, "stderr", None) or b"") or str(error)
-        raise NotInstalledError(
-            f"{executable} does not run: {last_words.rstrip('.')}. Reinstall it: `{driver.spec.install}`."
-        ) from error
-    finally:
-        home.remove()
-    return _first_line(answer.stdout).rstrip(".") or "An unknown version"
+        executable = executable_within(boundary, driver)
+        # Bubblewrap runs this machine's own CLI, which needs no mounts to say its version.
+        within = boundary if boundary.image_id else HOST
+        ran = loop.wait(loop.submit(try_within(within, str(executable), "--version")))
+    except (AgentcellError, OSError) as error:
+        return Finding("fix", name, str(error))
+    if boundary.image_id:
+        place, fix = f"in the image {boundary.image}", "Build the image anew, with that CLI on its PATH."
+    else:
+        place, fix = f"at {executable}", f"Reinstall it: `{spec.install}`."
+    if ran.returncode:
+        problem = _first_line(ran.stderr) or f"it ends with code {ran.returncode}"
+        return Finding("fix", name, f"{spec.title} {place} does not run: {problem}. {fix}")
+    said = _first_line(ran.stdout) or "An unknown version"
+    if spec.tested and not re.search(rf"(?<![\d.]){re.escape(spec.tested)}(?!\.?\d)", said):
+        advice = f"If a run fails, install {spec.tested}, with which the adapter was tested."
+        return Finding("note", name, f"{said} {place}. {advice}")
+    return Finding("ok", name, f"{said} {place}")
 
 
-def _first_line(output: bytes) -> str:
-    return output.decode(errors="replace").strip().partition("\n")[0][:200]
+def _first_line(output: str) -> str:
+    return output.strip().partition("\n")[0][:200].rstrip(".")
 
 
 def _network() -> Iterator[Finding]:
@@ -122,21 +117,6 @@ def _network() -> Iterator[Finding]:
         except OSError:
             fix = "Set SSL_CERT_FILE and NODE_EXTRA_CA_CERTS to a PEM file, or unset them."
             yield Finding("fix", "network", f"No certificate can be read from {bundle}. {fix}")
-
-
-def _boundary() -> Finding:
-    try:
-        boundary = choose_boundary(os.environ.get("AGENTCELL_BOUNDARY", "auto"))
-        loop.wait(loop.submit(try_boundary(boundary)))
-    except (AgentcellError, OSError) as error:
-        return Finding("fix", "boundary", str(error))
-    weakness = "no isolation. A command that you allow runs with your rights." if not boundary.sandbox else ""
-    remarks = " ".join(filter(None, (weakness, boundary.fallback)))
-    return (
-        Finding("note", "boundary", f"{boundary.name}: {remarks}")
-        if remarks
-        else Finding("ok", "boundary", boundary.name)
-    )
 
 
 def _store() -> Finding:

@@ -36,8 +36,16 @@ class Boundary:
     """Why `auto` did not get its first choice, and how it could."""
 
     @property
+    def image_id(self) -> str | None:
+        """Where the system and the CLIs come from. `None` means from this machine."""
+        return self.sandbox.image_id if self.sandbox else None
+
+    @property
     def shares_loopback(self) -> bool:
         return self.breakglass and self.name == "bubblewrap"
+
+
+HOST = Boundary("host", "host")
 
 
 def parse_boundary(text: str) -> Boundary:

@@ -30,10 +30,10 @@ class Bubblewrap:
 
     name: ClassVar[str] = "bubblewrap"
     grace: ClassVar[float] = 0
+    image_id: ClassVar[None] = None
 
     program: str
     options: tuple[str, ...]
-    image_id: None = None
 
     @classmethod
     def find(cls) -> Self:
@@ -57,11 +57,8 @@ class Bubblewrap:
             if mount.access == "link":
                 words += ["--symlink", str(mount.path.readlink()), str(mount.path)]
             else:
-                words += [
-                    "--bind" if mount.access == "write" else "--ro-bind",
-                    str(mount.source),
-                    str(mount.path),
-                ]
+                bind = "--bind" if mount.access == "write" else "--ro-bind"
+                words += [bind, str(mount.source), str(mount.path)]
         words += ["--remount-ro", "/", "--chdir", str(blueprint.cwd), "--"]
         return [*words, os.path.realpath(sys.executable), "-I", "-S", str(porter), *blueprint.argv]
 

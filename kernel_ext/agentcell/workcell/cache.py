@@ -17,12 +17,12 @@ from agentcell.workcell.mounts import show
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.posture import draft
 from agentcell.workcell.probe import last_line
-from agentcell.workcell.process import Process
+from agentcell.workcell.process import run_to_end
 
 
 def cache_folder(plan: Plan) -> Path:
     """An image has one of its own, since what it unpacks must never run on the host."""
-    image = plan.boundary.sandbox.image_id if plan.boundary.sandbox else None
+    image = plan.boundary.image_id
     name = f"{plan.driver.spec.name}-{_digest(image)}" if image else plan.driver.spec.name
     return (user_cache_path("agentcell", appauthor=False) / name).resolve()
 
@@ -38,18 +38,12 @@ async def fill_cache(plan: Plan, launch: Launch, home: Home, cache: Path) -> Non
     stamp.parent.mkdir(parents=True, exist_ok=True)
     blueprint = draft(plan, launch, home, home.scratch, show(cache, access="write"))
     blueprint = replace(blueprint, argv=[str(plan.executable), *spec.unpack], cwd=home.scratch)
-    process = await Process.start(blueprint, sandbox, home.spare_folder())
-    try:
-        async for _ in process.source:
-            pass
-        await process.wait()
-        if process.returncode:
-            problem = (
-                f"{spec.title} could not unpack itself into {cache} ({last_line(process.take_stderr())})."
-            )
-            raise SetupError(f"{problem} Check that it is installed, and that the folder has room.")
-    finally:
-        await process.close()
+    ran = await run_to_end(blueprint, sandbox, home.spare_folder())
+    if ran.returncode:
+        raise SetupError(
+            f"{spec.title} could not unpack itself into {cache} ({last_line(ran.stderr)}). "
+            "Check that it is installed, and that the folder has room."
+        )
     stamp.touch()
 
 

@@ -12,13 +12,12 @@ from agentcell.errors import UsageError
 class Home:
     """A folder that only this user can open, with a home, a temporary folder and a spare workspace in it."""
 
-    def __init__(self, baseline: Path | None) -> None:
+    def __init__(self, baseline: Path | None = None) -> None:
         self.root = Path(tempfile.mkdtemp(prefix="agentcell-")).resolve()
         self.path, self.temporary, self.scratch = (self.root / name for name in ("home", "tmp", "workspace"))
         for folder in (self.path, self.temporary, self.scratch):
             folder.mkdir()
-        files = [file for file in baseline.rglob("*") if file.is_file()] if baseline else []
-        self._baseline = {file.relative_to(baseline or "").as_posix(): file.read_bytes() for file in files}
+        self._baseline = _files_below(baseline) if baseline else {}
         self.write(self._baseline)
 
     def write(self, files: Mapping[str, bytes]) -> None:
@@ -56,3 +55,8 @@ class Home:
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
+
+
+def _files_below(folder: Path) -> dict[str, bytes]:
+    files = filter(Path.is_file, folder.rglob("*"))
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Access = Literal["link", "write", "read", "hide"]
+Exposure = Literal["link", "write", "read", "hide"]
 """`link` is a symbolic link, made anew inside."""
 
-_STRICTNESS: tuple[Access, ...] = ("link", "write", "read", "hide")
+_STRICTNESS: tuple[Exposure, ...] = ("link", "write", "read", "hide")
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Mount:
     """A path of the host, which has the same name inside."""
 
     path: Path
-    access: Access
+    access: Exposure
     cover: Path | None = None
     """The empty file or folder that is shown in place of a hidden one."""
 
@@ -26,7 +26,7 @@ class Mount:
         return self.cover or self.path
 
 
-def show(*paths: Path, access: Access = "read") -> Iterator[Mount]:
+def show(*paths: Path, access: Exposure = "read") -> Iterator[Mount]:
     """What the paths lead to, and the links on the way. A missing one is left out, or it would be litter."""
     for path in filter(os.path.exists, paths):
         yield Mount(real := path.resolve(), access)

@@ -13,7 +13,7 @@ from agentcell.workcell.boundary import Boundary
 from agentcell.workcell.credentials import Access
 from agentcell.workcell.state import private_paths
 
-MAX_INSTRUCTION_FILE = 2**20
+_MAX_TEXT_BYTES = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class Plan:
 
 def executable_within(boundary: Boundary, driver: Driver) -> Path:
     """An image brings its own CLIs, and finds them on its own PATH."""
-    if boundary.sandbox and boundary.sandbox.image_id:
+    if boundary.image_id:
         return Path(driver.executable or driver.spec.command)
     return find_executable(driver)
 
@@ -92,8 +92,8 @@ def workspace_instructions(workspace: Path | None, names: tuple[str, ...]) -> li
 def read_text(file: Path) -> str:
     """Read a text file that a user wrote."""
     try:
-        if file.stat().st_size > MAX_INSTRUCTION_FILE:
-            raise UsageError(f"{file} is larger than {MAX_INSTRUCTION_FILE >> 20} MiB. Shorten it.")
+        if file.stat().st_size > _MAX_TEXT_BYTES:
+            raise UsageError(f"{file} is larger than {_MAX_TEXT_BYTES >> 20} MiB. Shorten it.")
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         text = None

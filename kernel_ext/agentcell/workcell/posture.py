@@ -11,6 +11,7 @@ from agentcell.driver import Launch
 from agentcell.errors import UsageError
 from agentcell.workcell import installs
 from agentcell.workcell.blueprint import Blueprint
+from agentcell.workcell.boundary import Boundary
 from agentcell.workcell.environment import CERTIFICATE_FILES, base_environment, search_path
 from agentcell.workcell.home import Home
 from agentcell.workcell.mounts import Mount, hide, links_to, show
@@ -20,17 +21,20 @@ from agentcell.workcell.state import private_paths, state_folder
 
 def draft(plan: Plan, launch: Launch, home: Home, workspace: Path, more: Iterable[Mount]) -> Blueprint:
     """An adapter's launch in its surroundings, with no network yet."""
-    sandbox = plan.boundary.sandbox
-    env = base_environment(home.path, home.temporary)
-    if sandbox and sandbox.image_id:
-        del env["PATH"]
     mounts = chain(_guards(plan, home, workspace), _programs(plan, launch, workspace), more)
     return Blueprint(
         argv=[str(plan.executable), *launch.args, *plan.driver.args],
-        env=env | dict(launch.env),
+        env=environment_within(plan.boundary, home) | dict(launch.env),
         cwd=launch.cwd or workspace,
-        mounts=list(mounts) if sandbox else (),
+        mounts=list(mounts) if plan.boundary.sandbox else (),
     )
+
+
+def environment_within(boundary: Boundary, home: Home) -> dict[str, str]:
+    env = base_environment(home.path, home.temporary)
+    if boundary.image_id:
+        del env["PATH"]  # An image knows its own.
+    return env
 
 
 class Guarded:
@@ -70,8 +74,7 @@ def _guards(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
 
 def _programs(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
     """Read-only: outside the workspace so that they can run, and in it so that they stay as they are."""
-    assert plan.boundary.sandbox is not None
-    from_here = plan.boundary.sandbox.image_id is None
+    from_here = plan.boundary.image_id is None
     yield from installs.system_mounts() if from_here else ()
     needed = _needed(plan, launch, workspace) if from_here else ()
     for mount in (*installs.kernel_mounts(workspace), *show(*_safe(needed, workspace))):

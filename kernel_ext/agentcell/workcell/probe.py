@@ -2,30 +2,26 @@
 
 import subprocess
 from collections.abc import Mapping
-from typing import NamedTuple
 
 _SECONDS = 30
 
 
-class Outcome(NamedTuple):
-    """The last line of its output, or of its complaint."""
-
-    worked: bool
-    words: str
-
-
-def probe(*command: str, env: Mapping[str, str] | None = None) -> Outcome:
+def probe(*command: str, env: Mapping[str, str] | None = None) -> tuple[bool, str]:
+    """Whether it worked, and the last line of its output or of its complaint."""
     try:
         ran = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, env=env, timeout=_SECONDS
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            env=env,
+            timeout=_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        return Outcome(False, f"no answer in {_SECONDS} s")
+        return False, f"no answer in {_SECONDS} s"
     except OSError as error:
-        return Outcome(False, str(error))
-    return Outcome(
-        not ran.returncode, last_line((ran.stderr if ran.returncode else ran.stdout).decode(errors="replace"))
-    )
+        return False, str(error)
+    return not ran.returncode, last_line(ran.stderr if ran.returncode else ran.stdout)
 
 
 def last_line(text: str) -> str:

@@ -7,6 +7,7 @@ import sys
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import BinaryIO, Self
 
 import anyio
@@ -66,8 +67,8 @@ class Process:
         """Above 128 it names a signal."""
         return self._process.returncode
 
-    async def wait(self) -> None:
-        await self._process.wait()
+    async def wait(self) -> int:
+        return await self._process.wait()
 
     def take_stderr(self) -> str:
         """What was written since the last call."""
@@ -110,3 +111,13 @@ class Process:
                 f"The {sandbox.name} boundary did not start ({last_line(self.take_stderr())}). "
                 "Correct that, or choose another boundary."
             )
+
+
+async def run_to_end(blueprint: Blueprint, sandbox: Sandbox | None, folder: Path) -> CompletedProcess[str]:
+    """Start a process as `Process.start` does, and collect what it writes until it ends."""
+    process = await Process.start(blueprint, sandbox, folder)
+    try:
+        output = b"".join([piece async for piece in process.source]).decode(errors="replace")
+        return CompletedProcess(blueprint.argv, await process.wait(), output, process.take_stderr())
+    finally:
+        await process.close()
