@@ -13,6 +13,8 @@ import psycopg
 from support import eventually, require
 
 PASSWORD = "made-up-database-password"
+# Its input ends with this process, so the server and its folder go even if pytest is killed.
+_CLEAN_UP = 'read -r _; "$0" stop -D data -m immediate; rm -rf "$1"'
 
 
 def _programs():
@@ -36,6 +38,14 @@ class Server:
             stdout=subprocess.DEVNULL,
             **self._as_owner,
         )
+        self._janitor = subprocess.Popen(
+            ["sh", "-c", _CLEAN_UP, self._programs / "pg_ctl", self._folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            **self._as_owner,
+        )
         self.start()
 
     @property
@@ -56,7 +66,7 @@ class Server:
 
     def close(self):
         self.crash()
-        shutil.rmtree(self._folder)
+        self._janitor.communicate(b"\n")
 
     def new_database(self):
         """The URL of an empty place for a store. A schema is much quicker to make than a database."""
