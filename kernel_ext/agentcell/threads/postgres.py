@@ -35,7 +35,7 @@ class Postgres:
             self._engine = sa.create_engine(url, poolclass=sa.NullPool)
         except ImportError as error:
             raise SetupError(
-                "A PostgreSQL store needs psycopg. Run `pip install 'psycopg[binary]'`."
+                'A PostgreSQL store needs psycopg. Run `pip install "agentcell[postgres]"`.'
             ) from error
         self._prepared = False
 
