@@ -106,6 +106,11 @@ async def test_a_null_error_is_none():
     assert await answered({"result": 5, "error": None}) == 5
 
 
+async def test_an_error_without_an_id_ends_the_wait():
+    with pytest.raises(RPCError, match="Parse error"):
+        await answered({"id": None, "error": {"code": -32700, "message": "Parse error"}})
+
+
 async def test_an_error_travels_with_its_code_and_data():
     async def fail(_method, _params):
         raise RPCError("Too many.", 429, {"wait": 3})
@@ -117,13 +122,13 @@ async def test_an_error_travels_with_its_code_and_data():
     assert (failure.value.code, failure.value.data) == (429, {"wait": 3})
 
 
-@pytest.mark.parametrize("id", [0, "a"])
-async def test_requests_are_refused_by_default(id):
+@pytest.mark.parametrize(("id", "method"), [(0, "fs/read"), ("a", 7)])
+async def test_requests_are_refused_by_default(id, method):
     with connected() as (peer, other, _):
-        await other.send({"id": id, "method": "fs/read"})
+        await other.send({"id": id, "method": method})
         async with peer.listening():
             reply = await other.receive()
-    error = {"code": -32601, "message": "fs/read is not supported."}
+    error = {"code": -32601, "message": f"{method} is not supported."}
     assert reply == {"jsonrpc": "2.0", "id": id, "error": error}
 
 

@@ -92,14 +92,17 @@ def test_invalid_utf8_is_replaced(framing, raw, sizes):
 
 
 @FRAMINGS
-@given(st.lists(st.sampled_from(["\ud83d", "\ude00", "\udbff", "\U0001f600", "é", "\\ud800"])), chunkings)
+@given(st.lists(st.sampled_from(["\ud83d", "\ude00", "\udbff", "\U0001f600", "é", "\\", "ud800"])), chunkings)
 @example(["\ud83d"], [1])
-def test_lone_surrogates_are_replaced_and_pairs_are_kept(framing, pieces, sizes):
+def test_lone_surrogates_are_replaced_both_ways_and_pairs_are_kept(framing, pieces, sizes):
     text = "".join(pieces)
     paired = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     expected = paired.encode(errors="replace").decode()
     data = frame(json.dumps({text: [text]}).encode(), framing)
     assert read_all(data, framing, sizes)[0] == [{expected: [expected]}]
+    sent = Chunks(b"", sizes)
+    anyio.run(Wire(sent, sent, framing).send, {text: [text]})
+    assert sent.data == frame(json.dumps({expected: [expected]}).encode(), framing)
 
 
 @FRAMINGS
@@ -121,7 +124,7 @@ def test_headers_may_come_in_any_case_and_order():
 
 @FRAMINGS
 def test_an_oversized_message_ends_the_wire(framing, monkeypatch):
-    monkeypatch.setattr(wire, "MAX_MESSAGE", 2**20)
+    monkeypatch.setattr(wire, "_MAX_MESSAGE", 2**20)
     data = frame(encode({"text": "x" * 2**21}), framing)
     assert read_all(data, framing) == ([], "it sent a message of more than 1 MiB")
 

@@ -11,8 +11,8 @@ from agentcell.driver.tasks import side_tasks
 from agentcell.driver.wire import Message, Wire
 from agentcell.errors import AgentcellError
 
-OnNotification = Callable[[str, Message], None]
-OnRequest = Callable[[str, Message], Awaitable[Any]]
+_OnNotification = Callable[[str, Message], None]
+_OnRequest = Callable[[str, Message], Awaitable[Any]]
 
 
 class RPCError(AgentcellError):
@@ -39,7 +39,7 @@ class Peer:
 
     @asynccontextmanager
     async def listening(
-        self, on_notification: OnNotification = lambda *_: None, on_request: OnRequest = _refuse
+        self, on_notification: _OnNotification = lambda *_: None, on_request: _OnRequest = _refuse
     ) -> AsyncIterator[None]:
         """Handle what arrives during the block. Each request gets a task; a handler's error ends it all."""
 
@@ -48,15 +48,16 @@ class Peer:
                 message = await self._wire.receive()
                 params = given if isinstance(given := message.get("params"), dict) else {}
                 match message:
-                    case {"method": str(method), "id": int() | float() | str() as id}:
+                    case {"method": method, "id": int() | float() | str() as id} if method is not None:
                         scope = self._serving[id] = anyio.CancelScope()
-                        tasks.start_soon(self._serve, id, scope, on_request, method, params)
+                        tasks.start_soon(self._serve, id, scope, on_request, str(method), params)
                     case {"method": str(method)}:
                         on_notification(method, params)
                     case {"id": int(id)} if id in self._pending:
-                        arrived, response = self._pending[id]
-                        response.update(message)
-                        arrived.set()
+                        self._settle(id, message)
+                    case {"id": None, "error": dict()}:  # It could not read a request, and cannot say which.
+                        for id in self._pending:
+                            self._settle(id, message)
 
         async with side_tasks() as tasks:
             tasks.start_soon(read)
@@ -85,8 +86,14 @@ class Peer:
         if scope := self._serving.get(id):
             scope.cancel()
 
+    def _settle(self, id: int, message: Message) -> None:
+        arrived, response = self._pending[id]
+        if not arrived.is_set():
+            response.update(message)
+            arrived.set()
+
     async def _serve(
-        self, id: object, scope: anyio.CancelScope, handler: OnRequest, method: str, params: Message
+        self, id: object, scope: anyio.CancelScope, handler: _OnRequest, method: str, params: Message
     ) -> None:
         try:
             with scope:

@@ -14,8 +14,9 @@ from agentcell.errors import AgentcellError
 Framing = Literal["lines", "content-length"]
 Message = dict[str, Any]
 
-MAX_MESSAGE = 128 * 2**20
+_MAX_MESSAGE = 128 * 2**20
 _SURROGATE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
+_ESCAPE = re.compile(r"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>ud[89a-f]\w\w))", re.IGNORECASE)
 _LENGTH = re.compile(rb"content-length: *(\d{1,12})", re.IGNORECASE)
 
 
@@ -42,7 +43,7 @@ class Wire:
         self._length: int | None = None  # Kept here so that a cancelled read loses nothing.
 
     async def send(self, message: Message) -> None:
-        body = json.dumps(message).encode()
+        body = _well_formed(json.dumps(message)).encode()
         frame = (
             body + b"\n" if self._framing == "lines" else b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
         )
@@ -56,11 +57,9 @@ class Wire:
         while True:
             text = self._observe((await self._frame()).decode(errors="replace"))
             try:
-                message = json.loads(text)
+                message = json.loads(_well_formed(text))
             except (ValueError, RecursionError):
                 continue
-            if _SURROGATE.search(text):  # JavaScript cuts strings in mid-character; UTF-8 cannot hold that.
-                message = json.loads(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
             if isinstance(message, dict):
                 return message
 
@@ -68,13 +67,13 @@ class Wire:
         try:
             return await (self._line() if self._framing == "lines" else self._body())
         except anyio.DelimiterNotFound:
-            raise WireError(f"it sent a message of more than {MAX_MESSAGE >> 20} MiB") from None
+            raise WireError(f"it sent a message of more than {_MAX_MESSAGE >> 20} MiB") from None
         except (anyio.IncompleteRead, anyio.ClosedResourceError):
             raise WireError("it closed its output") from None
 
     async def _line(self) -> bytes:
         try:
-            return await self._source.receive_until(b"\n", MAX_MESSAGE)
+            return await self._source.receive_until(b"\n", _MAX_MESSAGE)
         except anyio.IncompleteRead:
             if rest := len(self._source.buffer):  # The last line may lack its newline.
                 return await self._source.receive_exactly(rest)
@@ -82,10 +81,20 @@ class Wire:
 
     async def _body(self) -> bytes:
         while self._length is None:
-            if header := _LENGTH.search(await self._source.receive_until(b"\r\n\r\n", MAX_MESSAGE)):
+            if header := _LENGTH.search(await self._source.receive_until(b"\r\n\r\n", _MAX_MESSAGE)):
                 self._length = int(header[1])
-        if self._length > MAX_MESSAGE:
-            raise anyio.DelimiterNotFound(MAX_MESSAGE)
+        if self._length > _MAX_MESSAGE:
+            raise anyio.DelimiterNotFound(_MAX_MESSAGE)
         body = await self._source.receive_exactly(self._length)
         self._length = None
         return body
+
+
+def _well_formed(text: str) -> str:
+    """JSON text without lone surrogates, which UTF-8 cannot hold.
+
+    JavaScript sends them when it cuts a string, and a strict parser drops a request that has one, unanswered.
+    """
+    if not _SURROGATE.search(text):
+        return text
+    return _ESCAPE.sub(lambda escape: "?" if escape["lone"] else escape[0], text)
