@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -89,12 +89,10 @@ class ScriptedModel:
             if isinstance(block, Hold):
                 self._holds.append(block)
                 block._block()
+            elif isinstance(block, Call):
+                yield replace(block, name=_offered_name(block.name, tools))
             else:
-                yield (
-                    replace(block, name=_offered_name(block.name, tools))
-                    if isinstance(block, Call)
-                    else block
-                )
+                yield block
 
 
 def _offered_name(name: str, tools: list[str]) -> str:
@@ -120,13 +118,12 @@ class _Handler(BaseHTTPRequestHandler):
     server: _Server
 
     def handle(self) -> None:
-        with suppress(ConnectionError):  # The provider was interrupted.
+        with suppress(ConnectionError):  # The provider was interrupted, or a `Hold` was dropped.
             super().handle()
 
     def do_GET(self) -> None:
-        self._send_json(
-            426 if "upgrade" in self.headers else 404, {}
-        )  # 426 ends a WebSocket attempt at once.
+        status = 426 if "upgrade" in self.headers else 404  # 426 ends a WebSocket attempt at once.
+        self._send_json(status, {})
 
     def do_POST(self) -> None:
         try:
@@ -147,22 +144,23 @@ class _Handler(BaseHTTPRequestHandler):
         reply = model._next_reply(request)
         if isinstance(reply, HTTPError):
             return self._send_json(reply.status, dialect.error(reply.status, "A scripted failure"))
-        self._begin(200, "text/event-stream")
-        for event in dialect.events(request, model._blocks(reply, dialect.tool_names(request))):
-            self.wfile.write(event.encode())
-            if model._delay:
-                time.sleep(model._delay)
-        return None
+        events = dialect.events(request, model._blocks(reply, dialect.tool_names(request)))
+        return self._send(200, "text/event-stream", events, model._delay)
 
     def _send_json(self, status: int, value: Mapping[str, Any]) -> None:
-        self._begin(status, "application/json")
-        self.wfile.write(json.dumps(value).encode())
+        self._send(status, "application/json", [json.dumps(value)])
 
-    def _begin(self, status: int, content_type: str) -> None:
+    def _send(self, status: int, content_type: str, pieces: Iterable[str], delay: float = 0) -> None:
         self.send_response(status)
         self.send_header("content-type", content_type)
+        self.send_header("transfer-encoding", "chunked")  # So that a client can tell a break from the end.
         self.send_header("connection", "close")
         self.end_headers()
+        for data in map(str.encode, pieces):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
+            if delay:
+                time.sleep(delay)
+        self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, format: str, *args: Any) -> None:
         """Print nothing into the notebook."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
+from agentcell.testing import _chat
 from agentcell.testing._script import (
     INPUT_TOKENS,
     OUTPUT_TOKENS,
@@ -17,6 +18,8 @@ from agentcell.testing._script import (
 )
 
 Item = dict[str, Any]
+
+error = _chat.error  # OpenAI's two APIs fail alike.
 
 
 def serves(request: ModelRequest) -> bool:
@@ -32,12 +35,6 @@ def aside(request: ModelRequest) -> dict[str, Any] | None:
 def tool_names(request: ModelRequest) -> list[str]:
     """A tool in a namespace is named `namespace.tool`."""
     return list(_tools(request))
-
-
-def error(status: int, message: str) -> dict[str, Any]:
-    code = {401: "invalid_api_key", 429: "rate_limit_exceeded"}.get(status)
-    kind = "server_error" if status >= 500 else "invalid_request_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
 def events(request: ModelRequest, blocks: Iterator[str | Think | Call]) -> Iterator[str]:

@@ -24,15 +24,21 @@ class Call:
 
 
 class Hold:
-    """Stops a reply at this point until `release` is called, or for at most `seconds`."""
+    """Stops a reply at this point until `release` or `drop` is called, or for at most `seconds`."""
 
     def __init__(self, seconds: float | None = None) -> None:
         self._seconds = seconds
         self._reached = threading.Event()
         self._released = threading.Event()
+        self._dropped = False
 
     def release(self) -> None:
         self._released.set()
+
+    def drop(self) -> None:
+        """Break the connection at this point, as a failing network does. It may be called in advance."""
+        self._dropped = True
+        self.release()
 
     def wait_until_reached(self, timeout: float = 60) -> None:
         """Block until all that stands before it has been sent."""
@@ -42,6 +48,8 @@ class Hold:
     def _block(self) -> None:
         self._reached.set()
         self._released.wait(self._seconds)
+        if self._dropped:
+            raise ConnectionAbortedError
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,7 @@ class ModelRequest:
     @property
     def text(self) -> str:
         """Every string in the body, to search in: instructions, history, prompt and tool results."""
-        return "\n".join(strings(self.body))
+        return "\n".join(_strings(self.body))
 
 
 Block: TypeAlias = str | Think | Call | Hold
@@ -101,9 +109,9 @@ def server_event(data: Mapping[str, Any], name: str = "") -> str:
     return f"{head}data: {json.dumps(data)}\n\n"
 
 
-def strings(value: object) -> Iterator[str]:
+def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping | list):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from strings(item)
+            yield from _strings(item)
