@@ -8,7 +8,14 @@ from pathlib import Path
 import psutil
 import pytest
 
+from agentcell.testing import Call
+
 ROOT = Path(__file__).parent.parent
+
+
+def python(code):
+    """A step of a script, in which the agent runs code in the kernel."""
+    return Call("run_python", {"code": code})
 
 
 def require(program, hint):

@@ -8,12 +8,9 @@ from playwright.sync_api import expect
 
 from agentcell.testing import Call, Hold
 from lab import PANEL
+from support import python
 
 LOAD = "%load_ext agentcell"
-
-
-def python(code):
-    return Call("run_python", {"code": code})
 
 
 @pytest.mark.parametrize(("route", "ipykernel"), [("lab/tree", 7), ("notebooks", 6)])

@@ -3,12 +3,9 @@
 import pytest
 
 from agentcell.testing import Call, Hold
+from support import python
 
 both_ipykernels = pytest.mark.parametrize("ipykernel", [6, 7])
-
-
-def python(code):
-    return Call("run_python", {"code": code})
 
 
 @both_ipykernels

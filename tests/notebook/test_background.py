@@ -3,12 +3,9 @@
 import pytest
 
 from agentcell.testing import Call, Hold, HTTPError
+from support import python
 
 WAIT = "import os, time\nopen('began', 'w').close()\nwhile not os.path.exists('go'): time.sleep(0.01)\n"
-
-
-def python(code):
-    return Call("run_python", {"code": code})
 
 
 def finished(cell):

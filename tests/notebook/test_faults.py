@@ -12,7 +12,7 @@ from agentcell.notebook.recordings import ReplayError, parse_recording
 from agentcell.notebook.views.static import bundle
 from agentcell.testing import Call, Hold, Think
 from agentcell.threads.database import Database
-from support import eventually, is_running, supervisors
+from support import eventually, is_running, python, supervisors
 
 SAMPLE = json.loads(Path(__file__).with_name("recording-1.ipynb").read_text())
 SLEEP = "import time; open('began', 'w').close(); time.sleep(600)"
@@ -27,10 +27,6 @@ class Slow(SQLStore):
 slow = Agent('claude', store=Slow('slow.db'), instructions='Take your time.')
 %config AgentMagics.agent = slow
 """
-
-
-def python(code):
-    return Call("run_python", {"code": code})
 
 
 def reach(kernel, marker):

@@ -3,10 +3,7 @@
 import json
 
 from agentcell.testing import Call
-
-
-def python(code):
-    return Call("run_python", {"code": code})
+from support import python
 
 
 def last_result(request):

@@ -172,8 +172,9 @@ def test_markup_from_the_model_and_from_tools_stays_text(kernel, model):
     cell.request()
     live = cell.live
     cell.click("deny", markup)
+    cell.wait()
     model.script(Call("run_python", {"code": code}), "Done.")
-    shown = live + cell.wait().html + kernel.run("%agent --approve all again").html
+    shown = live + cell.html + kernel.run("%agent --approve all again").html
     assert "&lt;script&gt;alert(1)" in shown
     assert not re.search(r"<script|<img|href=", shown)
     markdown = re.sub(r"(?s)```.*?```", "", cell.outputs[0]["data"]["text/markdown"])

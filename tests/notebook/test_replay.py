@@ -10,17 +10,13 @@ import nbformat
 import pytest
 
 from agentcell.testing import Call
-from support import supervisors
+from support import python, supervisors
 
 DATA = "%load_ext agentcell\nimport pandas as pd\ndf = pd.DataFrame({'x': range(200_000)})"
 STEP = "total = int(df.x.sum())\ndf.head(3).plot()\nprint(total, object())"
 CHECK = "assert (total, answer) == (19999900000, 'It is large.')"
 CELLS = {"data": DATA, "sum": "%%agent -o answer\nSum @df", "check": CHECK}
 SAMPLE = Path(__file__).with_name("recording-1.ipynb")
-
-
-def python(code):
-    return Call("run_python", {"code": code})
 
 
 def record(kernel, model):

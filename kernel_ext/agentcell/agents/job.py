@@ -9,9 +9,10 @@ from typing import Any
 from agentcell.agents.ledger import Position
 from agentcell.agents.options import Options
 from agentcell.agents.output import OutputType
-from agentcell.agents.prompts import PromptLike, Request, encodable, read_prompt
+from agentcell.agents.prompts import PromptLike, Request, read_prompt
 from agentcell.agents.servers import load_servers
 from agentcell.agents.skills import skill_files
+from agentcell.agents.text import encodable
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver, Part, Prompt
 from agentcell.errors import UsageError
@@ -25,6 +26,10 @@ SCRIPTED_PATH = "/scripted-model"
 """How the URL of a `ScriptedModel` ends, so that every view can label its output."""
 
 
+def is_scripted(base_url: str | None) -> bool:
+    return (base_url or "").endswith(SCRIPTED_PATH)
+
+
 @dataclass(frozen=True)
 class Job:
     """One run, fully decided."""
@@ -35,10 +40,6 @@ class Job:
     toolbox: Toolbox
     output: OutputType | None
     position: Position | None
-
-    @property
-    def scripted(self) -> bool:
-        return (self.plan.access.base_url or "").endswith(SCRIPTED_PATH)
 
     @property
     def fingerprint(self) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
+from agentcell.agents.text import dollars
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
 from agentcell.driver import ApprovalResolved, Notice, PlanUpdated, Retrying, ToolResult, Usage
 from agentcell.threads.store import Turn
@@ -16,7 +17,7 @@ TASK_MARKS = {"pending": "○", "in_progress": "◐", "completed": "●"}
 
 def describe_usage(usage: Usage) -> str:
     cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
-    cost = f" · ${usage.cost:.{2 if usage.cost >= 0.1 else 4}f}" if usage.cost is not None else ""
+    cost = f" · {dollars(usage.cost)}" if usage.cost is not None else ""
     return f"{usage.input_tokens:,} tokens in{cached} · {usage.output_tokens:,} out{cost}"
 
 

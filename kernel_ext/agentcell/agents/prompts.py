@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from agentcell.agents.text import encodable
 from agentcell.driver import Ask, Part
 from agentcell.errors import UsageError
 
 MAX_PROMPT_CHARACTERS = 4_000_000
 MAX_IMAGE_BYTES = 20 * 2**20
 
-_IMAGE_TYPES = {
+IMAGE_TYPES = {
     "image/png": rb"\x89PNG",
     "image/jpeg": rb"\xff\xd8\xff",
     "image/gif": rb"GIF8",
     "image/webp": rb"(?s)RIFF....WEBP",
 }
+"""Those that models and browsers take, each with the way that its files begin."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,6 @@ def review(name: str, parts: Sequence[Part], call_id: str = "") -> Ask:
     return Ask("share", f"Share {name} with the model", Part(text), call_id=call_id, images=images)
 
 
-def encodable(text: str) -> str:
-    """Replace lone surrogates, which no UTF-8 stream, store or notebook can hold."""
-    return text.encode(errors="replace").decode()
-
-
 def _image(item: object) -> Part:
     if not isinstance(item, bytes | PathLike):
         raise UsageError(f"A prompt holds text and images (a Path or bytes), not {type(item).__name__}.")
@@ -79,7 +76,7 @@ def _image(item: object) -> Part:
             raise UsageError(f"Cannot read the image {item!s}: {error.strerror}.") from None
     if len(data) > MAX_IMAGE_BYTES:
         raise UsageError(f"{label} is over {MAX_IMAGE_BYTES >> 20} MiB. Scale it down.")
-    for mime, signature in _IMAGE_TYPES.items():
+    for mime, signature in IMAGE_TYPES.items():
         if re.match(signature, data):
             return Part(mime=mime, data=data)
     raise UsageError(f"{label} is not a PNG, JPEG, GIF or WebP image. Convert it, or pass text as a str.")

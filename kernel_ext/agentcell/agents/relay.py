@@ -9,7 +9,8 @@ import anyio
 from anyio.abc import TaskGroup
 
 from agentcell.agents.approvals import Gate
-from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS, Reply, Toolbox, cut_middle
+from agentcell.agents.text import cut_middle
+from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS, Reply, Toolbox
 from agentcell.driver import (
     Answer,
     Ask,

@@ -39,8 +39,8 @@ class Result(Displayed):
     value: Any = None
     """The validated answer, if the call had `output=`."""
     transcript: Transcript
-    raw: Raw
-    services: tuple[Service, ...]
+    raw: Raw = field(default_factory=Raw)
+    services: tuple[Service, ...] = ()
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
     @property

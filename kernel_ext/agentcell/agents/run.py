@@ -7,7 +7,7 @@ from typing import Any
 import anyio.to_thread
 
 from agentcell.agents.dialogue import Dialogue
-from agentcell.agents.job import Job
+from agentcell.agents.job import Job, is_scripted
 from agentcell.agents.ledger import Ledger
 from agentcell.agents.pool import Pool
 from agentcell.agents.result import Result, UnsavedTurnError
@@ -55,6 +55,7 @@ class Run(Running):
 
     def _announce(self) -> None:
         job, plan = self._job, self._job.plan
+        scratch = plan.workspace is None and not plan.bare
         self._publish(
             RunStarted(
                 self.id,
@@ -65,13 +66,13 @@ class Run(Running):
                 credential=plan.access.credential.name if plan.access.credential else "",
                 boundary=plan.boundary.name,
                 approve=job.options.mode,
-                scripted=job.scripted,
-                scratch=plan.workspace is None and not plan.bare,
+                scripted=is_scripted(plan.access.base_url),
+                scratch=scratch,
                 breakglass=plan.boundary.breakglass,
                 openings=tuple(map(str, (*plan.boundary.allow, *plan.boundary.read))),
             )
         )
-        if plan.workspace is None and not plan.bare:
+        if scratch:
             self._publish(Notice(_SCRATCH))
         for event in job.position.preface if job.position else ():
             self._publish(event)

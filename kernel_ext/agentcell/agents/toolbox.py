@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agentcell.agents.prompts import encodable, review
+from agentcell.agents.prompts import IMAGE_TYPES, review
+from agentcell.agents.text import cut_middle, encodable
 from agentcell.driver import (
     Ask,
     Host,
@@ -29,8 +30,6 @@ MAX_IMAGE_BYTES = 3_750_000
 """5 MB in base64, which is the most that model APIs take."""
 MAX_HTML_CHARACTERS = 200_000
 NOT_SHARED = "The call ran, but the user chose not to share its result."
-
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True)
@@ -180,7 +179,7 @@ def _parts(chunks: Iterable[Chunk]) -> list[Part]:
 def _part(chunk: Chunk) -> Part:
     if chunk.mime.startswith("text/") or chunk.mime == "application/json":
         return Part(chunk.text, chunk.mime)
-    if chunk.mime in _IMAGES and len(chunk.data) <= MAX_IMAGE_BYTES:
+    if chunk.mime in IMAGE_TYPES and len(chunk.data) <= MAX_IMAGE_BYTES:
         return Part(mime=chunk.mime, data=chunk.data)
     return Part(f"[{len(chunk.data):,} bytes of {chunk.mime} left out: too large, or not text or an image]")
 
@@ -195,11 +194,3 @@ def _fit(parts: list[Part]) -> tuple[Part, ...]:
         text = "\n".join(part.text for part in parts if not part.data)
         parts = [Part(cut_middle(text, MAX_RESULT_CHARACTERS)), *(part for part in parts if part.data)]
     return tuple(parts)
-
-
-def cut_middle(text: str, limit: int) -> str:
-    """Keep the start and the end, which is where an error stands."""
-    if len(text) <= limit:
-        return text
-    keep = (limit - 60) // 2
-    return f"{text[:keep]}\n[… {len(text) - 2 * keep:,} characters cut …]\n{text[-keep:]}"

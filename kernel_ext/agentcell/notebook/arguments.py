@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from agentcell.agents.text import encodable
 from agentcell.errors import UsageError
 
 _OPTION = re.compile(r"(--|[-\u2013\u2014])([A-Za-z][\w-]*)(=?)")
@@ -123,7 +124,7 @@ def read_value(name: str, text: str, where: str) -> Any:
 def parse(line: str, cell: str | None) -> Arguments:
     """`%%agent [AGENT] [options]` with the prompt below, or `%agent [options] prompt`."""
     given: dict[str, Any] = {}
-    rest = line.strip().encode(errors="replace").decode()
+    rest = encodable(line.strip())
     while rest and not (cell is not None and rest.startswith("#")):
         if option := _OPTION.match(rest):
             rest = _take_option(option, rest, given)

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from os.path import expanduser
 from typing import Any
 
-from agentcell.agents.agent import Agent, belongings
 from agentcell.agents.narration import narrate_entry
 from agentcell.agents.stream import Stream
+from agentcell.agents.text import plural
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice
 from agentcell.errors import AgentcellError, UsageError
@@ -17,7 +17,7 @@ from agentcell.notebook.asking import Asking
 from agentcell.notebook.cursor import Move, decide, fork_point
 from agentcell.notebook.history import History
 from agentcell.notebook.main_thread import MainThread
-from agentcell.notebook.playback import find_recording, keep
+from agentcell.notebook.playback import Playback
 from agentcell.notebook.question import Question
 from agentcell.notebook.recordings import (
     Origin,
@@ -45,7 +45,6 @@ class Cell:
         kernel = session.kernel
         self._session = session
         self._arguments = arguments
-        self._namespace = kernel.shell.user_ns
         # A terminal and a headless run have no place for a run to go on in, so there the cell waits for it.
         self._detached = arguments.background and kernel.has_front_end
         self._main = main = MainThread(kernel.loop if self._detached else None)
@@ -55,11 +54,10 @@ class Cell:
         self._replay_mode = "never" if self._greeting and self._greeting.again else self._question.replay
         self._screen = Screen(session, main)
         # An Agent brings its own store and workspace, which are needed before any provider is.
-        self._given = choices.named_object(arguments.agent or session.setting("agent"), self._namespace)
+        self._given = choices.given_object(session, arguments.agent)
         self._tag = self._question.tag(self._given)
-        store = belongings(self._given).store if isinstance(self._given, Agent) else None
-        self._source = session.history(store, arguments.thread)
-        self._history = self._fork(session.history(store, arguments.fork)) if arguments.fork else self._source
+        self._source = choices.history_of(session, self._given, arguments.thread)
+        self._history = self._fork(arguments.fork) if arguments.fork else self._source
 
     def run(self) -> None:
         with self._until_the_end:
@@ -71,7 +69,7 @@ class Cell:
             if origin:
                 self._screen.close(self._metadata(origin))
         if name := self._arguments.output:
-            self._namespace[name] = stream if self._arguments.background else self._value(stream)
+            self._session.namespace[name] = stream if self._arguments.background else self._value(stream)
 
     def _value(self, stream: Stream) -> Any:
         return stream.result().value if self._question.output else stream.result().text
@@ -79,9 +77,10 @@ class Cell:
     def _metadata(self, origin: Origin) -> dict[str, Any]:
         return output_metadata(origin, self._screen.events)
 
-    def _fork(self, fork: History) -> History:
-        if fork.refresh(None).head is None:
-            fork.store.name(fork.thread, self._source.refresh(None).last)
+    def _fork(self, name: str) -> History:
+        fork = self._session.history(self._source.store, name)
+        if fork.refresh().head is None:
+            fork.store.name(fork.thread, self._source.refresh().last)
         elif not fork.knows(self._question.cell, self._tag):
             raise UsageError(
                 f"There already is a thread {fork.thread!r}. Continue it with -t, or fork to a new name."
@@ -117,20 +116,21 @@ class Cell:
         )
         rewinding = move.set_aside is not None
         if arguments.fork and move.parent and mode != "only" and (rewinding or not place.cursor):
-            parent = fork_point(self._source.refresh(None), place.marks[move.parent], rewinding=rewinding)
+            parent = fork_point(self._source.refresh(), place.marks[move.parent], rewinding=rewinding)
             return move if parent == move.parent else Move(parent, set_aside=move.set_aside)
         return move
 
     def _replay(self, move: Move) -> tuple[Stream, Origin] | None:
         question, history = self._question, self._history
-        if not (found := find_recording(question, self._tag, history, move, self._saved_recordings())):
+        playback = Playback(question, self._tag, history, move)
+        if not (found := playback.find(self._saved_recordings())):
             return None
         recorded = Transcript(found.events)
         if changed := question.variables.changed_since(found.origin.digests):
             raise DifferenceError(f"{', '.join(changed)} changed since it was recorded")
         if recorded.started and recorded.started.scripted and self._has_real_model(move):
             raise DifferenceError("it was a scripted model that answered")
-        agent = self._given or choices.named_object(found.origin.agent, self._namespace)
+        agent = self._given or choices.named_object(found.origin.agent, self._session.namespace)
         replay = Replay(
             recorded,
             thread=history.thread,
@@ -142,7 +142,7 @@ class Cell:
         )
         replay.start()
         result = self._screen.follow(stream := Stream(replay), instant=not recorded.steps)
-        keep(found, question, self._tag, history, move, result, self._screen.events)
+        playback.keep(found, result, self._screen.events)
         return stream, found.origin
 
     def _saved_recordings(self) -> list[Recording]:
@@ -162,9 +162,8 @@ class Cell:
             return False
 
     def _choose(self, move: Move) -> choices.Choice:
-        before = self._history.place.last if self._arguments.new else move.parent
-        last = self._history.store.turn(before) if before else None
-        return choices.choose(self._session, self._arguments, last)
+        after = self._history.place.last if self._arguments.new else move.parent
+        return choices.choose(self._session, self._arguments, self._history, after)
 
     def _ask(self, move: Move, preface: list[Event]) -> tuple[Stream, Origin | None]:
         asking = Asking(
@@ -205,7 +204,5 @@ class Cell:
         elif move.set_aside == 0:
             yield Notice("Rewound to before this cell, and asked again. Variables are not rolled back.")
         elif move.parent and not place.cursor and not self._arguments.fork:
-            earlier = len(list(place.lineage(move.parent)))
-            yield Notice(
-                f"This goes on from {earlier} earlier turn{'s' * (earlier > 1)}. --new starts afresh."
-            )
+            earlier = plural(len(list(place.lineage(move.parent))), "earlier turn")
+            yield Notice(f"This goes on from {earlier}. --new starts afresh.")

@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from ipywidgets import HTMLMath, VBox  # type: ignore[import-untyped]
 
-from agentcell.agents.agent import Agent, Runner, Thread, belongings, whereabouts
+from agentcell.agents.agent import Agent, Runner, Thread, whereabouts
 from agentcell.agents.narration import short_name
 from agentcell.agents.providers import provider_names
 from agentcell.agents.stream import Stream
@@ -72,16 +72,11 @@ class Chat(VBox):  # type: ignore[misc]
 
     @property
     def _history(self) -> History:
-        agent = self._agent or choices.named_object(self._session.setting("agent"), self._namespace)
-        store = belongings(agent).store if isinstance(agent, Agent) else None
-        history = self._session.history(store, self._composer.thread or None)
+        agent = self._agent or choices.given_object(self._session, None)
+        history = choices.history_of(self._session, agent, self._composer.thread or None)
         if isinstance(self._runner, Thread):
             history.resume_only = whereabouts(self._runner).position.resume_only
         return history
-
-    @property
-    def _namespace(self) -> Mapping[str, Any]:
-        return dict(self._session.kernel.shell.user_ns)
 
     def _receive(self, content: Mapping[str, Any]) -> None:
         if self._stream:
@@ -98,7 +93,7 @@ class Chat(VBox):  # type: ignore[misc]
                 case {"type": "fork"}:
                     history = self._history
                     name = self._free_name(f"{short_name(history.thread).removesuffix('.ipynb')} fork")
-                    history.store.name(name, history.refresh(None).last)
+                    history.store.name(name, history.refresh().last)
                     self._open(name)
         except AgentcellError as error:
             self._composer.error = str(error)
@@ -124,22 +119,24 @@ class Chat(VBox):  # type: ignore[misc]
 
         def end(_: object) -> None:
             self._main.interrupt()
-            if not follower.error:
-                keep()
-            self._main.submit(self._finish, follower)
+            try:
+                if not follower.error:
+                    keep()
+            finally:
+                self._main.submit(self._finish, follower)
 
         follower.finished.add_done_callback(end)
 
     def _start(self, text: str, provider: str) -> tuple[Stream, Callable[[], object]]:
         if self._runner and self._is_foreign:
-            return self._runner.stream(text), tuple
+            return self._runner.stream(text), lambda: None
         arguments = Arguments(text, agent=provider or None)
         question, history = Question(self._session, arguments, self._main), self._history
-        last = history.refresh(None).last
+        last = history.refresh().last
         if isinstance(self._agent, Agent):
             choice = choices.Choice(self._agent, None, None)
         else:
-            choice = choices.choose(self._session, arguments, history.store.turn(last) if last else None)
+            choice = choices.choose(self._session, arguments, history, last)
         asking = Asking(self._session, question, choice, history, last)
         return asking.start(), asking.keep
 
@@ -163,16 +160,15 @@ class Chat(VBox):  # type: ignore[misc]
             widget.close()
 
     def _after_cell(self, _result: object) -> None:
-        if not (self._is_foreign or self._stream) and self._history.place.last != next(
-            reversed(self._turns), None
-        ):
+        last_shown = next(reversed(self._turns), None)
+        if not (self._is_foreign or self._stream) and self._history.place.last != last_shown:
             self._refresh()
 
     def _refresh(self) -> None:
         if self._is_foreign:
             return
         history, earlier = self._history, self._turns
-        place = history.refresh(None)
+        place = history.refresh()
         ids = [mark.id for mark in itertools.islice(place.lineage(place.last), _SHOWN_TURNS)]
         self._turns = {id: earlier.pop(id, None) or self._turn(history, id) for id in reversed(ids)}
         self._log.children = tuple(self._turns.values())

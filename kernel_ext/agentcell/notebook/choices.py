@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, cast
 
 from agentcell.agents.agent import Agent, belongings
-from agentcell.agents.job import SCRIPTED_PATH
+from agentcell.agents.job import is_scripted
 from agentcell.agents.options import SharedOptions
 from agentcell.agents.providers import first_ready_driver, load_driver
 from agentcell.driver import Driver
 from agentcell.errors import UnknownProviderError, UsageError
 from agentcell.notebook.arguments import Arguments
+from agentcell.notebook.history import History
 from agentcell.notebook.recordings import origin_of
 from agentcell.notebook.session import Session
-from agentcell.threads.store import Turn
 from agentcell.workcell.credentials import find_access
 
 _SHARED = ("workspace", "instructions", "skills", "mcp", "approve", "timeout")
@@ -26,6 +26,11 @@ def named_object(name: object, namespace: Mapping[str, Any]) -> Agent | Driver |
     """The Agent or Driver that a setting holds, or that it names as a variable."""
     value = namespace.get(name) if isinstance(name, str) else name
     return value if isinstance(value, Agent | Driver) else None
+
+
+def given_object(session: Session, name: str | None) -> Agent | Driver | None:
+    """The one that a cell names, or else the configured one. Looking for it loads no provider."""
+    return named_object(name or session.setting("agent"), session.namespace)
 
 
 def identity(name: str, namespace: Mapping[str, Any]) -> str:
@@ -50,29 +55,37 @@ class Choice:
 
     def is_scripted(self) -> bool:
         """Raises `CredentialError` if it has no model at all."""
-        return (find_access(_driver(self.agent)).base_url or "").endswith(SCRIPTED_PATH)
+        return is_scripted(find_access(_driver(self.agent)).base_url)
 
 
-def choose(session: Session, arguments: Arguments, last: Turn | None) -> Choice:
-    """What the cell names, else the thread's last, else the configured one, else the first that is ready."""
-    namespace = session.kernel.shell.user_ns
+def choose(session: Session, arguments: Arguments, history: History, after: str | None) -> Choice:
+    """What the cell names, else that of the turn `after`, else what is configured, else what is ready."""
+    last = history.store.turn(after) if after else None
     origin = origin_of(last) if last else None
-    name = arguments.agent or (origin.agent if origin else None)
-    if name:
-        agent = named_object(name, namespace) or _provider(name, inherited=not arguments.agent)
-    elif configured := session.setting("agent"):
-        agent = named_object(configured, namespace) or load_driver(str(configured))
-        if last and last.provider != _driver(agent).spec.name:
-            agent = load_driver(last.provider)
+    named_before = origin.agent if origin else None
+    if name := arguments.agent or named_before:
+        agent = named_object(name, session.namespace) or _provider(name, inherited=not arguments.agent)
     else:
-        agent = load_driver(last.provider) if last else first_ready_driver()
-    same = last and last.provider == _driver(agent).spec.name and name == (origin and origin.agent)
-    inherited = (origin.model if origin else last.model) if last and same else None
-    own = _own_model(agent)
-    switched = last and last.provider != _driver(agent).spec.name
-    return Choice(
-        agent, name, arguments.model or inherited or (None if own or switched else session.setting("model"))
-    )
+        agent = _unnamed(session, last.provider if last else None)
+    if last and last.provider != _driver(agent).spec.name:  # Models of the other provider would not suit it.
+        return Choice(agent, name, arguments.model)
+    inherited = (origin or last).model if last and name == named_before else None
+    configured = None if _own_model(agent) else session.setting("model")
+    return Choice(agent, name, arguments.model or inherited or configured)
+
+
+def _unnamed(session: Session, provider: str | None) -> Agent | Driver:
+    """The configured agent, unless the thread runs on another provider."""
+    if configured := session.setting("agent"):
+        agent = named_object(configured, session.namespace) or load_driver(str(configured))
+        if provider in (None, _driver(agent).spec.name):
+            return agent
+    return load_driver(provider) if provider else first_ready_driver()
+
+
+def history_of(session: Session, agent: object, thread: str | None) -> History:
+    """An Agent brings its own store."""
+    return session.history(belongings(agent).store if isinstance(agent, Agent) else None, thread)
 
 
 def _provider(name: str, *, inherited: bool) -> Driver:

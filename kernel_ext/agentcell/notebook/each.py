@@ -31,15 +31,16 @@ def run_each(session: Session, arguments: Arguments) -> None:
     finally:
         screen.close({})
     if arguments.output:
-        session.kernel.shell.user_ns[arguments.output] = result.value
+        session.namespace[arguments.output] = result.value
 
 
 def _prepare(session: Session, question: Question, main: MainThread) -> EachRun:
-    arguments, shell = question.arguments, session.kernel.shell
-    rows = choices.evaluate("--each", arguments.each or "", shell)
-    choice = _choose(session, arguments)
+    arguments = question.arguments
+    rows = choices.evaluate("--each", arguments.each or "", session.kernel.shell)
+    history = choices.history_of(session, choices.given_object(session, arguments.agent), None)
+    choice = choices.choose(session, arguments, history, history.refresh().last)
     own, options = belongings(choice.as_agent(session)), question.options(choice.agent)
-    functions = user_tools(choices.find_functions(arguments.tools, shell.user_ns), main)
+    functions = user_tools(choices.find_functions(arguments.tools, session.namespace), main)
 
     def call(approve: Approve) -> Call:
         return Call(
@@ -54,13 +55,6 @@ def _prepare(session: Session, question: Question, main: MainThread) -> EachRun:
         )
 
     return EachRun(question, call, options, choose_boundary(own.boundary))
-
-
-def _choose(session: Session, arguments: Arguments) -> choices.Choice:
-    """Unless the cell names another, whoever answered the notebook's last turn."""
-    history = session.history(None, None)
-    last = history.refresh(None).last
-    return choices.choose(session, arguments, history.store.turn(last) if last else None)
 
 
 def _settings(question: Question) -> MapOptions:

@@ -14,7 +14,7 @@ from agentcell.agents.batch.glance import glance
 from agentcell.agents.batch.progress import facts
 from agentcell.agents.batch.result import MapError, MapResult
 from agentcell.agents.options import Approve, Options
-from agentcell.agents.result import Raw, Result
+from agentcell.agents.result import Result
 from agentcell.agents.running import Running
 from agentcell.driver import (
     ProviderError,
@@ -127,6 +127,4 @@ class EachRun(Running):
             boundary=self._boundary.name,
             value=self._answers,
             transcript=self._transcript,
-            raw=Raw(),
-            services=(),
         )

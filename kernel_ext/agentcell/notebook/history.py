@@ -35,7 +35,7 @@ class History:
         self._loaded = False
         self._lock = threading.Lock()  # A run in the background ends on a thread of its own.
 
-    def refresh(self, tag: str | None) -> Place:
+    def refresh(self, tag: str | None = None) -> Place:
         """Catch up with the store. With a tag, also learn of the workspace's recordings that have it."""
         with self._lock:
             head, seen = self.store.head(self.thread), self.place

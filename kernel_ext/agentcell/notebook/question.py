@@ -9,8 +9,9 @@ from typing import cast
 from agentcell.agents.agent import Agent, belongings
 from agentcell.agents.options import Options, SharedOptions
 from agentcell.agents.output import OutputType
-from agentcell.agents.prompts import Attachment, encodable
-from agentcell.agents.toolbox import Toolbox, cut_middle
+from agentcell.agents.prompts import Attachment
+from agentcell.agents.text import cut_middle, encodable
+from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Part
 from agentcell.errors import UsageError
 from agentcell.notebook import choices
@@ -40,7 +41,7 @@ class Question:
         self.replay: str = arguments.replay or session.setting("replay") or "auto"
         self._session = session
         self._executor = executor
-        self._functions = choices.find_functions(arguments.tools, kernel.shell.user_ns)
+        self._functions = choices.find_functions(arguments.tools, session.namespace)
         self.review = (arguments.share or session.setting("share")) == "review"
         self._error = cut_middle(self._last_error(), _MAX_ERROR_CHARACTERS) if arguments.fix else ""
         if arguments.fix and not self._error:
@@ -55,7 +56,7 @@ class Question:
             prompt=self.prompt,
             schema=self.output and self.output.object_schema,
             tools=sorted(arguments.tools),
-            agent=arguments.agent and choices.identity(arguments.agent, kernel.shell.user_ns),
+            agent=arguments.agent and choices.identity(arguments.agent, session.namespace),
             model=arguments.model,
             thread=[arguments.thread, arguments.fork, arguments.new, arguments.is_aside],
             error=self._error,

@@ -8,7 +8,7 @@ from typing import Any
 from agentcell.agents.options import Options
 from agentcell.agents.output import InvalidOutputError, OutputType
 from agentcell.agents.prompts import review
-from agentcell.agents.result import Raw, Result
+from agentcell.agents.result import Result
 from agentcell.agents.running import Running
 from agentcell.agents.toolbox import NOT_SHARED, Toolbox
 from agentcell.agents.transcript import Message, Step, Transcript
@@ -168,8 +168,6 @@ class Replay(Running):
             boundary=self._started.boundary,
             value=self._value,
             transcript=self._transcript,
-            raw=Raw(),
-            services=(),
         )
 
 

@@ -38,6 +38,11 @@ class Session:
         """The notebook's path. Only the extension knows it after a rename."""
         return self.page.path or self.kernel.notebook
 
+    @property
+    def namespace(self) -> dict[str, Any]:
+        variables: dict[str, Any] = self.kernel.shell.user_ns
+        return variables
+
     @cached_property
     def tap(self) -> CommTap | None:
         return CommTap.of(self.kernel)

@@ -86,9 +86,7 @@ class Attempts:
                 return error.with_traceback(None)  # Its frames would keep the whole run alive.
             self._spend(result)
             if any(isinstance(entry, Retrying) for entry in result.transcript):
-                self._throttle.slow_down(
-                    wave, pause=False
-                )  # The provider has waited a refusal out by itself.
+                self._throttle.slow_down(wave, pause=False)  # The provider has done the waiting.
             else:
                 self._throttle.speed_up()
             return result

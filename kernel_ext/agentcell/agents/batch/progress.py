@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass, field
 
+from agentcell.agents.text import dollars
 from agentcell.driver import Usage
 
 _BAR = 20
@@ -55,7 +56,7 @@ def facts(progress: MapProgress) -> list[str]:
         progress.failed and f"{progress.failed:,} failed",
         rate and (f"{rate:,.1f} rows/s" if rate >= 1 else f"{rate * 60:.1f} rows/min"),
         progress.tokens and f"{progress.tokens:,} tokens",
-        cost and f"${cost:,.{2 if cost >= 0.1 else 4}f}",
+        cost and dollars(cost),
         left and f"{_duration(left)} left",
         progress.waiting,
     ]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
-from agentcell.agents.job import SCRIPTED_PATH, Job, make_job
+from agentcell.agents.job import SCRIPTED_PATH, Job, is_scripted, make_job
 from agentcell.agents.options import Options
 from agentcell.agents.output import OutputType
 from agentcell.agents.prompts import Attachment, Request
@@ -118,7 +118,7 @@ class Recipe:
         url = self.driver.base_url
         with suppress(SetupError):  # Stored answers need no credential.
             url = url or find_access(self.driver).base_url
-        return SCRIPTED_PATH if (url or "").endswith(SCRIPTED_PATH) else bare_url(url or "")
+        return SCRIPTED_PATH if is_scripted(url) else bare_url(url or "")
 
     @cached_property
     def _question(self) -> str:

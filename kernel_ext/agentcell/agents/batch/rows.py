@@ -12,7 +12,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from agentcell.agents.prompts import encodable
+from agentcell.agents.libraries import is_a
+from agentcell.agents.text import encodable
 from agentcell.errors import UsageError
 
 Library = Literal["pandas", "polars"]
@@ -25,10 +26,10 @@ class Rows:
 
     def __init__(self, source: Any, limit: int | None) -> None:
         self.library: Library | None = None
-        self.is_frame = _is_a(source, "pandas", "DataFrame") or _is_a(source, "polars", "DataFrame")
-        if _is_a(source, "pandas", "DataFrame", "Series"):
+        self.is_frame = is_a(source, "pandas.DataFrame", "polars.DataFrame")
+        if is_a(source, "pandas.DataFrame", "pandas.Series"):
             self.library, self.source = "pandas", source.iloc[:limit]
-        elif _is_a(source, "polars", "DataFrame", "Series"):
+        elif is_a(source, "polars.DataFrame", "polars.Series"):
             self.library, self.source = "polars", source[:limit]
         else:
             self.source = _listed(source, limit)
@@ -59,15 +60,8 @@ class Rows:
         return [{name: cells[number] for name, cells in columns.items()} for number in range(len(part))]
 
 
-def _is_a(value: object, library: str, *names: str) -> bool:
-    """Without importing the library: none of its values can exist before the user has done that."""
-    return library in sys.modules and isinstance(
-        value, tuple(getattr(sys.modules[library], n) for n in names)
-    )
-
-
 def _listed(source: object, limit: int | None) -> list[object]:
-    if _is_a(source, "polars", "LazyFrame"):
+    if is_a(source, "polars.LazyFrame"):
         raise UsageError("A lazy frame has no rows yet. Call collect() on it.")
     if isinstance(source, str | bytes | Mapping | set | frozenset) or not isinstance(source, Iterable):
         raise UsageError(
@@ -85,7 +79,7 @@ def _plain(value: Any) -> object:
     """A value in JSON's types, the same whichever library holds it."""
     if isinstance(value, str):
         return value
-    if _is_a(value, "numpy", "generic", "ndarray"):  # At a finer unit, times would become bare numbers.
+    if is_a(value, "numpy.generic", "numpy.ndarray"):  # At a finer unit, times would become bare numbers.
         kind = value.dtype.kind
         return _plain((value.astype(f"{kind}8[us]") if kind in "mM" else value).tolist())
     if isinstance(value, float):
@@ -112,7 +106,7 @@ def _scalar(value: Any) -> object:
     pandas = sys.modules.get("pandas")
     if pandas and (value is pandas.NA or value is pandas.NaT):
         return None
-    if _is_a(value, "pandas", "Period", "Interval"):
+    if is_a(value, "pandas.Period", "pandas.Interval"):
         return str(value)
     if isinstance(value, date | time):
         return value.isoformat()

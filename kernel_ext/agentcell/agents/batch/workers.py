@@ -21,9 +21,8 @@ class Workers:
     """Answers rows on an executor, which stays its owner's to shut down."""
 
     def __init__(self, executor: Any) -> None:
-        if hasattr(
-            executor, "get_executor"
-        ):  # Dask would take a row that is asked again for a finished task.
+        if hasattr(executor, "get_executor"):
+            # Dask would take a row that is asked again for a finished task.
             executor = executor.get_executor(pure=False)
         if not isinstance(executor, Executor):
             raise UsageError(

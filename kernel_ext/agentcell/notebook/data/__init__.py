@@ -10,7 +10,7 @@ from agentcell.notebook.data.digests import digest
 from agentcell.notebook.data.figures import figure_png, is_figure
 from agentcell.notebook.data.kinds import is_data
 from agentcell.notebook.data.queries import run_query
-from agentcell.notebook.data.query import Query
+from agentcell.notebook.data.query_language import Query
 from agentcell.notebook.data.summaries import summary
 
 __all__ = [

@@ -16,9 +16,10 @@ from decimal import Decimal
 from types import MappingProxyType
 from typing import Any
 
+from agentcell.agents.libraries import is_a
 from agentcell.notebook.data.code_parts import code_parts, is_code
 from agentcell.notebook.data.figures import figure_of, render
-from agentcell.notebook.data.kinds import attempt, is_a, is_data, library_of
+from agentcell.notebook.data.kinds import attempt, is_data, library_of
 from agentcell.notebook.data.table_parts import BLOCK, Raw, data_parts
 
 _JSON = {str, int, float, bool, type(None)}

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from inspect import getattr_static
 from typing import Any
 
+from agentcell.agents.libraries import is_a
+from agentcell.agents.text import plural
 from agentcell.errors import UsageError
-from agentcell.notebook.data.kinds import is_a
-from agentcell.notebook.data.text import clip, listing, plural
+from agentcell.notebook.data.text import clip, listing
 
 _SIDE = 1600
 _DPI = 100  # Fixed, because a figure's own follows the screen that it was last shown on.

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import narwhals as nw
 from narwhals.dtypes import DType
 
-from agentcell.notebook.data.query import OPERATORS, TEXT_TESTS, Filter, Scalar
+from agentcell.notebook.data.query_language import OPERATORS, TEXT_TESTS, Filter, Scalar
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.sources import refusal
 from agentcell.notebook.data.text import clip, listing

@@ -1,8 +1,9 @@
 """Telling what a value is, without importing its library or running its code."""
 
-import sys
 from collections.abc import Callable
 from typing import TypeVar
+
+from agentcell.agents.libraries import is_a
 
 T = TypeVar("T")
 
@@ -10,17 +11,6 @@ FRAMES = ("pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.Reco
 SERIES = ("pandas.Series", "polars.Series", "pyarrow.ChunkedArray", "pyarrow.Array")
 LAZY = "polars.LazyFrame"
 ARRAY = "numpy.ndarray"
-
-
-def is_a(value: object, *paths: str) -> bool:
-    """Whether the value is an instance of a class named like `pandas.DataFrame`, if that is loaded."""
-    for path in paths:
-        module, _, name = path.rpartition(".")
-        cls = getattr(sys.modules.get(module), name, None)
-        # `isinstance` would ask for `value.__class__`, which wakes a lazy proxy.
-        if isinstance(cls, type) and issubclass(type(value), cls):
-            return True
-    return False
 
 
 def is_table(value: object) -> bool:

@@ -7,14 +7,15 @@ from typing import Any
 import narwhals as nw
 from narwhals.dtypes import DType
 
+from agentcell.agents.text import plural
 from agentcell.notebook.data.filters import condition
 from agentcell.notebook.data.kinds import attempt, is_table
-from agentcell.notebook.data.query import FUNCTIONS, Aggregate, Query
+from agentcell.notebook.data.query_language import FUNCTIONS, Aggregate, Query
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.sources import ROW, Source, find, refusal
 from agentcell.notebook.data.summaries import type_name
 from agentcell.notebook.data.tables import values_of
-from agentcell.notebook.data.text import LIMIT, clip, fitting, grid, one_line, plural
+from agentcell.notebook.data.text import LIMIT, clip, fitting, grid, one_line
 from agentcell.toolsy import ToolError
 
 _COMPUTE: dict[str, Callable[[nw.Expr], nw.Expr]] = {
@@ -119,6 +120,10 @@ def _aggregated(frame: Frame, by: list[str], aggregates: list[tuple[Aggregate, s
     for number, (aggregate, key) in enumerate(aggregates):
         name, function = f"a{number}", aggregate.function
         _check(aggregate, schema.get(key))
+        if by and function == "median" and frame.implementation.is_pyarrow():
+            raise refusal(
+                "pyarrow only estimates a group's median. Compute it with run_python.", "aggregates"
+            )
         if not key:
             figures[name] = nw.len()
             continue
@@ -127,9 +132,8 @@ def _aggregated(frame: Frame, by: list[str], aggregates: list[tuple[Aggregate, s
         if function == "n_unique":  # It takes null for a value, and pandas can only group simple expressions.
             inputs[f"null{number}"] = nw.col(key).is_null().cast(nw.Int8)
             figures[f"any{number}"] = nw.col(f"null{number}").max()
-            corrections[name] = nw.col(name).cast(nw.Int64) - nw.col(f"any{number}").fill_null(0).cast(
-                nw.Int64
-            )
+            has_null = nw.col(f"any{number}").fill_null(0).cast(nw.Int64)
+            corrections[name] = nw.col(name).cast(nw.Int64) - has_null
     frame = frame.with_columns(**inputs) if inputs else frame
     frame = frame.group_by(by).agg(**figures) if by else frame.select(**figures)
     return frame.with_columns(**corrections) if corrections else frame

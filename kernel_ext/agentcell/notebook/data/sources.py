@@ -7,11 +7,13 @@ and a name from the model is never read as a pattern, as polars would read `*` o
 import difflib
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import date
 from typing import Any, cast
 
 import narwhals as nw
 
-from agentcell.notebook.data.kinds import LAZY, is_a
+from agentcell.agents.libraries import is_a
+from agentcell.notebook.data.kinds import LAZY
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.tables import columns_of, names_of
 from agentcell.notebook.data.text import listing
@@ -108,6 +110,9 @@ def _typed(series: Any) -> Any:
         return series.dt.to_timestamp()
     if isinstance(dtype, pandas.SparseDtype):
         return series.sparse.to_dense()
+    if isinstance(dtype, pandas.ArrowDtype):  # There a NaN is not missing, and a date compares as a date.
+        usual = "datetime64[ms]" if dtype.type is date else dtype.numpy_dtype if dtype.kind == "f" else dtype
+        return series.astype(usual)
     if isinstance(dtype, pandas.CategoricalDtype):
         if pandas.api.types.infer_dtype(dtype.categories) in {"string", "interval"}:
             return series.cat.rename_categories(str)

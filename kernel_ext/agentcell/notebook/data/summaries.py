@@ -3,9 +3,11 @@
 from collections import deque
 from typing import Any
 
+from agentcell.agents.libraries import is_a
+from agentcell.agents.text import plural
 from agentcell.notebook.data.figures import figure_of
-from agentcell.notebook.data.kinds import ARRAY, FRAMES, LAZY, SERIES, attempt, is_a, library_of
-from agentcell.notebook.data.text import one_line, plural
+from agentcell.notebook.data.kinds import ARRAY, FRAMES, LAZY, SERIES, attempt, library_of
+from agentcell.notebook.data.text import one_line
 
 _UNITS: dict[Any, str] = {
     str: "character",

@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from agentcell.notebook.data.kinds import LAZY, is_a
+from agentcell.agents.libraries import is_a
+from agentcell.notebook.data.kinds import LAZY
 
 BLOCK = 1 << 16
 Parts = Iterator[object]

@@ -16,11 +16,6 @@ def one_line(text: str, limit: int) -> str:
     return clip("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1]), limit)
 
 
-def plural(count: int, noun: str) -> str:
-    """Count something: `1 row`, `2,000 rows`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def fitting(parts: Iterable[str], room: int, gap: int = 1) -> list[str]:
     """The leading parts that fit in `room`, with `gap` characters after each. The rest are never made."""
     taken = []

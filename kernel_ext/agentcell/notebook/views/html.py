@@ -13,7 +13,8 @@ from agentcell.agents.narration import (
     describe_usage,
     short_name,
 )
-from agentcell.agents.toolbox import cut_middle
+from agentcell.agents.prompts import IMAGE_TYPES
+from agentcell.agents.text import cut_middle
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
 from agentcell.driver import (
     ApprovalResolved,
@@ -36,7 +37,6 @@ CHANGES = "changes"
 PROPOSAL = "proposal"
 """The action by which a step offers code to copy."""
 
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _SECTION = f"border-top:{style.LINE}"
 _SMALL = f"{_SECTION};padding:4px 12px;font-size:12px"
 _TABLES = nh3.Cleaner(
@@ -132,7 +132,7 @@ def note(text: str, colour: str) -> str:
 
 
 def image(part: Part) -> str:
-    if part.mime not in _IMAGES:
+    if part.mime not in IMAGE_TYPES:
         return ""
     source = f"data:{part.mime};base64,{part.base64}"
     look = "max-width:100%;height:auto;margin:0;border-radius:4px;background-color:white"
@@ -206,8 +206,8 @@ def _output(part: Part) -> str:
 def _progress(progress: ToolProgress) -> str:
     values, label = "", [str(progress.message)]
     if isinstance(progress.done, int | float) and isinstance(progress.total, int | float) and progress.total:
-        values = f' value="{progress.done:g}" max="{progress.total:g}"'
-        label.insert(0, f"{progress.done:g} of {progress.total:g}")
+        values = f' value="{progress.done}" max="{progress.total}"'
+        label.insert(0, f"{round(progress.done, 2):,} of {round(progress.total, 2):,}")
     look = "width:220px;margin-right:10px;vertical-align:middle"
     bar = tag("progress", look, attributes=f'aria-label="Progress"{values}')
     return tag("div", _SMALL, bar, escape(" · ".join(filter(None, label))))

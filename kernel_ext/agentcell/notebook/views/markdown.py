@@ -25,9 +25,8 @@ _STYLES = {
     "a": f"color:{style.BLUE}",
 }
 _INLINE_CODE = f"{style.MONO};padding:1px 5px;border-radius:4px;background-color:rgba(128,128,128,0.15)"
-_FORMULA = (
-    'class="mathjax_process tex2jax_process"'  # The frame around it tells MathJax to leave prices alone.
-)
+_FORMULA = 'class="mathjax_process tex2jax_process"'
+"""The frame around it tells MathJax to leave prices alone."""
 _CODE_SPAN = re.compile(r"(?<![`\\])(`+)(?!`)[^\n]+?(?<!`)\1(?!`)|(<|!(?=\[))")
 
 _parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])

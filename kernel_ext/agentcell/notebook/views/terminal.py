@@ -3,7 +3,7 @@
 import sys
 
 from agentcell.agents.narration import headline, narrate_entry, result_text, summary
-from agentcell.agents.toolbox import cut_middle
+from agentcell.agents.text import cut_middle
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import (
     Event,

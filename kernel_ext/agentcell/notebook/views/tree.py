@@ -6,7 +6,7 @@ from html import escape
 from typing import NamedTuple
 
 from agentcell.agents.narration import short_name
-from agentcell.agents.toolbox import cut_middle
+from agentcell.agents.text import cut_middle, plural
 from agentcell.agents.transcript import Transcript
 from agentcell.notebook.views import markdown, style
 from agentcell.notebook.views.code import printable
@@ -32,7 +32,7 @@ class _Row(NamedTuple):
 def bundle(store: ThreadStore, thread: str) -> dict[str, str]:
     rows = list(_rows(store, thread))
     count = sum(row.depth == 0 for row in rows)
-    title, size = f"Thread {short_name(thread)}", f"{count} turn{'s' * (count != 1)}"
+    title, size = f"Thread {short_name(thread)}", plural(count, "turn")
     lines = (f"{'    ' * row.depth}● {row.prompt} {' '.join(f'[{x}]' for x in row.labels)}" for row in rows)
     header = span(title, "font-weight:600") + span(size, style.MUTED)
     return {

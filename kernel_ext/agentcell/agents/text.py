@@ -1,0 +1,23 @@
+"""Small things done to text, wherever it is shown or sent."""
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which no UTF-8 stream, store or notebook can hold."""
+    return text.encode(errors="replace").decode()
+
+
+def cut_middle(text: str, limit: int) -> str:
+    """Keep the start and the end, which is where an error stands."""
+    if len(text) <= limit:
+        return text
+    keep = (limit - 60) // 2
+    return f"{text[:keep]}\n[… {len(text) - 2 * keep:,} characters cut …]\n{text[-keep:]}"
+
+
+def plural(count: int, noun: str) -> str:
+    """Count something: `1 row`, `2,000 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.{2 if amount >= 0.1 else 4}f}"
