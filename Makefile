@@ -13,6 +13,7 @@ lab: .venv/lab  ## Open the tour in JupyterLab
 
 test: lint tests/clis/node_modules  ## Check everything. The tests get an empty environment and loopback only
 	tests/offline pytest --numprocesses $(WORKERS) --dist worksteal --durations 10
+	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pyarrow pytest --numprocesses $(WORKERS) tests/notebook/data/*.py
 	tests/offline env AGENTCELL_APPROVE=all pytest --nbval-lax -o filterwarnings= notebooks
 
 lint: .venv/dev assets
@@ -53,6 +54,7 @@ pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 .venv/dev: pyproject.toml constraints.txt | .venv/bin/uv
 	$(INSTALL) --constraint constraints.txt --group dev --editable '.[lab,claude,codex,postgres,dask]'
 	$(INSTALL) --no-deps --target .venv/ipykernel-6 ipykernel==6.31.0
+	$(INSTALL) --no-deps --target .venv/pyarrow pyarrow==27.0.0
 	touch $@
 
 # A peer of the benchmarks, in an environment of its own. Compiled now, so that its first start is like any other.

@@ -1,4 +1,5 @@
 import operator
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
@@ -23,6 +24,13 @@ SALES = {
     "fee": [Decimal("0.10"), Decimal("2.50"), None, None],
 }
 MAKERS = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "lazy": pl.LazyFrame}
+with suppress(ImportError):  # `make test` runs this folder with it and without.
+    import pyarrow as pa
+
+    MAKERS |= {
+        "arrow": pa.table,
+        "pandas on arrow": lambda data: pa.table(data).to_pandas(types_mapper=pd.ArrowDtype),
+    }
 
 
 @pytest.fixture(params=MAKERS)
@@ -95,21 +103,36 @@ def test_ordered_categories_compare_in_their_order():
 
 
 def test_groups(make_table):
-    aggregates = [{"function": f, "column": "price"} for f in ("sum", "count", "n_unique", "median")]
+    aggregates = [{"function": f, "column": "price"} for f in ("sum", "count", "n_unique", "mean")]
     sort = [{"column": "sum_price", "descending": True}]
     assert ask(make_table(SALES), group_by=["region"], aggregates=aggregates, sort=sort, limit=2) == [
         "3 rows, showing the first 2",
-        "region | sum_price | count_price | n_unique_price | median_price",
+        "region | sum_price | count_price | n_unique_price | mean_price",
         "'north' | 10.0 | 1 | 1 | 10.0",
         "null | 4.0 | 1 | 1 | 4.0",
     ]
+
+
+def test_a_median_is_exact_or_refused(make_table):
+    table = make_table({"group": [1] * 1000, "square": [number**2 for number in range(1000)]})
+    median = [{"function": "median", "column": "square"}]
+    assert ask(table, aggregates=median)[2] == "249500.5"
+    if make_table is MAKERS.get("arrow"):
+        with pytest.raises(ToolError, match="only estimates"):
+            ask(table, aggregates=median, group_by=["group"])
+    else:
+        assert ask(table, aggregates=median, group_by=["group"])[2] == "1 | 249500.5"
 
 
 @pytest.mark.parametrize("group_by", [[], ["region"]])
 @pytest.mark.parametrize("column", SALES)
 def test_every_type_has_extremes_and_counts(make_table, column, group_by):
     aggregates = [{"function": f, "column": column} for f in ("min", "max", "n_unique", "count")]
-    assert len(ask(make_table(SALES), aggregates=aggregates, group_by=group_by)) == (5 if group_by else 3)
+    if column == "wait" and make_table is MAKERS.get("arrow"):  # pyarrow has no way to compute these.
+        with pytest.raises(ToolError, match="duration"):
+            ask(make_table(SALES), aggregates=aggregates, group_by=group_by)
+    else:
+        assert len(ask(make_table(SALES), aggregates=aggregates, group_by=group_by)) == (5 if group_by else 3)
 
 
 def test_aggregates_of_no_rows(make_table):
@@ -137,7 +160,7 @@ rows = st.lists(st.tuples(st.sampled_from("abc"), st.none() | st.integers(-3, 3)
     st.sampled_from(list(MAKERS.values())),
     st.sampled_from(list(COMPARISONS)),
     st.integers(-3, 3),
-    st.sampled_from(["sum", "mean", "median", "std", "min", "max", "count", "n_unique"]),
+    st.sampled_from(["sum", "mean", "std", "min", "max", "count", "n_unique"]),
 )
 def test_answers_agree_with_plain_pandas(rows, make, comparison, bound, function):
     data = {"id": range(len(rows)), "key": [k for k, _ in rows], "x": np.array([x for _, x in rows], float)}
