@@ -1,16 +1,27 @@
-"""The manual's examples. A page's `python` blocks run as one script; `py` and `ipython` ones do not run."""
+"""The manual's examples. A page runs as one script, or as a notebook if it has `ipython` blocks.
+
+A `py` block is a sketch that needs what a test cannot have, such as a cluster, and does not run.
+"""
 
 import re
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from agentcell.testing import Call
+from kernels import Kernel
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+NOTEBOOKS = [page for page in PAGES if "```ipython" in page.read_text(encoding="utf-8")]
+BLOCK = re.compile(r"^```i?python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+FIRST_CELL = """\
+%load_ext agentcell
+import pandas as pd
+df = orders = sales = pd.DataFrame({"region": ["north", "south"], "profit": [10, -4]})
+"""
 
 
 def script_of(page):
@@ -49,13 +60,25 @@ def reply(request):
 
 
 @pytest.mark.usefixtures("signed_in")
-@pytest.mark.parametrize("page", list(filter(script_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", sorted({*filter(script_of, PAGES)} - {*NOTEBOOKS}), ids=lambda page: page.name
+)
 def test_the_examples_of_a_page_run(model, workspace, tmp_path, page):
     model.script(*[reply] * 1000)
     (script := tmp_path / f"{page.stem}_md.py").write_text(script_of(page), encoding="utf-8")
     command = [sys.executable, script]
     done = subprocess.run(command, cwd=workspace, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.usefixtures("signed_in")
+@pytest.mark.parametrize("page", NOTEBOOKS, ids=lambda page: page.name)
+def test_the_cells_of_a_page_run(model, workspace, page):
+    model.script(*[reply] * 1000)
+    with closing(Kernel(workspace)) as kernel:
+        for code in [FIRST_CELL, *BLOCK.findall(page.read_text(encoding="utf-8"))]:
+            cell = kernel.start(code).wait()
+            assert cell.status == "ok", f"{code}\n{cell.error}"
 
 
 def test_every_block_is_found_at_its_line(tmp_path):
