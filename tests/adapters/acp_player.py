@@ -1,7 +1,8 @@
 """An agent that plays the script in its environment, for what no real one does on demand.
 
 The script maps a method to a list of plays, one for each request. A play is a list of messages, of which
-the last is the response. Everything that the agent receives goes to stderr.
+the last is the response. Everything that the agent receives goes to stderr. MCP has the same framing, so this
+can play an MCP server too.
 """
 
 import json
@@ -28,4 +29,4 @@ while True:
             if message == "wait":
                 receive()
             else:
-                print(json.dumps(message), flush=True)
+                print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)

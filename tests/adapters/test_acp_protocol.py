@@ -51,6 +51,7 @@ def look() -> str:
 def test_unknown_and_misshapen_messages_are_passed_over(make):
     odd = [None, 5, "text", [None, 5, {"content": 5}, {"type": "diff"}], {"text": 5}]
     fields = ("content", "entries", "title", "kind", "status", "rawInput", "locations", "messageId")
+    fields += ("name", "rawOutput", "configOptions")
     types = ("agent_message_chunk", "agent_thought_chunk", "tool_call", "tool_call_update", "new_kind")
     noise = [update(type, toolCallId="c", **dict.fromkeys(fields, value)) for type in types for value in odd]
     requests = [{"id": "t", "method": "terminal/create"}, "wait", permission(options=None), "wait"]
@@ -74,6 +75,69 @@ def test_plans_results_and_usage_are_translated(make):
     assert (step.call.preview.text, step.result.parts[0].data) == ("echo 'a b'", b"PNG")
     assert "limit on tokens" in notice.text
     assert result.usage == Usage(21, 43, 20)
+
+
+def test_cached_tokens_that_the_total_leaves_out_are_part_of_the_input(make):
+    usage = {"inputTokens": 100, "cachedReadTokens": 80, "outputTokens": 3, "totalTokens": 103}
+    end = {"result": {"stopReason": "end_turn", "usage": usage}}
+    assert make(playing([end])).run("Go").usage == Usage(100, 3, 80)
+
+
+def test_notices_summaries_and_a_change_of_model_are_shown(make):
+    option = {"id": "m", "name": "Model", "category": "model", "type": "select", "options": []}
+    play = [
+        update("notice", severity="warning", title="Quota low", description="Using a smaller model."),
+        update("config_option_update", configOptions=[{**option, "currentValue": "small"}]),
+        update("compaction_update", compactionId="1", status="in_progress"),
+        update("compaction_update", compactionId="1", status="completed"),
+    ]
+    result = make(playing([*play, END], model="big")).run("Go")
+    quota, summary = result.transcript
+    assert (quota.text, result.transcript.model) == ("Quota low: Using a smaller model.", "small")
+    assert "summarised" in summary.text
+    assert set(received(result)[0]["params"]["clientCapabilities"]["session"]) == {"notices", "compaction"}
+
+
+def test_a_late_name_and_a_raw_output_are_shown(make):
+    call = update("tool_call", toolCallId="c", title="Counting rows", name=None)
+    done = update("tool_call_update", toolCallId="c", name="count", status="completed", rawOutput={"rows": 3})
+    (step,) = make(playing([call, done, END])).run("Go").transcript
+    assert (step.call.name, step.result.parts[0].text) == ("count", '{"rows": 3}')
+
+
+def test_a_card_shows_all_that_the_agent_says_of_the_call(make):
+    words = {"type": "content", "content": {"type": "text", "text": "DROP TABLE sales"}}
+    calls = [
+        {"kind": "execute", "title": "Tidy", "rawInput": {"command": "rm", "args": ["-r", "my data"]}},
+        {"kind": "execute", "title": "Tidy", "rawInput": "rm old"},
+        {"kind": "delete", "title": "Tidy", "locations": [{"path": "old.csv"}]},
+        {"name": "query", "title": "Run a query", "content": [words]},
+    ]
+    play = [step for n, call in enumerate(calls) for step in (permission(toolCallId=str(n), **call), "wait")]
+    steps = make(playing([*play, END]), approve="all").run("Go").transcript.steps
+    assert [(d.ask.title, d.ask.preview.text) for step in steps for d in step.decisions] == [
+        ("Run this command", "rm -r 'my data'"),
+        ("Run this command", "rm old"),
+        ("Delete old.csv", "Tidy"),
+        ("Use query", "Run a query\n\nDROP TABLE sales"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "method"),
+    [
+        ({"loadSession": True}, "session/load"),
+        ({"sessionCapabilities": {"resume": {}}}, "session/resume"),
+        ({"sessionCapabilities": {"resume": None}}, "session/new"),
+    ],
+)
+def test_a_conversation_is_restored_in_the_way_that_the_agent_offers(make, capabilities, method):
+    greeting = {"result": {"protocolVersion": 1, "agentCapabilities": capabilities}}
+    driver = playing(script={"initialize": [[greeting]]}, files={"log": "Said."}, conversation_files="log")
+    thread = make(driver).thread("main")
+    thread.run("One")
+    methods = [message["method"] for message in received(thread.run("Two", spawn=True))]
+    assert methods[-3:] == ["initialize", method, "session/prompt"]
 
 
 def test_an_approval_never_becomes_a_standing_one(make):

@@ -1,5 +1,6 @@
 """The protocol's tool calls and their results, as agentcell shows them."""
 
+import json
 import re
 import shlex
 from dataclasses import replace
@@ -28,6 +29,7 @@ _CATEGORIES: dict[str, Category] = {
     **dict.fromkeys(("read", "search"), "read"),
     "fetch": "web",
 }
+_VERBS = {"delete": "Delete", "move": "Move"}
 _FOLDER_KEYS = ("dir_path", "workdir", "cwd")
 
 
@@ -45,6 +47,7 @@ class CallState:
         self._paths: list[str] = []
         self._diffs: list[Part] = []
         self._content: list[object] = []
+        self._output = ""
 
     @property
     def finished(self) -> bool:
@@ -59,8 +62,14 @@ class CallState:
                     self._kind = kind
                 case "title", str(title):
                     self._title = title
-                case "rawInput", dict(arguments):
-                    self._arguments = self._arguments | arguments
+                case "name", str(name):
+                    self._name = name
+                case "rawInput", given if given:  # Any JSON, such as a patch as bare text.
+                    self._arguments = self._arguments | (
+                        given if isinstance(given, dict) else {"input": given}
+                    )
+                case "rawOutput", given if given:
+                    self._output = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
                 case "locations", [*locations]:
                     self._paths = [
                         self._short(str(at.get("path"))) for at in locations if isinstance(at, dict)
@@ -70,8 +79,7 @@ class CallState:
                     # The result replaces the content, but the step should go on showing its change.
                     self._diffs = [*filter(None, map(self._diff, content))] or self._diffs
         # Few agents name the tool. Many use its name as the title until they know a better one.
-        name = str(fields.get("name") or self._title)
-        self._name = self._name or (name if re.fullmatch(r"[\w.:/-]+", name) else self._kind)
+        self._name = self._name or (self._title if re.fullmatch(r"[\w.:/-]+", self._title) else self._kind)
 
     def call(self) -> ToolCall:
         category = _CATEGORIES.get(self._kind, "other")
@@ -92,12 +100,19 @@ class CallState:
         call = self.call()
         folder = next((str(call.arguments[key]) for key in _FOLDER_KEYS if call.arguments.get(key)), "")
         elsewhere = call.category == "shell" and self._setup.workspace / folder != self._setup.workspace
-        shown = call if call.preview.text else replace(call, preview=Part(self._title))
-        return permission_ask(shown, self._short(folder) if elsewhere else "")
+        if not call.preview.text:
+            told = [self._title, *(part.text for part in self._parts())]
+            call = replace(call, preview=Part("\n\n".join(filter(None, told))))
+        ask = permission_ask(call, self._short(folder) if elsewhere else "")
+        return replace(ask, title=f"{_VERBS[self._kind]} {call.title}") if self._kind in _VERBS else ask
 
     def result(self) -> ToolResult:
+        parts = (Part(self._output),) if self._output and not self._content else self._parts()
+        return ToolResult(self.id, parts, self.status == "failed")
+
+    def _parts(self) -> tuple[Part, ...]:
         parts = (content_part(item.get("content")) for item in self._content if isinstance(item, dict))
-        return ToolResult(self.id, tuple(filter(None, parts)), self.status == "failed")
+        return tuple(filter(None, parts))
 
     def _host_tool(self) -> str:
         """The bare name of a host tool. Agents join server and tool in many ways, none of them safe."""
@@ -107,10 +122,12 @@ class CallState:
         return ""
 
     def _command(self) -> str:
-        match self._arguments.get("command"):
-            case str(command):
+        match self._arguments:
+            case {"command": str(program), "args": [*words]} if words:
+                return f"{program} {shlex.join(map(str, words))}"
+            case {"command": str(command)} | {"input": str(command)}:
                 return command
-            case [*words]:
+            case {"command": [*words]}:
                 return shlex.join(map(str, words))
         return self._title
 

@@ -96,7 +96,7 @@ class ACP(Driver):
             policy=tuple(self.files),
             instruction_files=_listed(self.instruction_files),
             codec=_CODEC,
-            frozen_instructions=True,  # The protocol has no system prompt, so they open the conversation.
+            frozen_instructions=True,  # Not every agent takes a system prompt, so they open the conversation.
         )
         object.__setattr__(self, "spec", spec)  # Each instance is a provider of its own.
 

@@ -24,6 +24,8 @@ from agentcell.errors import ResumeError
 from agentcell_acp._turn import Turn, failure
 
 _PROTOCOL_VERSION = 1
+_CAPABILITIES: Message = {"session": {"notices": {}, "compaction": {}}}
+"""Without these, an agent keeps such news to itself, or mixes it into the answer."""
 _COMMAND = re.compile(r"[\s\ufeff]*[/$?!<]")
 """Agents run a prompt that starts like this as a command, or take it for one of their own records."""
 
@@ -70,19 +72,18 @@ class Session(ABC):
         """Have the agent read the open session again from its files."""
         async with self._peer.listening():
             try:
-                await self._call("session/load", sessionId=self.id, **self._place)
+                await self._load(self.id)
             except RPCError as error:
                 raise failure(error) from None
 
     async def choose_model(self, model: str | None) -> None:
         """Have the open session use this model. With `None`, only learn which one it uses."""
-        method, params, self._model = "session/set_model", {"modelId": model}, model
-        options = self._opened.get("configOptions")
-        for option in options if isinstance(options, list) else ():
-            match option:
-                case {"category": "model", "id": id, "currentValue": str(current)}:
-                    method, params = "session/set_config_option", {"configId": id, "value": model}
-                    self._model = model or current
+        option = _model_option(self._opened)
+        self._model = model or option.get("currentValue")
+        if option:
+            method, params = "session/set_config_option", {"configId": option["id"], "value": model}
+        else:  # The protocol has dropped this method, but some agents have no other.
+            method, params = "session/set_model", {"modelId": model}
         if model:
             async with self._peer.listening():
                 try:
@@ -99,18 +100,16 @@ class Session(ABC):
             match method, params:
                 case "session/update", {"sessionId": self.id, "update": dict(update)}:
                     turn.translate(update)
-
-        async def on_request(method: str, params: Message) -> Message:
-            if method != "session/request_permission":  # The agent must use its own files and terminals.
-                raise RPCError(f"{method} is not supported.")
-            return await turn.decide(params)
+                    if option := _model_option(update):  # An agent may fall back on another model.
+                        self._model = option["currentValue"]
+                        host.emit(ModelChosen(option["currentValue"]))
 
         blocks = self._blocks(prompt)
         if self._model:
             host.emit(ModelChosen(self._model))
         while self._notices:
             host.emit(self._notices.pop(0))
-        async with self._peer.listening(on_notification, on_request):
+        async with self._peer.listening(on_notification, turn.serve):
             while blocks:
                 try:
                     response = await self._call("session/prompt", sessionId=self.id, prompt=blocks)
@@ -136,7 +135,9 @@ class Session(ABC):
         return result if isinstance(result, dict) else {}
 
     async def _greet(self, auth_method: str) -> None:
-        greeting = await self._call("initialize", protocolVersion=_PROTOCOL_VERSION, clientCapabilities={})
+        greeting = await self._call(
+            "initialize", protocolVersion=_PROTOCOL_VERSION, clientCapabilities=_CAPABILITIES
+        )
         if (version := greeting.get("protocolVersion")) != _PROTOCOL_VERSION:
             raise ProviderError(
                 f"The agent speaks version {version} of the Agent Client Protocol, and agentcell version "
@@ -160,15 +161,23 @@ class Session(ABC):
         if not load:
             return await self._call("session/new", **self._place)
         try:
-            return await self._call("session/load", sessionId=load, **self._place)
+            return await self._load(load)
         except RPCError as error:
             if self.setup.resume and failure(error).reason != "unauthorized":
                 raise ResumeError("the agent could not load its conversation") from error
             raise
 
+    async def _load(self, id: str) -> Message:
+        if self._capabilities.get("loadSession"):
+            return await self._call("session/load", sessionId=id, **self._place)
+        if self._can("sessionCapabilities", "resume"):
+            return await self._call("session/resume", sessionId=id, **self._place)
+        raise ResumeError("the agent cannot load a conversation")
+
     def _can(self, group: str, capability: str) -> bool:
+        """A capability is offered with `true`, or with an object that may be empty."""
         offered = self._capabilities.get(group)
-        return isinstance(offered, dict) and bool(offered.get(capability))
+        return isinstance(offered, dict) and offered.get(capability) not in (None, False)
 
     def _blocks(self, prompt: Prompt) -> list[Message]:
         lead, self.preamble = self.preamble, ""
@@ -178,6 +187,16 @@ class Session(ABC):
         if prompt.images and not self._can("promptCapabilities", "image"):
             raise ProviderError("This agent takes no images. Leave them out, or use another provider.")
         return [*blocks, *map(_image, prompt.images)]
+
+
+def _model_option(message: Message) -> Message:
+    """The one of a message's `configOptions` that chooses the model, if any."""
+    options = message.get("configOptions")
+    for option in options if isinstance(options, list) else ():
+        match option:
+            case {"category": "model", "id": _, "currentValue": str()}:
+                return dict(option)
+    return {}
 
 
 def _text(text: str) -> Message:

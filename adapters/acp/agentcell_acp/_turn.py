@@ -65,9 +65,16 @@ class Turn:
                 self._track(id, update)
             case {"sessionUpdate": "plan", "entries": [*entries]}:
                 self.host.emit(PlanUpdated(tuple(filter(None, map(_task, entries)))))
+            case {"sessionUpdate": "notice", "title": str(title)}:
+                detail = update.get("description")
+                self.host.emit(Notice(f"{title}: {detail}" if detail else title))
+            case {"sessionUpdate": "compaction_update", "status": "completed"}:
+                self.host.emit(Notice("The conversation was long, so the agent summarised its earlier part."))
 
-    async def decide(self, request: Message) -> Message:
-        """Answer a `session/request_permission`. No answer ever covers more than this one call."""
+    async def serve(self, method: str, request: Message) -> Message:
+        """Answer a request of the agent. No permission ever covers more than one call."""
+        if method != "session/request_permission":  # The agent must use its own files and terminals.
+            raise RPCError(f"{method} is not supported.")
         match request:
             case {"toolCall": {"toolCallId": str(id)} as fields, "options": [*options]}:
                 state = self._track(id, {**fields, "status": "pending"}, asked=True)
@@ -103,8 +110,8 @@ class Turn:
 
         The protocol has no place for the reason of a denial, and some agents stop at one.
         """
-        if usage := self.usage(response):
-            self.host.emit(UsageReported(usage))
+        if isinstance(reported := response.get("usage"), dict):
+            self.host.emit(UsageReported(_usage(reported)))
         stop, denials, self._denials = str(response.get("stopReason")), self._denials, []
         if self.interrupted:
             return ""
@@ -118,19 +125,6 @@ class Turn:
         elif stop == "cancelled":
             raise ProviderError("The agent cancelled the turn by itself. Run it again.")
         return ""
-
-    def usage(self, response: Message) -> Usage | None:
-        """What one prompt consumed. An agent's cost is its own estimate, so it is left out."""
-        reported = response.get("usage")
-        if not isinstance(reported, dict):
-            return None
-
-        def count(*kinds: str) -> int:
-            return sum(n for kind in kinds if isinstance(n := reported.get(f"{kind}Tokens"), int))
-
-        return Usage(
-            count("input", "cachedRead", "cachedWrite"), count("output", "thought"), count("cachedRead")
-        )
 
     def failure(self, error: RPCError) -> ProviderError:
         """What the error response to a prompt means."""
@@ -172,6 +166,18 @@ def failure(error: RPCError) -> ProviderError:
     if error.code == _AUTHENTICATION_REQUIRED:
         return ProviderError(message, "unauthorized")
     return ProviderError.from_status(error.code if 400 <= error.code < 600 else None, message)
+
+
+def _usage(reported: Message) -> Usage:
+    """What one prompt consumed. An agent's cost is its own estimate, so it is left out."""
+
+    def count(*kinds: str) -> int:
+        return sum(n for kind in kinds if isinstance(n := reported.get(f"{kind}Tokens"), int))
+
+    # Agents differ on whether the input includes what was cached. Their total tells.
+    included = count("total") == count("input", "output")
+    read = count("input") if included else count("input", "cachedRead", "cachedWrite")
+    return Usage(read, count("output", "thought"), count("cachedRead"))
 
 
 def _task(entry: object) -> Task | None:
