@@ -1,11 +1,13 @@
 import json
+import shutil
+import sys
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from agentcell import RunError, Skill, Usage, UsageError
-from agentcell.driver import Notice
 from agentcell.testing import Call, Hold, HTTPError, _gemini
 from agentcell.testing.conformance import Conformance
 from agentcell.toolsy import Yield
@@ -59,8 +61,30 @@ def len_of(text: str) -> str:
     return f"LENGTH-{len(text)}"
 
 
-def entries(result, kind):
-    return [entry for entry in result.transcript if isinstance(entry, kind)]
+def paths(settings, prefix=""):
+    for key, value in settings.items():
+        yield from paths(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]
+
+
+def test_the_pinned_cli_documents_every_fixed_setting():
+    reference = (
+        Path(shutil.which("gemini")).resolve().parent / "docs/reference/configuration.md"
+    ).read_text()
+    settings = json.loads((Gemini.spec.baseline / ".gemini/settings.json").read_text())
+    assert [path for path in paths(settings) if f"**`{path}`**" not in reference] == []
+
+
+def test_harmless_commands_and_mcp_resources_are_asked_about(model, make, gemini):
+    offer = {"protocolVersion": "2025-06-18", "capabilities": {"resources": {}}}
+    script = {
+        "initialize": [[{"result": {**offer, "serverInfo": {"name": "notes", "version": "1"}}}]],
+        "resources/list": [[{"result": {"resources": [{"uri": "note://a", "name": "a"}]}}]],
+    }
+    player = str(Path(__file__).with_name("acp_player.py"))
+    server = {"command": sys.executable, "args": [player], "env": {"SCRIPT": json.dumps(script)}}
+    model.script([shell("ls"), shell("pwd && ls"), Call("read_mcp_resource", {"uri": "note://a"})])
+    steps = make(gemini, mcp={"notes": server}, approve="deny").run("Go").transcript.steps
+    assert [(len(step.decisions), step.result.is_error) for step in steps] == [(1, True)] * 3
 
 
 @pytest.mark.parametrize(
@@ -149,12 +173,48 @@ def test_a_thread_keeps_what_the_cli_would_forget_and_only_grows(model, make, ge
     assert third.startswith(second)
 
 
-def test_an_empty_reply_is_retried_and_then_noted_and_a_bad_key_is_typed(model, make, gemini, monkeypatch):
+def test_a_long_conversation_is_summarised_until_the_context_is_full(model, make, gemini, monkeypatch):
+    def run(prompt, *replies, tokens=100):
+        monkeypatch.setitem(_gemini._USAGE, "promptTokenCount", tokens)
+        model.script(*replies)
+        return thread.run(prompt)
+
+    thread = make(gemini, tools=[len_of]).thread("main")
+    run("FIRST " * 500, "One.")
+    run("Second", "KEPT-ANSWER", tokens=700_000)
+    third = run("Third", Call("len_of", {"text": "abc"}), "Three.")
+    assert (third.text, third.usage) == ("Three.", Usage(200, 40))
+    assert "summarised" in third.transcript[-1].text
+
+    # The CLI has read its file again by now, as it does on resuming.
+    assert [entry.kind for entry in run("Fourth", "Four.", tokens=500_000).transcript] == ["text"]
+    assert [model.requests[-1].text.count(mark) for mark in ("FIRST", "KEPT-ANSWER", "LENGTH-3")] == [0, 1, 1]
+    with pytest.raises(RunError, match="context is full"):
+        run("Fifth " * 400_000)
+
+
+def test_an_unknown_model_is_not_blamed_on_the_network(model, make, gemini, monkeypatch):
+    missing = {"code": 404, "message": "models/gemini-0 is not found for API version v1beta"}
+    monkeypatch.setattr(_gemini, "error", lambda *_: {"error": missing})
+    model.script(HTTPError(404))
+    with pytest.raises(RunError, match="HTTP 404: models/gemini-0") as failure:
+        make(gemini, model="gemini-0").run("Go")
+    assert failure.value.reason == "agent_error"
+
+
+def test_an_unusable_reply_is_retried_and_then_noted_and_a_bad_key_is_typed(model, make, gemini, monkeypatch):
     thread = make(gemini).thread("main")
     model.script([], [])
     result = thread.run("Go")
     assert [entry.kind for entry in result.transcript] == ["retrying", "notice"]
-    assert "no answer" in entries(result, Notice)[0].text
+    assert "no usable answer" in result.transcript[-1].text
+
+    events = _gemini.events
+    with monkeypatch.context() as patch:
+        broken = "MALFORMED_FUNCTION_CALL"
+        patch.setattr(_gemini, "events", lambda *reply: (e.replace("STOP", broken) for e in events(*reply)))
+        model.script("I will look.", "I will look.")
+        assert "no usable answer" in thread.run("Go").transcript[-1].text
 
     details = [{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID"}]
     refusal = {"code": 400, "message": "API key not valid. Please pass a valid API key.", "details": details}

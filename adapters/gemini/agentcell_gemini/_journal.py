@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -47,6 +47,8 @@ class Call:
 
     name: str
     arguments: Message = field(default_factory=dict)
+    reply: str = ""
+    """The id of the model's reply that made it."""
     alone: bool = False
     """Whether it was the only call in the model's reply."""
     has_result: bool = False
@@ -58,23 +60,38 @@ class Journal:
     def __init__(self, home: Path) -> None:
         self.model: str | None = None
         """The model that gave the latest reply."""
-        self._open = partial(open_below, home, home / JOURNAL)
+        self.answered = False
+        """Whether the latest message is the model's. The CLI does not record a reply that it cannot use."""
+        self.summarised = False
+        """Whether the CLI has summarised the conversation in this turn."""
         self.length = 0
         """How much of the file has been read."""
+        self._open = partial(open_below, home, home / JOURNAL)
         self._calls: dict[str, Call] = {}
         self._counted: set[str] = set()
+        self._strays: set[str] = set()
         self._usage: Usage | None = None
-        self.take_usage()  # Earlier turns have reported theirs.
+
+    def begin_turn(self) -> None:
+        """Pass over what earlier turns, and the loading of the session, have written."""
+        self.take_usage()
+        self.model, self.answered, self.summarised = None, False, False
+        self._strays.clear()
 
     def call(self, id: str) -> Call:
         self._catch_up()
         return self._calls.get(id) or Call(id.partition("__")[0])  # An id starts with its tool's name.
 
-    def cut(self, length: int) -> None:
-        """Remove what was written since the journal had this length."""
+    def mend(self, length: int) -> None:
+        """Remove what was written since the journal had this length, and the strays.
+
+        After a summary, the CLI adds each result to a reply that the summary replaced, which brings that
+        stray reply back. Left there, it would show the model those calls twice on resuming.
+        """
         with suppress(OSError), self._open(writable=True) as file:
-            file.truncate(length)
-            self.length = length
+            self.length = file.seek(file.truncate(length))
+            if self._strays:
+                file.write(json.dumps({"$patch": {"removeIds": sorted(self._strays)}}).encode() + b"\n")
 
     def take_usage(self) -> Usage | None:
         """What the replies since the last call consumed."""
@@ -86,16 +103,24 @@ class Journal:
         for record in self._new_records():
             match record:
                 case {"type": "gemini", "id": str(id)}:
-                    self._take_calls(record)
+                    self.answered = True
+                    self._take_calls(id, record)
                     self._take_tokens(id, record)
+                case {"type": "user"}:
+                    self.answered = False
+                case {"$set": {"sessionId": _}}:  # The CLI has begun a new chat in the same file.
+                    self.summarised = True
 
-    def _take_calls(self, reply: object) -> None:
+    def _take_calls(self, reply_id: str, reply: object) -> None:
         match reply:
             case {"toolCalls": [*calls]}:
                 for call in calls:
                     match call:
                         case {"id": str(id), "name": str(name), "args": dict(arguments)}:
-                            self._calls[id] = Call(name, arguments, len(calls) == 1, "result" in call)
+                            first = self._calls.get(id) or Call(name, reply=reply_id, alone=len(calls) == 1)
+                            self._calls[id] = replace(first, arguments=arguments, has_result="result" in call)
+                            if self.summarised and first.reply != reply_id:
+                                self._strays.add(reply_id)
 
     def _take_tokens(self, id: str, reply: object) -> None:
         match reply:

@@ -16,7 +16,7 @@ from agentcell.driver import (
     Retrying,
     RPCError,
     Setup,
-    Usage,
+    UsageReported,
     Wire,
 )
 from agentcell_acp import Session, Turn
@@ -43,11 +43,14 @@ class GeminiSession(Session):
         return self._current
 
     async def turn(self, prompt: Prompt, host: Host) -> None:
+        self._journal.begin_turn()
+        self._interrupted_at = None
         await super().turn(prompt, host)
-        length, self._interrupted_at = self._interrupted_at, None
-        if length is not None:
+        if self._journal.summarised:
+            host.emit(Notice("The conversation was long, so Gemini CLI summarised its earlier part."))
+        if self._interrupted_at or self._journal.summarised:
             # The CLI erases a cancelled prompt with all its steps. But they happened, so undo that.
-            self._journal.cut(length)
+            self._journal.mend(self._interrupted_at or self._journal.length)
             await self.reload()
 
     async def interrupt(self) -> None:
@@ -71,22 +74,18 @@ class _GeminiTurn(Turn):
         self.last_finished = ""
         self._journal = journal
         self._reply = 0
-        self._silent = True
 
     def translate(self, update: Message) -> None:
         match update:
             case {"sessionUpdate": "agent_thought_chunk", "_meta": {"retry": True}}:
                 self._reply += 1  # What was said so far is not the start of what follows.
-                self._silent = True
             case {"sessionUpdate": "agent_thought_chunk", "content": {"text": str(text)}}:
                 self._think(text)
             case {"sessionUpdate": "agent_message_chunk"}:
-                self._silent = False
                 super().translate({**update, "messageId": str(self._reply)})
             case {"sessionUpdate": "usage_update"}:  # It ends each reply of the model.
                 self._reply += 1
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(id)}:
-                self._silent = False
                 self._step(id, update)
             case _:
                 super().translate(update)
@@ -95,15 +94,16 @@ class _GeminiTurn(Turn):
         return self._journal.call(call_id).alone  # A cancellation drops the results of the others.
 
     def conclude(self, response: Message) -> str:
-        if self._silent and response.get("stopReason") == "end_turn":
-            self.host.emit(Notice("The model gave no answer. A safety filter may have blocked it."))
-        follow_up = super().conclude(response)
-        if self._journal.model:
-            self.host.emit(ModelChosen(self._journal.model))
-        return follow_up
-
-    def usage(self, response: Message) -> Usage | None:
-        return self._journal.take_usage()  # The response to a cancelled prompt has none.
+        journal, stop = self._journal, response.get("stopReason")
+        if usage := journal.take_usage():  # The response to a cancelled prompt has none.
+            self.host.emit(UsageReported(usage))
+        if journal.model:
+            self.host.emit(ModelChosen(journal.model))
+        if stop == "max_tokens":  # Not a reply that was cut off: the CLI has not asked the model at all.
+            raise ProviderError("The model's context is full. Send less, or start a new thread.")
+        if stop == "end_turn" and not journal.answered:
+            self.host.emit(Notice("The model gave no usable answer. A safety filter may have blocked it."))
+        return super().conclude({"stopReason": stop})
 
     def failure(self, error: RPCError) -> ProviderError:
         return explain(str(error), error.code) if 400 <= error.code < 600 else super().failure(error)
