@@ -11,7 +11,7 @@ import pytest
 from agentcell import RunError, Skill, Usage
 from agentcell.driver import PlanUpdated, Task
 from agentcell.errors import CredentialError, NotInstalledError
-from agentcell.testing import Call
+from agentcell.testing import Call, Think, _chat
 from agentcell.testing.conformance import Conformance
 from agentcell.workcell.credentials import find_access
 from agentcell_copilot import Copilot
@@ -106,6 +106,9 @@ class GitHub(BaseHTTPRequestHandler):
         if self.path != "/chat/completions":
             return self.do_GET()
         self.server.seen.append((self.path, self.headers["authorization"]))
+        if self.server.limit:
+            error = json.dumps({"error": {"code": self.server.limit, "message": "Too many"}})
+            return self.reply(429, "application/json", error.encode())
         with urllib.request.urlopen(self.server.model.url + self.path, body) as answer:
             return self.reply(200, "text/event-stream", answer.read())
 
@@ -116,6 +119,8 @@ class GitHub(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("content-type", kind)
+            if status == 429:
+                self.send_header("retry-after", "90000")
             self.end_headers()
             self.wfile.write(body)
 
@@ -140,6 +145,7 @@ def github(model):
     with ThreadingHTTPServer(("127.0.0.1", 0), GitHub) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.model, server.seen, server.status = model, [], 200
+        server.limit = None
         server.driver = Subscriber(
             github=server.url, model="gpt-5.4", credentials={"COPILOT_GITHUB_TOKEN": TOKEN}
         )
@@ -269,6 +275,38 @@ class TestTools:
         assert [model.requests[-1].text.count(mark) for mark in marks] == [1, 1, 0, 0]
 
 
+class TestEndings:
+    @pytest.fixture
+    def finish_first_with(self, model, monkeypatch):
+        def patch(reason):
+            def events(request, blocks, usual=_chat.events):
+                ending = reason if len(model.requests) == 1 else "stop"
+                return (event.replace('"stop"', f'"{ending}"') for event in usual(request, blocks))
+
+            monkeypatch.setattr(_chat, "events", events)
+
+        return patch
+
+    def test_a_reply_that_was_cut_off_and_continued_is_one_answer(self, copilot, model, finish_first_with):
+        finish_first_with("length")
+        model.script([Think("Long."), "The first half, "], "and the second.")
+        said = [(entry.kind, entry.text) for entry in copilot().run("Go").transcript]
+        assert said == [("thinking", "Long."), ("text", "The first half, and the second.")]
+
+    def test_a_filtered_reply_is_a_failure(self, copilot, model, finish_first_with):
+        finish_first_with("content_filter")
+        model.script([])
+        with pytest.raises(RunError, match="content filter stopped it"):
+            copilot().run("Go")
+
+    def test_a_weekly_limit_says_when_it_ends_and_the_model_stays(self, make, github):
+        github.limit = "user_weekly_rate_limited"
+        with pytest.raises(RunError, match="wait for your limit to reset on") as failure:
+            make(github.driver).run("Go")
+        assert failure.value.reason == "rate_limited"
+        assert [path for path, _ in github.seen].count("/chat/completions") == 1
+
+
 class TestCheckpoints:
     def test_the_plan_survives(self, copilot, model):
         thread = copilot().thread("main")
@@ -283,7 +321,7 @@ class TestCheckpoints:
 
 
 class TestAnotherVersion:
-    """A stand-in for the CLI plays events that the pinned one never sends."""
+    """A stand-in for the CLI plays events that the pinned one never sends, or not on demand."""
 
     @pytest.fixture
     def play(self, make, model, tmp_path):
@@ -293,7 +331,7 @@ class TestAnotherVersion:
             cli = tmp_path / "copilot"
             cli.write_text(f"#!/bin/sh\nexec python '{PLAYER}' '{tmp_path}/script.json'\n")
             cli.chmod(0o700)
-            return make(replace(model.driver("copilot"), executable=cli)).run("Hello")
+            return make(replace(model.driver("copilot"), executable=cli), approve="all").run("Hello")
 
         return play
 
@@ -302,6 +340,7 @@ class TestAnotherVersion:
             *("from.the_future", "assistant.message", "assistant.message_delta", "assistant.usage", None, []),
             *("tool.execution_start", "tool.execution_complete", "permission.requested", "session.warning"),
             *("session.mcp_servers_loaded", "session.todos_changed", "assistant.turn_retry"),
+            *("session.mcp_server_status_changed", "session.compaction_complete", "assistant.reasoning"),
         )
         odd = dict.fromkeys(("toolCallId", "messageId", "inputTokens", "servers", "requestId"), (None,))
         result = play(
@@ -312,6 +351,37 @@ class TestAnotherVersion:
             ("session.idle", {}),
         )
         assert result.text == "Not streamed."
+
+    def test_what_happens_beside_the_answer_is_shown(self, play):
+        needs_auth = ("session.mcp_server_status_changed", {"serverName": "wiki", "status": "needs-auth"})
+        used = {"inputTokens": 900, "outputTokens": 50}
+        result = play(
+            ("session.mcp_servers_loaded", {"servers": [{"name": "wiki", "status": "pending"}]}),
+            ("user.message", {}),
+            *[needs_auth] * 2,
+            ("session.compaction_complete", {"success": True, "compactionTokensUsed": used}),
+            ("session.truncation", {}),
+            ("assistant.server_tool_progress", {"kind": "web_search", "status": "completed"}),
+            ("assistant.reasoning", {"reasoningId": "1", "content": "Not streamed."}),
+            ("session.idle", {}),
+        )
+        marks = ("wiki is not available (needs-auth)", "summarised", "dropped", "searched", "Not streamed")
+        assert all(mark in entry.text for mark, entry in zip(marks, result.transcript, strict=True))
+        assert result.usage == Usage(900, 50)
+
+    def test_a_turn_that_the_cli_aborts_is_a_failure(self, play):
+        with pytest.raises(RunError, match="stopped the turn"):
+            play(("user.message", {}), ("session.idle", {"aborted": True}))
+
+    def test_a_read_is_asked_about_if_it_leaves_the_sandbox_of_the_cli(self, play, workspace):
+        read = {"kind": "read", "toolCallId": "c", "path": str(workspace), "requestSandboxBypass": True}
+        result = play(
+            ("user.message", {}),
+            ("permission.requested", {"requestId": "1", "permissionRequest": read}),
+            ("wait", None),
+            ("session.idle", {}),
+        )
+        assert [ask.title for ask in asks(result)] == [f"Read {workspace}, outside Copilot's own sandbox"]
 
     def test_a_spent_quota_is_a_rate_limit(self, play):
         with pytest.raises(RunError, match="No credits") as failure:

@@ -28,6 +28,12 @@ from agentcell_copilot._session import capture
 from agentcell_copilot._turn import Turn
 
 _PROTOCOL = 3
+_REFUSALS: dict[str, tuple[str, Message]] = {
+    "sampling.requested": ("Sampling", {}),  # An MCP server wants the use of the model.
+    "auto_mode_switch.requested": ("AutoModeSwitch", {"response": "no"}),  # After a rate limit.
+    "session_limits_exhausted.requested": ("SessionLimitsExhausted", {"response": {"action": "cancel"}}),
+}
+"""Events at which the CLI waits for an answer, though no client has offered one, and how to say no."""
 _SIGN_IN_FAILURE = re.compile(
     r"(?:Authentication|token validation) failed: (?P<detail>(?:.*?[( ](?P<status>[45]\d\d)[) ])?.*)"
 )
@@ -88,7 +94,7 @@ class CopilotConnection:
 
     async def reset(self) -> None:
         async with self._peer.listening():
-            await self._call("session.destroy")
+            await self._call("sessions.close")
             self._session = str(uuid.uuid4())
             await self._call("session.create", **self._options)
 
@@ -125,6 +131,10 @@ class CopilotConnection:
                         tasks.start_soon(answer, id, request)
                     case "permission.completed", {"requestId": str(id)} if id in asking:
                         asking[id].cancel()
+                    case str(kind), {"requestId": str(id)} if kind in _REFUSALS:
+                        name, refusal = _REFUSALS[kind]
+                        with suppress(RPCError):
+                            await self._call(f"session.ui.handlePending{name}", requestId=id, **refusal)
                     case "session.todos_changed", _:
                         with suppress(RPCError):
                             turn.plan(await self._call("session.plan.readSqlTodos"))

@@ -67,8 +67,8 @@ class Permissions:
         match request:
             case {"kind": "mcp", "serverName": server}:
                 return bool(server == HOST_SERVER)  # The core asks about these itself.
-            case {"managedApprovalRequired": True}:  # An organisation's policy wants a person.
-                return False
+            case {"managedApprovalRequired": True} | {"requestSandboxBypass": True}:
+                return False  # An organisation's policy wants a person.
             case {"kind": "read", "path": str(path)} if Path(path).is_absolute():
                 with suppress(OSError, RuntimeError, ValueError):
                     return any(map(Path(path).resolve().is_relative_to, self._readable))
@@ -97,4 +97,7 @@ class Permissions:
                 call = replace(call, category="web", preview=Part(url))
         if id and id not in self._calls:  # A subagent's request comes before its step.
             self._host.emit(call)
-        return permission_ask(call)
+        ask = permission_ask(call)
+        if request.get("requestSandboxBypass"):
+            return replace(ask, title=f"{ask.title}, outside Copilot's own sandbox")
+        return ask

@@ -24,6 +24,7 @@ _REASONS: dict[str, Reason] = {
     **dict.fromkeys(("authentication", "authorization"), "unauthorized"),
     **dict.fromkeys(("rate_limit", "quota"), "rate_limited"),
 }
+_FILTERED = "The model refused to go on, or a content filter stopped it. Ask in another way."
 
 
 class Turn:
@@ -41,6 +42,9 @@ class Turn:
         self._started = False
         self._model = ""
         self._streamed: set[str] = set()
+        self._message = ""
+        self._cut_off = False
+        self._lost_servers: set[str] = set()
 
     def translate(self, event: Message) -> None:
         match event:
@@ -49,6 +53,7 @@ class Turn:
                 if not event.get("agentId"):  # A subagent's words and failures are for its parent.
                     self._speech(kind, data)
                     self._remarks(kind, data)
+                    self._servers(kind, data)
                     self._progress(kind, data)
 
     def plan(self, todos: object) -> None:
@@ -65,21 +70,31 @@ class Turn:
             case "tool.execution_complete", {"toolCallId": str(id)} if self.calls.pop(id, None):
                 self._host.emit(tool_result(data))
             case "assistant.usage", _:
-                # Its `cost` is a multiplier for premium requests, and no price.
-                counts = (data.get(key) for key in ("inputTokens", "outputTokens", "cacheReadTokens"))
-                read, written, cached = (count if isinstance(count, int) else 0 for count in counts)
-                self._host.emit(UsageReported(Usage(read, written, cached)))
+                self._host.emit(UsageReported(_usage(data)))
+            case "session.compaction_complete", {"compactionTokensUsed": dict(used)}:
+                self._host.emit(UsageReported(_usage(used)))
 
     def _speech(self, kind: str, data: Message) -> None:
         match kind, data:
             case "assistant.message_delta", {"messageId": str(id), "deltaContent": str(text)}:
                 self._streamed.add(id)
-                self._host.emit(TextDelta(text, id))
+                self._say(text, id)
             case "assistant.reasoning_delta", {"reasoningId": str(id), "deltaContent": str(text)}:
+                self._streamed.add(id)
                 self._host.emit(ThinkingDelta(text, id))
             case "assistant.message", {"messageId": str(id), "content": str(text)}:
                 if text and id not in self._streamed:  # Some models cannot stream.
-                    self._host.emit(TextDelta(text, id))
+                    self._say(text, id)
+            case "assistant.reasoning", {"reasoningId": str(id), "content": str(text)}:
+                if text and id not in self._streamed:
+                    self._host.emit(ThinkingDelta(text, id))
+            case "assistant.usage", _:
+                self._cut_off = data.get("finishReason") == "length"
+
+    def _say(self, text: str, id: str) -> None:
+        # The CLI has the model finish a reply that was cut off, under a new id. It is still one answer.
+        self._message = self._message if self._cut_off else id
+        self._host.emit(TextDelta(text, self._message))
 
     def _remarks(self, kind: str, data: Message) -> None:
         match kind, data:
@@ -90,11 +105,26 @@ class Turn:
                 self._host.emit(Notice(text))
             case "session.compaction_complete", {"success": True}:
                 self._host.emit(Notice("The conversation was long, so Copilot summarised its earlier part."))
-            case "session.mcp_servers_loaded", {"servers": list(servers)} if not self._started:
+            case "session.truncation", _:
+                self._host.emit(Notice("The conversation was long, so Copilot dropped its earlier part."))
+            case "assistant.server_tool_progress", {"kind": "web_search", "status": "completed"}:
+                self._host.emit(Notice("The model searched the web at its provider, without asking."))
+
+    def _servers(self, kind: str, data: Message) -> None:
+        """A server that wants a sign-in is still pending in the list, and fails later, again and again."""
+        match kind, data:
+            case "session.mcp_servers_loaded", {"servers": list(servers)}:
                 for server in servers:
                     match server:
-                        case {"name": name, "status": "failed" | "needs-auth" as status}:
-                            self._host.emit(Notice(f"The MCP server {name} is not available ({status})."))
+                        case {"name": str(name), "status": status}:
+                            self._server_status(name, status)
+            case "session.mcp_server_status_changed", {"serverName": str(name), "status": status}:
+                self._server_status(name, status)
+
+    def _server_status(self, name: str, status: object) -> None:
+        if status in ("failed", "needs-auth") and name not in self._lost_servers:
+            self._lost_servers.add(name)
+            self._host.emit(Notice(f"The MCP server {name} is not available ({status})."))
 
     def _progress(self, kind: str, data: Message) -> None:
         match kind, data:
@@ -105,9 +135,14 @@ class Turn:
             case "assistant.turn_retry", _:
                 self._host.emit(self.retries.retried())
             case "assistant.usage", _:
-                self.retries, self.failure = Retries(), None
+                # The CLI takes a filtered reply for a success, and puts its own words in an empty one.
+                filtered = data.get("contentFilterTriggered")
+                self.retries, self.failure = Retries(), ProviderError(_FILTERED) if filtered else None
             case "session.error", _:
-                self.failure = self._error(data)
+                self.retries, self.failure = Retries(), self._error(data)
+            case "session.idle", {"aborted": True} if self._started:
+                self.over = True
+                self.failure = self.failure or ProviderError("Copilot CLI stopped the turn. Run it again.")
             case "session.idle", _:  # One that is left over from between the turns does not count.
                 self.over = self._started or self.interrupted or self.failure is not None
 
@@ -119,6 +154,13 @@ class Turn:
             case {"statusCode": int(status)}:
                 return ProviderError.from_status(status, message.removeprefix(f"{status} "))
         return self.retries.failure or ProviderError(message)
+
+
+def _usage(used: Message) -> Usage:
+    """Its `cost` is a multiplier for premium requests, and no price."""
+    counts = (used.get(key) for key in ("inputTokens", "outputTokens", "cacheReadTokens"))
+    read, written, cached = (count if isinstance(count, int) else 0 for count in counts)
+    return Usage(read, written, cached)
 
 
 def _task(row: Message) -> Task:
