@@ -23,6 +23,19 @@ Reason = Literal[
 """Why a run failed."""
 
 
+class _FromWire:
+    """Data that an adapter fills with what its provider sent.
+
+    A text or a count of another type fails the turn here. Stored, it would make the thread unreadable.
+    """
+
+    def __post_init__(self) -> None:
+        for name, wanted in type(self).__annotations__.items():
+            if (wanted is str or wanted is int) and not isinstance(value := getattr(self, name), wanted):
+                label = f"{type(self).__name__}.{name}"
+                raise TypeError(f"{label} must be {wanted.__name__}, not {type(value).__name__}")
+
+
 @dataclass(frozen=True)
 class Part:
     """A piece of content. An image has `data`; a table may have `html` to show beside its `text`."""
@@ -39,7 +52,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Usage:
+class Usage(_FromWire):
     """What one run consumed. `cost` is in US dollars, and only there when the provider names a real price."""
 
     input_tokens: int = 0
@@ -84,7 +97,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Task:
+class Task(_FromWire):
     """One line of the agent's plan."""
 
     text: str
@@ -124,7 +137,7 @@ class RunStarted(Event):
 
 
 @dataclass(frozen=True)
-class ModelChosen(Event):
+class ModelChosen(_FromWire, Event):
     """The provider says which model answers."""
 
     model: str
@@ -132,7 +145,7 @@ class ModelChosen(Event):
 
 
 @dataclass(frozen=True)
-class TextDelta(Event):
+class TextDelta(_FromWire, Event):
     """More of the answer. Deltas of one message share their `message` id."""
 
     text: str
@@ -141,7 +154,7 @@ class TextDelta(Event):
 
 
 @dataclass(frozen=True)
-class ThinkingDelta(Event):
+class ThinkingDelta(_FromWire, Event):
     """More of the model's reasoning."""
 
     text: str
@@ -150,7 +163,7 @@ class ThinkingDelta(Event):
 
 
 @dataclass(frozen=True)
-class ToolCall(Event):
+class ToolCall(_FromWire, Event):
     """The agent wants to use a tool. If it comes again with the same id, more is known about the call."""
 
     id: str
@@ -185,7 +198,7 @@ class ToolAction(Event):
 
 
 @dataclass(frozen=True)
-class ToolResult(Event):
+class ToolResult(_FromWire, Event):
     """What a tool call gave."""
 
     call_id: str
@@ -215,7 +228,7 @@ class PlanUpdated(Event):
 
 
 @dataclass(frozen=True)
-class Retrying(Event):
+class Retrying(_FromWire, Event):
     """A request to the model failed, and the provider tries it again."""
 
     message: str
@@ -224,7 +237,7 @@ class Retrying(Event):
 
 
 @dataclass(frozen=True)
-class Notice(Event):
+class Notice(_FromWire, Event):
     """Something that the person should know about this run."""
 
     text: str
