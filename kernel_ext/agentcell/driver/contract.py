@@ -243,9 +243,7 @@ class Driver(ABC):
 
     def placeholder(self, credential: Credential) -> str:
         """A new, worthless value that the CLI takes for this credential. It must be hard to guess."""
-        prefix = next(
-            (start for start in self.spec.secret_prefixes if credential.value.startswith(start)), ""
-        )
+        prefix = next(filter(credential.value.startswith, self.spec.secret_prefixes), "")
         return f"{prefix}placeholder_{secrets.token_hex(16)}"
 
     def sign_in(self, say: Callable[[str], None]) -> Credential:

@@ -59,9 +59,8 @@ def _content(block: str | Think | Call) -> tuple[dict[str, Any], list[dict[str, 
             start = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": {}}
             return start, [{"type": "input_json_delta", "partial_json": json.dumps(arguments)}]
         case _:
-            return {"type": "text", "text": ""}, [
-                {"type": "text_delta", "text": word} for word in words(block)
-            ]
+            deltas = [{"type": "text_delta", "text": word} for word in words(block)]
+            return {"type": "text", "text": ""}, deltas
 
 
 def _event(name: str, **fields: Any) -> str:
