@@ -22,7 +22,6 @@ from support import ROOT, require
 
 HERE = Path(__file__).parent
 PROVIDERS = ["claude", "codex", "copilot", "gemini"]
-every = pytest.mark.parametrize("provider", PROVIDERS)
 
 
 def notices(result):
@@ -50,7 +49,6 @@ def mcp_url():
         server.kill()
 
 
-@every
 def test_an_external_tool_is_asked_once_even_if_it_says_it_only_reads(make, model, store, mcp_url, provider):
     def decide(request):
         asked.append(json.loads(request.ask.preview.text)["text"])
@@ -75,7 +73,6 @@ def test_an_external_tool_is_asked_once_even_if_it_says_it_only_reads(make, mode
     assert notices(result) == failures
 
 
-@every
 def test_a_version_1_checkpoint_resumes_and_only_grows(make, model, store, provider):
     saved = json.loads((HERE / "checkpoints" / f"{provider}-1.json").read_text())
     files = {name: "".join(lines).encode() for name, lines in saved["files"].items()}
@@ -135,7 +132,6 @@ def proxy(model, tmp_path):
         server.shutdown()
 
 
-@every
 def test_a_saved_login_reaches_a_gateway_through_a_company_proxy(make, model, proxy, monkeypatch, provider):
     def look() -> str:
         return "TOOL-SAID"
@@ -153,7 +149,6 @@ def test_a_saved_login_reaches_a_gateway_through_a_company_proxy(make, model, pr
     assert set(proxy.tunnels) == {"models.test:443"}
 
 
-@every
 def test_a_readme_says_what_the_spec_does(provider):
     spec, readme = load_driver(provider).spec, (ROOT / "adapters" / provider / "README.md").read_text()
     headings = ("Signing in", "Managed files", "What runs unasked", "Never tried against the live service")

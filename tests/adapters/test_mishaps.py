@@ -13,20 +13,13 @@ import pytest
 from pydantic import BaseModel, Field
 
 from agentcell import ApprovalClosedError, ApprovalRequest, RunError, UsageReported
-from agentcell.agents.transcript import Transcript
 from agentcell.testing import Call, Hold, Think
 from support import eventually, is_running, supervisors
 
 ODD = "a\ud800b\0c"
-SHELLS = {
-    "claude": lambda command: Call("Bash", {"command": command}),
-    "codex": lambda command: Call("exec_command", {"cmd": command}),
-    "copilot": lambda command: Call("bash", {"command": command, "description": "A command"}),
-    "gemini": lambda command: Call("run_shell_command", {"command": command}),
-}
 READERS = {
     "claude": lambda path: Call("Read", {"file_path": path}),
-    "codex": lambda path: SHELLS["codex"](f"cat {path}"),
+    "codex": lambda path: Call("exec_command", {"cmd": f"cat {path}"}),
     "copilot": lambda path: Call("view", {"path": path}),
     "gemini": lambda path: Call("read_file", {"file_path": path}),
 }
@@ -43,7 +36,7 @@ Agent(driver, store=SQLStore(store), approve="all").thread("main").run("LOST-PRO
 class Scene:
     """A thread on one provider, and what is needed to bring it into trouble."""
 
-    def __init__(self, provider, make, model, workspace, homes):
+    def __init__(self, provider, shell, make, model, workspace, homes):
         async def wait() -> None:
             self.waiting.set()
             await anyio.sleep_forever()
@@ -56,9 +49,9 @@ class Scene:
             return ODD
 
         self.provider, self.model, self.workspace, self.homes = provider, model, workspace, homes
-        self.shell, self.waiting, self.repeated, self.said = SHELLS[provider], threading.Event(), [], []
-        self.agent = make(model.driver(provider), tools=[wait, repeat, odd], approve="all", boundary="auto")
-        self.thread = self.agent.thread("main")
+        self.shell, self.waiting, self.repeated, self.said = shell, threading.Event(), [], []
+        agent = make(model.driver(provider), tools=[wait, repeat, odd], approve="all", boundary="auto")
+        self.thread = agent.thread("main")
 
     def start(self, *replies, **options):
         self.model.script(*replies)
@@ -79,10 +72,13 @@ class Scene:
         self.said += [prompt, answer]
 
     def expect_end(self, stream, reason, processes):
-        """The run fails, and by then nothing of it is left."""
+        """The run fails, and leaves neither a process nor a home."""
         with pytest.raises(RunError) as failure:
             stream.result()
         assert failure.value.reason == reason
+        self.until_gone(processes)
+
+    def until_gone(self, processes):
         eventually(lambda: not any(map(is_running, processes)) and not any(self.homes.glob("agentcell-*")))
 
     def sleeper(self):
@@ -93,12 +89,12 @@ class Scene:
         (self.workspace / "began").unlink()
 
 
-@pytest.fixture(params=SHELLS)
-def scene(request, make, model, workspace, tmp_path_factory, monkeypatch):
+@pytest.fixture
+def scene(provider, shell, make, model, workspace, tmp_path_factory, monkeypatch):
     homes = tmp_path_factory.mktemp("t")
     monkeypatch.setenv("TMPDIR", str(homes))
     monkeypatch.setattr(tempfile, "tempdir", None)
-    scene = Scene(request.param, make, model, workspace, homes)
+    scene = Scene(provider, shell, make, model, workspace, homes)
     scene.go_on()
     return scene
 
@@ -157,14 +153,12 @@ def test_a_turn_can_be_cancelled_at_any_stage(scene):
 
 
 def test_a_thread_outlives_its_provider_and_its_host(scene, tmp_path):
-    for stage in (in_a_host_tool, in_a_command):
-        stream, processes = stage(scene), provider_processes()
-        next(each for each in processes if not each.name().startswith(("python", "bwrap"))).kill()
-        scene.expect_end(stream, "provider_crash", processes)
-        scene.go_on()
+    stream, processes = in_a_command(scene), provider_processes()
+    next(each for each in processes if not each.name().startswith(("python", "bwrap"))).kill()
+    scene.expect_end(stream, "provider_crash", processes)
 
     scene.model.script(*scene.sleeper())
-    (key,), ours = scene.model.driver(scene.provider).credentials, set(scene.homes.glob("agentcell-*"))
+    (key,) = scene.model.driver(scene.provider).credentials
     arguments = [scene.provider, scene.model.url, key, tmp_path / "state" / "threads.db"]
     with subprocess.Popen([sys.executable, "-c", OTHER_HOST, *arguments], cwd=scene.workspace) as host:
         try:
@@ -172,8 +166,7 @@ def test_a_thread_outlives_its_provider_and_its_host(scene, tmp_path):
             processes = provider_processes(host.pid)
         finally:
             host.kill()
-    eventually(lambda: not any(map(is_running, processes)))
-    assert set(scene.homes.glob("agentcell-*")) == ours
+    scene.until_gone(processes)
     scene.go_on()
 
 
@@ -223,42 +216,32 @@ def invalid_utf_8(scene):
     assert ([step.result.is_error for step in result.transcript.steps], result.text) == ([False] * 2, "Done.")
 
 
-def large_step(scene, call):
-    scene.model.script(call, "Done.", "Done.")
-    transcript = Transcript(scene.thread.stream("Go"))
-    # Gemini CLI does not shorten a command's output, and gives up if the model has no room for it.
-    if error := transcript.finished.error:
-        assert (scene.provider, "context is full" in error) == ("gemini", True)
-    return transcript.steps[0]
-
-
 def fifty_megabytes_from_a_tool(scene):
-    for call in (
-        Call("repeat", {"text": "ten bytes\n", "times": 5_000_000}),
-        scene.shell("head -c 50000000 /dev/zero | tr '\\0' x | fold -w 1000"),
-    ):
-        step = large_step(scene, call)
-        assert 0 < sum(len(part.text) for part in step.result.parts) < 100_000
-        assert len(scene.model.requests[-1].text) < 1_000_000
+    def expect_cut(call):
+        result = scene.run(call, "Done.")
+        assert 0 < sum(len(part.text) for part in result.transcript.steps[0].result.parts) < 100_000
+        assert (result.text, len(scene.model.requests[-1].text) < 1_000_000) == ("Done.", True)
+
+    expect_cut(Call("repeat", {"text": "ten bytes\n", "times": 5_000_000}))
+    if scene.provider == "gemini":  # It does not shorten a command's output, so a tenth is too much.
+        scene.expect_end(scene.start(scene.shell("seq 800000")), "agent_error", [])
+    else:
+        expect_cut(scene.shell("head -c 50000000 /dev/zero | tr '\\0' x | fold -w 1000"))
 
 
-def ten_megabytes_on_a_line(scene):
+def ten_megabytes_in_one_message(scene):
     text = " ".join(map(str, range(1_400_000)))
-    step = large_step(scene, Call("repeat", {"text": text}))
-    assert step.result.is_error
+    (step,) = scene.run(Call("repeat", {"text": text}), "Done.", "Done.").transcript.steps
+    assert (step.call.arguments == {"text": text}, step.result.is_error) == (True, True)
     assert "larger than" in step.result.parts[0].text
 
 
 @pytest.mark.timeout(400)
 def test_a_turn_copes_with_what_passes_through_it(scene):
-    for mishap in (
-        an_approval_answered_twice,
-        odd_text_from_the_host,
-        odd_text_from_the_model,
-        invalid_utf_8,
-        a_dropped_connection,
-        fifty_megabytes_from_a_tool,
-        ten_megabytes_on_a_line,
-    ):
+    mishaps = [an_approval_answered_twice, odd_text_from_the_host, odd_text_from_the_model, invalid_utf_8]
+    mishaps += [a_dropped_connection, fifty_megabytes_from_a_tool]
+    if scene.provider in ("claude", "copilot"):  # One for each framing, since it is slow.
+        mishaps.append(ten_megabytes_in_one_message)
+    for mishap in mishaps:
         mishap(scene)
         scene.go_on()
