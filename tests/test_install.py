@@ -47,6 +47,7 @@ def test_it_installs_and_runs_the_main_job(source, tmp_path, workspace, model, s
 
     assert not {"adapters", "kernel_ext", "tests"} & {path.name for path in packages.iterdir()}
     assert list(environment.glob("share/jupyter/labextensions/agentcell/static/remoteEntry.*.js"))
+    assert (environment / "share/jupyter/labextensions/agentcell/install.json").exists()
     assert "claude" in run(environment / "bin" / "agentcell", "status")
     model.script(Call("run_python", {"code": "total = df.x.sum()"}), "It is 42.")
     (workspace / "job.ipy").write_text(MAIN_JOB)
