@@ -170,3 +170,8 @@ def test_a_blocking_call_on_the_background_loop_is_refused_instead_of_freezing_i
 
     inner = make(Fake())
     assert make(Fake(), approve=approve).run(">>> say(ask()['text'])").text == "Inner"
+
+
+def test_reasoning_in_the_middle_of_a_message_does_not_cut_it(model, make):
+    model.script(["The first half", Think("Hm."), " and the second."])
+    assert make().run("Go").text == "The first half and the second."
