@@ -13,7 +13,7 @@ import pytest
 
 from agentcell.agents.providers import load_driver, provider_names
 from agentcell.workcell.boundary import forget_choices
-from agentcell.workcell.plan import find_executable
+from agentcell.workcell.executables import find_executable
 from fake_provider import Fake
 from support import ROOT, require
 

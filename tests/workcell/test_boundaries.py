@@ -11,7 +11,7 @@ import pytest
 
 from agentcell import Agent, ApprovalRequest, Notice, RunError, SetupError, UsageError, cli, tool
 from agentcell.agents.narration import headline
-from agentcell.agents.providers import load_driver
+from agentcell.agents.providers import first_ready_driver, load_driver
 from agentcell.testing import Call
 from agentcell.workcell import bubblewrap as bubblewrap_module
 from agentcell.workcell.container import CONTAINERFILE
@@ -186,6 +186,14 @@ def test_the_doctor_looks_for_clis_in_the_image(container, monkeypatch, capsys):
     assert f"ok there {Claude.spec.tested} (Claude Code) in the image localhost/borrowed" in said
     assert "fix absent Claude Code in the image localhost/borrowed does not run: Cannot start absent" in said
     assert said.endswith("Ready to run: there.")
+
+
+def test_a_provider_that_only_the_image_has_can_be_the_default(container, monkeypatch):
+    monkeypatch.setattr("agentcell.agents.providers.load_driver", lambda name: Claude(executable="absent"))
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-key")
+    assert first_ready_driver(container).executable == "absent"
+    with pytest.raises(SetupError, match="absent is not a program"):
+        first_ready_driver("host")
 
 
 def test_sandboxed_allows_what_runs_inside_and_asks_about_the_rest(model, make, workspace, bubblewrap):

@@ -291,7 +291,7 @@ def test_no_cli(make):
     class Absent(Claude):
         spec = replace(Claude.spec, command="no-such-program", bundled="no_such_package/claude")
 
-    with pytest.raises(NotInstalledError, match="pip install claude-agent-sdk"):
+    with pytest.raises(NotInstalledError, match=r'pip install "agentcell\[claude]"'):
         make(Absent()).run("Hello")
     with pytest.raises(NotInstalledError, match="Correct executable="):
         make(Claude(executable="/no/such/program")).run("Hello")

@@ -19,8 +19,10 @@ from agentcell.errors import UsageError
 from agentcell.threads.store import ThreadStore
 from agentcell.workcell.boundary import choose_boundary
 from agentcell.workcell.credentials import find_access
+from agentcell.workcell.executables import executable_within
 from agentcell.workcell.flags import check_flags
-from agentcell.workcell.plan import Plan, choose_workspace, executable_within, workspace_instructions
+from agentcell.workcell.plan import Plan
+from agentcell.workcell.workspace import choose_workspace, workspace_instructions
 
 SCRIPTED_PATH = "/scripted-model"
 """How the URL of a `ScriptedModel` ends, so that every view can label its output."""

@@ -6,13 +6,15 @@ from importlib.metadata import EntryPoint, entry_points
 from agentcell.driver import Driver, ProviderSpec
 from agentcell.errors import (
     AgentcellError,
+    NotInstalledError,
     SetupError,
     UnknownProviderError,
     UnsupportedProviderError,
     UsageError,
 )
+from agentcell.workcell.boundary import choose_boundary
 from agentcell.workcell.credentials import find_access
-from agentcell.workcell.plan import find_executable
+from agentcell.workcell.executables import find_executable
 
 _SCAFFOLDS = ("antigravity",)
 """Names that are reserved for an adapter that does not exist yet."""
@@ -59,14 +61,15 @@ def checked_driver(driver: object) -> Driver:
     return driver
 
 
-def first_ready_driver() -> Driver:
+def first_ready_driver(boundary: str = "auto") -> Driver:
     """The first provider that is installed and has a credential. Else the error of the nearest to that."""
     problems: list[tuple[bool, AgentcellError]] = []
     for name in _entries():
         installed = False
         try:
             driver = load_driver(name)
-            installed = bool(find_executable(driver))
+            _require_cli(driver, boundary)
+            installed = True
             find_access(driver)
         except AgentcellError as error:
             problems.append((installed, error))
@@ -75,3 +78,12 @@ def first_ready_driver() -> Driver:
     if not problems:
         raise SetupError("No provider adapter is registered. Reinstall agentcell with pip.")
     raise max(problems, key=lambda problem: problem[0])[1]
+
+
+def _require_cli(driver: Driver, boundary: str) -> None:
+    """An image brings its own. The machine is searched first, since finding a boundary starts a process."""
+    try:
+        find_executable(driver)
+    except NotInstalledError:
+        if not choose_boundary(boundary).image_id:
+            raise

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from agentcell.driver import HOST_SERVER, MCPServer
 from agentcell.errors import UsageError
-from agentcell.workcell.plan import read_text
+from agentcell.workcell.workspace import read_text
 
 _KEYS = ("url", "headers", "command", "args", "env", "type", "disabled", "description")
 _SHAPE = (

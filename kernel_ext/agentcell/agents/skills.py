@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from agentcell.errors import UsageError
-from agentcell.workcell.plan import read_text
+from agentcell.workcell.workspace import read_text
 
 MAX_SKILL_BYTES = 50 * 2**20
 _MAIN = "SKILL.md"

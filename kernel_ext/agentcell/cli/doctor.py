@@ -18,7 +18,7 @@ from agentcell.toolsy import loop
 from agentcell.workcell.boundary import HOST, Boundary, choose_boundary
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.environment import base_environment
-from agentcell.workcell.plan import executable_within
+from agentcell.workcell.executables import executable_within
 from agentcell.workcell.trial import try_within
 
 _INSTALL_LAB = 'Run `pip install "agentcell[lab]"`, then restart Jupyter.'

@@ -1,0 +1,43 @@
+"""The folder that an agent works in, and the text files that a user hands it."""
+
+from pathlib import Path
+
+from agentcell.errors import UsageError
+from agentcell.workcell.state import private_paths
+
+_MAX_TEXT_BYTES = 2**20
+
+
+def choose_workspace(path: Path) -> Path | None:
+    """The folder to hand over. One that holds the user's home holds their keys too, and never is."""
+    folder = path.expanduser().resolve()
+    if not folder.is_dir():
+        raise UsageError(f"The workspace {folder} is not a folder. Create it, or name another.")
+    return None if Path.home().resolve().is_relative_to(folder) else folder
+
+
+def workspace_instructions(workspace: Path | None, names: tuple[str, ...]) -> list[str]:
+    """The text of the workspace's instruction files. No link is followed to what the agent may not see."""
+    private = [path.resolve() for path in private_paths()]
+    files = dict.fromkeys((workspace / name).resolve() for name in names) if workspace else {}
+    return [
+        f"# Instructions from {file.name}\n\n{read_text(file)}"
+        for file in files
+        if workspace and file.is_file() and file.is_relative_to(workspace)
+        if not any(file.is_relative_to(path) and not workspace.is_relative_to(path) for path in private)
+    ]
+
+
+def read_text(file: Path) -> str:
+    """Read a text file that a user wrote."""
+    try:
+        if file.stat().st_size > _MAX_TEXT_BYTES:
+            raise UsageError(f"{file} is larger than {_MAX_TEXT_BYTES >> 20} MiB. Shorten it.")
+        text = file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = None
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+    if text is None or "\0" in text:  # UTF-16 can pass for UTF-8 with a zero behind every letter.
+        raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+    return text
