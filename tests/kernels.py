@@ -6,8 +6,8 @@ import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from queue import Empty
 
+import zmq
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpec
 
@@ -155,18 +155,16 @@ class Kernel:
         return message["header"]["msg_id"]
 
     def wait_for(self, condition, seconds=120):
+        client = self._client
+        channels = {c.socket: c for c in (client.iopub_channel, client.shell_channel, client.stdin_channel)}
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, [c.error if c.reply else c.live for c in self._cells.values()]
-            for channel in ("iopub", "shell", "stdin"):
-                self._read(getattr(self._client, f"{channel}_channel"))
+            for socket in zmq.select(list(channels), [], [], 0.02)[0]:
+                self._read(channels[socket].get_msg())
         return value
 
-    def _read(self, channel):
-        try:
-            message = channel.get_msg(timeout=0.005 if channel is self._client.iopub_channel else 0)
-        except Empty:
-            return
+    def _read(self, message):
         kind, content = message["msg_type"], message["content"]
         if kind == "comm_msg":
             self._on_comm(content)

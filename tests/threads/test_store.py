@@ -164,6 +164,11 @@ def test_a_writer_that_was_taken_over_is_fenced_off(store, url):
     assert store.head("main") == turn.id
 
 
+def test_a_lease_says_where_its_thread_stands(store):
+    turn = append(store)
+    assert (store.acquire("main").head, store.acquire("new").head) == (turn.id, None)
+
+
 def test_a_lease_moves_its_own_thread_once(store):
     lease = store.acquire("main")
     with pytest.raises(UsageError, match="cannot move 'other'"):

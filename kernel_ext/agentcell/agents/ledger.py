@@ -44,6 +44,8 @@ class Position:
     tag: str = ""
     preface: tuple[Event, ...] = ()
     """What led up to the turn, and belongs in its record."""
+    committed: Callable[[Turn], object] = lambda _: None
+    """Hears of a clean turn as soon as it is stored, on a worker thread."""
 
     def __post_init__(self) -> None:
         name = self.thread
@@ -100,11 +102,15 @@ class Ledger:
     async def commit(self, turn: Turn, checkpoint: Checkpoint) -> None:
         """Keep a clean turn: in a fork, if another writer has taken the thread over meanwhile."""
         try:
-            await _finish(self._store.commit, turn, checkpoint, self._lease)
+            await _finish(self._commit, turn, checkpoint)
         except ThreadBusyError:
             await self._fork()
-            await _finish(self._store.commit, replace(turn, thread=self.thread), checkpoint, self._lease)
+            await _finish(self._commit, replace(turn, thread=self.thread), checkpoint)
+
+    def _commit(self, turn: Turn, checkpoint: Checkpoint) -> None:
+        self._store.commit(turn, checkpoint, self._lease)
         self._lease = None
+        self.position.committed(turn)
 
     async def _take_place(self) -> None:
         cursor, aside = self.position.cursor, self.position.aside
@@ -113,7 +119,7 @@ class Ledger:
         except ThreadBusyError:
             if not (cursor and cursor.fork_if_busy):
                 raise
-        head = await _finish(self._store.head, self.thread)
+        head = self._lease.head if self._lease else await _finish(self._store.head, self.thread)
         self.parent = cursor.parent if cursor else head
         if cursor and not aside and (self._lease is None or head != cursor.seen_head):
             await self._fork()

@@ -8,7 +8,6 @@ from functools import partial
 from agentcell.agents.agent import Thread, hosted
 from agentcell.agents.ledger import Cursor, Position
 from agentcell.agents.prompts import Attachment
-from agentcell.agents.stream import Stream
 from agentcell.driver import Event, Part
 from agentcell.notebook.choices import Choice
 from agentcell.notebook.history import History
@@ -19,7 +18,7 @@ from agentcell.notebook.tools import INSTRUCTIONS
 
 
 class Asking:
-    """Call `start` once, and then `keep` if the run goes well.
+    """Call `start` once. If the run goes well, the kernel's cursor moves past it.
 
     Args:
         session: The kernel's.
@@ -44,8 +43,7 @@ class Asking:
         told: Iterable[str] = (),
         preface: Iterable[Event] = (),
     ) -> None:
-        self._history = history
-        self._aside = question.arguments.is_aside
+        aside = question.arguments.is_aside
         attachments = [*question.attachments(), *(Attachment((Part(text),)) for text in told)]
         origin = Origin(
             id=uuid.uuid4().hex,
@@ -61,10 +59,11 @@ class Asking:
             history.store,
             history.thread,
             resume_only=history.resume_only,
-            aside=self._aside,
+            aside=aside,
             cursor=Cursor(parent, history.place.head, fork_if_busy=not history.shared),
             tag=tag or question.tag(choice.agent),
             preface=tuple(preface),
+            committed=partial(history.asked, origin=origin.id, aside=aside),
         )
         options = question.options(choice.agent)
         options = replace(
@@ -76,16 +75,11 @@ class Asking:
         agent = hosted(
             choice.as_agent(session), question.toolbox(choice.agent, live=True), session.runs, options
         )
-        self._start = partial(
+        self.start = partial(
             Thread(agent, position).stream, [question.prompt, *attachments], output=question.type
         )
 
-    def start(self) -> Stream:
-        self._stream = self._start()
-        return self._stream
-
-    def keep(self) -> Origin:
-        """Move the kernel's cursor past the turn. Safe on any thread."""
-        origin = Origin.model_validate(self._record)
-        self._history.asked(self._history.store.turn(self._stream.id), origin.id, aside=self._aside)
-        return origin
+    @property
+    def origin(self) -> Origin:
+        """With the digests as they are now."""
+        return Origin.model_validate(self._record)

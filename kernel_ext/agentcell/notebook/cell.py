@@ -179,15 +179,10 @@ class Cell:
         self._until_the_end.enter_context(self._main.holding_interrupts())
         stream = asking.start()
         if self._detached:
-            self._screen.watch(stream, lambda: self._metadata(asking.keep()))
+            self._screen.watch(stream, lambda: self._metadata(asking.origin))
             return stream, None
-        try:
-            self._screen.follow(stream)
-        except KeyboardInterrupt:
-            if (end := Transcript(self._screen.events).finished) and not end.error:
-                asking.keep()  # It came during the commit, too late to keep the thread from moving.
-            raise
-        return stream, asking.keep()
+        self._screen.follow(stream)
+        return stream, asking.origin
 
     def _told(self, move: Move, preface: Sequence[Event]) -> Iterator[str]:
         """What the agent must know about the state of the kernel."""

@@ -1,7 +1,7 @@
 """A chat panel for the notebook."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from IPython.core.getipython import get_ipython
@@ -108,8 +108,7 @@ class Chat(VBox):  # type: ignore[misc]
         return next(name for number in itertools.count(1) if (name := f"{stem} {number}") not in taken)
 
     def _submit(self, text: str, provider: str) -> None:
-        stream, keep = self._start(text, provider)
-        self._stream = stream
+        self._stream = stream = self._start(text, provider)
         live = LiveView(self._desk, self._stop, self._session.tap, self._cell)
         before = self._unsaved.children if self._is_foreign else ()
         self._set_unsaved(*before, HTMLMath(static.prompt(text)), live)
@@ -119,17 +118,13 @@ class Chat(VBox):  # type: ignore[misc]
 
         def end(_: object) -> None:
             self._main.interrupt()
-            try:
-                if not follower.error:
-                    keep()
-            finally:
-                self._main.submit(self._finish, follower)
+            self._main.submit(self._finish, follower)
 
         follower.finished.add_done_callback(end)
 
-    def _start(self, text: str, provider: str) -> tuple[Stream, Callable[[], object]]:
+    def _start(self, text: str, provider: str) -> Stream:
         if self._runner and self._is_foreign:
-            return self._runner.stream(text), lambda: None
+            return self._runner.stream(text)
         arguments = Arguments(text, agent=provider or None)
         question, history = Question(self._session, arguments, self._main), self._history
         last = history.refresh().last
@@ -137,8 +132,7 @@ class Chat(VBox):  # type: ignore[misc]
             choice = choices.Choice(self._agent, None, None)
         else:
             choice = choices.choose(self._session, arguments, history, last)
-        asking = Asking(self._session, question, choice, history, last)
-        return asking.start(), asking.keep
+        return Asking(self._session, question, choice, history, last).start()
 
     def _stop(self) -> None:
         if self._stream:

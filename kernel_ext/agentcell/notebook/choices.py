@@ -51,7 +51,7 @@ class Choice:
         """A bare driver gets the configured boundary."""
         if isinstance(self.agent, Agent):
             return self.agent
-        return Agent(self.agent, boundary=session.setting("boundary") or "auto")
+        return Agent(self.agent, boundary=_boundary(session))
 
     def is_scripted(self) -> bool:
         """Raises `CredentialError` if it has no model at all."""
@@ -60,7 +60,7 @@ class Choice:
 
 def choose(session: Session, arguments: Arguments, history: History, after: str | None) -> Choice:
     """What the cell names, else that of the turn `after`, else what is configured, else what is ready."""
-    last = history.store.turn(after) if after else None
+    last = history.turn(after) if after else None
     origin = origin_of(last) if last else None
     named_before = origin.agent if origin else None
     if name := arguments.agent or named_before:
@@ -80,7 +80,7 @@ def _unnamed(session: Session, provider: str | None) -> Agent | Driver:
         agent = named_object(configured, session.namespace) or load_driver(str(configured))
         if provider in (None, _driver(agent).spec.name):
             return agent
-    return load_driver(provider) if provider else first_ready_driver()
+    return load_driver(provider) if provider else first_ready_driver(_boundary(session))
 
 
 def history_of(session: Session, agent: object, thread: str | None) -> History:
@@ -97,6 +97,10 @@ def _provider(name: str, *, inherited: bool) -> Driver:
                 f"This thread runs on `{name}`, which is not defined. Define it, or use -a."
             ) from None
         raise UnknownProviderError(f"{error} A variable that holds a Driver or an Agent works too.") from None
+
+
+def _boundary(session: Session) -> str:
+    return str(session.setting("boundary") or "auto")
 
 
 def _driver(agent: Agent | Driver) -> Driver:

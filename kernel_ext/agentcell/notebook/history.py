@@ -32,6 +32,7 @@ class History:
         """Whether this kernel has added to the conversation."""
         self._marks: dict[str, Mark] = {}
         self.place = Place(self._marks)
+        self._latest: Turn | None = None
         self._loaded = False
         self._lock = threading.Lock()  # A run in the background ends on a thread of its own.
 
@@ -45,6 +46,11 @@ class History:
             for turn in self.store.tagged(tag) if tag else ():
                 self._learn(turn, own=False)
             return replace(self.place, marks=dict(self._marks))
+
+    def turn(self, id: str) -> Turn:
+        """The one that this kernel has just asked is at hand."""
+        latest = self._latest
+        return latest if latest and latest.id == id else self.store.turn(id)
 
     def knows(self, cell: CellRef, tag: str) -> bool:
         """Whether this cell has asked here before, or nothing has been asked here at all."""
@@ -64,7 +70,7 @@ class History:
             self.played.add(origin)
             self.place = replace(self.place, asked=self.place.asked | {turn.id})
             if not aside:
-                self.thread, self.has_moved = turn.thread, True
+                self.thread, self.has_moved, self._latest = turn.thread, True, turn
                 self.place = replace(self.place, cursor=turn.id, head=turn.id)
 
     def replayed(self, turn: Turn, origin: str, *, aside: bool) -> None:

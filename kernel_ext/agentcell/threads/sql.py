@@ -112,9 +112,9 @@ class SQLStore:
             raise ResumeError("its checkpoint is damaged") from error
 
     def acquire(self, thread: str) -> Lease:
-        lease = Lease(thread, secrets.token_hex(), self._lease_seconds)
         with self._database.transaction(write=True) as db:
             _require_idle(db, thread)
+            lease = Lease(thread, secrets.token_hex(), self._lease_seconds, _head(db, thread))
             expires = time.time() + lease.seconds
             db.execute(
                 leases.insert().values(

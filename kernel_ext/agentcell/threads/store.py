@@ -46,6 +46,8 @@ class Lease:
     thread: str
     token: str = field(repr=False)
     seconds: float
+    head: str | None
+    """The turn that the thread names. Nobody else can move it while the lease holds."""
 
 
 class ThreadStore(Protocol):
