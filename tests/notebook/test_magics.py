@@ -131,13 +131,14 @@ def test_bad_input_gives_one_short_error_that_names_the_fix(kernel, model):
 
 
 @pytest.mark.parametrize(
-    ("status", "fix"), [(401, "%agentcell login claude"), (429, "Wait a little"), (500, "again")]
+    ("status", "fix"), [(401, "%agentcell login claude"), (429, "once the limit"), (500, "again")]
 )
 def test_a_model_error_keeps_the_output_and_stops_run_all(kernel, model, status, fix):
     model.script(["First I look.", Call("list_variables")], HTTPError(status))
     cell, queued = kernel.start("%%agent -o answer\nGo"), kernel.start("later = 1")
     assert len(cell.wait().reply["traceback"]) == 1
     assert fix in cell.error
+    assert "127.0.0.1" not in cell.error
     assert "First I look." in cell.html
     assert "Failed" in cell.html
     assert queued.wait().status == "aborted"

@@ -67,7 +67,7 @@ class Claude(Driver):
         name="claude",
         title="Claude Code",
         command="claude",
-        install="pip install claude-agent-sdk",
+        install='pip install "agentcell[claude]"',
         tested="2.1.358",
         bundled="claude_agent_sdk/_bundled/claude",
         credentials=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", _BEDROCK_KEY),

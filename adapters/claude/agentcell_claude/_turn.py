@@ -70,7 +70,9 @@ class Turn:
             return self._output
         detail = result.get("result") or "; ".join(result.get("errors", [])) or result.get("subtype", "")
         if status := result.get("api_error_status"):
-            raise ProviderError.from_status(status, detail.removeprefix(f"API Error: {status} "))
+            # The CLI's advice would send the user to the gateway's address, which is ours.
+            cause = detail.removeprefix(f"API Error: {status} ").partition(" This is a server-side issue")[0]
+            raise ProviderError.from_status(status, cause)
         error = self._error if result.get("terminal_reason") == "api_error" else ""
         raise ProviderError(detail, _REASONS.get(error, "agent_error"))
 

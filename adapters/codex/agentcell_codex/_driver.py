@@ -25,7 +25,7 @@ class Codex(Driver):
         name="codex",
         title="Codex",
         command="codex",
-        install="pip install openai-codex-cli-bin",
+        install='pip install "agentcell[codex]"',
         tested="0.167.0",
         bundled="codex_cli_bin/bin/codex",
         credentials=("OPENAI_API_KEY", _chatgpt.KEY),

@@ -20,7 +20,7 @@ from agentcell.workcell.redaction import Redactor, secrets_of
 
 _ADVICE: dict[Reason, str] = {
     "unauthorized": "The credential {credential} was refused. Replace it: `%agentcell login {provider}`.",
-    "rate_limited": "Wait a little and run it again, or choose another model.",
+    "rate_limited": "Run it again once the limit has lifted, or choose another model.",
     "model_unavailable": "Check your network and the provider's status, then run it again.",
     "provider_crash": "Run it again. If it repeats, `%agentcell doctor` checks the installation.",
     "invalid_output": "Its text is in the result. Ask more plainly, or loosen the type.",
