@@ -13,7 +13,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from agentcell import ApprovalClosedError, ApprovalRequest, RunError, UsageReported
-from agentcell.testing import Call, Hold, Think
+from agentcell.testing import Call, Hold, Think, _gemini
 from support import eventually, is_running, supervisors
 
 ODD = "a\ud800b\0c"
@@ -77,6 +77,7 @@ class Scene:
             stream.result()
         assert failure.value.reason == reason
         self.until_gone(processes)
+        return failure.value
 
     def until_gone(self, processes):
         eventually(lambda: not any(map(is_running, processes)) and not any(self.homes.glob("agentcell-*")))
@@ -186,7 +187,7 @@ def a_dropped_connection(scene):
     scene.repeated.clear()
     replies = ["Half an ", Call("repeat", {"text": "once"}), hold], "Whole."
     if scene.provider == "gemini":  # It alone does not ask again.
-        scene.expect_end(scene.start(*replies), "model_unavailable", [])
+        assert "broke off" in str(scene.expect_end(scene.start(*replies), "model_unavailable", []))
     else:
         assert scene.run(*replies).text == "Whole."
     assert scene.repeated in ([], ["once"])
@@ -245,3 +246,12 @@ def test_a_turn_copes_with_what_passes_through_it(scene):
     for mishap in mishaps:
         mishap(scene)
         scene.go_on()
+
+
+def test_half_an_answer_of_gemini_is_no_clean_turn(make, model, monkeypatch):
+    """A proxy may close a broken stream in good order, and the CLI then ends the turn as usual."""
+    monkeypatch.setattr(_gemini, "events", lambda *args, whole=_gemini.events: list(whole(*args))[:-1])
+    model.script("Half an ", "Half an ")
+    with pytest.raises(RunError, match="broke off") as failure:
+        make(model.driver("gemini")).run("Go")
+    assert failure.value.reason == "model_unavailable"

@@ -14,6 +14,8 @@ def explain(text: str, status: int | None = None) -> ProviderError:
     status, message = _LABELS.get(text) or _unwrapped(status, text)
     if status in (None, 500) and "fetch failed" in message.lower().replace("_", " "):
         return ProviderError("The model cannot be reached", "model_unavailable")
+    if status in (None, 500) and message == "terminated":  # Node's word for a connection that was cut.
+        return ProviderError("The model's reply broke off", "model_unavailable")
     if status == 500 and " not found" in message:  # The CLI drops the 404 of an unknown model.
         status = 404
     if status is None:

@@ -74,6 +74,7 @@ class _GeminiTurn(Turn):
         self.last_finished = ""
         self._journal = journal
         self._reply = 0
+        self._last_spoken: int | None = None
 
     def translate(self, update: Message) -> None:
         match update:
@@ -82,6 +83,7 @@ class _GeminiTurn(Turn):
             case {"sessionUpdate": "agent_thought_chunk", "content": {"text": str(text)}}:
                 self._think(text)
             case {"sessionUpdate": "agent_message_chunk"}:
+                self._last_spoken = self._reply
                 super().translate({**update, "messageId": str(self._reply)})
             case {"sessionUpdate": "usage_update"}:  # It ends each reply of the model.
                 self._reply += 1
@@ -102,6 +104,8 @@ class _GeminiTurn(Turn):
         if stop == "max_tokens":  # Not a reply that was cut off: the CLI has not asked the model at all.
             raise ProviderError("The model's context is full. Send less, or start a new thread.")
         if stop == "end_turn" and not journal.answered:
+            if self._last_spoken == self._reply:
+                raise ProviderError("The model's reply broke off", "model_unavailable")
             self.host.emit(Notice("The model gave no usable answer. A safety filter may have blocked it."))
         return super().conclude({"stopReason": stop})
 
