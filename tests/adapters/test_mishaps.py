@@ -206,7 +206,9 @@ def odd_text_from_the_host(scene):
 def odd_text_from_the_model(scene):
     for text in ("a\0b", ODD):
         calls = [Call("repeat", {"text": text}), scene.shell(f"touch x; echo {text}")]
-        assert scene.run([Think(text), text, *calls], "Done.").text == "Done."
+        result = scene.run([Think(text), text, *calls], "Done.")
+        assert result.text == "Done."
+        assert [step.call.name for step in result.transcript.steps].count("repeat") <= 1
     assert "a\0b" in scene.repeated
 
 

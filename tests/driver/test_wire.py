@@ -96,8 +96,7 @@ def test_invalid_utf8_is_replaced(framing, raw, sizes):
 @example(["\ud83d"], [1])
 def test_lone_surrogates_are_replaced_both_ways_and_pairs_are_kept(framing, pieces, sizes):
     text = "".join(pieces)
-    paired = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-    expected = paired.encode(errors="replace").decode()
+    expected = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     data = frame(json.dumps({text: [text]}).encode(), framing)
     assert read_all(data, framing, sizes)[0] == [{expected: [expected]}]
     sent = Chunks(b"", sizes)

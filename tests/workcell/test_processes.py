@@ -283,7 +283,7 @@ def test_invalid_utf_8_and_noise_are_survived(anywhere):
         r"""os.write(1, b'A banner\n[1]\n{"half\n{"say": "a\xffb"}\n'); os.write(2, b'\xfe'); say('\ud83d')"""
     )
     result = anywhere(Fake()).thread("main").run(f">>> {noise}")
-    assert (result.text, result.raw.stderr) == ("a\ufffdb?", "\ufffd")
+    assert (result.text, result.raw.stderr) == ("a\ufffdb\ufffd", "\ufffd")
     assert result.raw.stdout.startswith("A banner\n")
 
 

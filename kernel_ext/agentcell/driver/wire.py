@@ -94,7 +94,8 @@ def _well_formed(text: str) -> str:
     """JSON text without lone surrogates, which UTF-8 cannot hold.
 
     JavaScript sends them when it cuts a string, and a strict parser drops a request that has one, unanswered.
+    They become U+FFFD, as in the providers, so that a call reads the same here and over MCP.
     """
     if not _SURROGATE.search(text):
         return text
-    return _ESCAPE.sub(lambda escape: "?" if escape["lone"] else escape[0], text)
+    return _ESCAPE.sub(lambda escape: r"\ufffd" if escape["lone"] else escape[0], text)
