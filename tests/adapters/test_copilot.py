@@ -338,7 +338,7 @@ class TestAnotherVersion:
     def test_strange_events_are_passed_over(self, play):
         kinds = (
             *("from.the_future", "assistant.message", "assistant.message_delta", "assistant.usage", None, []),
-            *("tool.execution_start", "tool.execution_complete", "permission.requested", "session.warning"),
+            *("tool.execution_start", "tool.execution_complete", "session.warning"),
             *("session.mcp_servers_loaded", "session.todos_changed", "assistant.turn_retry"),
             *("session.mcp_server_status_changed", "session.compaction_complete", "assistant.reasoning"),
         )

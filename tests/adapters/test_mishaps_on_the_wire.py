@@ -18,10 +18,7 @@ from agentcell.driver.events import Recorded
 from agentcell.testing import Call, Think
 
 MISSING = object()
-ENVELOPE = {
-    *("id", "method", "type", "request_id", "request", "params", "params.sessionId", "params.event"),
-    *(f"params.event.{path}" for path in ("type", "data", "data.requestId", "data.permissionRequest")),
-}
+ENVELOPE = {"id", "method", "type", "params", "params.sessionId", "params.event", "params.event.type"}
 """Without these a message is nobody's, and is passed over. Only a time-out or a person ends that wait."""
 SESSION = "THE-SESSION"
 """Stands on a tape for the id that an adapter makes up anew each time."""
@@ -132,5 +129,8 @@ def test_no_spoiled_message_stalls_a_turn_or_gets_into_the_store(recording):
         STORED.validate_json(to_json([event for event in player.events if isinstance(event, Recorded)]))
 
     anyio.run(play, Player(tape))
+    for place in places:  # Too few for chance to find, and a turn waits on each.
+        if place[1][-1] in ("request_id", "request", "data", "requestId", "permissionRequest"):
+            check(place, MISSING)
     values = st.sampled_from([MISSING, None, 7, 0.5, "x", [None], {}])
     settings(max_examples=200)(given(st.sampled_from(places), values)(check))()

@@ -67,6 +67,8 @@ class ClaudeConnection:
                     case {"type": "control_request", "request_id": id, "request": request}:
                         asking[id] = anyio.CancelScope()
                         tasks.start_soon(self._answer, id, request, host, asking[id])
+                    case {"type": "control_request"}:  # It would wait for the answer for ever.
+                        raise ProviderError("Claude Code sent an unreadable request.", "provider_crash")
                     case {"type": "control_cancel_request", "request_id": id} if id in asking:
                         asking[id].cancel()
                     case _:

@@ -129,6 +129,8 @@ class CopilotConnection:
                     case "permission.requested", {"requestId": str(id), "permissionRequest": dict(request)}:
                         asking[id] = anyio.CancelScope()
                         tasks.start_soon(answer, id, request)
+                    case "permission.requested", _:  # It would wait for the answer for ever.
+                        raise ProviderError("Copilot CLI sent an unreadable request.", "provider_crash")
                     case "permission.completed", {"requestId": str(id)} if id in asking:
                         asking[id].cancel()
                     case str(kind), {"requestId": str(id)} if kind in _REFUSALS:

@@ -48,7 +48,8 @@ class Turn:
 
     def translate(self, event: Message) -> None:
         match event:
-            case {"type": str(kind), "data": dict(data)}:
+            case {"type": str(kind)}:  # Such as `session.idle`, an event may count even without its data.
+                data = given if isinstance(given := event.get("data"), dict) else {}
                 self._work(kind, data)
                 if not event.get("agentId"):  # A subagent's words and failures are for its parent.
                     self._speech(kind, data)
