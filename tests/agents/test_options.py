@@ -94,6 +94,18 @@ def test_a_wrong_option_is_refused_in_both_scopes(make, options, message):
         make().stream("Hello", **options)
 
 
+@pytest.mark.parametrize("name", ["opus\ud800", "opus\0", "opus\N{ZERO WIDTH SPACE}"])
+def test_a_model_that_no_provider_could_be_given_is_refused(make, name):
+    with pytest.raises(UsageError, match="invisible character"):
+        make().stream("Hello", model=name)
+
+
+def test_a_workspace_that_no_provider_could_be_given_is_refused(make, tmp_path):
+    (folder := tmp_path / "caf\udce9").mkdir()
+    with pytest.raises(UsageError, match="is not UTF-8"):
+        make().stream("Hello", workspace=folder)
+
+
 @pytest.mark.parametrize("name", ["tools", "store", "boundary", "keep_alive"])
 def test_a_call_refuses_what_belongs_to_the_agent(make, name):
     with pytest.raises(UsageError, match=f"{name}= belongs to the Agent"):

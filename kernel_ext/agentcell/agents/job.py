@@ -76,6 +76,8 @@ def make_job(
     request = read_prompt(prompt)
     output_type = output if isinstance(output, OutputType | None) else OutputType(output)
     check_flags(spec, driver.args)
+    if (model := options.model or driver.model) and not model.isprintable():
+        raise UsageError(f"The model's name {model!r:.80} holds an invisible character. Type it anew.")
     if options.skills and not spec.skills:
         raise UsageError(f"{spec.title} takes no skills. Put their text in instructions=.")
     workspace = None if bare else choose_workspace(Path(options.workspace))
@@ -88,7 +90,7 @@ def make_job(
         boundary=confinement,
         secrets=tuple(path for each in stores if (path := getattr(each, "path", None))),
         workspace=workspace,
-        model=options.model or driver.model,
+        model=model,
         instructions=encodable("\n\n".join(filter(None, instructions))),
         skills=skill_files(options.skills),
         servers=load_servers(options.mcp),

@@ -1,5 +1,6 @@
 """The folder that an agent works in, and the text files that a user hands it."""
 
+import re
 from pathlib import Path
 
 from agentcell.errors import UsageError
@@ -13,6 +14,8 @@ def choose_workspace(path: Path) -> Path | None:
     folder = path.expanduser().resolve()
     if not folder.is_dir():
         raise UsageError(f"The workspace {folder} is not a folder. Create it, or name another.")
+    if re.search("[\ud800-\udfff]", str(folder)):  # How Python holds the bytes that are not UTF-8.
+        raise UsageError(f"The workspace's path {str(folder)!r} is not UTF-8, as providers need. Rename it.")
     return None if Path.home().resolve().is_relative_to(folder) else folder
 
 
