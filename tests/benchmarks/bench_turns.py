@@ -9,7 +9,7 @@ from bare import conversation
 from measure import Row, race, report, timed
 from rig import LAST, ONE_SECOND, PROVIDERS, rigged
 
-ROUNDS = 5
+ROUNDS = 11
 
 
 def follow_up(rig, provider):

@@ -4,6 +4,14 @@ import re
 
 from agentcell.testing import Hold
 
+LATE_LEASES = """\
+import agentcell, os, time
+def late(store, thread, acquire=agentcell.SQLStore.acquire):
+    while not os.path.exists('go'): time.sleep(0.01)
+    return acquire(store, thread)
+agentcell.SQLStore.acquire = late
+"""
+
 
 def heard(model):
     """The test's prompts in the conversation that the model was sent last."""
@@ -116,6 +124,27 @@ def test_of_two_kernels_on_one_notebook_the_later_gets_a_fork(start, model):
     model.script(["Busy. ", Hold()])
     first.start("%agent -t shared say-f").see("Busy.")
     assert "ThreadBusyError" in second.fail("%agent -t shared say-g").error
+
+
+def test_a_turn_does_not_wait_for_its_lease_but_its_commit_does(start, model, workspace):
+    first, second = start(), start()
+    first.run("%agent say-a", "a")
+    second.run("%agent say-b", "b")
+    first.run(LATE_LEASES)
+    model.script("All said.")
+    cell = first.start("%agent say-c", "c")
+    cell.see("tokens in")
+    assert cell.reply is None
+    (workspace / "go").touch()
+    assert "its fork" in cell.wait().text
+    first.run("%agent say-d", "d")
+    assert heard(model) == ["a", "c", "d"]
+
+    first.run(
+        "def full(*_): raise agentcell.StoreError('The disk is full.')\nagentcell.SQLStore.acquire = full"
+    )
+    model.script(Hold())
+    assert "The disk is full." in first.fail("%agent say-e", "e").error
 
 
 def test_a_thread_changes_provider_between_cells(kernel, model):

@@ -60,19 +60,22 @@ class Ledger:
     def __init__(self, position: Position, publish: Callable[[Event], None]) -> None:
         self.position = position
         self.thread = position.thread
-        self.parent: str | None = None
+        self.parent = position.cursor.parent if position.cursor else None
         self._publish = publish
         self._store = position.store
         self._lease: Lease | None = None
+        self._placed = anyio.Event()
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """Become the thread's writer, unless the turn is an aside, and find the turn to go on from."""
+        cursor = self.position.cursor
         try:
-            await self._take_place()
             async with side_tasks() as tasks:
-                if self._lease:
-                    tasks.start_soon(self._keep_renewing, self._lease)
+                tasks.start_soon(self._hold_place)
+                # With such a cursor the turn is the same in the thread or in a fork, so it can begin.
+                if not (cursor and cursor.fork_if_busy):
+                    await self._placed.wait()
                 yield
         finally:
             await self._release()
@@ -101,16 +104,24 @@ class Ledger:
 
     async def commit(self, turn: Turn, checkpoint: Checkpoint) -> None:
         """Keep a clean turn: in a fork, if another writer has taken the thread over meanwhile."""
+        await self._placed.wait()
         try:
             await _finish(self._commit, turn, checkpoint)
         except ThreadBusyError:
             await self._fork()
-            await _finish(self._commit, replace(turn, thread=self.thread), checkpoint)
+            await _finish(self._commit, turn, checkpoint)
 
     def _commit(self, turn: Turn, checkpoint: Checkpoint) -> None:
+        turn = replace(turn, thread=self.thread)  # It may have become a fork since the turn was made.
         self._store.commit(turn, checkpoint, self._lease)
         self._lease = None
         self.position.committed(turn)
+
+    async def _hold_place(self) -> None:
+        await self._take_place()
+        self._placed.set()
+        if self._lease:
+            await self._keep_renewing(self._lease)
 
     async def _take_place(self) -> None:
         cursor, aside = self.position.cursor, self.position.aside

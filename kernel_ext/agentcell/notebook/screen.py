@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _PATIENCE_SECONDS = {True: 30, None: 15, False: 1}
 """How long a widget may take to answer before `input()` asks instead, by whether the last one did."""
+_HEAD_START_SECONDS = 0.005
+"""Making a widget holds up every other thread. After this long, the prompt is out and the provider busy."""
 
 
 class Screen:
@@ -87,6 +89,7 @@ class Screen:
     def _begin(self, stream: Stream, show: Callable[[Event], None], *, instant: bool = False) -> Follower:
         self._stream = stream
         if not (instant or self._headless or self._terminal or self._live):
+            wait([run_of(stream).ended()], _HEAD_START_SECONDS)
             self._open_widget()
         self._follower = Follower(stream, self._desk, show, attended=not self._headless)
         self._follower.finished.add_done_callback(lambda _: self._main.interrupt())
