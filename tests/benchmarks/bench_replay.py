@@ -20,8 +20,7 @@ def run_all(rig, workspace, *, replayed):
         assert f"Answer {number}." in cell.text
         assert cell.replayed == replayed
 
-    # Under `auto`, a scripted recording first looks for a real model to give way to. A real one does not.
-    with rig.kernel(workspace, AGENTCELL_REPLAY="only" if replayed else "auto") as kernel:
+    with rig.kernel(workspace) as kernel:
         kernel.run("%load_ext agentcell")
         times = [milliseconds(ask, number) for number in range(TURNS)]
     return sum(times), sum(times[1:])
