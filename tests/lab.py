@@ -69,7 +69,17 @@ class Lab:
     """One browser tab."""
 
     def __init__(self, page, folder, url, token):
-        self.page, self.folder, self._url, self._token = page, folder, url, token
+        self.folder, self._url, self._token = folder, url, token
+        self._use(page)
+
+    def close_tab(self):
+        """And take an empty one, which shares nothing with it."""
+        browser, size = self.page.context.browser, self.page.viewport_size
+        self.page.close()
+        self._use(browser.new_page(viewport=size))
+
+    def _use(self, page):
+        self.page = page
         page.set_default_timeout(60_000)
         page.on("dialog", lambda dialog: dialog.accept())
 

@@ -6,9 +6,11 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
+from agentcell import cli
 from agentcell.testing import Call, Hold
+from kernels import WIDGET
 from lab import PANEL
-from support import python
+from support import eventually, python
 
 LOAD = "%load_ext agentcell"
 
@@ -144,3 +146,27 @@ def test_a_waiting_approval_is_announced_and_survives_a_reload(lab, model):
     (output,) = lab.save().cells[1].outputs
     assert output.data.keys() == {"text/html", "text/markdown", "text/plain"}
     assert "After the reload." in output.data["text/plain"]
+
+
+def test_a_run_outlives_its_tab(lab, model, workspace):
+    model.script(
+        python("print('ran', file=open('log', 'a'), flush=True)"), [pause := Hold(), "Nobody saw this."]
+    )
+    lab.write(LOAD, "%%agent\nGo")
+    lab.open()
+    lab.run(0)
+    lab.run(1)
+    expect(lab.button("Allow")).to_be_visible()
+    eventually(lambda: WIDGET in (workspace / "analysis.ipynb").read_text())
+    lab.close_tab()
+    lab.open(kernel=False)
+    lab.button("Allow").dblclick()
+    eventually(lambda: len(model.requests) == 2)
+    lab.close_tab()
+
+    pause.release()
+    eventually(lambda: cli.default_store().threads())
+    lab.open()
+    expect(lab.finished(1)).to_contain_text("Nobody saw this.")
+    assert "Nobody saw this." in lab.save().cells[1].outputs[0].data["text/plain"]
+    assert (workspace / "log").read_text() == "ran\n"
