@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from agentcell import Notice
 from agentcell.testing import Call
 
 ROOT = Path(__file__).parent.parent
@@ -16,6 +17,10 @@ ROOT = Path(__file__).parent.parent
 def python(code):
     """A step of a script, in which the agent runs code in the kernel."""
     return Call("run_python", {"code": code})
+
+
+def notices(result):
+    return [entry.text for entry in result.transcript if isinstance(entry, Notice)]
 
 
 def require(program, hint):

@@ -9,11 +9,10 @@ from pathlib import Path
 import pytest
 
 from agentcell import RunError, Skill, TextDelta, Usage, tool
-from agentcell.driver import Notice
 from agentcell.testing import Call, Hold, HTTPError, Think
 from agentcell.toolsy import Yield
 from agentcell_acp import ACP
-from support import ROOT, supervisors
+from support import ROOT, notices, supervisors
 
 SETTINGS = {
     "model": "mine/small",
@@ -41,10 +40,6 @@ OPENCODE = ACP(
 @pytest.fixture
 def opencode(model):
     return model.driver(OPENCODE)
-
-
-def notices(result):
-    return [entry.text for entry in result.transcript if isinstance(entry, Notice)]
 
 
 def test_a_thread_streams_in_one_process_and_then_goes_on_from_its_transcript(

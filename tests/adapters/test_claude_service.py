@@ -5,10 +5,11 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from agentcell import Notice, Usage
+from agentcell import Usage
 from agentcell.driver import ProviderError
 from agentcell.testing import HTTPError, _messages
 from agentcell_claude._turn import Turn
+from support import notices
 
 
 @pytest.fixture
@@ -22,10 +23,6 @@ def alter(monkeypatch):
 
     monkeypatch.setattr(_messages, "events", altered)
     return lambda old="", new="": changes.append((old, new))
-
-
-def notices(result):
-    return [entry.text for entry in result.transcript if isinstance(entry, Notice)]
 
 
 def test_an_answer_that_outgrows_one_reply_is_whole(model, make, alter):

@@ -9,13 +9,14 @@ import pytest
 from pydantic import BaseModel, Field
 
 from agentcell import RunError, Skill
-from agentcell.driver import Answer, Notice, RPCError, Usage
+from agentcell.driver import Answer, RPCError, Usage
 from agentcell.testing import Call
 from agentcell.testing.conformance import Conformance
 from agentcell_codex import Codex, _connection
 from agentcell_codex._requests import Requests
 from agentcell_codex._settings import thread_settings
 from agentcell_codex._turn import Turn
+from support import notices
 
 
 def shell(command, **options):
@@ -84,10 +85,6 @@ def asked():
 @pytest.fixture
 def allow(asked):
     return lambda request: asked.append(request.ask) or True
-
-
-def notices(result):
-    return [entry.text for entry in result.transcript if isinstance(entry, Notice)]
 
 
 def test_the_key_model_and_effort_reach_the_api_and_no_file(codex, model):

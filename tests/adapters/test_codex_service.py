@@ -7,9 +7,10 @@ from http.server import BaseHTTPRequestHandler
 import anyio
 import pytest
 
-from agentcell import Notice, RunError, Usage
+from agentcell import RunError, Usage
 from agentcell.testing import Call, HTTPError, Think, _responses
 from agentcell_codex._turn import Turn
+from support import notices
 
 
 @pytest.fixture
@@ -22,10 +23,6 @@ def alter(monkeypatch):
 
     monkeypatch.setattr(_responses, "events", altered)
     return changes.append
-
-
-def notices(result):
-    return [entry.text for entry in result.transcript if isinstance(entry, Notice)]
 
 
 def test_a_full_context_after_a_retry_is_not_blamed_on_the_network(model, make, alter):

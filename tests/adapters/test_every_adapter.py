@@ -12,20 +12,16 @@ from pathlib import Path
 
 import pytest
 
-from agentcell import Agent, Notice, Usage, cli
+from agentcell import Agent, Usage, cli
 from agentcell.agents.providers import load_driver, provider_names
 from agentcell.driver import Checkpoint, Driver
 from agentcell.errors import UnknownProviderError, UnsupportedProviderError
 from agentcell.testing import Call
 from agentcell_claude import Claude
-from support import ROOT, require
+from support import ROOT, notices, require
 
 HERE = Path(__file__).parent
 PROVIDERS = ["claude", "codex", "copilot", "gemini"]
-
-
-def notices(result):
-    return [entry.text for entry in result.transcript if isinstance(entry, Notice)]
 
 
 def test_a_thread_changes_provider_and_each_hears_all_that_was_said(make, model):

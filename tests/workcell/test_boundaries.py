@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcell import Agent, ApprovalRequest, Notice, RunError, SetupError, UsageError, cli, tool
+from agentcell import Agent, ApprovalRequest, RunError, SetupError, UsageError, cli, tool
 from agentcell.agents.narration import headline
 from agentcell.agents.providers import first_ready_driver, load_driver
 from agentcell.testing import Call
@@ -17,11 +17,7 @@ from agentcell.workcell import bubblewrap as bubblewrap_module
 from agentcell.workcell.container import CONTAINERFILE
 from agentcell_claude import Claude
 from fake_provider import Fake
-from support import require
-
-
-def notices(result):
-    return [entry.text for entry in result.transcript if isinstance(entry, Notice)]
+from support import notices, require
 
 
 @pytest.fixture

@@ -10,12 +10,12 @@ import threading
 import anyio
 import pytest
 
-from agentcell import Notice, TextDelta, UsageError
+from agentcell import TextDelta, UsageError
 from agentcell.workcell.channels import splice
 from agentcell.workcell.hosts import Address, Rule
 from agentcell.workcell.notices import MAX_REFUSALS
 from fake_provider import KEY, Fake
-from support import require
+from support import notices, require
 
 POST = 'curl -sS --path-as-is -d "{}" -H "x-api-key: $FAKE_KEY"'
 
@@ -23,10 +23,6 @@ POST = 'curl -sS --path-as-is -d "{}" -H "x-api-key: $FAKE_KEY"'
 @pytest.fixture(autouse=True)
 def curl():
     require("curl", "install curl")
-
-
-def notices(result):
-    return [entry.text for entry in result.transcript if isinstance(entry, Notice)]
 
 
 @pytest.fixture(scope="module")
