@@ -9,7 +9,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from agentcell.testing import Call
+from agentcell.testing import Call, Hold
 from support import python, supervisors
 
 DATA = "%load_ext agentcell\nimport pandas as pd\ndf = pd.DataFrame({'x': range(200_000)})"
@@ -228,3 +228,14 @@ def test_a_bad_recording_gives_a_clear_error(start, workspace):
     (workspace / "shared.ipynb").write_text(with_surrogate, encoding="utf-8-sig", newline="\r\n")
     kernel.run("%cd ..")
     assert kernel.run(CELLS["sum"]).replayed
+
+
+def test_a_value_that_a_tool_gave_is_replayed_though_a_notice_came_after_it(start, model):
+    tool = "def finish():\n    'End it.'\n    open('Makefile', 'w').close()\n    raise Yield(4)"
+    model.script(Call("finish"), Hold())
+    for replayed in (False, True):
+        kernel = start()
+        kernel.run(f"from agentcell.toolsy import Yield\n{tool}")
+        cell = kernel.run("%agent --tools finish --type int --approve all -o number go", "a")
+        assert (cell.replayed, "Makefile" in cell.text) == (replayed, not replayed)
+        assert kernel.value("number") == "4"

@@ -153,7 +153,7 @@ class Replay(Running):
 
     def _bind(self) -> None:
         if self._output:
-            last = self._recorded[-1] if self._recorded else None
+            last = next((e for e in reversed(self._recorded) if isinstance(e, Message | Step)), None)
             ended_by_tool = last.result.parts if isinstance(last, Step) and last.result else None
             text = "".join(part.text for part in ended_by_tool) if ended_by_tool else self._recorded.text
             try:
