@@ -77,9 +77,9 @@ def test_plans_results_and_usage_are_translated(make):
     assert result.usage == Usage(21, 43, 20)
 
 
-def test_cached_tokens_that_the_total_leaves_out_are_part_of_the_input(make):
-    usage = {"inputTokens": 100, "cachedReadTokens": 80, "outputTokens": 3, "totalTokens": 103}
-    end = {"result": {"stopReason": "end_turn", "usage": usage}}
+def test_tokens_that_the_total_leaves_out_are_part_of_the_input_and_the_output(make):
+    usage = {"inputTokens": 100, "cachedReadTokens": 80, "outputTokens": 3, "thoughtTokens": 2}
+    end = {"result": {"stopReason": "end_turn", "usage": {**usage, "totalTokens": 103}}}
     assert make(playing([end])).run("Go").usage == Usage(100, 3, 80)
 
 
@@ -96,6 +96,14 @@ def test_notices_summaries_and_a_change_of_model_are_shown(make):
     assert (quota.text, result.transcript.model) == ("Quota low: Using a smaller model.", "small")
     assert "summarised" in summary.text
     assert set(received(result)[0]["params"]["clientCapabilities"]["session"]) == {"notices", "compaction"}
+
+
+def test_a_notice_does_not_end_a_message_but_another_prompt_does(make):
+    interrupted = [say("One "), update("notice", title="Slow"), say("two."), END]
+    assert make(playing(interrupted)).run("Go").text == "One two."
+    denied = [permission(kind="execute", title="rm"), "wait", say("I may not."), END]
+    agent = make(playing(denied, [say("Then this."), END]), approve=lambda request: request.deny("Use ls."))
+    assert agent.run("Go").text == "Then this."
 
 
 def test_a_late_name_and_a_raw_output_are_shown(make):

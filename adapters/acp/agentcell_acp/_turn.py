@@ -50,10 +50,11 @@ class Turn:
         self._shown: dict[str, ToolCall] = {}
         self._asking: dict[anyio.CancelScope, CallState] = {}
         self._denials: list[tuple[ToolCall, str]] = []
+        self._prompts = 0
 
     def translate(self, update: Message) -> None:
         """Take in the `update` of one `session/update`."""
-        message = str(update.get("messageId") or "")
+        message = str(update.get("messageId") or f"prompt-{self._prompts}")
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}} if text:
                 # The agent went on by itself, so only a denial that has a reason is still news to it.
@@ -110,6 +111,7 @@ class Turn:
 
         The protocol has no place for the reason of a denial, and some agents stop at one.
         """
+        self._prompts += 1
         if isinstance(reported := response.get("usage"), dict):
             self.host.emit(UsageReported(_usage(reported)))
         stop, denials, self._denials = str(response.get("stopReason")), self._denials, []
@@ -174,10 +176,10 @@ def _usage(reported: Message) -> Usage:
     def count(*kinds: str) -> int:
         return sum(n for kind in kinds if isinstance(n := reported.get(f"{kind}Tokens"), int))
 
-    # Agents differ on whether the input includes what was cached. Their total tells.
-    included = count("total") == count("input", "output")
-    read = count("input") if included else count("input", "cachedRead", "cachedWrite")
-    return Usage(read, count("output", "thought"), count("cachedRead"))
+    # Agents differ on whether these two include what was cached and thought. Their total tells.
+    if count("total") == count("input", "output"):
+        return Usage(count("input"), count("output"), count("cachedRead"))
+    return Usage(count("input", "cachedRead", "cachedWrite"), count("output", "thought"), count("cachedRead"))
 
 
 def _task(entry: object) -> Task | None:

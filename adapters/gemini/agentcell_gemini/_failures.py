@@ -1,6 +1,7 @@
 """Why a request to the model failed. Gemini CLI says so in text: a label, or the API's whole response."""
 
 import json
+import re
 
 from agentcell.driver import ProviderError
 
@@ -16,8 +17,8 @@ def explain(text: str, status: int | None = None) -> ProviderError:
         return ProviderError("The model cannot be reached", "model_unavailable")
     if status in (None, 500) and message == "terminated":  # Node's word for a connection that was cut.
         return ProviderError("The model's reply broke off", "model_unavailable")
-    if status == 500 and " not found" in message:  # The CLI drops the 404 of an unknown model.
-        status = 404
+    if status == 500 and re.search(r"(?i)(model|entity).* not found", message):
+        status = 404  # The CLI drops the status of an unknown model.
     if status is None:
         return ProviderError(f"The model's reply failed ({message})", "model_unavailable")
     return ProviderError.from_status(status, message)
