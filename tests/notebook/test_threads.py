@@ -2,12 +2,15 @@
 
 import re
 
-from agentcell.testing import Hold
+from agentcell import cli
+from agentcell.testing import Hold, HTTPError
+from support import python, supervisors
 
 LATE_LEASES = """\
-import agentcell, os, time
-def late(store, thread, acquire=agentcell.SQLStore.acquire):
-    while not os.path.exists('go'): time.sleep(0.01)
+import agentcell, pathlib, time
+def late(store, thread, acquire=agentcell.SQLStore.acquire, gate=pathlib.Path('gate')):
+    while not (gate.exists() and gate.read_text()): time.sleep(0.01)
+    if gate.read_text() == 'full': raise agentcell.StoreError('The disk is full.')
     return acquire(store, thread)
 agentcell.SQLStore.acquire = late
 """
@@ -126,25 +129,38 @@ def test_of_two_kernels_on_one_notebook_the_later_gets_a_fork(start, model):
     assert "ThreadBusyError" in second.fail("%agent -t shared say-g").error
 
 
-def test_a_turn_does_not_wait_for_its_lease_but_its_commit_does(start, model, workspace):
-    first, second = start(), start()
+def test_a_prompt_goes_before_its_lease_is_held_but_nothing_else_does(start, model, workspace):
+    first, second, gate = start(), start(), workspace / "gate"
     first.run("%agent say-a", "a")
     second.run("%agent say-b", "b")
     first.run(LATE_LEASES)
-    model.script("All said.")
-    cell = first.start("%agent say-c", "c")
-    cell.see("tokens in")
-    assert cell.reply is None
-    (workspace / "go").touch()
-    assert "its fork" in cell.wait().text
-    first.run("%agent say-d", "d")
-    assert heard(model) == ["a", "c", "d"]
+    model.script(["One ", pause := Hold(), "two."])
+    cell = first.start("%agent -o answer say-c", "c")
+    cell.see("One")
+    gate.write_text("free")
+    cell.see("its fork")
+    pause.release()
+    assert (cell.wait().status, first.value("answer")) == ("ok", "'One two.'")
+    assert heard(model) == ["a", "c"]
 
-    first.run(
-        "def full(*_): raise agentcell.StoreError('The disk is full.')\nagentcell.SQLStore.acquire = full"
-    )
-    model.script(Hold())
-    assert "The disk is full." in first.fail("%agent say-e", "e").error
+    gate.unlink()
+    model.script(["Acting.", python("acted = True")])
+    cell = first.start("%agent --approve all say-d", "d")
+    cell.see("run_python")
+    gate.write_text("full")
+    assert "The disk is full." in cell.wait().error
+    assert first.value("'acted' in dir()") == "False"
+
+    gate.unlink()
+    second.run(LATE_LEASES)
+    start().run("%agent say-e", "e")
+    model.script(HTTPError(401))
+    cell = second.start("%agent say-f", "f")
+    second.wait_for(lambda: heard(model)[-1] == "f" and not supervisors(second.pid))
+    gate.write_text("free")
+    assert "was refused" in cell.wait().error
+    store = cli.default_store()
+    assert [turn.prompt for turn in store.turns(store.threads()[0].name)] == ["say-f"]
 
 
 def test_a_thread_changes_provider_between_cells(kernel, model):

@@ -1,7 +1,10 @@
 """One run's talk with its provider: get a process, ask, and have an invalid value corrected."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
+
+import anyio
 
 from agentcell.agents.approvals import Gate
 from agentcell.agents.job import Job
@@ -43,9 +46,12 @@ class Dialogue:
         self._transcript = transcript
         self._publish = publish
         self._resident: Resident | None = None
+        self._may_act: anyio.Event | None = None
+        self._repairs = 0
 
     async def converse(self, ledger: Ledger | None) -> Any:
         """Run the turn. Returns the validated value, if one was asked for."""
+        self._may_act = ledger.placed if ledger else None
         try:
             async with watching(self._job.plan.workspace, self._publish):
                 return await self._value(await self._open(ledger))
@@ -113,12 +119,13 @@ class Dialogue:
         resident.connection = resident.connection or await resident.cell.connect()
         async with side_tasks() as tasks:
             relay = Relay(
-                self._publish,
+                self._hear,
                 self._gate,
                 self._job.toolbox,
                 resident.connection,
                 resident.cell.redactor,
                 tasks,
+                may_act=self._may_act,
             )
             if resident.endpoint:
                 resident.endpoint.handler = relay.call_tool
@@ -137,16 +144,22 @@ class Dialogue:
                 self._publish(TextDelta(answer, f"output-{len(self._transcript)}"))
         return "".join(part.text for part in relay.last_reply.parts) if relay.last_reply else answer
 
+    def _hear(self, event: Event) -> None:
+        """A correction is a message of its own, even from a provider that uses an id again."""
+        if self._repairs and isinstance(event, TextDelta):
+            event = replace(event, message=f"{event.message}+{self._repairs}")
+        self._publish(event)
+
     async def _value(self, answer: str) -> Any:
         if (output := self._job.output) is None:
             return None
-        repairs = 0
         while True:
             try:
                 return output.validate(answer)
             except InvalidOutputError as error:
                 problem = str(error)
-            if (repairs := repairs + 1) > REPAIRS:
+            self._repairs += 1
+            if self._repairs > REPAIRS:
                 message = f"The answer was still invalid after {REPAIRS} corrections ({problem})."
                 raise ProviderError(message, "invalid_output")
             self._publish(Notice(f"The answer is invalid ({problem}). Asking for a correction."))

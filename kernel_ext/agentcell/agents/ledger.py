@@ -61,10 +61,11 @@ class Ledger:
         self.position = position
         self.thread = position.thread
         self.parent = position.cursor.parent if position.cursor else None
+        self.placed = anyio.Event()
+        """Set once the store has given the turn its thread. Until then a failure must have no effects."""
         self._publish = publish
         self._store = position.store
         self._lease: Lease | None = None
-        self._placed = anyio.Event()
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -73,9 +74,9 @@ class Ledger:
         try:
             async with side_tasks() as tasks:
                 tasks.start_soon(self._hold_place)
-                # With such a cursor the turn is the same in the thread or in a fork, so it can begin.
+                # With such a cursor the turn is the same in the thread or in a fork, so its prompt can go.
                 if not (cursor and cursor.fork_if_busy):
-                    await self._placed.wait()
+                    await self.placed.wait()
                 yield
         finally:
             await self._release()
@@ -99,12 +100,13 @@ class Ledger:
 
     async def record(self, turn: Turn) -> None:
         """Keep a failed turn, without moving the thread."""
+        await self.placed.wait()
         with suppress(StoreError):  # Nothing was finished, and the turn's own error matters more.
-            await _finish(self._store.commit, turn, None, None)
+            await _finish(self._store.commit, replace(turn, thread=self.thread), None, None)
 
     async def commit(self, turn: Turn, checkpoint: Checkpoint) -> None:
         """Keep a clean turn: in a fork, if another writer has taken the thread over meanwhile."""
-        await self._placed.wait()
+        await self.placed.wait()
         try:
             await _finish(self._commit, turn, checkpoint)
         except ThreadBusyError:
@@ -119,7 +121,7 @@ class Ledger:
 
     async def _hold_place(self) -> None:
         await self._take_place()
-        self._placed.set()
+        self.placed.set()
         if self._lease:
             await self._keep_renewing(self._lease)
 

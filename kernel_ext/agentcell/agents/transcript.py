@@ -87,14 +87,14 @@ class Transcript(Sequence[Entry]):
 
     @property
     def text(self) -> str:
-        """The agent's last message. Reasoning in the middle of it does not end it."""
+        """The agent's last message. Reasoning or a notice in the middle of it does not end it."""
         stretches: list[Message] = []
         for entry in reversed(self._entries):
             if isinstance(entry, Message) and entry.kind == "text":
                 if stretches and entry.id != stretches[0].id:
                     break
                 stretches.append(entry)
-            elif stretches and not isinstance(entry, Message):
+            elif stretches and not isinstance(entry, Message | Notice):
                 break
         return "".join(stretch.text for stretch in reversed(stretches))
 
