@@ -93,6 +93,11 @@ class Journal:
             if self._strays:
                 file.write(json.dumps({"$patch": {"removeIds": sorted(self._strays)}}).encode() + b"\n")
 
+    def erase(self) -> None:
+        """Leave a conversation in which nothing was said. It takes a new `Journal` to follow that."""
+        with self._open(writable=True) as file:
+            file.truncate(file.write(first_content(None)))
+
     def take_usage(self) -> Usage | None:
         """What the replies since the last call consumed."""
         self._catch_up()

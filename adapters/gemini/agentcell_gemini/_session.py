@@ -62,6 +62,11 @@ class GeminiSession(Session):
         self._interrupted_at = self._journal.length
         await super().interrupt()
 
+    async def reset(self) -> None:
+        self._journal.erase()
+        self._journal = Journal(self.setup.home)
+        await self.reload()
+
     def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
         return captured(read(JOURNAL).get(JOURNAL, b""))
 

@@ -44,8 +44,8 @@ def test_a_typed_answer_stands_beside_every_row(make, each):
     assert not supervisors()
 
 
-@pytest.mark.parametrize(("provider", "reused"), [("claude", 1), ("codex", 1), ("copilot", 1), ("gemini", 0)])
-def test_rows_share_no_conversation_and_get_no_tools(make, model, each, workspace, provider, reused):
+@pytest.mark.parametrize("provider", ["claude", "codex", "copilot", "gemini"])
+def test_rows_share_no_conversation_and_get_no_tools(make, model, each, workspace, provider):
     @tool
     def lookup_customer() -> str:
         """Must not be offered."""
@@ -68,10 +68,15 @@ def test_rows_share_no_conversation_and_get_no_tools(make, model, each, workspac
             assert absent not in request.text
         offered = str(request.body.get("tools", "")).lower()
         assert not [name for name in ("'bash'", "shell", "'read", "'write", "web") if name in offered]
-    if reused:
-        assert processes[0] == processes[1] == processes[2]
-    else:
-        assert processes[2] <= processes[1], "the last row's process was started during the row before"
+    assert processes[0] == processes[1] == processes[2]
+    assert not supervisors()
+
+
+def test_a_process_that_serves_one_row_is_started_during_the_row_before(make, each):
+    processes = []
+    each(lambda row: processes.append({process.pid for process in supervisors()}) or "Seen.")
+    make().map("Look.", ["a", "b", "c"], tools=True, concurrency=1)
+    assert processes[2] <= processes[1] != processes[0]
     assert not supervisors()
 
 
