@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from measure import Row, milliseconds, race, report
-from rig import find_clis
+from rig import PROVIDERS, find_clis
 
 from agentcell import Agent, SQLStore
 from agentcell.testing import ScriptedModel
@@ -63,4 +63,4 @@ def rows(provider):
 
 if __name__ == "__main__":
     find_clis()
-    sys.exit(report(row for provider in sys.argv[1:] or ["claude"] for row in rows(provider)))
+    sys.exit(report(row for provider in sys.argv[1:] or PROVIDERS for row in rows(provider)))
