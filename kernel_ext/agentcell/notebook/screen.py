@@ -5,13 +5,14 @@ import uuid
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import nullcontext
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.result import Result
 from agentcell.agents.stream import Stream, run_of
 from agentcell.agents.transcript import Transcript
-from agentcell.driver import Event, RunStarted
+from agentcell.driver import Event, ModelChosen, RunStarted
 from agentcell.notebook.desk import Desk
 from agentcell.notebook.follower import Follower
 from agentcell.notebook.main_thread import MainThread, interruptible
@@ -27,8 +28,7 @@ if TYPE_CHECKING:
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _PATIENCE_SECONDS = {True: 30, None: 15, False: 1}
 """How long a widget may take to answer before `input()` asks instead, by whether the last one did."""
-_HEAD_START_SECONDS = 0.005
-"""Making a widget holds up every other thread. After this long, the prompt is out and the provider busy."""
+_HEAD_START_SECONDS = 0.1
 
 
 class Screen:
@@ -61,6 +61,7 @@ class Screen:
         follower = None
         try:
             with stream:
+                _give_head_start(stream)
                 follower = self._begin(stream, self._show_and_ask, instant=instant)
                 self._serve(follower.finished)
         finally:
@@ -89,7 +90,6 @@ class Screen:
     def _begin(self, stream: Stream, show: Callable[[Event], None], *, instant: bool = False) -> Follower:
         self._stream = stream
         if not (instant or self._headless or self._terminal or self._live):
-            wait([run_of(stream).ended()], _HEAD_START_SECONDS)
             self._open_widget()
         self._follower = Follower(stream, self._desk, show, attended=not self._headless)
         self._follower.finished.add_done_callback(lambda _: self._main.interrupt())
@@ -145,3 +145,13 @@ class Screen:
                 self._desk.answer_typed(request, input(typed_prompt(request.ask, self._started.boundary)))
         except (EOFError, NotImplementedError):  # The second: the cell that could be asked has ended.
             self._stop()
+
+
+def _give_head_start(stream: Stream) -> None:
+    """Wait a moment, or until there is something to show. Making a widget would hold up the prompt."""
+    log, deadline = run_of(stream).log, time.monotonic() + _HEAD_START_SECONDS
+    for seen in count():
+        if not wait([log.grown_past(seen)], deadline - time.monotonic()).done:
+            return
+        if not isinstance(log.events[seen], RunStarted | ModelChosen):
+            return
