@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 import psutil
+from bare import conversation
 from measure import Row, milliseconds, race, report
 from rig import rigged
 
@@ -82,28 +83,52 @@ def holdings(process):
     }
 
 
-def long_conversation(rig, kernel):
+def stretch(rig, kernel):
+    """Seconds for some turns: on the clock, and of the kernel's processor time."""
     process = psutil.Process(kernel.pid)
+    before = sum(process.cpu_times()[:2])
+    return milliseconds(turns, rig, kernel, TURNS) / 1e3, sum(process.cpu_times()[:2]) - before
 
-    def stretch(count):
-        """Seconds on the clock, and of the kernel's processor time."""
-        before = sum(process.cpu_times()[:2])
-        return milliseconds(turns, rig, kernel, count) / 1e3, sum(process.cpu_times()[:2]) - before
 
-    (clock, own), early = stretch(TURNS), holdings(process)
-    (more_clock, more_own), late = stretch(TURNS * 9), holdings(process)
-    yield tenfold("Time for {} turns", TURNS, "s", clock, clock + more_clock)
-    yield tenfold("Of that, the kernel's processor time", TURNS, "s", own, own + more_own)
+def long_conversation(rig, kernel):
+    """Each tenth of it is followed by a short one in a new kernel, since the machine's speed drifts."""
+    process, long, short = psutil.Process(kernel.pid), [], []
+    for tenth in range(10):
+        long.append(stretch(rig, kernel))
+        if tenth == 0:
+            early = holdings(process)
+        with rig.warm_kernel() as other:
+            short.append(stretch(rig, other))
+    late = holdings(process)
+    for at, measure in enumerate(("Time for {} turns", "Of that, the kernel's processor time")):
+        small, large = (sum(times[at] for times in each) for each in (short, long))
+        yield tenfold(measure, TURNS, "s", small / 10, large)
     for name in early:
         yield Row(f"{name} after {TURNS * 10} turns", late[name], "", f"after {TURNS}", early[name]).adds(
             most=0
         )
 
 
+def bare_conversation(rig):
+    """The limit for turns: a CLI sends the whole conversation again with each."""
+
+    def ask(number):
+        rig.model.script("A short answer.")
+        rig.model.requests.clear()
+        assert "A short answer." in str(turn(f"Question {number}"))
+
+    with conversation(rig.model.driver("claude")) as turn:
+        seconds = [milliseconds(ask, number) / 1e3 for number in range(1 + TURNS * 10)][1:]
+    small, large = sum(seconds[:TURNS]), sum(seconds)
+    row = Row(f"{TURNS * 10} turns of the bare CLI", large, "s", f"for {TURNS}", small)
+    return row.cells(f"{large / small:.1f} times")
+
+
 def rows(rig):
     for part in (growth, long_conversation):
         with rig.warm_kernel() as kernel:
             yield from part(rig, kernel)
+    yield bare_conversation(rig)
 
 
 if __name__ == "__main__":
