@@ -15,6 +15,7 @@ from kernels import kernel_environment
 from support import ROOT, eventually
 
 PANEL = "jupyterapp.shell.currentWidget"
+COUNT_SAVES = "(_, state) => { window.saves = (window.saves ?? 0) + (state === 'started' ? 1 : -1) }"
 SCREENSHOTS = ROOT / "test-results"
 
 expect.set_options(timeout=60_000)
@@ -93,6 +94,7 @@ class Lab:
     def open(self, name="analysis.ipynb", *, route="lab/tree", kernel=True):
         self.page.goto(f"{self._url}/{route}/{name}?token={self._token}")
         self.wait_until(f"window.jupyterapp?.shell.currentWidget?.context?.isReady && {PANEL}.isRevealed")
+        self.page.evaluate(f"void {PANEL}.context.saveState?.connect({COUNT_SAVES})")
         if kernel:
             self.wait_until(f"{PANEL}.sessionContext.session?.kernel?.status === 'idle'")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
@@ -134,7 +136,16 @@ class Lab:
             f"source => {PANEL}.model.cells.get({index}).sharedModel.setSource(source)", source
         )
 
+    def rename(self, name):
+        self._let_saves_end()
+        self.page.evaluate(f"name => {PANEL}.context.rename(name)", name)
+
+    def _let_saves_end(self):
+        """A run's own save may still be under way, and would land after whatever comes next."""
+        self.wait_until("!(window.saves > 0)")
+
     def save(self):
+        self._let_saves_end()
         path = self.page.evaluate(f"{PANEL}.context.save().then(() => {PANEL}.context.path)")
         return nbformat.read(self.folder / path, as_version=4)
 

@@ -109,7 +109,7 @@ def test_fix_a_new_cell_completion_and_a_rename(lab, model):
     lab.run(3)
     expect(lab.finished(3)).to_contain_text("Hello.")
 
-    lab.page.evaluate(f"{PANEL}.context.rename('renamed.ipynb')")
+    lab.rename("renamed.ipynb")
     lab.restart()
     lab.edit(4, "%%agent\nAnd now?")
     lab.run(0)
