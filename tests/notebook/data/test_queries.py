@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from agentcell.notebook.data import Query, digest, run_query
@@ -160,9 +160,10 @@ rows = st.lists(st.tuples(st.sampled_from("abc"), st.none() | st.integers(-3, 3)
     st.sampled_from(list(MAKERS.values())),
     st.sampled_from(list(COMPARISONS)),
     st.integers(-3, 3),
-    st.sampled_from(["sum", "mean", "std", "min", "max", "count", "n_unique"]),
+    st.sampled_from(["sum", "mean", "median", "std", "min", "max", "count", "n_unique"]),
 )
 def test_answers_agree_with_plain_pandas(rows, make, comparison, bound, function):
+    assume(function != "median" or make is not MAKERS.get("arrow"))  # It is refused, as tested above.
     data = {"id": range(len(rows)), "key": [k for k, _ in rows], "x": np.array([x for _, x in rows], float)}
     plain = pd.DataFrame(data).dropna()
     plain = plain[COMPARISONS[comparison](plain.x, bound)]
