@@ -146,5 +146,5 @@ class Journal:
         self.length += len(lines)
         for line in lines.splitlines():
             with suppress(ValueError, RecursionError):
-                # Through UTF-8, as on the wire: JavaScript writes half characters, which nothing can store.
+                # Through UTF-8: JavaScript writes half characters, which nothing can store.
                 yield json.loads(json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace"))

@@ -61,7 +61,8 @@ class Screen:
         follower = None
         try:
             with stream:
-                _give_head_start(stream)
+                if self._needs_widget:
+                    _give_head_start(stream)
                 follower = self._begin(stream, self._show_and_ask, instant=instant)
                 self._serve(follower.finished)
         finally:
@@ -87,9 +88,13 @@ class Screen:
                 self._session.widgets_show = self._live.connected.is_set()
             self._live.retire(saved, metadata)
 
+    @property
+    def _needs_widget(self) -> bool:
+        return not (self._headless or self._terminal or self._live)
+
     def _begin(self, stream: Stream, show: Callable[[Event], None], *, instant: bool = False) -> Follower:
         self._stream = stream
-        if not (instant or self._headless or self._terminal or self._live):
+        if self._needs_widget and not instant:
             self._open_widget()
         self._follower = Follower(stream, self._desk, show, attended=not self._headless)
         self._follower.finished.add_done_callback(lambda _: self._main.interrupt())
