@@ -3,7 +3,7 @@
 import pytest
 
 from agentcell.testing import Call, Hold, HTTPError
-from support import python
+from support import eventually, python
 
 WAIT = "import os, time\nopen('began', 'w').close()\nwhile not os.path.exists('go'): time.sleep(0.01)\n"
 
@@ -97,3 +97,15 @@ def test_a_thread_shows_its_branches(kernel, model):
     ]
     assert "By &lt;bike&gt;." in cell.html
     assert "<b>" not in cell.html
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["%agent go", "%agent --background go", "display(agentcell.Agent('claude').stream('go'))"],
+)
+def test_a_finished_run_leaves_memory(kernel, model, code):
+    model.script("Done.")
+    kernel.run("import agentcell, gc")
+    finished(kernel.run(code))
+    count = "gc.collect()\nprint(sum(type(each) is agentcell.Result for each in gc.get_objects()))"
+    assert eventually(lambda: kernel.run(count).stdout == "0\n")

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
@@ -28,7 +28,7 @@ class Stream(Displayed):
         self.id = run.id
         self._run = run
         # A run whose stream is gone goes on, but nobody can answer its requests.
-        weakref.finalize(self, run.attend, "waits", object(), Caller()).atexit = False
+        _if_dropped(self, run, partial(run.attend, "waits", object(), Caller()))
 
     def __repr__(self) -> str:
         return f"<Stream {self.id}: {'finished' if self.done else 'running'}>"
@@ -93,6 +93,13 @@ def run_of(stream: Stream) -> Running:
     return stream._run
 
 
+def _if_dropped(holder: object, run: Running, tell: Callable[[], None]) -> None:
+    """Tell a run if `holder` is gone before its end. Later, the finalizer would only keep the run alive."""
+    finalizer = weakref.finalize(holder, tell)
+    finalizer.atexit = False
+    run.outcome.add_done_callback(lambda _: finalizer.detach())
+
+
 class _Reader:
     """One pass over the log. As long as it exists, the run counts on it to answer requests."""
 
@@ -103,7 +110,7 @@ class _Reader:
         self._attend = partial(run.attend, "reads", object())
         self._caller = Caller()  # Unknown until it reads: it may be on its way to another thread.
         self._attend(self._caller)
-        weakref.finalize(self, self._attend, None).atexit = False
+        _if_dropped(self, run, partial(self._attend, None))
 
     def __iter__(self) -> Self:
         return self

@@ -84,6 +84,7 @@ class LiveView(AnyWidget):
         """
         with self._guard:
             self._saved = {"data": data, "metadata": metadata}
+            self._stop = lambda: None  # Or the view would keep the whole run alive, its raw output included.
             if self._pages > 1:
                 self._resend = True
                 self._wake()
