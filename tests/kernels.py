@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -102,6 +103,8 @@ class Kernel:
     ):
         self._widgets = widgets
         self._cells = {}
+        self._views = {}
+        self._displays = defaultdict(list)
         self._manager = KernelManager()
         argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         self._manager._kernel_spec = KernelSpec(argv=argv, language="python")
@@ -169,10 +172,8 @@ class Kernel:
         if kind == "comm_msg":
             self._on_comm(content)
         elif kind == "update_display_data":
-            for cell in self._cells.values():
-                cell.outputs = [
-                    content if o["transient"] == content["transient"] else o for o in cell.outputs
-                ]
+            for output in self._displays[content["transient"]["display_id"]]:
+                output.update(content)
         elif cell := self._cells.get(message["parent_header"].get("msg_id")):
             self._on_cell(cell, kind, content)
 
@@ -188,18 +189,19 @@ class Kernel:
             if cell.answers:
                 self._client.input(cell.answers.pop(0))
         elif kind in ("display_data", "execute_result"):
-            cell.outputs.append({"transient": {}, **content})
+            cell.outputs.append(output := {"transient": {}, **content})
+            self._displays[output["transient"].get("display_id")].append(output)
             if WIDGET in content["data"] and self._widgets:
                 cell.comm = content["data"][WIDGET]["model_id"]
+                self._views[cell.comm] = cell
                 cell.send(type="hello")
 
     def _on_comm(self, content):
         batch = content["data"].get("content", {})
-        for cell in self._cells.values():
-            if cell.comm == content["comm_id"] and "patches" in batch:
-                cell.batches.append(batch)
-                if batch["whole"]:
-                    cell.blocks = {}
-                for patch in batch["patches"]:
-                    kept = cell.blocks.get(patch["key"], "").encode("utf-16-le")[: 2 * patch["keep"]]
-                    cell.blocks[patch["key"]] = kept.decode("utf-16-le") + patch["html"]
+        if (cell := self._views.get(content["comm_id"])) and "patches" in batch:
+            cell.batches.append(batch)
+            if batch["whole"]:
+                cell.blocks = {}
+            for patch in batch["patches"]:
+                kept = cell.blocks.get(patch["key"], "").encode("utf-16-le")[: 2 * patch["keep"]]
+                cell.blocks[patch["key"]] = kept.decode("utf-16-le") + patch["html"]
