@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -63,6 +65,14 @@ def postgres():
 
     with closing(Server()) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def mcp_url():
+    command = [sys.executable, Path(__file__).parent / "adapters" / "mcp_server.py", "--http"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield server.stdout.readline().strip()
+        server.kill()
 
 
 @pytest.fixture

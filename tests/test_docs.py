@@ -1,15 +1,18 @@
 """The manual's examples. A page runs as one script, or as a notebook if it has `ipython` blocks.
 
-A `py` block is a sketch that needs what a test cannot have, such as a cluster, and does not run.
+A `py` block needs a provider that is not pinned here, and does not run.
 """
 
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import closing
 
 import pytest
+from distributed import LocalCluster
 
+from agentcell import cli
 from agentcell.testing import Call
 from kernels import Kernel
 from support import ROOT
@@ -17,6 +20,17 @@ from support import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NOTEBOOKS = [page for page in PAGES if "```ipython" in page.read_text(encoding="utf-8")]
 BLOCK = re.compile(r"^```i?python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+SHELL_BLOCK = re.compile(r"^```sh\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+BUILDING = re.compile(r"^(make|pip|PATH=).*\n", re.MULTILINE)
+STAND_INS = {
+    "postgresql://analyst@db.example.org/agents": "database_url",
+    "tcp://scheduler.example.org:8786": "scheduler_address",
+    "https://example.org/mcp": "mcp_url",
+    "atlas-mcp": "mcp_command",
+    "/mnt/surveys": "surveys",
+}
+"""What an example names, and the fixture that takes its place."""
+KEY = "sk-ant-api03-made-up-key-for-a-scripted-model"
 FIRST_CELL = """\
 %load_ext agentcell
 import pandas as pd
@@ -59,26 +73,78 @@ def reply(request):
     return "A scripted answer."
 
 
-@pytest.mark.usefixtures("signed_in")
+def commands_of(page):
+    blocks = SHELL_BLOCK.findall(page.read_text(encoding="utf-8"))
+    return [commands for block in blocks if (commands := BUILDING.sub("", block))]
+
+
+@pytest.fixture
+def database_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def scheduler_address(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
+    with LocalCluster(n_workers=1, threads_per_worker=3, **options) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture
+def mcp_command(workspace):
+    source = (ROOT / "tests/adapters/asking_server.py").read_text()
+    (command := workspace / "atlas").write_text(f"#!{sys.executable}\n{source}")
+    command.chmod(0o700)
+    return command
+
+
+@pytest.fixture
+def surveys(tmp_path_factory):
+    return tmp_path_factory.mktemp("surveys")
+
+
+@pytest.fixture
+def as_run(request, model, workspace, signed_in, monkeypatch):
+    """Sets up what a reader is taken to have. Gives an example's code, with the stand-ins in it."""
+    model.script(*[reply] * 1000)
+    monkeypatch.setenv("MY_KEY", KEY)
+    monkeypatch.setenv("MODEL_URL", model.url)
+    cli.execute(["login", "codex", "--from-env", "MY_KEY", "--base-url", model.url])
+    shutil.copy(ROOT / "docs/screenshot.png", workspace / "chart.png")
+    (skill := workspace / "skills" / "charts").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\ndescription: Use for any chart.\n---\nLabel the axes.\n")
+    names = re.compile("|".join(map(re.escape, STAND_INS)))
+    return lambda code: names.sub(lambda name: str(request.getfixturevalue(STAND_INS[name[0]])), code)
+
+
 @pytest.mark.parametrize(
     "page", sorted({*filter(script_of, PAGES)} - {*NOTEBOOKS}), ids=lambda page: page.name
 )
-def test_the_examples_of_a_page_run(model, workspace, tmp_path, page):
-    model.script(*[reply] * 1000)
-    (script := tmp_path / f"{page.stem}_md.py").write_text(script_of(page), encoding="utf-8")
+def test_the_examples_of_a_page_run(as_run, workspace, tmp_path, page):
+    (script := tmp_path / f"{page.stem}_md.py").write_text(as_run(script_of(page)), encoding="utf-8")
     command = [sys.executable, script]
     done = subprocess.run(command, cwd=workspace, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.usefixtures("signed_in")
 @pytest.mark.parametrize("page", NOTEBOOKS, ids=lambda page: page.name)
-def test_the_cells_of_a_page_run(model, workspace, page):
-    model.script(*[reply] * 1000)
+def test_the_cells_of_a_page_run(as_run, workspace, page):
     with closing(Kernel(workspace)) as kernel:
         for code in [FIRST_CELL, *BLOCK.findall(page.read_text(encoding="utf-8"))]:
-            cell = kernel.start(code).wait()
+            cell = kernel.start(as_run(code)).wait()
             assert cell.status == "ok", f"{code}\n{cell.error}"
+
+
+@pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
+def test_the_commands_of_a_page_run(as_run, workspace, page):
+    shutil.copy(ROOT / "tests/notebook/recording-1.ipynb", workspace / "analysis.ipynb")
+    (workspace / ".env").write_text(f"ANTHROPIC_API_KEY={KEY}\n")
+    for thread in (str(workspace / "sales.ipynb"), "trip", "trip-by-bike"):
+        cli.default_store().name(thread, None)
+    for commands in commands_of(page):
+        command = ["sh", "-ec", as_run(commands)]
+        done = subprocess.run(command, cwd=workspace, input=KEY, capture_output=True, text=True)
+        assert done.returncode == 0, f"{commands}\n{done.stdout}{done.stderr}"
 
 
 def test_every_block_is_found_at_its_line(tmp_path):

@@ -37,14 +37,6 @@ def test_a_thread_changes_provider_and_each_hears_all_that_was_said(make, model)
         said += [prompt, answer]
 
 
-@pytest.fixture(scope="module")
-def mcp_url():
-    command = [sys.executable, HERE / "mcp_server.py", "--http"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        yield server.stdout.readline().strip()
-        server.kill()
-
-
 def test_an_external_tool_is_asked_once_even_if_it_says_it_only_reads(make, model, store, mcp_url, provider):
     def decide(request):
         asked.append(json.loads(request.ask.preview.text)["text"])
