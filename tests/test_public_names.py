@@ -22,8 +22,8 @@ PUBLIC = {
         HOST_TOOL_MS Host Launch MCPServer MODEL Message ModelChosen Notice Part Peer PlanUpdated Prompt
         ProviderError ProviderSpec RPCError Reason Retrying Reusable Route RunFinished RunStarted Setup Task
         TextDelta ThinkingDelta ToolAction ToolCall ToolProgress ToolResult Usage UsageReported Wire
-        WireError arguments_preview command_preview content_part diff_preview open_below permission_ask
-        question_ask short_path side_tasks whole_lines
+        WireError arguments_preview command_preview content_part diff_preview open_below parse_message
+        permission_ask question_ask short_path side_tasks whole_lines
     """,
     "agentcell.notebook": "Chat",
     "agentcell.testing": "Call HTTPError Hold ModelRequest ScriptedModel Think",

@@ -1,14 +1,13 @@
 """The file in which Gemini CLI keeps a conversation. It is the checkpoint, and says what the wire omits."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from agentcell.driver import Checkpoint, Message, Usage, open_below, whole_lines
+from agentcell.driver import Checkpoint, Message, Usage, open_below, parse_message, whole_lines
 
 CODEC = "gemini-session"
 PROJECT = "workspace"
@@ -138,13 +137,10 @@ class Journal:
                 self._counted.add(id)
                 self.model = model
 
-    def _new_records(self) -> Iterator[object]:
+    def _new_records(self) -> list[Message | None]:
         lines = b""
         with suppress(OSError), self._open() as file:
             file.seek(self.length)
             lines = whole_lines(file.read())
         self.length += len(lines)
-        for line in lines.splitlines():
-            with suppress(ValueError, RecursionError):
-                # Through UTF-8: JavaScript writes half characters, which nothing can store.
-                yield json.loads(json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace"))
+        return [parse_message(line.decode(errors="replace")) for line in lines.splitlines()]

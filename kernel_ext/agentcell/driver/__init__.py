@@ -54,7 +54,7 @@ from agentcell.driver.previews import (
 from agentcell.driver.routes import MODEL, Route
 from agentcell.driver.rpc import Peer, RPCError
 from agentcell.driver.tasks import side_tasks
-from agentcell.driver.wire import Message, Wire, WireError
+from agentcell.driver.wire import Message, Wire, WireError, parse_message
 
 __all__ = [
     "HOST_SERVER",
@@ -105,6 +105,7 @@ __all__ = [
     "content_part",
     "diff_preview",
     "open_below",
+    "parse_message",
     "permission_ask",
     "question_ask",
     "short_path",

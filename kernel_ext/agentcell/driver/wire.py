@@ -56,11 +56,7 @@ class Wire:
     async def receive(self) -> Message:
         while True:
             text = self._observe((await self._frame()).decode(errors="replace"))
-            try:
-                message = json.loads(_well_formed(text))
-            except (ValueError, RecursionError):
-                continue
-            if isinstance(message, dict):
+            if (message := parse_message(text)) is not None:
                 return message
 
     async def _frame(self) -> bytes:
@@ -88,6 +84,15 @@ class Wire:
         body = await self._source.receive_exactly(self._length)
         self._length = None
         return body
+
+
+def parse_message(text: str) -> Message | None:
+    """A JSON object that a provider wrote, with only whole characters in it. `None` for any other text."""
+    try:
+        message = json.loads(_well_formed(text))
+    except (ValueError, RecursionError):
+        return None
+    return message if isinstance(message, dict) else None
 
 
 def _well_formed(text: str) -> str:
