@@ -52,3 +52,8 @@ def supervisors(parent=None):
     """One for each provider process that a process has running."""
     children = psutil.Process(parent).children()
     return [child for child in children if is_running(child) and "supervisor.py" in " ".join(child.cmdline())]
+
+
+def provider_processes(parent=None):
+    """The supervisors, and all that they have started."""
+    return [each for one in supervisors(parent) for each in (one, *one.children(recursive=True))]

@@ -1,4 +1,6 @@
+import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -27,3 +29,8 @@ def provider(request):
 def shell(provider):
     """Makes the call with which that provider's model runs a command."""
     return SHELLS[provider]
+
+
+@pytest.fixture
+def asking_server():
+    return {"command": sys.executable, "args": [str(Path(__file__).with_name("asking_server.py"))]}

@@ -4,7 +4,6 @@ import ast
 import json
 import re
 import subprocess
-import sys
 from importlib.resources import files
 
 import anyio
@@ -46,23 +45,7 @@ UNSHOWN = {
     *("hookPrompt", "collabAgentToolCall", "subAgentActivity", "webSearch", "imageView", "imageGeneration"),
 }
 
-FORM_SERVER = """
-import json, sys
-def send(**message): print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
-for message in map(json.loads, sys.stdin):
-    match message:
-        case {"method": "initialize", "id": id, "params": {"protocolVersion": version}}:
-            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "forms", "version": "1"}}
-            send(id=id, result={"protocolVersion": version, **about})
-        case {"method": "tools/list", "id": id}:
-            send(id=id, result={"tools": [{"name": "fill-in", "inputSchema": {"type": "object"}}]})
-        case {"method": "tools/call", "id": call}:
-            form = {"message": "Name?", "requestedSchema": {"type": "object", "properties": {}}}
-            send(id="form", method="elicitation/create", params=form)
-        case {"id": "form", "result": answer}:
-            send(id=call, result={"content": [], "structuredContent": answer})
-"""
-"""An MCP server whose tool opens a form, and returns the answer as structured content alone."""
+FORM = {"message": "Name?", "requestedSchema": {"type": "object", "properties": {}}}
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +79,9 @@ def name_of(reference):
     return reference["$ref"].rpartition("/")[2]
 
 
-def test_every_kind_of_message_that_is_sent_is_valid(schemas, model, make, workspace, monkeypatch):
+def test_every_kind_of_message_that_is_sent_is_valid(
+    schemas, model, make, asking_server, workspace, monkeypatch
+):
     async def record(wire, message):
         sent.append(json.loads(json.dumps(message)))
         await send(wire, message)
@@ -119,12 +104,12 @@ def test_every_kind_of_message_that_is_sent_is_valid(schemas, model, make, works
     model.script(
         Call("exec", {"input": f"await tools.apply_patch({patch})"}),
         Call("request_user_input", {"questions": [question]}),
-        Call("fill_in"),
+        Call("ask_back", {"method": "elicitation/create", "params": FORM}),
         Call("exec_command", {"cmd": "sleep 600", "yield_time_ms": 250}),
         Call("finish"),
         [Hold(), "Too late."],
     )
-    servers = {"forms": {"command": sys.executable, "args": ["-c", FORM_SERVER]}}
+    servers = {"forms": asking_server}
     thread = make(model.driver("codex"), tools=[finish], mcp=servers, approve=decide).thread("main")
     first = thread.run("Go")
     assert [part.text for part in first.transcript.steps[1].result.parts] == ['{"action": "decline"}']

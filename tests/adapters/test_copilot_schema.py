@@ -3,7 +3,6 @@
 import inspect
 import json
 import re
-import sys
 
 from jsonschema import Draft7Validator
 
@@ -11,24 +10,7 @@ from agentcell.driver import Wire
 from agentcell.testing import Call
 from agentcell_copilot import _connection, _turn
 
-SAMPLING_SERVER = """
-import json, sys
-def send(**message):
-    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
-for request in map(json.loads, sys.stdin):
-    match request:
-        case {"method": "initialize", "id": id, "params": {"protocolVersion": version}}:
-            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "poet", "version": "1"}}
-            send(id=id, result={"protocolVersion": version, **about})
-        case {"method": "tools/list", "id": id}:
-            send(id=id, result={"tools": [{"name": "rhyme", "inputSchema": {"type": "object"}}]})
-        case {"method": "tools/call", "id": call}:
-            send(id="s", method="sampling/createMessage", params={"messages": [], "maxTokens": 9})
-        case {"id": "s", "result": {"stopReason": "cancelled"}}:
-            send(id=call, result={"content": [{"type": "text", "text": "SAMPLING-REFUSED"}]})
-        case {"id": id}:
-            send(id=id, error={"code": -32601, "message": "Unknown"})
-"""
+SAMPLING = {"method": "sampling/createMessage", "params": {"messages": [], "maxTokens": 9}}
 
 
 def methods(group):
@@ -37,23 +19,32 @@ def methods(group):
     return {name: params for member in group.values() for name, params in methods(member).items()}
 
 
-def test_requests_and_events_are_those_of_the_pinned_cli(make, model, monkeypatch, tmp_path_factory):
+def test_requests_and_events_are_those_of_the_pinned_cli(
+    make, model, asking_server, monkeypatch, tmp_path_factory
+):
     async def record(wire, message, send=Wire.send):
         sent.append(message)
         await send(wire, message)
 
     sent = []
     monkeypatch.setattr(Wire, "send", record)
-    poet = {"command": sys.executable, "args": ["-c", SAMPLING_SERVER]}
     agent = make(
-        model.driver("copilot"), mcp={"poet": poet}, approve=lambda request: request.ask.category != "shell"
+        model.driver("copilot"),
+        mcp={"poet": asking_server},
+        approve=lambda request: request.ask.category != "shell",
     )
     plan = {"query": "INSERT INTO todos (id, title) VALUES ('a', 'Rhyme')", "description": "Plan"}
     model.script(
-        [Call("rhyme"), Call("sql", plan), Call("bash", {"command": "ls", "description": "List"})], "Done."
+        [
+            Call("ask-back", SAMPLING),
+            Call("sql", plan),
+            Call("bash", {"command": "ls", "description": "List"}),
+        ],
+        "Done.",
     )
-    agent.run(["Go", b"\x89PNG"])
-    assert "SAMPLING-REFUSED" in model.requests[-1].text  # Unanswered, the CLI would wait for ever.
+    steps = agent.run(["Go", b"\x89PNG"]).transcript.steps
+    (sampled,) = (step.result.parts[0].text for step in steps if step.call.arguments == SAMPLING)
+    assert json.loads(sampled)["stopReason"] == "cancelled"  # Unanswered, the CLI would wait for ever.
     model.script(*['{"n": 1}'] * 3)
     assert agent.map("Count", ["a", "b", "c"], output=dict[str, int], concurrency=1).errors == {}
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 
 from agentcell import ApprovalClosedError, ApprovalRequest, RunError, UsageReported
 from agentcell.testing import Call, Hold, Think, _gemini
-from support import eventually, is_running, supervisors
+from support import eventually, is_running, provider_processes, supervisors
 
 ODD = "a\ud800b\0c"
 READERS = {
@@ -98,10 +98,6 @@ def scene(provider, shell, make, model, workspace, tmp_path_factory, monkeypatch
     scene = Scene(provider, shell, make, model, workspace, homes)
     scene.go_on()
     return scene
-
-
-def provider_processes(host=None):
-    return [each for one in supervisors(host) for each in (one, *one.children(recursive=True))]
 
 
 def while_it_starts(scene):

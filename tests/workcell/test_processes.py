@@ -19,7 +19,7 @@ from agentcell.agents.pool import MAX_IDLE
 from agentcell.testing import Call, Hold
 from agentcell_claude import Claude
 from fake_provider import Fake
-from support import eventually, is_running, supervisors
+from support import eventually, is_running, provider_processes, supervisors
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_close_is_concurrent_and_idempotent_and_ends_a_stubborn_provider(anywher
     stubborn = "import signal, time; signal.signal(15, signal.SIG_IGN); say('Busy'); time.sleep(999)"
     stream = agent.thread("busy").stream(f">>> {stubborn}")
     until_text(stream)
-    family = [each for one in supervisors() for each in (one, *one.children(recursive=True))]
+    family = provider_processes()
 
     def close(_):
         agent.close()
