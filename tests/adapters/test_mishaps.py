@@ -230,7 +230,13 @@ def fifty_megabytes_from_a_tool(scene):
 
 def ten_megabytes_in_one_message(scene):
     text = " ".join(map(str, range(1_400_000)))
-    (step,) = scene.run(Call("repeat", {"text": text}), "Done.", "Done.").transcript.steps
+    replies = Call("repeat", {"text": text}), "Done.", "Done."
+    if scene.provider == "gemini":  # It counts the call against the model's context, and goes no further.
+        failure = scene.expect_end(scene.start(*replies), "agent_error", [])
+        assert "context is full" in str(failure)
+        (step,) = failure.result.transcript.steps
+    else:
+        (step,) = scene.run(*replies).transcript.steps
     assert (step.call.arguments == {"text": text}, step.result.is_error) == (True, True)
     assert "larger than" in step.result.parts[0].text
 
@@ -238,9 +244,7 @@ def ten_megabytes_in_one_message(scene):
 @pytest.mark.timeout(400)
 def test_a_turn_copes_with_what_passes_through_it(scene):
     mishaps = [an_approval_answered_twice, odd_text_from_the_host, odd_text_from_the_model, invalid_utf_8]
-    mishaps += [a_dropped_connection, fifty_megabytes_from_a_tool]
-    if scene.provider in ("claude", "copilot"):  # One for each framing, since it is slow.
-        mishaps.append(ten_megabytes_in_one_message)
+    mishaps += [a_dropped_connection, fifty_megabytes_from_a_tool, ten_megabytes_in_one_message]
     for mishap in mishaps:
         mishap(scene)
         scene.go_on()
