@@ -32,6 +32,8 @@ def test_options_as_typed(line, expected):
     [
         ("-o x what's -o for?", "what's -o for?"),
         ("-o x -- -m is an option", "-m is an option"),
+        ("-o x -- codex has --model too", "codex has --model too"),
+        ("-o x Claude, is ls -a or --newest right", "Claude, is ls -a or --newest right"),
         ("-o x -5 is # negative", "-5 is # negative"),
     ],
 )
@@ -55,6 +57,22 @@ def test_a_line_magics_prompt_begins_after_its_options(line, prompt):
 def test_a_wrong_line_names_its_fault(line, message):
     with pytest.raises(UsageError, match=message):
         parse(line, "Hi")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("codex --approve all plot it", "with `-a codex`"),
+        ("--new claude why?", "with `-a claude`"),
+        ("plot it --approve deny", "--approve comes too late"),
+        ("mine --share=review read @df", "--share comes too late"),
+        ("start over --new", "--new comes too late"),
+        ("count them -o total", "-o comes too late"),
+    ],
+)
+def test_an_option_in_a_line_magics_prompt_is_not_sent_as_prose(line, message):
+    with pytest.raises(UsageError, match=f"{message}.*put `--` before"):
+        parse(line, None)
 
 
 PIECES = [

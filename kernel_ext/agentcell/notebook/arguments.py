@@ -111,6 +111,8 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "timeout": _seconds,
 }
 OPTIONS = tuple(sorted(f"--{name.replace('_', '-')}" for name in (*_FLAGS, *_READERS)))
+_LATE_OPTION = re.compile(rf"(?<=\s)(({'|'.join(OPTIONS)})(?=[\s=]|$)|-[{''.join(_SHORT)}](?=\s+[\w.-]*\w$))")
+"""A short one is common in prose about commands, so it counts only with a value at the very end."""
 
 
 def read_value(name: str, text: str, where: str) -> Any:
@@ -136,9 +138,21 @@ def parse(line: str, cell: str | None) -> Arguments:
                 advice = "The prompt goes on the lines below %%agent; for one line, use %agent."
                 raise UsageError(f"Unexpected {word!r} among the options. {advice}")
             given["agent"] = word
-    return Arguments(
-        re.sub(r"^--\s", "", rest).strip() if cell is None else cell.strip("\r\n").rstrip(), **given
-    )
+    return Arguments(_line_prompt(rest) if cell is None else cell.strip("\r\n").rstrip(), **given)
+
+
+def _line_prompt(text: str) -> str:
+    """What follows the options of `%agent`. A misplaced option must not go to the model unnoticed."""
+    from agentcell.agents.providers import provider_names
+
+    if end_of_options := re.match(r"--\s+", text):
+        return text[end_of_options.end() :]
+    otherwise = "If it is part of the prompt, put `--` before the prompt."
+    if (first := text.partition(" ")[0]) in provider_names():
+        raise UsageError(f"On a %agent line, choose a provider with `-a {first}`. {otherwise}")
+    if late := _LATE_OPTION.search(text):
+        raise UsageError(f"{late[0]} comes too late: options go before the prompt. {otherwise}")
+    return text
 
 
 def _take_option(option: re.Match[str], line: str, given: dict[str, Any]) -> str:

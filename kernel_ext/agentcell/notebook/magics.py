@@ -94,8 +94,8 @@ class AgentMagics(Magics):
         with _without_traceback(), interruptible():
             if IN_TOOL.get():
                 raise UsageError("%agent cannot run inside an agent's step. There, use Agent(...).run(...).")
-            arguments = parse(line, cell)
             with _without_collector():
+                arguments = parse(line, cell)
                 from agentcell.notebook.cell import Cell
                 from agentcell.threads import sql  # noqa: F401 - The store is about to need it.
             if arguments.each:
