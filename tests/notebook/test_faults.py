@@ -12,7 +12,7 @@ from agentcell.notebook.recordings import ReplayError, parse_recording
 from agentcell.notebook.views.static import bundle
 from agentcell.testing import Call, Hold, Think
 from agentcell.threads.database import Database
-from support import eventually, is_running, python, supervisors
+from support import eventually, is_running, provider_processes, python, supervisors
 
 SAMPLE = json.loads(Path(__file__).with_name("recording-1.ipynb").read_text())
 SLEEP = "import time; open('began', 'w').close(); time.sleep(600)"
@@ -79,15 +79,21 @@ def test_odd_code_and_odd_text_leave_the_kernel_working(kernel, model, workspace
     assert key not in cell.stdout
 
 
-def test_a_turn_can_be_cut_short_at_the_worst_moment(start, model, workspace):
-    kernel = start()
+@pytest.mark.parametrize("provider", ["claude", "codex", "copilot", "gemini"])
+def test_an_interrupt_or_stop_ends_the_agents_code(start, model, workspace, provider):
+    kernel = start(KEY="made-up-key-for-a-scripted-model")
+    kernel.run(f"%agentcell login {provider} --from-env KEY --base-url {model.url}")
     for end in (lambda cell: kernel.interrupt(), lambda cell: cell.send(type="stop")):
         model.script(python(SLEEP))
-        cell = kernel.start("await __import__('asyncio').sleep(0)\n%agent --approve all sleep")
+        cell = kernel.start(f"await __import__('asyncio').sleep(0)\n%agent -a {provider} --approve all sleep")
         reach(kernel, workspace / "began")
+        processes = provider_processes(kernel.pid)
         end(cell)
         assert "Stopped" in cell.wait().error
+        assert not any(map(is_running, processes))
 
+
+def test_a_turn_can_be_cut_short_at_the_worst_moment(kernel, start, model, workspace):
     model.script(python(SLEEP))
     cell = kernel.start("%agent --approve all sleep")
     reach(kernel, workspace / "began")
@@ -110,7 +116,7 @@ def test_a_turn_can_be_cut_short_at_the_worst_moment(start, model, workspace):
     model.script(python(SLEEP), Hold())
     kernel.start("%agent --approve all sleep")
     reach(kernel, workspace / "began")
-    processes = [each for one in supervisors(kernel.pid) for each in (one, *one.children(recursive=True))]
+    processes = provider_processes(kernel.pid)
     kernel.close()
     eventually(lambda: not any(map(is_running, processes)))
     kernel = start()
