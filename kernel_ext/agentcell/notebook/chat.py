@@ -68,6 +68,7 @@ class Chat(VBox):  # type: ignore[misc]
         if getattr(self, "comm", None):
             self._session.kernel.shell.events.unregister("post_run_cell", self._after_cell)
             self._stop()
+            _discard(*self.children)
             super().close()
 
     @property
@@ -140,6 +141,8 @@ class Chat(VBox):  # type: ignore[misc]
 
     def _finish(self, follower: Follower) -> None:
         """A clean turn of a thread comes back from the store. Any other stays until the next prompt."""
+        if not self.comm:
+            return
         self._stream, self._composer.busy = None, False
         self._refresh()
         if follower.error or self._is_foreign:
@@ -150,8 +153,7 @@ class Chat(VBox):  # type: ignore[misc]
 
     def _set_unsaved(self, *widgets: Any) -> None:
         gone, self._unsaved.children = set(self._unsaved.children) - set(widgets), widgets
-        for widget in gone:
-            widget.close()
+        _discard(*gone)
 
     def _after_cell(self, _result: object) -> None:
         last_shown = next(reversed(self._turns), None)
@@ -166,8 +168,7 @@ class Chat(VBox):  # type: ignore[misc]
         ids = [mark.id for mark in itertools.islice(place.lineage(place.last), _SHOWN_TURNS)]
         self._turns = {id: earlier.pop(id, None) or self._turn(history, id) for id in reversed(ids)}
         self._log.children = tuple(self._turns.values())
-        for widget in earlier.values():
-            widget.close()
+        _discard(*earlier.values())
         named = [each.name for each in history.store.threads() if each.name == short_name(each.name)]
         self._composer.threads = list(dict.fromkeys(["", self._composer.thread, *named]))
         self._composer.providers = [] if self._agent else provider_names()
@@ -175,3 +176,11 @@ class Chat(VBox):  # type: ignore[misc]
     def _turn(self, history: History, id: str) -> HTMLMath:
         turn = history.store.turn(id)
         return HTMLMath(static.prompt(turn.prompt) + static.page(Transcript(turn.events)))
+
+
+def _discard(*widgets: Any) -> None:
+    """Closing a widget alone leaves its parts open, in the kernel and in the page."""
+    for widget in widgets:
+        looks = (getattr(widget, name) for name in ("layout", "style") if widget.has_trait(name))
+        _discard(*getattr(widget, "children", ()), *looks)
+        widget.close()
