@@ -45,6 +45,7 @@ class LiveView(AnyWidget):
         super().__init__(model_id=id, whereabouts={"view": id, "cell": cell})
         self.connected = threading.Event()
         """Set once a browser has answered, which is the only proof that buttons can be seen."""
+        self._replaced = threading.Event()
         self._pages = 0
         self._saved: dict[str, Any] | None = None
         self._desk = desk
@@ -88,6 +89,7 @@ class LiveView(AnyWidget):
             if self._pages > 1:
                 self._resend = True
                 self._wake()
+        self._replaced.set()  # Its sender is free for the next cell.
         _retired.append(self)
         if len(_retired) > _KEPT_OPEN:
             _retired.popleft().close()
@@ -125,7 +127,7 @@ class LiveView(AnyWidget):
             if batch["patches"] or batch["actions"]:
                 self.send(batch)
             if self._blocks.transcript:  # A pause after the header alone would hold back the first word.
-                time.sleep(_BATCH_SECONDS)
+                self._replaced.wait(_BATCH_SECONDS)
 
     def _next_batch(self) -> dict[str, Any] | None:
         with self._guard:
