@@ -73,7 +73,7 @@ def scale(folder, large):
             nonlocal peak
             peak = max(peak, process.memory_info().rss)
 
-        store = SQLStore(folder / f"{count}.db")
+        store = SQLStore(Path(tempfile.mkdtemp(dir=folder), "store.db"))
         with Agent(answering(lambda row: row % 2), store=store, boundary="host") as agent:
             started = time.perf_counter()
             answers = agent.map(
@@ -85,7 +85,8 @@ def scale(folder, large):
 
     small, rows = large // 10, list(range(large))
     run(100)
-    (short, little), (long, much) = run(small), run(large)
+    (before, little), (long, much), (after, _) = run(small), run(large), run(small)
+    short = (before + after) / 2  # The machine's speed drifts. The process does not shrink again.
     yield Row(f"Time for {large:,} rows", long, "s", f"for {small:,}", short).ratio(most=12)
     yield Row("Memory beyond their results", much, "MB", f"for {small:,}", little).ratio(most=1.1)
 
