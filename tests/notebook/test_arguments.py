@@ -34,6 +34,7 @@ def test_options_as_typed(line, expected):
         ("-o x -- -m is an option", "-m is an option"),
         ("-o x -- codex has --model too", "codex has --model too"),
         ("-o x Claude, is ls -a or --newest right", "Claude, is ls -a or --newest right"),
+        ("-o x is find -type f brand—new", "is find -type f brand—new"),
         ("-o x -5 is # negative", "-5 is # negative"),
     ],
 )
@@ -64,6 +65,9 @@ def test_a_wrong_line_names_its_fault(line, message):
     [
         ("codex --approve all plot it", "with `-a codex`"),
         ("--new claude why?", "with `-a claude`"),
+        ("Gemini\tplot it", "with `-a gemini`"),
+        ("plot it —Approve deny", "—Approve comes too late"),
+        ("plot it -approve=deny", "-approve comes too late"),
         ("plot it --approve deny", "--approve comes too late"),
         ("mine --share=review read @df", "--share comes too late"),
         ("start over --new", "--new comes too late"),

@@ -13,6 +13,7 @@ from agentcell.agents.text import encodable
 from agentcell.errors import UsageError
 
 _OPTION = re.compile(r"(--|[-\u2013\u2014])([A-Za-z][\w-]*)(=?)")
+_LAST_VALUE = re.compile(r"\s*[\w.-]*\w")
 _QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 _SHORT = {"a": "agent", "m": "model", "t": "thread", "o": "output"}
 _ONLY_WITH_EACH = ("limit", "concurrency", "token_budget")
@@ -111,8 +112,6 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "timeout": _seconds,
 }
 OPTIONS = tuple(sorted(f"--{name.replace('_', '-')}" for name in (*_FLAGS, *_READERS)))
-_LATE_OPTION = re.compile(rf"(?<=\s)(({'|'.join(OPTIONS)})(?=[\s=]|$)|-[{''.join(_SHORT)}](?=\s+[\w.-]*\w$))")
-"""A short one is common in prose about commands, so it counts only with a value at the very end."""
 
 
 def read_value(name: str, text: str, where: str) -> Any:
@@ -148,16 +147,27 @@ def _line_prompt(text: str) -> str:
     if end_of_options := re.match(r"--\s+", text):
         return text[end_of_options.end() :]
     otherwise = "If it is part of the prompt, put `--` before the prompt."
-    if (first := text.partition(" ")[0]) in provider_names():
+    if text and (first := text.split()[0].lower()) in provider_names():
         raise UsageError(f"On a %agent line, choose a provider with `-a {first}`. {otherwise}")
-    if late := _LATE_OPTION.search(text):
-        raise UsageError(f"{late[0]} comes too late: options go before the prompt. {otherwise}")
+    if late := next(filter(_is_misplaced, _OPTION.finditer(text)), None):
+        raise UsageError(f"{late[1]}{late[2]} comes too late: options go before the prompt. {otherwise}")
     return text
 
 
+def _is_misplaced(option: re.Match[str]) -> bool:
+    """One hyphen is common in prose about commands, so it counts only with a value at the very end."""
+    text = option.string
+    ours = _name_of(option) in (*_FLAGS, *_READERS) and text[option.start() - 1].isspace()
+    return ours and (option[1] != "-" or bool(_LAST_VALUE.fullmatch(text, option.end())))
+
+
+def _name_of(option: re.Match[str]) -> str:
+    word = option[2].lower().replace("-", "_")
+    return _SHORT.get(word, word)
+
+
 def _take_option(option: re.Match[str], line: str, given: dict[str, Any]) -> str:
-    typed, word = option[0].rstrip("="), option[2].lower().replace("-", "_")
-    name, rest = _SHORT.get(word, word), line[option.end() :].lstrip()
+    typed, name, rest = option[0].rstrip("="), _name_of(option), line[option.end() :].lstrip()
     if name in _FLAGS and not option[3]:
         given[name] = True
         return rest
