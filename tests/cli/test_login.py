@@ -134,11 +134,20 @@ def test_a_file_holds_the_key_alone_or_assigns_it(home, text):
     assert saved("claude") == ("ANTHROPIC_API_KEY", KEY)
 
 
+@pytest.mark.parametrize("secret", ["bWFkZSt1cA=", "bWFkZS_1cA==", "team:made-up"])
+def test_a_key_that_resembles_an_assignment_is_saved_whole(home, secret):
+    (home / "key").write_text(f"{secret}\n")
+    cli.execute(["login", "claude", "--from-file", "~/key"])
+    assert saved("claude") == ("ANTHROPIC_API_KEY", secret)
+
+
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
         (b"\n", "is empty"),
         (f"OPENAI_API_KEY={KEY}".encode(), "does not set ANTHROPIC_API_KEY"),
+        (f"TOKEN={KEY}".encode(), "does not set ANTHROPIC_API_KEY"),
+        (f"api-key={KEY}".encode(), "does not set ANTHROPIC_API_KEY"),
         (f"ANTHROPIC_API_KEY=\n{KEY}".encode(), "does not set ANTHROPIC_API_KEY"),
         (b'ANTHROPIC_API_KEY="$(pass claude)"', "No shell reads"),
         (f"My key\n{KEY}".encode(), "Copy the key alone"),

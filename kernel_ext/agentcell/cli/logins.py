@@ -32,7 +32,8 @@ from agentcell.workcell.workspace import read_text
 # As sh, cmd, PowerShell, `.env` and YAML write it. A bare key may end in = too, but has nothing behind that.
 _ASSIGNMENT = re.compile(
     r"""^[^\S\n]* (?:export\s+ | set\s+"? | \$env:)?
-    ([A-Z][A-Z0-9]*_\w+) [^\S\n]* [=:] [^\S\n]* (?!=) ([^\s;]*)""",
+    ([A-Z][A-Z0-9]*_\w+ | [A-Z][\w.-]*(?==))  # A plain word before a colon may be half of a secret.
+    [^\S\n]* [=:] [^\S\n]* (?!=) ([^\s;]*)""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 
