@@ -87,6 +87,12 @@ def test_a_key_can_be_piped_in_and_an_empty_pipe_names_the_other_ways():
     assert done.stderr == "agentcell: Nobody can type here. Use --from-env VAR or --from-file PATH.\n"
 
 
+def test_a_key_that_was_copied_with_its_name_is_refused(monkeypatch):
+    monkeypatch.setenv("MINE", f"ANTHROPIC_API_KEY={KEY}")
+    with pytest.raises(AgentcellError, match=r"begins with ANTHROPIC_API_KEY\. Copy the key alone"):
+        cli.execute(["login", "claude", "--from-env", "MINE"])
+
+
 def test_a_key_in_an_argument_is_refused_and_not_repeated():
     done = agentcell("login", "claude", KEY)
     assert (done.returncode, "takes no secret as an argument" in done.stderr) == (2, True)

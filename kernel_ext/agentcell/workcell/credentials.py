@@ -70,6 +70,8 @@ def make_credential(spec: ProviderSpec, key: str, value: object) -> Credential:
         raise CredentialError(f"{key} is empty. {sign_in_hint(spec)}")
     if not (secret.isascii() and secret.isprintable()) or " " in secret:
         raise CredentialError(f"{key} holds a space or a character that no key has. Copy the key alone.")
+    if (name := secret.partition("=")[0]) in spec.credentials:
+        raise CredentialError(f"The value of {key} begins with {name}. Copy the key alone.")
     return Credential(key, secret)
 
 
