@@ -2,10 +2,12 @@
 
 import http.client
 import json
+import time
 from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
+import uvicorn
 
 from agentcell.agents import endpoint
 from agentcell.driver import Part, ToolResult
@@ -25,17 +27,15 @@ def post():
 
     def post(body):
         kinds = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-        with closing(
-            http.client.HTTPConnection(urlsplit(served.server.url).netloc, timeout=60)
-        ) as connection:
-            connection.request("POST", "/mcp", body, {**kinds, **served.server.headers})
-            response = connection.getresponse()
-            return response.status, response.read().decode()
+        connection.request("POST", "/mcp", body, {**kinds, **served.server.headers})
+        response = connection.getresponse()
+        return response.status, response.read().decode()
 
     served = loop.wait(loop.submit(make()))
     served.handler = echo
     serving = loop.submit(served.serve())
-    yield post
+    with closing(http.client.HTTPConnection(urlsplit(served.server.url).netloc, timeout=60)) as connection:
+        yield post
     loop.call_soon(served.stop)
     loop.wait(serving)
 
@@ -68,6 +68,13 @@ def test_a_call_arrives_whole_even_in_pieces(post, length):
 )
 def test_what_is_no_request_is_refused(post, body):
     assert post(body)[0] == 400
+
+
+def test_a_connection_stays_open_while_the_model_thinks(post):
+    call = request("tools/call", name="echo", arguments={"text": "xx"})
+    post(call)
+    time.sleep(uvicorn.Config(None, log_config=None).timeout_keep_alive + 0.5)
+    assert "2 characters" in post(call)[1]
 
 
 def test_only_a_call_waits_for_mcp(model, make, monkeypatch):

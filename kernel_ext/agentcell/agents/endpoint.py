@@ -20,6 +20,8 @@ Handler = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
 
 MAX_REQUEST_BYTES = 16 * 2**20
 _HEAD_START_SECONDS = 1
+_IDLE_SECONDS = 10**8
+"""Only the provider hangs up. A call that it sends just as an idle connection closes fails, with no retry."""
 _BETWEEN_TURNS = ToolResult("", (Part("Tools can be called only during a turn."),), is_error=True)
 
 for _library in ("mcp", "uvicorn"):  # With no handler, a dropped connection would print into the notebook.
@@ -53,9 +55,9 @@ class Endpoint:
             from agentcell.agents.opening import Opening
 
             app = self._guard(Opening(self._tools, self._pass_to_mcp))
-            server = uvicorn.Server(
-                uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False)
-            )
+            config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False)
+            config.timeout_keep_alive = _IDLE_SECONDS
+            server = uvicorn.Server(config)
 
             async def exit_when_stopped() -> None:
                 await self._stopped.wait()
