@@ -100,20 +100,38 @@ __all__ = [
     "tool",
 ]
 
-# Searched in this order, cheapest first, so that a name costs only the imports that it needs.
-_MODULES = (
-    *("errors", "driver", "threads.store", "toolsy"),
-    *("agents.skills", "agents.approvals", "agents.result", "agents.stream", "agents.batch.result"),
-    *("agents.agent", "threads.sql"),
-)
+_NAMES_BY_MODULE = {
+    "agentcell.agents.agent": ("Agent", "Runner", "Thread"),
+    "agentcell.agents.approvals": ("ApprovalRequest",),
+    "agentcell.agents.batch.progress": ("MapProgress",),
+    "agentcell.agents.batch.result": ("MapError", "MapResult"),
+    "agentcell.agents.result": ("Result", "RunError", "UnsavedTurnError"),
+    "agentcell.agents.skills": ("Skill",),
+    "agentcell.agents.stream": ("Stream",),
+    "agentcell.driver": (
+        *("ApprovalResolved", "Driver", "Event", "ModelChosen", "Notice"),
+        *("PlanUpdated", "Retrying", "RunFinished", "RunStarted", "TextDelta"),
+        *("ThinkingDelta", "ToolAction", "ToolCall", "ToolProgress", "ToolResult"),
+        *("Usage", "UsageReported"),
+    ),
+    "agentcell.errors": (
+        *("AgentcellError", "ApprovalClosedError", "CredentialError", "NotInstalledError", "ResumeError"),
+        *("SetupError", "StoreError", "ThreadBusyError", "UnknownProviderError", "UnsupportedProviderError"),
+        *("UsageError",),
+    ),
+    "agentcell.threads.sql": ("SQLStore",),
+    "agentcell.threads.store": ("Lease", "ThreadInfo", "ThreadStore", "Turn"),
+    "agentcell.toolsy": ("ToolError", "tool"),
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
-    for module in _MODULES if name in __all__ else ():
-        if value := getattr(importlib.import_module(f"agentcell.{module}"), name, None):
-            globals()[name] = value
-            return value
-    raise AttributeError(f"module 'agentcell' has no attribute {name!r}")
+    """Import a name's module on first use, so that a name costs only the imports that it needs."""
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'agentcell' has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(_MODULE_OF[name]), name)
+    return value
 
 
 def __dir__() -> list[str]:

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 import pytest
 import uvicorn
 
+from agentcell import _loop
 from agentcell.agents import endpoint
 from agentcell.driver import Part, ToolResult
 from agentcell.testing import Call
-from agentcell.toolsy import loop
 
 TOOLS = [{"name": "echo", "description": "Repeats.", "inputSchema": {"type": "object"}}]
 
@@ -31,13 +31,13 @@ def post():
         response = connection.getresponse()
         return response.status, response.read().decode()
 
-    served = loop.wait(loop.submit(make()))
+    served = _loop.wait(_loop.submit(make()))
     served.handler = echo
-    serving = loop.submit(served.serve())
+    serving = _loop.submit(served.serve())
     with closing(http.client.HTTPConnection(urlsplit(served.server.url).netloc, timeout=60)) as connection:
         yield post
-    loop.call_soon(served.stop)
-    loop.wait(serving)
+    _loop.call_soon(served.stop)
+    _loop.wait(serving)
 
 
 def request(method, **params):

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, Unpack
 
+from agentcell import _loop
 from agentcell.agents.batch.call import Call, MapOptions
 from agentcell.agents.batch.result import MapResult
 from agentcell.agents.displayed import Displayed
@@ -21,7 +22,6 @@ from agentcell.agents.toolbox import Toolbox, Tools
 from agentcell.driver import Driver
 from agentcell.errors import UsageError
 from agentcell.threads.store import ThreadStore, Turn
-from agentcell.toolsy import loop
 from agentcell.workcell.boundary import parse_boundary
 
 KEEP_ALIVE_SECONDS = 900
@@ -146,11 +146,11 @@ class Agent(Runner):
 
     def close(self) -> None:
         """Cancel its runs and end its processes. It takes seconds at most, and may be called again."""
-        loop.wait(loop.submit(self._runs.close()))
+        _loop.wait(_loop.submit(self._runs.close()))
 
     async def aclose(self) -> None:
         """The async form of `close`."""
-        await asyncio.shield(asyncio.wrap_future(loop.submit(self._runs.close())))
+        await asyncio.shield(asyncio.wrap_future(_loop.submit(self._runs.close())))
 
     def __enter__(self) -> Self:
         return self

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import anyio.to_thread
 
-from agentcell.agents.text import encodable
+from agentcell._text import encodable
 from agentcell.driver import Answer, ApprovalResolved, Ask, Event, Reason
 from agentcell.errors import ApprovalClosedError, UsageError
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from agentcell._text import encodable
 from agentcell.agents.ledger import Position
 from agentcell.agents.options import Options
 from agentcell.agents.output import OutputType
 from agentcell.agents.prompts import PromptLike, Request, read_prompt
 from agentcell.agents.servers import load_servers
 from agentcell.agents.skills import skill_files
-from agentcell.agents.text import encodable
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver, Part, Prompt
 from agentcell.errors import UsageError

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
-from agentcell.agents.text import dollars
+from agentcell._text import dollars
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
 from agentcell.driver import ApprovalResolved, Notice, PlanUpdated, Retrying, ToolResult, Usage
 from agentcell.threads.store import Turn

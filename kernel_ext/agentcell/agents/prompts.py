@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from agentcell.agents.text import encodable
+from agentcell._text import encodable
 from agentcell.driver import Ask, Part
 from agentcell.errors import UsageError
 

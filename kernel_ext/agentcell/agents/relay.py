@@ -8,8 +8,8 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
+from agentcell._text import cut_middle
 from agentcell.agents.approvals import Gate
-from agentcell.agents.text import cut_middle
 from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS, Reply, Toolbox
 from agentcell.driver import (
     Answer,

@@ -13,12 +13,12 @@ from typing import Any, Literal, NamedTuple, Self
 
 import anyio
 
+from agentcell import _loop
 from agentcell.agents.approvals import Gate
 from agentcell.agents.options import Options
 from agentcell.agents.result import Result, RunError
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, ProviderError, Reason, RunFinished
-from agentcell.toolsy import loop
 
 
 class EventLog:
@@ -67,7 +67,7 @@ class Running(ABC):
         self.id = uuid.uuid4().hex[:16]
         self.log = EventLog()
         self.outcome: Future[Result] = Future()
-        self.wait: Callable[[Future[None]], object] = loop.wait
+        self.wait: Callable[[Future[None]], object] = _loop.wait
         """How a blocking caller waits for this run. A notebook's way serves the run's tools meanwhile."""
         self._transcript = Transcript()
         self._gate = Gate(options.approve, sandboxed=sandboxed, emit=self._publish, fail=self._stop)
@@ -78,11 +78,11 @@ class Running(ABC):
         self._attendance: dict[str, dict[object, Caller]] = {"reads": {}, "waits": {}}
 
     def start(self) -> None:
-        loop.submit(self._main())
+        _loop.submit(self._main())
 
     def cancel(self) -> None:
         message = "Stopped. The conversation is as it was before this turn."
-        loop.call_soon(partial(self._stop, "cancelled", message))
+        _loop.call_soon(partial(self._stop, "cancelled", message))
 
     def ended(self) -> Future[None]:
         """A future of the caller's own, which they may cancel without touching the run."""
@@ -104,7 +104,7 @@ class Running(ABC):
             )
             self._gate.set_unattended(bool(waiting) and all(held_up))
 
-        loop.call_soon(note)
+        _loop.call_soon(note)
 
     @abstractmethod
     async def _execute(self) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from agentcell._text import cut_middle, encodable
 from agentcell.agents.prompts import IMAGE_TYPES, review
-from agentcell.agents.text import cut_middle, encodable
 from agentcell.driver import (
     Ask,
     Host,

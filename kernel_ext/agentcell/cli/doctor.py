@@ -8,13 +8,13 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from agentcell import _loop
 from agentcell.agents.providers import load_driver, provider_names
 from agentcell.cli import default_store
 from agentcell.cli.logins import describe_access
 from agentcell.cli.terminal import say
 from agentcell.driver import Driver
 from agentcell.errors import AgentcellError, SetupError
-from agentcell.toolsy import loop
 from agentcell.workcell.boundary import HOST, Boundary, choose_boundary
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.environment import base_environment
@@ -60,7 +60,7 @@ def _boundary() -> tuple[Boundary, Finding]:
     try:
         boundary = choose_boundary(os.environ.get("AGENTCELL_BOUNDARY", "auto"))
         if boundary.sandbox:
-            loop.wait(loop.submit(try_within(boundary, "true")))
+            _loop.wait(_loop.submit(try_within(boundary, "true")))
     except (AgentcellError, OSError) as error:
         return HOST, Finding("fix", "boundary", str(error))
     weakness = "" if boundary.sandbox else "no isolation. A command that you allow runs with your rights."
@@ -84,7 +84,7 @@ def _cli(name: str, driver: Driver, boundary: Boundary) -> Finding:
         executable = executable_within(boundary, driver)
         # Bubblewrap runs this machine's own CLI, which needs no mounts to say its version.
         within = boundary if boundary.image_id else HOST
-        ran = loop.wait(loop.submit(try_within(within, str(executable), "--version")))
+        ran = _loop.wait(_loop.submit(try_within(within, str(executable), "--version")))
     except (AgentcellError, OSError) as error:
         return Finding("fix", name, str(error))
     if boundary.image_id:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from agentcell.agents.text import encodable
+from agentcell._text import encodable
 from agentcell.errors import UsageError
 
 _OPTION = re.compile(r"(--|[-\u2013\u2014])([A-Za-z][\w-]*)(=?)")

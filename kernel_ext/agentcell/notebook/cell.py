@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from os.path import expanduser
 from typing import Any
 
+from agentcell._text import plural
 from agentcell.agents.narration import narrate_entry
 from agentcell.agents.stream import Stream
-from agentcell.agents.text import plural
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice
 from agentcell.errors import AgentcellError, UsageError

@@ -4,7 +4,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from agentcell.agents.text import cut_middle
+from agentcell._text import cut_middle
 from agentcell.agents.toolbox import Card
 from agentcell.driver import Part, diff_preview
 from agentcell.notebook.kernel import CellRef, Kernel

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
-from agentcell.agents.text import cut_middle
+from agentcell._text import cut_middle
 from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS
 from agentcell.agents.transcript import for_the_record
 from agentcell.driver import ApprovalResolved, Event, Part, RunStarted, ThinkingDelta, ToolCall, ToolResult

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
+from agentcell import _loop
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.result import Result
 from agentcell.agents.stream import Stream, run_of
@@ -20,7 +21,6 @@ from agentcell.notebook.session import Session
 from agentcell.notebook.views.cards import typed_prompt
 from agentcell.notebook.views.static import bundle
 from agentcell.notebook.views.terminal import TerminalView
-from agentcell.toolsy import loop
 
 if TYPE_CHECKING:
     from agentcell.notebook.views.live import LiveView
@@ -102,13 +102,13 @@ class Screen:
 
     def _wait(self, future: Future[Any]) -> Any:
         with interruptible():
-            return self._serve(future) if self._session.kernel.is_current_thread else loop.wait(future)
+            return self._serve(future) if self._session.kernel.is_current_thread else _loop.wait(future)
 
     def _serve(self, future: Future[Any]) -> Any:
         tap = self._session.tap if self._live and self._session.kernel.is_current_thread else None
         with tap.blocking() if tap else nullcontext():
             self._main.serve(until=future)
-        return loop.wait(future)
+        return _loop.wait(future)
 
     def _open_widget(self) -> None:
         from agentcell.notebook.views.live import LiveView

@@ -8,13 +8,13 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import ParamSpec, TypeVar
 
+from agentcell import _loop
 from agentcell.errors import UsageError
 
-from . import loop
 from ._call import Call, new_id
+from ._checks import at_least
 from ._chunks import Chunk, Outcome, fold
 from ._errors import ToolError, as_tool_error
-from ._settings import at_least
 from ._tool import Tool, tool
 
 P = ParamSpec("P")
@@ -71,7 +71,7 @@ class Job:
     def start(self, call: Call, chunks: AsyncGenerator[Chunk]) -> Chunk:
         """Detach the work, and give the chunk that accepts it."""
         task_id = new_id()
-        loop.submit(self._run(task_id, call, chunks))
+        _loop.submit(self._run(task_id, call, chunks))
         return Chunk.of({"status": "accepted", "task_id": task_id})
 
     async def _run(self, task_id: str, call: Call, chunks: AsyncGenerator[Chunk]) -> None:

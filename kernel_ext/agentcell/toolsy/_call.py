@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from ._checks import strings
 from ._chunks import Chunk
 from ._json import Arguments, dump_arguments
-from ._settings import strings
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from agentcell.errors import AgentcellError
 
-from ._settings import strings
+from ._checks import strings
 
 _INFRASTRUCTURE = frozenset(
     {

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator
 from copy import deepcopy
 from typing import Any, TypeAlias
 
+from ._checks import at_least
 from ._chunks import Chunk
 from ._env import RunEnv, running
 from ._pipeline import Proceed
-from ._settings import at_least
 from ._signals import Signal
 
 _Key: TypeAlias = tuple[object, ...]

@@ -8,8 +8,8 @@ from typing import Any, Literal, Protocol, TypeAlias, get_args
 
 from agentcell.errors import UsageError
 
+from ._checks import strings
 from ._errors import ToolError
-from ._settings import strings
 
 Completion: TypeAlias = Literal["continue", "silent_yield", "halt"]
 

@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Any, Self
 import anyio
 from pydantic_core import to_json
 
+from agentcell import _loop
 from agentcell.errors import UsageError
 
-from . import loop
 from ._chunks import JSON, Chunk
 from ._errors import ToolError
 from ._signals import Progress
@@ -70,18 +70,18 @@ class MCPTools:
         return iter(self._tools)
 
     def __enter__(self) -> Self:
-        loop.wait(loop.submit(self._open()))
+        _loop.wait(_loop.submit(self._open()))
         return self
 
     def __exit__(self, *_: object) -> None:
-        loop.wait(loop.submit(self._close()))
+        _loop.wait(_loop.submit(self._close()))
 
     async def __aenter__(self) -> Self:
-        await asyncio.wrap_future(loop.submit(self._open()))
+        await asyncio.wrap_future(_loop.submit(self._open()))
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.shield(asyncio.wrap_future(loop.submit(self._close())))
+        await asyncio.shield(asyncio.wrap_future(_loop.submit(self._close())))
 
     async def _open(self) -> None:
         if self._holder:
@@ -169,7 +169,7 @@ class MCPTools:
             with suppress(RuntimeError):  # The caller has left, and closed its loop.
                 here.call_soon_threadsafe(updates.put_nowait, update)
 
-        request = loop.submit(self._call(name, arguments, send))
+        request = _loop.submit(self._call(name, arguments, send))
         request.add_done_callback(lambda _: send(None))
         self._requests.add(request)
         try:

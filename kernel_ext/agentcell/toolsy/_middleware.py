@@ -6,11 +6,11 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable
 
+from ._checks import at_least
 from ._chunks import JSON, TEXT, Chunk
 from ._env import RunEnv
 from ._errors import ToolError
 from ._pipeline import Proceed
-from ._settings import at_least
 from ._signals import Signal, Yield
 from ._text import truncate
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from ._call import ANONYMOUS, CallContext
+from ._checks import strings
 from ._env import RunEnv
 from ._errors import ToolError
 from ._manifest import ManifestSet
 from ._pipeline import Middleware, Policy
 from ._session import Session
-from ._settings import strings
 from ._tool import Tool, tool
 
 

@@ -6,14 +6,16 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Mutable
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
-from . import _pipeline, loop
+from agentcell import _loop
+
+from . import _pipeline
 from ._call import Call, CallContext, new_id
+from ._checks import at_least
 from ._chunks import Chunk, Outcome, fold
 from ._env import RunEnv, Running, for_call
 from ._errors import ToolError, as_tool_error
 from ._json import Arguments
 from ._manifest import ManifestSet
-from ._settings import at_least
 from ._state import State
 from ._stream import ChunkStream
 
@@ -84,7 +86,7 @@ class Session:
     ) -> Outcome:
         """Call a tool and block until it is done. An interrupt cancels it. See `acall`."""
         call = self.acall(name, arguments, id=id, attachments=attachments, context=context, on_chunk=on_chunk)
-        return loop.wait(loop.submit(call))
+        return _loop.wait(_loop.submit(call))
 
     async def acall(
         self,

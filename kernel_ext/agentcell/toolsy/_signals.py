@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from ._checks import strings
 from ._manifest import Completion
-from ._settings import strings
 
 
 @dataclass(frozen=True, slots=True)

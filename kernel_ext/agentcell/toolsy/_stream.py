@@ -7,7 +7,8 @@ from contextlib import aclosing
 from functools import partial
 from typing import Self
 
-from . import loop
+from agentcell import _loop
+
 from ._chunks import Chunk
 
 
@@ -41,15 +42,15 @@ class ChunkStream:
     def __exit__(self, *_: object) -> None:
         if self._server and not self._server.done():
             self._send(None)
-            loop.wait(self._server)
+            _loop.wait(self._server)
 
     def _read(self) -> Generator[Chunk]:
-        self._server = loop.submit(self._serve())
+        self._server = _loop.submit(self._serve())
         try:
             while not self._server.done():
                 reply: Future[Chunk | None] = Future()
                 self._send(reply)
-                if (chunk := loop.wait(reply)) is None:
+                if (chunk := _loop.wait(reply)) is None:
                     return
                 yield chunk
         except KeyboardInterrupt:
@@ -59,7 +60,7 @@ class ChunkStream:
             self._send(None)
 
     def _send(self, request: Future[Chunk | None] | None) -> None:
-        loop.call_soon(partial(self._requests.put_nowait, request))
+        _loop.call_soon(partial(self._requests.put_nowait, request))
 
     async def _serve(self) -> None:
         # One task drives the whole call, as a cancel scope that a handler holds across a yield demands.

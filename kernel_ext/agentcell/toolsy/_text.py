@@ -1,6 +1,6 @@
 """Cutting text to a size."""
 
-from ._settings import at_least
+from ._checks import at_least
 
 _MARK = b"\n[truncated]"
 

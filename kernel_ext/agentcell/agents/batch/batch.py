@@ -9,6 +9,7 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
+from agentcell import _loop
 from agentcell.agents.batch.attempts import Answered, Attempts, Hands
 from agentcell.agents.batch.pacing import Breaker, Throttle
 from agentcell.agents.batch.progress import MapProgress
@@ -21,7 +22,6 @@ from agentcell.agents.output import InvalidOutputError
 from agentcell.agents.result import RunError
 from agentcell.agents.running import end_of
 from agentcell.driver import Reason
-from agentcell.toolsy import loop
 
 _CHUNK = 500
 
@@ -77,10 +77,10 @@ class Batch:
         return self._tally.progress("slowed down for the model" if self._throttle.slowed else "")
 
     def start(self) -> None:
-        loop.submit(self._main())
+        _loop.submit(self._main())
 
     def cancel(self) -> None:
-        loop.call_soon(self._stop)
+        _loop.call_soon(self._stop)
 
     def ended(self) -> Future[None]:
         return end_of(self.outcome)

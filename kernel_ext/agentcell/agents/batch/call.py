@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import anyio
 
+from agentcell import _loop
 from agentcell.agents.batch.batch import Batch
 from agentcell.agents.batch.crew import Crew
 from agentcell.agents.batch.progress import MapProgress, TextBar
@@ -23,7 +24,6 @@ from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver
 from agentcell.errors import UsageError
 from agentcell.threads.store import ThreadStore
-from agentcell.toolsy import loop
 
 Watcher = Callable[[MapProgress], object]
 
@@ -112,10 +112,10 @@ class Call:
         try:
             with self._ticks() as ticks:
                 for tick in ticks:
-                    loop.wait(tick)
+                    _loop.wait(tick)
         finally:
             self.batch.cancel()
-            loop.wait(self.batch.ended())
+            _loop.wait(self.batch.ended())
         return self.batch.outcome.result()
 
     async def aresult(self) -> MapResult:
@@ -139,7 +139,7 @@ class Call:
         def ticks() -> Iterator[Future[None]]:
             while watcher and not ended.done():
                 watcher(self.batch.progress)
-                yield loop.submit(anyio.sleep(_TICK_SECONDS))
+                yield _loop.submit(anyio.sleep(_TICK_SECONDS))
             yield ended
             if watcher:
                 watcher(self.batch.progress)

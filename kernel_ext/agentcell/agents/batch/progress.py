@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass, field
 
-from agentcell.agents.text import dollars
+from agentcell._text import dollars
 from agentcell.driver import Usage
 
 _BAR = 20

@@ -12,8 +12,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from agentcell.agents.libraries import is_a
-from agentcell.agents.text import encodable
+from agentcell._libraries import is_a
+from agentcell._text import encodable
 from agentcell.errors import UsageError
 
 Library = Literal["pandas", "polars"]

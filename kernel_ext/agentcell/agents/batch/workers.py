@@ -10,11 +10,11 @@ from typing import Any
 import anyio
 import anyio.to_thread
 
+from agentcell import _loop
 from agentcell.agents.batch.crew import Crew
 from agentcell.agents.batch.recipe import Recipe
 from agentcell.agents.result import Raw, Result
 from agentcell.errors import AgentcellError, SetupError, UsageError
-from agentcell.toolsy import loop
 
 
 class Workers:
@@ -63,7 +63,7 @@ class Workers:
 def answer_row(recipe: Recipe, row: str, correction: str, upcoming: int) -> Result | AgentcellError:
     """The task that a worker runs. Failures are returned, or an executor would log them as its own."""
     try:
-        result = loop.wait(loop.submit(_crew(os.getpid()).ask(recipe, row, correction, upcoming)))
+        result = _loop.wait(_loop.submit(_crew(os.getpid()).ask(recipe, row, correction, upcoming)))
     except AgentcellError as error:
         return error
     return replace(result, raw=Raw())

@@ -8,7 +8,7 @@ from itertools import islice
 from types import ModuleType
 from typing import Any
 
-from agentcell.agents.libraries import is_a
+from agentcell._libraries import is_a
 from agentcell.notebook.data.kinds import ARRAY, FRAMES, attempt
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.summaries import shape_of, type_name, unit_of

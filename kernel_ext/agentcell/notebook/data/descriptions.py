@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from agentcell.agents.libraries import is_a
-from agentcell.agents.text import plural
+from agentcell._libraries import is_a
+from agentcell._text import plural
 from agentcell.notebook.data.figures import figure_lines, is_figure
 from agentcell.notebook.data.kinds import ARRAY, LAZY, attempt, is_table
 from agentcell.notebook.data.profiles import profile

@@ -16,7 +16,7 @@ from decimal import Decimal
 from types import MappingProxyType
 from typing import Any
 
-from agentcell.agents.libraries import is_a
+from agentcell._libraries import is_a
 from agentcell.notebook.data.code_parts import code_parts, is_code
 from agentcell.notebook.data.figures import figure_of, render
 from agentcell.notebook.data.kinds import attempt, is_data, library_of

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from inspect import getattr_static
 from typing import Any
 
-from agentcell.agents.libraries import is_a
-from agentcell.agents.text import plural
+from agentcell._libraries import is_a
+from agentcell._text import plural
 from agentcell.errors import UsageError
 from agentcell.notebook.data.text import clip, listing
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from agentcell.agents.libraries import is_a
+from agentcell._libraries import is_a
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import narwhals as nw
 
-from agentcell.agents.libraries import is_a
+from agentcell._libraries import is_a
 from agentcell.notebook.data.kinds import attempt
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.tables import Column, rows_of, values_of

@@ -7,7 +7,7 @@ from typing import Any
 import narwhals as nw
 from narwhals.dtypes import DType
 
-from agentcell.agents.text import plural
+from agentcell._text import plural
 from agentcell.notebook.data.filters import condition
 from agentcell.notebook.data.kinds import attempt, is_table
 from agentcell.notebook.data.query_language import FUNCTIONS, Aggregate, Query

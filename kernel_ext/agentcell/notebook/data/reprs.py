@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from agentcell.agents.libraries import is_a
+from agentcell._libraries import is_a
 from agentcell.notebook.data.kinds import ARRAY, attempt, is_data
 from agentcell.notebook.data.summaries import summary
 from agentcell.notebook.data.text import clip, one_line

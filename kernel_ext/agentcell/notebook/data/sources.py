@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import narwhals as nw
 
-from agentcell.agents.libraries import is_a
+from agentcell._libraries import is_a
 from agentcell.notebook.data.kinds import LAZY
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.tables import columns_of, names_of

@@ -3,8 +3,8 @@
 from collections import deque
 from typing import Any
 
-from agentcell.agents.libraries import is_a
-from agentcell.agents.text import plural
+from agentcell._libraries import is_a
+from agentcell._text import plural
 from agentcell.notebook.data.figures import figure_of
 from agentcell.notebook.data.kinds import ARRAY, FRAMES, LAZY, SERIES, attempt, library_of
 from agentcell.notebook.data.text import one_line

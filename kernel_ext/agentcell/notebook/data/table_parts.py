@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from agentcell.agents.libraries import is_a
+from agentcell._libraries import is_a
 from agentcell.notebook.data.kinds import LAZY
 
 BLOCK = 1 << 16

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from agentcell.agents.libraries import is_a
+from agentcell._libraries import is_a
 from agentcell.notebook.data.kinds import LAZY, SERIES
 from agentcell.notebook.data.reprs import cell
 

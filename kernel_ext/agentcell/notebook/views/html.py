@@ -6,6 +6,7 @@ from html import escape
 
 import nh3
 
+from agentcell._text import cut_middle
 from agentcell.agents.narration import (
     TASK_MARKS,
     describe_decision,
@@ -14,7 +15,6 @@ from agentcell.agents.narration import (
     short_name,
 )
 from agentcell.agents.prompts import IMAGE_TYPES
-from agentcell.agents.text import cut_middle
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
 from agentcell.driver import (
     ApprovalResolved,

@@ -3,8 +3,8 @@
 import re
 from html import escape
 
+from agentcell._text import cut_middle
 from agentcell.agents.narration import headline, narrate, narrate_entry, summary
-from agentcell.agents.text import cut_middle
 from agentcell.agents.transcript import Entry, Message, Transcript
 from agentcell.notebook.views import html, markdown, style
 from agentcell.notebook.views.code import printable

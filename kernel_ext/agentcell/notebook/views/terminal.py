@@ -2,8 +2,8 @@
 
 import sys
 
+from agentcell._text import cut_middle
 from agentcell.agents.narration import headline, narrate_entry, result_text, summary
-from agentcell.agents.text import cut_middle
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import (
     Event,

@@ -1,8 +1,6 @@
 """The one background event loop, and the way to it from blocking and async callers.
 
 A notebook's own loop is stuck under the running cell, so nothing here depends on the caller's loop.
-The module lives in toolsy because that is the lowest layer with a blocking facade. The layers above
-share it, which is why its name has no underscore: it is not public.
 """
 
 import asyncio
