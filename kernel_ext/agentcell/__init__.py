@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from agentcell.agents.approvals import ApprovalRequest
     from agentcell.agents.batch.progress import MapProgress
     from agentcell.agents.batch.result import MapError, MapResult
+    from agentcell.agents.inputs.skills import Skill
     from agentcell.agents.result import Result, RunError, UnsavedTurnError
-    from agentcell.agents.skills import Skill
     from agentcell.agents.stream import Stream
     from agentcell.driver import (
         ApprovalResolved,
@@ -106,7 +106,7 @@ _NAMES_BY_MODULE = {
     "agentcell.agents.batch.progress": ("MapProgress",),
     "agentcell.agents.batch.result": ("MapError", "MapResult"),
     "agentcell.agents.result": ("Result", "RunError", "UnsavedTurnError"),
-    "agentcell.agents.skills": ("Skill",),
+    "agentcell.agents.inputs.skills": ("Skill",),
     "agentcell.agents.stream": ("Stream",),
     "agentcell.driver": (
         *("ApprovalResolved", "Driver", "Event", "ModelChosen", "Notice"),

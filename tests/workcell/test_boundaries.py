@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from agentcell import Agent, ApprovalRequest, RunError, SetupError, UsageError, cli, tool
-from agentcell.agents.narration import headline
+from agentcell.agents.plain_text import headline
 from agentcell.agents.providers import first_ready_driver, load_driver
 from agentcell.testing import Call
 from agentcell.workcell import bubblewrap as bubblewrap_module

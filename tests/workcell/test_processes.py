@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from agentcell import CredentialError, NotInstalledError, RunError, SetupError, TextDelta, UsageError
-from agentcell.agents.pool import MAX_IDLE
+from agentcell.agents.run.process_pool import MAX_IDLE
 from agentcell.testing import Call, Hold
 from agentcell_claude import Claude
 from fake_provider import Fake

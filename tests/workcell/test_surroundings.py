@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agentcell import Notice, UsageError
-from agentcell.agents.narration import headline
+from agentcell.agents.plain_text import headline
 from agentcell.driver import open_below
 from agentcell_claude import Claude
 from fake_provider import Fake

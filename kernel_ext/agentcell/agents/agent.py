@@ -10,13 +10,13 @@ from agentcell import _loop
 from agentcell.agents.batch.call import Call, MapOptions
 from agentcell.agents.batch.result import MapResult
 from agentcell.agents.displayed import Displayed
-from agentcell.agents.job import make_job
-from agentcell.agents.ledger import Position
+from agentcell.agents.inputs.prompts import PromptLike
 from agentcell.agents.options import Options, SharedOptions
-from agentcell.agents.prompts import PromptLike
 from agentcell.agents.providers import checked_driver, load_driver
 from agentcell.agents.result import Result
-from agentcell.agents.runs import Runs
+from agentcell.agents.run.config import make_job
+from agentcell.agents.run.manager import Runs
+from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.stream import Stream
 from agentcell.agents.toolbox import Toolbox, Tools
 from agentcell.driver import Driver

@@ -12,7 +12,7 @@ from typing import Any, Literal, Self, TypedDict, get_args
 from pydantic_core import to_json
 
 from agentcell.agents.approvals import ApprovalRequest
-from agentcell.agents.skills import Skill
+from agentcell.agents.inputs.skills import Skill
 from agentcell.errors import UsageError
 
 ApprovalMode = Literal["ask", "deny", "sandboxed", "all"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agentcell.agents.displayed import Displayed
-from agentcell.agents.narration import summary
+from agentcell.agents.plain_text import summary
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Reason, Usage
 from agentcell.errors import AgentcellError, StoreError

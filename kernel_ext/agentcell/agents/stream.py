@@ -13,7 +13,7 @@ import anyio
 
 from agentcell.agents.displayed import Displayed
 from agentcell.agents.result import Result
-from agentcell.agents.running import Caller, Running
+from agentcell.agents.run.base import Caller, Running
 from agentcell.driver import Event, RunFinished
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentcell._text import cut_middle, encodable
-from agentcell.agents.prompts import IMAGE_TYPES, review
+from agentcell.agents.inputs.prompts import IMAGE_TYPES, review
 from agentcell.driver import (
     Ask,
     Host,

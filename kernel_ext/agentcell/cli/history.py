@@ -7,7 +7,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from agentcell.agents.narration import narrate, summary
+from agentcell.agents.plain_text import narrate, summary
 from agentcell.agents.transcript import Transcript
 from agentcell.cli import default_store
 from agentcell.cli.terminal import say, say_table

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from agentcell.agents.agent import Thread, hosted
-from agentcell.agents.ledger import Cursor, Position
-from agentcell.agents.prompts import Attachment
+from agentcell.agents.inputs.prompts import Attachment
+from agentcell.agents.run.thread_writer import Cursor, Position
 from agentcell.driver import Event, Part
 from agentcell.notebook.choices import Choice
 from agentcell.notebook.history import History

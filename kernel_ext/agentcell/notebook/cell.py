@@ -6,7 +6,7 @@ from os.path import expanduser
 from typing import Any
 
 from agentcell._text import plural
-from agentcell.agents.narration import narrate_entry
+from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice

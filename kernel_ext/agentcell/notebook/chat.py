@@ -8,7 +8,7 @@ from IPython.core.getipython import get_ipython
 from ipywidgets import HTMLMath, VBox  # type: ignore[import-untyped]
 
 from agentcell.agents.agent import Agent, Runner, Thread, whereabouts
-from agentcell.agents.narration import short_name
+from agentcell.agents.plain_text import short_name
 from agentcell.agents.providers import provider_names
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from agentcell.agents.agent import Agent, belongings
-from agentcell.agents.job import is_scripted
 from agentcell.agents.options import SharedOptions
 from agentcell.agents.providers import first_ready_driver, load_driver
+from agentcell.agents.run.config import is_scripted
 from agentcell.driver import Driver
 from agentcell.errors import UnknownProviderError, UsageError
 from agentcell.notebook.arguments import Arguments

@@ -15,7 +15,7 @@ from agentcell.agents.batch.progress import facts
 from agentcell.agents.batch.result import MapError, MapResult
 from agentcell.agents.options import Approve, Options
 from agentcell.agents.result import Result
-from agentcell.agents.running import Running
+from agentcell.agents.run.base import Running
 from agentcell.driver import (
     ProviderError,
     RunStarted,

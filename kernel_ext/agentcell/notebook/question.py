@@ -8,9 +8,9 @@ from typing import cast
 
 from agentcell._text import cut_middle, encodable
 from agentcell.agents.agent import Agent, belongings
+from agentcell.agents.inputs.output_type import OutputType
+from agentcell.agents.inputs.prompts import Attachment
 from agentcell.agents.options import Options, SharedOptions
-from agentcell.agents.output import OutputType
-from agentcell.agents.prompts import Attachment
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Part
 from agentcell.errors import UsageError

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from agentcell.agents.inputs.output_type import InvalidOutputError, OutputType
+from agentcell.agents.inputs.prompts import review
 from agentcell.agents.options import Options
-from agentcell.agents.output import InvalidOutputError, OutputType
-from agentcell.agents.prompts import review
 from agentcell.agents.result import Result
-from agentcell.agents.running import Running
+from agentcell.agents.run.base import Running
 from agentcell.agents.toolbox import NOT_SHARED, Toolbox
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import (

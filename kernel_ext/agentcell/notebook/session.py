@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from agentcell.agents.agent import KEEP_ALIVE_SECONDS
-from agentcell.agents.runs import Runs
+from agentcell.agents.run.manager import Runs
 from agentcell.cli import default_store
 from agentcell.notebook.desk import Permission
 from agentcell.notebook.history import History

@@ -11,8 +11,8 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from agentcell.agents.job import SCRIPTED_PATH
 from agentcell.agents.providers import load_driver
+from agentcell.agents.run.config import SCRIPTED_PATH
 from agentcell.driver import HOST_SERVER, Driver
 from agentcell.testing import _chat, _gemini, _messages, _responses
 from agentcell.testing._script import Block, Call, Dialect, Hold, HTTPError, ModelRequest, Reply, Think

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from pydantic import BaseModel, field_validator
 
 from agentcell import MapError, SetupError, SQLStore, StoreError, UsageError
-from agentcell.agents.batch import crew
+from agentcell.agents.batch import local
 from agentcell.testing import Call, Hold
 from agentcell_claude import Claude
 from fake_rows import row_of
@@ -162,7 +162,7 @@ def test_nothing_secret_is_shipped_and_workers_tidy_up(make, model, keyless, pos
             return super().submit(function, *pickle.loads(shipped[-1])[1])
 
     shipped = []
-    monkeypatch.setattr(crew, "_IDLE_SECONDS", 0.1)
+    monkeypatch.setattr(local, "_IDLE_SECONDS", 0.1)
     mcp = {"crm": {"command": "crm", "env": {"TOKEN": "made-up-token"}}}
     agent = make(keyless, store=SQLStore(postgres.new_database()), mcp=mcp, tools=[print_nothing])
     with Watched(1) as pool:

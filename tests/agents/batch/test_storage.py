@@ -13,7 +13,7 @@ import pytest
 from pydantic import AfterValidator
 
 from agentcell import CredentialError, MapError, SQLStore, StoreError, cli
-from agentcell.agents.batch import shelf
+from agentcell.agents.batch import answer_cache
 from agentcell.testing import Hold, ScriptedModel
 from fake_rows import answering, row_of
 
@@ -122,7 +122,7 @@ def test_a_store_that_stays_away_ends_the_batch_with_its_answers(fake, tmp_path,
             (tmp_path / "state" / "threads.db").write_bytes(b"No longer a database." * 100)
         return row
 
-    monkeypatch.setattr(shelf, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(answer_cache, "PATIENCE_SECONDS", 0.1)
     with pytest.raises(MapError, match=r"2 of 4 rows have an answer\.$") as caught:
         fake(answer).map("Go.", range(4), concurrency=1)
     assert isinstance(caught.value.__cause__, StoreError)

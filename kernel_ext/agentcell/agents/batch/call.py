@@ -10,16 +10,16 @@ from typing import Any, cast
 import anyio
 
 from agentcell import _loop
-from agentcell.agents.batch.batch import Batch
-from agentcell.agents.batch.crew import Crew
+from agentcell.agents.batch.answer_cache import Shelf
+from agentcell.agents.batch.local import Crew
 from agentcell.agents.batch.progress import MapProgress, TextBar
-from agentcell.agents.batch.recipe import AnswerType, Recipe
+from agentcell.agents.batch.remote import Workers
 from agentcell.agents.batch.result import MapResult
+from agentcell.agents.batch.row_config import AnswerType, Recipe
 from agentcell.agents.batch.rows import Rows
-from agentcell.agents.batch.shelf import Shelf
-from agentcell.agents.batch.workers import Workers
+from agentcell.agents.batch.scheduler import Batch
+from agentcell.agents.inputs.prompts import PromptLike, read_prompt
 from agentcell.agents.options import Options, SharedOptions
-from agentcell.agents.prompts import PromptLike, read_prompt
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver
 from agentcell.errors import UsageError

@@ -7,14 +7,14 @@ from html import escape
 import nh3
 
 from agentcell._text import cut_middle
-from agentcell.agents.narration import (
+from agentcell.agents.inputs.prompts import IMAGE_TYPES
+from agentcell.agents.plain_text import (
     TASK_MARKS,
     describe_decision,
     describe_seconds,
     describe_usage,
     short_name,
 )
-from agentcell.agents.prompts import IMAGE_TYPES
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
 from agentcell.driver import (
     ApprovalResolved,

@@ -4,7 +4,7 @@ import re
 from html import escape
 
 from agentcell._text import cut_middle
-from agentcell.agents.narration import headline, narrate, narrate_entry, summary
+from agentcell.agents.plain_text import headline, narrate, narrate_entry, summary
 from agentcell.agents.transcript import Entry, Message, Transcript
 from agentcell.notebook.views import html, markdown, style
 from agentcell.notebook.views.code import printable

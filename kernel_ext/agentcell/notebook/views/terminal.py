@@ -3,7 +3,7 @@
 import sys
 
 from agentcell._text import cut_middle
-from agentcell.agents.narration import headline, narrate_entry, result_text, summary
+from agentcell.agents.plain_text import headline, narrate_entry, result_text, summary
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import (
     Event,

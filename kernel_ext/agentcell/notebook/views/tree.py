@@ -6,7 +6,7 @@ from html import escape
 from typing import NamedTuple
 
 from agentcell._text import cut_middle, plural
-from agentcell.agents.narration import short_name
+from agentcell.agents.plain_text import short_name
 from agentcell.agents.transcript import Transcript
 from agentcell.notebook.views import markdown, style
 from agentcell.notebook.views.code import printable

@@ -8,10 +8,10 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
-from agentcell.agents.job import SCRIPTED_PATH, Job, is_scripted, make_job
+from agentcell.agents.inputs.output_type import OutputType
+from agentcell.agents.inputs.prompts import Attachment, Request
 from agentcell.agents.options import Options
-from agentcell.agents.output import OutputType
-from agentcell.agents.prompts import Attachment, Request
+from agentcell.agents.run.config import SCRIPTED_PATH, Job, is_scripted, make_job
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver, Part
 from agentcell.errors import SetupError, UsageError

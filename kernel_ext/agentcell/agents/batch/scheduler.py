@@ -10,17 +10,17 @@ import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from agentcell import _loop
-from agentcell.agents.batch.attempts import Answered, Attempts, Hands
+from agentcell.agents.batch.answer_cache import Shelf
 from agentcell.agents.batch.pacing import Breaker, Throttle
 from agentcell.agents.batch.progress import MapProgress
-from agentcell.agents.batch.recipe import Recipe
 from agentcell.agents.batch.result import MapError, MapResult
+from agentcell.agents.batch.retries import Answered, Attempts, Hands
+from agentcell.agents.batch.row_config import Recipe
 from agentcell.agents.batch.rows import Rows
-from agentcell.agents.batch.shelf import Shelf
 from agentcell.agents.batch.tally import Tally
-from agentcell.agents.output import InvalidOutputError
+from agentcell.agents.inputs.output_type import InvalidOutputError
 from agentcell.agents.result import RunError
-from agentcell.agents.running import end_of
+from agentcell.agents.run.base import end_of
 from agentcell.driver import Reason
 
 _CHUNK = 500

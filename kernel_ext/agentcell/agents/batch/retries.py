@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any, Protocol
 
 from agentcell.agents.batch.pacing import PAUSES, Throttle
-from agentcell.agents.batch.recipe import Recipe
-from agentcell.agents.output import REPAIRS, InvalidOutputError
+from agentcell.agents.batch.row_config import Recipe
+from agentcell.agents.inputs.output_type import REPAIRS, InvalidOutputError
 from agentcell.agents.result import Result, RunError
 from agentcell.driver import Reason, Retrying
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from agentcell._text import encodable
-from agentcell.agents.ledger import Position
+from agentcell.agents.inputs.mcp_config import load_servers
+from agentcell.agents.inputs.output_type import OutputType
+from agentcell.agents.inputs.prompts import PromptLike, Request, read_prompt
+from agentcell.agents.inputs.skills import skill_files
 from agentcell.agents.options import Options
-from agentcell.agents.output import OutputType
-from agentcell.agents.prompts import PromptLike, Request, read_prompt
-from agentcell.agents.servers import load_servers
-from agentcell.agents.skills import skill_files
+from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver, Part, Prompt
 from agentcell.errors import UsageError

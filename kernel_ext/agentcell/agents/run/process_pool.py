@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from agentcell.agents.endpoint import Endpoint
+from agentcell.agents.mcp_endpoint import Endpoint
 from agentcell.driver import HOST_SERVER, Checkpoint, Connection
 from agentcell.workcell.cell import Workcell
 from agentcell.workcell.plan import Plan

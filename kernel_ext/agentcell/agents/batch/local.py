@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 import anyio
 import anyio.to_thread
 
-from agentcell.agents.batch.recipe import Recipe
-from agentcell.agents.pool import Pool, Resident
+from agentcell.agents.batch.row_config import Recipe
 from agentcell.agents.result import Result
-from agentcell.agents.run import Run
+from agentcell.agents.run.process_pool import Pool, Resident
+from agentcell.agents.run.provider_run import Run
 from agentcell.agents.stream import Stream
 from agentcell.driver import Checkpoint, Reusable
 from agentcell.workcell.cell import Workcell

@@ -10,7 +10,7 @@ import pytest
 import uvicorn
 
 from agentcell import _loop
-from agentcell.agents import endpoint
+from agentcell.agents import mcp_endpoint
 from agentcell.driver import Part, ToolResult
 from agentcell.testing import Call
 
@@ -23,7 +23,7 @@ def post():
         return ToolResult("", (Part(f"{len(arguments['text'])} characters"),))
 
     async def make():
-        return endpoint.Endpoint(TOOLS)
+        return mcp_endpoint.Endpoint(TOOLS)
 
     def post(body):
         kinds = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
@@ -78,7 +78,7 @@ def test_a_connection_stays_open_while_the_model_thinks(post):
 
 
 def test_only_a_call_waits_for_mcp(model, make, monkeypatch):
-    loaded, load = [], endpoint._load
+    loaded, load = [], mcp_endpoint._load
 
     async def noted(*modules):
         loaded.extend(modules)
@@ -87,8 +87,8 @@ def test_only_a_call_waits_for_mcp(model, make, monkeypatch):
     def note() -> str:
         return "Noted"
 
-    monkeypatch.setattr(endpoint, "_HEAD_START_SECONDS", None)
-    monkeypatch.setattr(endpoint, "_load", noted)
+    monkeypatch.setattr(mcp_endpoint, "_HEAD_START_SECONDS", None)
+    monkeypatch.setattr(mcp_endpoint, "_load", noted)
     thread = make(tools=[note]).thread("main")
     thread.run("Hello")
     assert "mcp__agentcell__note" in model.requests[-1].text

@@ -6,12 +6,12 @@ from typing import Any
 
 import anyio.to_thread
 
-from agentcell.agents.dialogue import Dialogue
-from agentcell.agents.job import Job, is_scripted
-from agentcell.agents.ledger import Ledger
-from agentcell.agents.pool import Pool
 from agentcell.agents.result import Result, UnsavedTurnError
-from agentcell.agents.running import Running
+from agentcell.agents.run.base import Running
+from agentcell.agents.run.config import Job, is_scripted
+from agentcell.agents.run.conversation import Dialogue
+from agentcell.agents.run.process_pool import Pool
+from agentcell.agents.run.thread_writer import Ledger
 from agentcell.agents.transcript import for_the_record
 from agentcell.driver import Notice, ProviderError, Reason, RunStarted
 from agentcell.errors import AgentcellError, StoreError

@@ -7,13 +7,13 @@ from typing import Any
 import anyio
 
 from agentcell.agents.approvals import Gate
-from agentcell.agents.job import Job
-from agentcell.agents.ledger import Ledger
-from agentcell.agents.output import REPAIRS, InvalidOutputError
-from agentcell.agents.pool import Pool, Resident
-from agentcell.agents.prompts import review
-from agentcell.agents.relay import Relay
+from agentcell.agents.inputs.output_type import REPAIRS, InvalidOutputError
+from agentcell.agents.inputs.prompts import review
 from agentcell.agents.result import Raw, Service
+from agentcell.agents.run.config import Job
+from agentcell.agents.run.host import Relay
+from agentcell.agents.run.process_pool import Pool, Resident
+from agentcell.agents.run.thread_writer import Ledger
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import (
     HOST_SERVER,

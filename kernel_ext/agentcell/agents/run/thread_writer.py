@@ -10,7 +10,7 @@ from typing import TypeVar, TypeVarTuple
 import anyio
 import anyio.to_thread
 
-from agentcell.agents.narration import primer, short_name
+from agentcell.agents.plain_text import primer, short_name
 from agentcell.driver import Checkpoint, Event, Notice, side_tasks
 from agentcell.errors import ResumeError, StoreError, ThreadBusyError, UsageError
 from agentcell.threads.store import Lease, ThreadStore, Turn

@@ -11,8 +11,8 @@ import anyio
 import anyio.to_thread
 
 from agentcell import _loop
-from agentcell.agents.batch.crew import Crew
-from agentcell.agents.batch.recipe import Recipe
+from agentcell.agents.batch.local import Crew
+from agentcell.agents.batch.row_config import Recipe
 from agentcell.agents.result import Raw, Result
 from agentcell.errors import AgentcellError, SetupError, UsageError
 

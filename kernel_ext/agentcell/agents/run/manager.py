@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 import anyio
 
-from agentcell.agents.job import Job
-from agentcell.agents.pool import Pool
-from agentcell.agents.run import Run
+from agentcell.agents.run.config import Job
+from agentcell.agents.run.process_pool import Pool
+from agentcell.agents.run.provider_run import Run
 from agentcell.errors import UsageError
 
 _CLOSE_SECONDS = 10

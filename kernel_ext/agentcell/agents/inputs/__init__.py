@@ -1,0 +1,1 @@
+"""What a caller gives a run: prompts, output types, skills and MCP servers."""
