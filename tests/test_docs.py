@@ -137,7 +137,7 @@ def test_the_cells_of_a_page_run(as_run, workspace, page):
 
 @pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(as_run, workspace, page):
-    shutil.copy(ROOT / "tests/notebook/recording-1.ipynb", workspace / "analysis.ipynb")
+    shutil.copy(ROOT / "tests/notebook/replay/recording-1.ipynb", workspace / "analysis.ipynb")
     (workspace / ".env").write_text(f"ANTHROPIC_API_KEY={KEY}\n")
     for thread in (str(workspace / "sales.ipynb"), "trip", "trip-by-bike"):
         cli.default_store().name(thread, None)

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from agentcell.agents.transcript import Transcript
-from agentcell.notebook.recordings import ReplayError, parse_recording
-from agentcell.notebook.views.static import bundle
+from agentcell.notebook.replay.recordings import ReplayError, parse_recording
+from agentcell.notebook.views.saved import bundle
 from agentcell.testing import Call, Hold, Think
 from agentcell.threads.database import Database
 from support import eventually, is_running, provider_processes, python, supervisors
 
-SAMPLE = json.loads(Path(__file__).with_name("recording-1.ipynb").read_text())
+SAMPLE = json.loads((Path(__file__).parent / "replay" / "recording-1.ipynb").read_text())
 SLEEP = "import time; open('began', 'w').close(); time.sleep(600)"
 SLOW_STORE = """\
 import os, time

@@ -13,17 +13,17 @@ from agentcell.agents.providers import provider_names
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.errors import AgentcellError, UsageError
-from agentcell.notebook import choices
-from agentcell.notebook.arguments import Arguments
-from agentcell.notebook.asking import Asking
-from agentcell.notebook.desk import Desk
-from agentcell.notebook.follower import Follower
-from agentcell.notebook.history import History
+from agentcell.notebook.kernel.main_thread import MainThread
 from agentcell.notebook.magics import session_of
-from agentcell.notebook.main_thread import MainThread
-from agentcell.notebook.question import Question
-from agentcell.notebook.views import static
+from agentcell.notebook.syntax.arguments import Arguments
+from agentcell.notebook.turns import resolve
+from agentcell.notebook.turns.request import Question
+from agentcell.notebook.turns.start import Asking
+from agentcell.notebook.turns.tracker import History
+from agentcell.notebook.views import saved
+from agentcell.notebook.views.answers import Desk
 from agentcell.notebook.views.composer import Composer
+from agentcell.notebook.views.follower import Follower
 from agentcell.notebook.views.live import LiveView
 
 _SHOWN_TURNS = 30
@@ -73,8 +73,8 @@ class Chat(VBox):  # type: ignore[misc]
 
     @property
     def _history(self) -> History:
-        agent = self._agent or choices.given_object(self._session, None)
-        history = choices.history_of(self._session, agent, self._composer.thread or None)
+        agent = self._agent or resolve.given_object(self._session, None)
+        history = resolve.history_of(self._session, agent, self._composer.thread or None)
         if isinstance(self._runner, Thread):
             history.resume_only = whereabouts(self._runner).position.resume_only
         return history
@@ -112,7 +112,7 @@ class Chat(VBox):  # type: ignore[misc]
         self._stream = stream = self._start(text, provider)
         live = LiveView(self._desk, self._stop, self._session.tap, self._cell)
         before = self._unsaved.children if self._is_foreign else ()
-        self._set_unsaved(*before, HTMLMath(static.prompt(text)), live)
+        self._set_unsaved(*before, HTMLMath(saved.prompt(text)), live)
         self._composer.busy = True
         self._composer.send({"type": "sent"})
         follower = Follower(stream, self._desk, live.add, attended=True)
@@ -130,9 +130,9 @@ class Chat(VBox):  # type: ignore[misc]
         question, history = Question(self._session, arguments, self._main), self._history
         last = history.refresh().last
         if isinstance(self._agent, Agent):
-            choice = choices.Choice(self._agent, None, None)
+            choice = resolve.Choice(self._agent, None, None)
         else:
-            choice = choices.choose(self._session, arguments, history, last)
+            choice = resolve.choose(self._session, arguments, history, last)
         return Asking(self._session, question, choice, history, last).start()
 
     def _stop(self) -> None:
@@ -146,7 +146,7 @@ class Chat(VBox):  # type: ignore[misc]
         self._stream, self._composer.busy = None, False
         self._refresh()
         if follower.error or self._is_foreign:
-            ended = HTMLMath(static.page(Transcript(follower.events), follower.error))
+            ended = HTMLMath(saved.page(Transcript(follower.events), follower.error))
             self._set_unsaved(*self._unsaved.children[:-1], ended)
         else:
             self._set_unsaved()
@@ -175,7 +175,7 @@ class Chat(VBox):  # type: ignore[misc]
 
     def _turn(self, history: History, id: str) -> HTMLMath:
         turn = history.store.turn(id)
-        return HTMLMath(static.prompt(turn.prompt) + static.page(Transcript(turn.events)))
+        return HTMLMath(saved.prompt(turn.prompt) + saved.page(Transcript(turn.events)))
 
 
 def _discard(*widgets: Any) -> None:

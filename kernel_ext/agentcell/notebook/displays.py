@@ -7,15 +7,15 @@ from agentcell.agents.agent import Thread, whereabouts
 from agentcell.agents.result import Result
 from agentcell.agents.stream import Stream, run_of
 from agentcell.agents.transcript import Transcript
+from agentcell.notebook.kernel.main_thread import MainThread
 from agentcell.notebook.magics import session_of
-from agentcell.notebook.main_thread import MainThread
-from agentcell.notebook.screen import Screen
-from agentcell.notebook.views import static, tree
+from agentcell.notebook.views import saved, thread_tree
+from agentcell.notebook.views.cell_output import Screen
 
 
 def show(value: Stream | Result | Thread) -> None:
     if isinstance(value, Thread):
-        display(tree.bundle(whereabouts(value).position.store, value.name), raw=True)
+        display(thread_tree.bundle(whereabouts(value).position.store, value.name), raw=True)
     elif isinstance(value, Result):
         display(_ended(value.transcript), raw=True)
     elif value.done:
@@ -28,4 +28,4 @@ def show(value: Stream | Result | Thread) -> None:
 
 
 def _ended(transcript: Transcript) -> dict[str, str]:
-    return static.bundle(transcript, transcript.finished.error if transcript.finished else "")
+    return saved.bundle(transcript, transcript.finished.error if transcript.finished else "")

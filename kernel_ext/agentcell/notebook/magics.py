@@ -12,10 +12,10 @@ import traitlets
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
 
 from agentcell.errors import AgentcellError, UsageError
-from agentcell.notebook import completion, syntax
-from agentcell.notebook.arguments import parse, read_value
-from agentcell.notebook.kernel import Kernel
-from agentcell.notebook.main_thread import IN_TOOL, interruptible
+from agentcell.notebook.kernel.info import Kernel
+from agentcell.notebook.kernel.main_thread import IN_TOOL, interruptible
+from agentcell.notebook.syntax import completion, transforms
+from agentcell.notebook.syntax.arguments import parse, read_value
 
 if TYPE_CHECKING:
     from agentcell.notebook.session import Session
@@ -96,10 +96,10 @@ class AgentMagics(Magics):
                 raise UsageError("%agent cannot run inside an agent's step. There, use Agent(...).run(...).")
             with _without_collector():
                 arguments = parse(line, cell)
-                from agentcell.notebook.cell import Cell
+                from agentcell.notebook.turns.agent_cell import Cell
                 from agentcell.threads import sql  # noqa: F401 - The store is about to need it.
             if arguments.each:
-                from agentcell.notebook.each import run_each
+                from agentcell.notebook.turns.each import run_each
 
                 run_each(self._session, arguments)
             else:
@@ -139,7 +139,7 @@ def register(shell: Any) -> AgentMagics:
     """Add the magics, unless they are there: `display` and `Chat` may have needed them first."""
     magics: AgentMagics | None = shell.magics_manager.registry.get(AgentMagics.__name__)
     if magics is None:
-        syntax.install(shell)
+        transforms.install(shell)
         completion.install(shell)
         shell.register_magics(magics := AgentMagics(shell))
     return magics

@@ -8,12 +8,12 @@ from typing import Any
 from agentcell.agents.agent import KEEP_ALIVE_SECONDS
 from agentcell.agents.run.manager import Runs
 from agentcell.cli import default_store
-from agentcell.notebook.desk import Permission
-from agentcell.notebook.history import History
-from agentcell.notebook.kernel import Kernel
-from agentcell.notebook.page import Page
-from agentcell.notebook.recordings import origin_of
-from agentcell.notebook.tap import CommTap
+from agentcell.notebook.kernel.comm_tap import CommTap
+from agentcell.notebook.kernel.info import Kernel
+from agentcell.notebook.kernel.lab_bridge import Page
+from agentcell.notebook.replay.recordings import origin_of
+from agentcell.notebook.turns.tracker import History
+from agentcell.notebook.views.answers import Permission
 from agentcell.threads.store import ThreadStore
 
 _FORMER_NAMES = 20

@@ -7,12 +7,12 @@ from typing import Any
 
 from agentcell._libraries import is_a
 from agentcell._text import plural
+from agentcell.notebook.data.columns import Column, columns_of, rows_of, values_of
 from agentcell.notebook.data.figures import figure_lines, is_figure
 from agentcell.notebook.data.kinds import ARRAY, LAZY, attempt, is_table
 from agentcell.notebook.data.profiles import profile
 from agentcell.notebook.data.reprs import bounded_repr, cell
 from agentcell.notebook.data.summaries import summary
-from agentcell.notebook.data.tables import Column, columns_of, rows_of, values_of
 from agentcell.notebook.data.text import LIMIT, clip, fitting, grid, one_line
 
 _ROOM = LIMIT - 500  # The rest is for the heading, and for saying what was left out.

@@ -8,9 +8,9 @@ from typing import Any
 import narwhals as nw
 
 from agentcell._libraries import is_a
+from agentcell.notebook.data.columns import Column, rows_of, values_of
 from agentcell.notebook.data.kinds import attempt
 from agentcell.notebook.data.reprs import cell
-from agentcell.notebook.data.tables import Column, rows_of, values_of
 from agentcell.notebook.data.text import listing
 
 _BLOCK = 1 << 19  # Reductions in pandas copy what they reduce, so they get a block at a time.

@@ -15,9 +15,9 @@ from pydantic_core import to_jsonable_python
 
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.driver import Event, RunStarted, ToolAction
-from agentcell.notebook.desk import Desk
-from agentcell.notebook.tap import CommTap
-from agentcell.notebook.views.blocks import Blocks
+from agentcell.notebook.kernel.comm_tap import CommTap
+from agentcell.notebook.views.answers import Desk
+from agentcell.notebook.views.patches import Blocks
 
 STATIC = Path(__file__).parent.parent / "static"
 _BATCH_SECONDS = 0.05

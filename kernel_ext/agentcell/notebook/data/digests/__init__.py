@@ -1,0 +1,1 @@
+"""Digests of values, by which a replay notices changed data."""

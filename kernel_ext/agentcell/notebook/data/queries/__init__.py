@@ -1,0 +1,1 @@
+"""The read-only queries of `query_table`."""

@@ -1,0 +1,143 @@
+"""Turning a query's filters into expressions, with each value read as its column's type."""
+
+import operator
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import narwhals as nw
+from narwhals.dtypes import DType
+
+from agentcell.notebook.data.queries.frame import refusal
+from agentcell.notebook.data.queries.language import OPERATORS, TEXT_TESTS, Filter, Scalar
+from agentcell.notebook.data.reprs import cell
+from agentcell.notebook.data.text import clip, listing
+
+_COMPARE: dict[str, Callable[[nw.Expr, Any], nw.Expr]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_MATCH: dict[str, Callable[[nw.Expr, str], nw.Expr]] = {
+    "contains": lambda column, text: column.str.contains(text, literal=True),
+    "starts_with": lambda column, text: column.str.starts_with(text),
+    "ends_with": lambda column, text: column.str.ends_with(text),
+}
+_MAX_COMPARED = 200
+
+
+def condition(test: Filter, key: str, dtype: DType) -> nw.Expr:
+    """The expression that is true for the rows that pass a filter.
+
+    Raises:
+        ToolError: The operator is unknown, or the value does not suit it or the column.
+    """
+    column = nw.col(key)
+    if test.operator not in OPERATORS:
+        choices = ", ".join(OPERATORS)
+        raise refusal(f"There is no operator {cell(test.operator, 40)}. Use one of: {choices}.", "filters")
+    if test.operator in {"is_null", "not_null"}:
+        return column.is_null() if test.operator == "is_null" else ~column.is_null()
+    try:
+        # The libraries disagree on whether a missing value is unequal to something.
+        return ~column.is_null() & _test(column, dtype, test.operator, test.value)
+    except (ValueError, OverflowError) as error:
+        subject = (
+            f"{cell(test.column, 100)} ({clip(str(dtype), 100)}) {test.operator} {cell(test.value, 100)}"
+        )
+        raise refusal(f"Cannot filter by {subject}: {clip(str(error), 600)}.", "filters") from error
+
+
+def _test(column: nw.Expr, dtype: DType, name: str, value: Scalar | list[Scalar] | None) -> nw.Expr:
+    if value is None:
+        raise ValueError("it needs a value; to find missing values use is_null or not_null")
+    if dtype in (nw.Categorical, nw.Enum):
+        column = column.cast(nw.String)
+    if name in {"in", "not_in"}:
+        values = [_read(each, dtype) for each in (value if isinstance(value, list) else [value])]
+        found = _among(column, dtype, values)
+        return found if name == "in" else ~found
+    if isinstance(value, list):
+        raise ValueError("only in and not_in take a list")
+    if name in TEXT_TESTS:
+        if dtype not in (nw.String, nw.Categorical, nw.Enum):
+            raise ValueError("that operator is for text; use a comparison")
+        return _MATCH[name](column, str(value))
+    if isinstance(dtype, nw.Enum) and name not in {"==", "!="}:
+        return _among(column, dtype, _ranked(list(dtype.categories), name, str(value)))
+    return _COMPARE[name](column, _read(value, dtype))
+
+
+def _among(column: nw.Expr, dtype: DType, values: list[Any]) -> nw.Expr:
+    if dtype.is_integer():
+        values = [int(value) for value in values if value % 1 == 0]
+    elif dtype.is_float():
+        values = [float(value) for value in values]
+    if not values:
+        return column.is_null()  # Nothing passes: the missing values are excluded as well.
+    if dtype.is_temporal() or dtype in (nw.Float32, nw.Decimal):  # `is_in` insists on the same precision.
+        if len(values) > _MAX_COMPARED:
+            raise ValueError(f"give at most {_MAX_COMPARED} values, or use a range")
+        return nw.any_horizontal((column == value for value in values), ignore_nulls=True)
+    return column.is_in(values)
+
+
+def _ranked(categories: list[str], name: str, value: str) -> list[str]:
+    """The categories that compare so with one of them, in their own order: `low < high`."""
+    if value not in categories:
+        raise ValueError(f"its categories are {listing([cell(each, 40) for each in categories], 400)}")
+    rank = categories.index(value)
+    beyond = categories[:rank] if name.startswith("<") else categories[rank + 1 :]
+    return [*beyond, value] if name.endswith("=") else beyond
+
+
+def _read(value: Scalar, dtype: DType) -> object:
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        return str(value)
+    if dtype.is_numeric():
+        return _number(value)
+    if dtype == nw.Boolean:
+        if str(value).lower() not in {"true", "false", "1", "0"}:
+            raise ValueError("give true or false")
+        return str(value).lower() in {"true", "1"}
+    if dtype == nw.Duration:
+        return timedelta(seconds=_number(value))
+    if dtype == nw.Time:
+        return time.fromisoformat(str(value))
+    if dtype.is_temporal():
+        return _moment(str(value), dtype)
+    raise ValueError("a column of this type can only be tested with is_null and not_null")
+
+
+def _number(value: Scalar) -> int | float:
+    for kind in (int, float):  # In that order, since a float cannot hold every long identifier.
+        try:
+            return kind(str(value))
+        except ValueError:
+            continue
+    raise ValueError("give a number")
+
+
+def _moment(text: str, dtype: DType) -> date:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("give a whole date as ISO text, like 2024-03-31 or 2024-03-31T14:30") from None
+    zone = dtype.time_zone if isinstance(dtype, nw.Datetime) else None
+    if zone is None:
+        if moment.tzinfo:
+            raise ValueError("the column has no time zone, so give a time without one")
+        return moment.date() if dtype == nw.Date and moment.time() == time() else moment
+    local = _zone(zone)
+    return moment.astimezone(local) if moment.tzinfo else moment.replace(tzinfo=local)
+
+
+def _zone(name: str) -> Any:
+    offset = name.removeprefix("UTC")
+    if offset.startswith(("+", "-")):
+        return datetime.strptime(offset, "%z").tzinfo
+    return ZoneInfo(name) if offset else UTC

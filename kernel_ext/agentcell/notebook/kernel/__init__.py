@@ -1,0 +1,1 @@
+"""The kernel and its front end, as agentcell reaches them."""

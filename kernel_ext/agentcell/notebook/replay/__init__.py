@@ -1,0 +1,1 @@
+"""Recordings of turns, and running them again with no model."""

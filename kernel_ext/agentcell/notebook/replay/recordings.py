@@ -1,0 +1,143 @@
+"""What a turn needs in order to be replayed, in the store and in a notebook's outputs."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import to_jsonable_python
+
+from agentcell._text import cut_middle
+from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS
+from agentcell.agents.transcript import for_the_record
+from agentcell.driver import ApprovalResolved, Event, Part, RunStarted, ThinkingDelta, ToolCall, ToolResult
+from agentcell.driver.events import Recorded
+from agentcell.errors import AgentcellError
+from agentcell.notebook.kernel.info import CellRef
+from agentcell.threads.store import Turn
+
+METADATA_KEY = "agentcell"
+VERSION = 1
+MAX_NOTEBOOK_BYTES = 500 * 2**20
+MAX_EVENTS = 50_000
+
+
+class ReplayError(AgentcellError):
+    """A recording is missing, cannot be read, or no longer fits the data."""
+
+
+class Origin(BaseModel):
+    """Where a turn was asked, and on what. It is stored with the turn, as `metadata["agentcell"]`."""
+
+    version: Literal[1] = 1
+    id: str
+    """The same in the store and in every copy of the notebook."""
+    key: str
+    cell: CellRef
+    agent: str | None = None
+    model: str | None = None
+    digests: dict[str, str] = {}
+    follows: list[str] | None = None
+    """The ids of the latest turns before it. It answers only a conversation that stands at one of them."""
+
+
+class Recording(Origin):
+    """An origin with the events. It holds no checkpoint, no raw stream, and no approval that counts."""
+
+    model_config = ConfigDict(val_json_bytes="base64", defer_build=True)
+
+    events: Annotated[list[Annotated[Recorded, Field(discriminator="kind")]], Field(max_length=MAX_EVENTS)]
+
+
+def make_key(**facts: object) -> str:
+    """Two cells ask the same if their keys are equal."""
+    return hashlib.sha256(json.dumps([VERSION, facts], sort_keys=True).encode()).hexdigest()[:32]
+
+
+def make_tag(workspace: Path, key: str) -> str:
+    """A recording belongs to one workspace."""
+    return make_key(workspace=str(workspace), key=key)
+
+
+def origin_of(turn: Turn) -> Origin | None:
+    try:
+        return Origin.model_validate(turn.metadata.get(METADATA_KEY))
+    except ValidationError:  # Asked from Python, or by a newer agentcell.
+        return None
+
+
+def output_metadata(origin: Origin, events: Iterable[Event]) -> dict[str, Any]:
+    """The recording as it travels in a notebook."""
+    travelling = [_for_travel(event) for event in for_the_record(events)]
+    recording = {**origin.model_dump(include=set(Origin.model_fields)), "events": travelling}
+    return {
+        METADATA_KEY: to_jsonable_python(recording, bytes_mode="base64", inf_nan_mode="null", fallback=repr)
+    }
+
+
+def _for_travel(event: Event) -> Event:
+    """Without the notebook's path, and with no more of what a replay only shows than it would show."""
+    match event:
+        case RunStarted():
+            return replace(event, thread=None)
+        case ThinkingDelta():
+            return replace(event, text=cut_middle(event.text, MAX_RESULT_CHARACTERS))
+        case ToolCall() if event.category != "host":
+            return replace(event, arguments={}, title=event.title[:1000], preview=_brief(event.preview))
+        case ToolResult():
+            return replace(event, parts=tuple(map(_brief, event.parts)))
+        case ApprovalResolved():  # A preview may be data that the user chose not to share.
+            return replace(event, ask=replace(event.ask, arguments={}, preview=Part(), images=()))
+    return event
+
+
+def _brief(part: Part) -> Part:
+    """Without its picture: the output has that, and a replay draws it."""
+    return Part(cut_middle(part.text, MAX_RESULT_CHARACTERS), part.mime)
+
+
+def read_notebook(path: Path) -> list[Recording]:
+    """The recordings in a saved notebook, from top to bottom."""
+    try:
+        status = path.stat()
+        if status.st_size > MAX_NOTEBOOK_BYTES:
+            raise ReplayError(f"{path} is over {MAX_NOTEBOOK_BYTES >> 20} MiB. Clear some of its outputs.")
+        return _read_notebook(path, status.st_mtime_ns, status.st_size)
+    except OSError as error:
+        raise ReplayError(
+            f"Cannot read the recordings in {path}: {error.strerror}. Correct AGENTCELL_RECORDINGS."
+        ) from None
+
+
+@lru_cache(maxsize=1)
+def _read_notebook(path: Path, *_version: int) -> list[Recording]:
+    try:
+        cells = json.loads(path.read_bytes())["cells"]
+        found = [
+            (number, output["metadata"][METADATA_KEY])
+            for number, cell in enumerate(cells, 1)
+            for output in cell.get("outputs", ())
+            if METADATA_KEY in output.get("metadata", ())
+        ]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ReplayError(f"{path} is not a notebook. Name an .ipynb file as the recordings.") from None
+    return [parse_recording(data, f"cell {number} of {path.name}") for number, data in found]
+
+
+def parse_recording(data: object, where: str) -> Recording:
+    version = data.get("version") if isinstance(data, Mapping) else None
+    if isinstance(version, int) and version > VERSION:
+        raise ReplayError(
+            f"The recording in {where} is from a newer agentcell (format {version}). Upgrade agentcell."
+        )
+    try:
+        return Recording.model_validate_json(json.dumps(data))
+    except ValidationError as error:
+        problem = "too large" if error.errors()[0]["type"] == "too_long" else "damaged"
+        raise ReplayError(
+            f"The recording in {where} is {problem}. Clear that cell's output, and run it again."
+        ) from None

@@ -1,0 +1,209 @@
+"""Plays a recording: its steps run again, and must give what they gave."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from agentcell.agents.inputs.output_type import InvalidOutputError, OutputType
+from agentcell.agents.inputs.prompts import review
+from agentcell.agents.options import Options
+from agentcell.agents.result import Result
+from agentcell.agents.run.base import Running
+from agentcell.agents.toolbox import NOT_SHARED, Toolbox
+from agentcell.agents.transcript import Message, Step, Transcript
+from agentcell.driver import (
+    Answer,
+    ApprovalResolved,
+    Ask,
+    Event,
+    Notice,
+    Part,
+    PlanUpdated,
+    ProviderError,
+    TextDelta,
+    ThinkingDelta,
+    ToolResult,
+)
+from agentcell.notebook.replay.recordings import ReplayError
+from agentcell.notebook.tools.execution import STDERR, TRACEBACK
+from agentcell.notebook.tools.kernel_tools import CHANGE_CELLS, NOT_REPLAYED
+
+_ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
+
+
+class DifferenceError(ReplayError):
+    """Things are not as they were recorded. `done` holds the events of the steps that ran all the same."""
+
+    def __init__(self, why: str, done: Sequence[Event] = ()) -> None:
+        super().__init__(f"The recording does not hold: {why}. Use `--replay auto` to ask again.")
+        self.why = why
+        self.done = tuple(done)
+
+
+class Replay(Running):
+    """A run with no provider. It is also the `Host` of the tools that it calls."""
+
+    def __init__(
+        self,
+        recorded: Transcript,
+        *,
+        thread: str,
+        toolbox: Toolbox,
+        options: Options,
+        output: OutputType | None,
+        approved: Collection[Ask],
+        reviewed: bool,
+    ) -> None:
+        """`approved` is what this user has allowed before. The recording's decisions count for nothing.
+
+        If `reviewed`, the person sees a result that differs first, since it goes on to the model.
+        """
+        super().__init__(options, sandboxed=False)
+        if recorded.started is None:
+            raise ReplayError("The recording is damaged. Clear that cell's output, and run it again.")
+        self._started = replace(
+            recorded.started,
+            id=self.id,
+            thread=thread,
+            credential="",
+            scratch=False,
+            breakglass=False,
+            openings=(),
+            approve=options.mode,
+            replayed=True,
+        )
+        self._recorded = recorded
+        self._toolbox = toolbox
+        self._output = output
+        self._reviewed = reviewed
+        self._approved = [] if options.approve == "deny" else [(ask.tool, ask.arguments) for ask in approved]
+        self._step: Step | None = None
+        self._done: list[Event] = []
+        self._value: Any = None
+
+    def emit(self, event: Event) -> None:
+        self._publish(event)
+
+    async def ask(self, ask: Ask) -> Answer:
+        assert self._step is not None
+        if ask.type == "question":
+            given = (decision.answer for decision in self._step.decisions if decision.ask.type == "question")
+            answer = next(given, None) or Answer(False)
+        elif (ask.tool, ask.arguments) in self._approved:
+            answer = Answer(True)
+        elif (answer := await self._gate.ask(ask)).allowed:
+            return answer
+        else:
+            message = (
+                "A recorded step was denied, so the rest cannot be replayed. `--replay never` asks afresh."
+            )
+            raise ProviderError(message, "approval_denied")
+        self._publish(ApprovalResolved(f"{self.id}-{ask.call_id}", ask, answer, "record"))
+        return answer
+
+    async def _execute(self) -> None:
+        self._publish(self._started)
+        await self._stoppable()
+
+    async def _work(self) -> None:
+        skipped = []
+        for entry in self._recorded:
+            match entry:
+                case Message():
+                    self._publish(
+                        (TextDelta if entry.kind == "text" else ThinkingDelta)(entry.text, entry.id)
+                    )
+                case Step() if _ran(entry) and not _is_outside(entry) and entry.call.name not in NOT_REPLAYED:
+                    await self._repeat(entry)
+                case Step():
+                    skipped += [entry.call.name] * (_ran(entry) and _is_outside(entry))
+                    for event in (entry.call, *map(_quoted, entry.decisions), *filter(None, [entry.result])):
+                        self._publish(event)
+                case PlanUpdated():
+                    self._publish(entry)
+        self._bind()
+        if skipped:
+            self._publish(Notice(f"Neither repeated nor checked: {', '.join(dict.fromkeys(skipped))}."))
+
+    async def _repeat(self, step: Step) -> None:
+        assert step.result is not None
+        self._step, first = step, len(self.log.events)
+        # Described anew: the card must show the arguments that will run, whatever the file claims.
+        self._publish(call := self._toolbox.describe(step.call.id, step.call.name, step.call.arguments))
+        reply = await self._toolbox.run(call, self)
+        result = ToolResult(call.id, reply.parts, reply.is_error)
+        withheld = [_quoted(d) for d in step.decisions if d.ask.type == "share" and _refused(d)]
+        differs = not withheld and _comparable(result.parts) != _comparable(step.result.parts)
+        if withheld:
+            result = step.result
+        elif self._reviewed:
+            result = await self._fit_to_share(result, is_new=differs)
+        for event in (*withheld, result):
+            self._publish(event)
+        self._done += (event for event in self.log.events[first:] if event.kind != "approval_request")
+        if differs:
+            raise DifferenceError(f"{call.name} gave another result", self._done)
+
+    async def _fit_to_share(self, result: ToolResult, *, is_new: bool) -> ToolResult:
+        if not is_new:  # The person has seen it, all but what is not compared.
+            return replace(result, parts=tuple(part for part in result.parts if part.mime != STDERR))
+        answer = await self._gate.ask(review("this result", result.parts, result.call_id))
+        return result if answer.allowed else ToolResult(result.call_id, (Part(NOT_SHARED),), True)
+
+    def _bind(self) -> None:
+        if self._output:
+            last = next((e for e in reversed(self._recorded) if isinstance(e, Message | Step)), None)
+            ended_by_tool = last.result.parts if isinstance(last, Step) and last.result else None
+            text = "".join(part.text for part in ended_by_tool) if ended_by_tool else self._recorded.text
+            try:
+                self._value = self._output.validate(self._output.unwrap(text))
+            except InvalidOutputError as error:
+                raise DifferenceError(f"its answer is not of this type ({error})", self._done) from None
+
+    def _result(self) -> Result:
+        return Result(
+            id=self.id,
+            provider=self._started.provider,
+            boundary=self._started.boundary,
+            value=self._value,
+            transcript=self._transcript,
+        )
+
+
+def approvals(events: Iterable[Event]) -> list[Ask]:
+    """The calls to host tools that were allowed here. What a recording claims is not among them."""
+    decisions = (event for event in events if isinstance(event, ApprovalResolved) and not _refused(event))
+    return [
+        decision.ask
+        for decision in decisions
+        if (decision.ask.type, decision.ask.category) == ("permission", "host") and decision.by != "record"
+    ]
+
+
+def _quoted(decision: ApprovalResolved) -> ApprovalResolved:
+    return replace(decision, by="record")
+
+
+def _refused(decision: ApprovalResolved) -> bool:
+    return not (decision.answer and decision.answer.allowed)
+
+
+def _is_outside(step: Step) -> bool:
+    """Whether its effect lies outside the kernel, and so has outlasted the restart."""
+    return step.call.category != "host" or step.call.name in CHANGE_CELLS
+
+
+def _ran(step: Step) -> bool:
+    return step.result is not None and not any(
+        _refused(d) for d in step.decisions if d.ask.type == "permission"
+    )
+
+
+def _comparable(parts: Iterable[Part]) -> list[tuple[str, str]]:
+    """Without what differs between equal runs: addresses, pixels, warnings, and the paths in a traceback."""
+    texts = ((part.mime, part.text) for part in parts if part.mime != STDERR)
+    return [
+        (mime, _ADDRESS.sub("0x", text.strip().rpartition("\n")[2] if mime == TRACEBACK else text))
+        for mime, text in texts
+    ]

@@ -1,0 +1,1 @@
+"""The syntax of the magics: their options, Tab completion, and input transforms."""

@@ -1,0 +1,1 @@
+"""The tools that an agent gets in a notebook."""

@@ -1,0 +1,168 @@
+"""The tools through which an agent sees and uses the kernel."""
+# ruff: noqa: D417 - The model reads these docstrings, and `env` is not one of its arguments.
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from agentcell.agents.toolbox import Card
+from agentcell.notebook import data
+from agentcell.notebook.kernel.info import CellRef, Kernel
+from agentcell.notebook.kernel.lab_bridge import Page
+from agentcell.notebook.session import Session as KernelSession
+from agentcell.notebook.tools import cell_tools
+from agentcell.notebook.tools.execution import execute
+from agentcell.notebook.tools.variables import Variables
+from agentcell.notebook.views.html import CHANGES
+from agentcell.toolsy import Chunk, Pause, Registry, RunEnv, Session, Tool, ToolError, UIAction, tool
+
+INSTRUCTIONS = """\
+You are a colleague in the user's live Python notebook. They read your answer right under their cell.
+
+- Their data is in the kernel's variables. Use those through the agentcell tools, and do not load it again \
+from files or through the shell. `@name` in a message means the variable of that name.
+- list_variables, inspect_variable and query_table need no approval, so look with them first. run_python \
+asks the user each time: prefer a few complete steps to many small ones.
+- Do not overwrite or change the user's variables unless they ask for that. Put results in new, well-named \
+variables, and say what you called them.
+- Your run_python steps run again when the notebook does. Keep them deterministic: seed what is random, and \
+print no times.
+- Plots and tables that your code shows appear in the notebook. Do not save them or repeat them in words.
+- Never edit the open .ipynb as a file: the editor would overwrite your change, or lose theirs. Use \
+read_cells, and insert_cell or edit_cell when they want a cell added or corrected.
+- Answer briefly, in Markdown, with the finding first. Write formulas as $...$."""
+
+_MAX_LISTED = 300
+
+
+@tool(read_only=True)
+def list_variables(env: RunEnv) -> str:
+    """List the kernel's variables, with their types and shapes."""
+    variables = env.require(Variables).listed()
+    names = sorted(variables, key=lambda name: not data.is_data(variables[name]))
+    lines = [f"{name}: {data.summary(variables[name])}" for name in names[:_MAX_LISTED]]
+    if len(names) > _MAX_LISTED:
+        lines.append(f"… and {len(names) - _MAX_LISTED:,} more")
+    return "\n".join(lines) or "There are no variables."
+
+
+@tool(read_only=True)
+def inspect_variable(name: str, env: RunEnv) -> Iterator[Chunk]:
+    """Describe a table or an array (columns, types, nulls, a sample), or look at a figure.
+
+    Args:
+        name: A variable's name, never an expression.
+    """
+    variables = env.require(Variables)
+    value = _lookup(variables, name)
+    if not (data.is_data(value) or data.is_figure(value) or name in variables.mentioned):
+        raise ToolError(
+            f"{name} is {data.summary(value)}. Its value is private unless the user mentions @{name}, "
+            "or allows a run_python call that shows it."
+        )
+    for part in variables.describe(name):
+        yield Chunk(part.data or part.text, part.mime)
+
+
+@tool(read_only=True)
+def query_table(name: str, query: data.Query, env: RunEnv) -> str:
+    """Filter, group, aggregate and sort a DataFrame or a Series. It changes nothing, and needs no approval.
+
+    Args:
+        name: The variable that holds the table.
+        query: What to ask of it.
+    """
+    variables = env.require(Variables)
+    if not data.is_data(value := _lookup(variables, name)):
+        raise ToolError(f"{name} is {data.summary(value)}, not a table.")
+    return data.run_query(variables.note(name), query)
+
+
+@tool(read_only=True)
+def last_error(env: RunEnv) -> str:
+    """The latest error that one of the user's cells raised, with that cell's code."""
+    return env.require(Kernel).last_error or "No cell has raised an error."
+
+
+@tool(read_only=True)
+def ask_user(question: str, choices: list[str] = []) -> None:  # noqa: B006 - It is never changed.
+    """Ask the user something that only they can know, and wait for the answer.
+
+    Args:
+        question: One short question.
+        choices: Likely answers, shown as buttons. They can always write their own.
+    """
+    raise Pause(question, choices=choices)
+
+
+@tool(requires_confirmation=True)
+def run_python(
+    code: Annotated[str, Field(json_schema_extra={"contentMediaType": "text/x-python"})], env: RunEnv
+) -> Iterator[Chunk | UIAction]:
+    """Run Python in the user's kernel, as a cell would. Variables persist, and the user sees the output.
+
+    You get what it prints, the value of its last line, its errors, and matplotlib figures as images.
+
+    Args:
+        code: The code. IPython's magics and top-level await work.
+    """
+    variables = env.require(Variables)
+    variables.note_code(code)
+    before = data.Snapshot(variables.listed())
+    output = execute(env.require(Kernel).shell, code)
+    if changes := before.changes(variables.listed()):
+        yield UIAction(CHANGES, changes)
+    yield from output
+
+
+def _lookup(variables: Variables, name: str) -> Any:
+    if name in variables.mentioned and name in variables.namespace:
+        return variables.namespace[name]
+    if name not in (listed := variables.listed()):
+        raise ToolError(
+            f"There is no variable {name[:100]!r}. Give a plain name; list_variables has them all."
+        )
+    return listed[name]
+
+
+_TOOLS: tuple[Tool[..., Any], ...] = (
+    list_variables,
+    inspect_variable,
+    query_table,
+    last_error,
+    ask_user,
+    run_python,
+)
+
+CARDS = {"run_python": Card("Run this Python"), **cell_tools.CARDS}
+NOT_REPLAYED = frozenset({"list_variables", "last_error", "ask_user", "read_cells"})
+"""They tell of the session rather than of the data, and would differ on every run."""
+CHANGE_CELLS = frozenset(cell_tools.CARDS)
+"""What they did is in the notebook already."""
+
+
+def kernel_tools(session: KernelSession, cell: CellRef, variables: Variables, executor: Executor) -> Session:
+    env = RunEnv()
+    env.put(Kernel, session.kernel)
+    env.put(Page, session.page)
+    env.put(CellRef, cell)
+    env.put(Variables, variables)
+    on_main = (each.replace(executor=executor) for each in _TOOLS)
+    return Registry([*on_main, *cell_tools.offered(session.page)]).session(env=env)
+
+
+def user_tools(functions: dict[str, Any], executor: Executor) -> Session:
+    """Notebook functions as tools. Any that is not marked read-only needs approval."""
+    made = (
+        each if isinstance(each, Tool) else tool(each, name=name.rpartition(".")[2])
+        for name, each in functions.items()
+    )
+    return Registry(
+        each.replace(
+            executor=executor,
+            requires_confirmation=each.manifest.requires_confirmation or not each.manifest.read_only,
+        )
+        for each in made
+    ).session()

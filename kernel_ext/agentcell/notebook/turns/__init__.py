@@ -1,0 +1,1 @@
+"""A notebook's turns: who answers, where in the thread, and when."""

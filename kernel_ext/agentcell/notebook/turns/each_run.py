@@ -1,0 +1,130 @@
+"""A batch told as a run of one step, so that every view, Stop and the approval cards work for it too."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import anyio
+import anyio.to_thread
+
+from agentcell.agents.approvals import ApprovalRequest
+from agentcell.agents.batch.call import Call
+from agentcell.agents.batch.glance import glance
+from agentcell.agents.batch.progress import facts
+from agentcell.agents.batch.result import MapError, MapResult
+from agentcell.agents.options import Approve, Options
+from agentcell.agents.result import Result
+from agentcell.agents.run.base import Running
+from agentcell.driver import (
+    ProviderError,
+    RunStarted,
+    TextDelta,
+    ToolCall,
+    ToolProgress,
+    ToolResult,
+    UsageReported,
+)
+from agentcell.errors import ApprovalClosedError, SetupError
+from agentcell.notebook.replay.recordings import ReplayError
+from agentcell.notebook.turns.request import Question
+from agentcell.workcell.boundary import Boundary
+from agentcell.workcell.credentials import find_access
+
+_STEP = "each"
+_TICK_SECONDS = 0.25
+
+
+class EachRun(Running):
+    """Its value is the `MapResult`. `prepare` makes the call, given how its rows' requests are decided."""
+
+    def __init__(
+        self, question: Question, prepare: Callable[[Approve], Call], options: Options, boundary: Boundary
+    ) -> None:
+        # The timeout is for each row, and so not for this.
+        super().__init__(replace(options, timeout=None), sandboxed=boundary.sandbox is not None)
+        self._question = question
+        self._boundary = boundary
+        self._call = prepare(self._decide if options.approve in ("ask", "sandboxed") else options.approve)
+        self._mode = options.mode if self._call.recipe.toolbox else "deny"
+        self._answers: MapResult | None = None
+
+    async def _decide(self, request: ApprovalRequest) -> None:
+        """Put a row's request before the person."""
+        answer = await self._gate.ask(request.ask)
+        with suppress(ApprovalClosedError):  # Its row has timed out meanwhile.
+            if not answer.allowed:
+                request.deny(answer.text)
+            elif request.ask.type == "question":
+                request.answer(answer.text)
+            else:
+                request.approve()
+
+    async def _execute(self) -> None:
+        batch = self._call.batch
+        self._publish(await anyio.to_thread.run_sync(self._started))
+        self._publish(ToolCall(_STEP, _STEP, title=self._question.arguments.each or ""))
+        batch.start()
+        with suppress(ProviderError):
+            await self._stoppable()
+        batch.cancel()
+        await asyncio.wrap_future(batch.ended())
+        try:
+            self._report(batch.outcome.result())
+        except MapError as error:
+            self._report(error.result)
+            raise self._failure(error) from None
+
+    async def _work(self) -> None:
+        batch = self._call.batch
+        while not batch.outcome.done():
+            progress = batch.progress
+            self._publish(ToolProgress(_STEP, progress.done, progress.total, " · ".join(facts(progress))))
+            await anyio.sleep(_TICK_SECONDS)
+
+    def _started(self) -> RunStarted:
+        recipe, credential = self._call.recipe, None
+        with suppress(SetupError):  # Stored answers need none, and a row that does will say so.
+            credential = find_access(recipe.driver).credential
+        return RunStarted(
+            self.id,
+            self._question.prompt,
+            recipe.driver.spec.name,
+            recipe.model,
+            credential=credential.name if credential else "",
+            boundary=self._boundary.name,
+            breakglass=self._boundary.breakglass,
+            approve=self._mode,
+            scripted=recipe.scripted,
+        )
+
+    def _report(self, answers: MapResult) -> None:
+        self._answers, progress = answers, answers.progress
+        self._publish(ToolResult(_STEP, (glance(answers),), is_error=bool(answers.errors or answers.missing)))
+        counts = [
+            f"{progress.answered:,} of {progress.total:,} rows have an answer",
+            progress.reused and f"{progress.reused:,} of them reused",
+            progress.failed and f"{progress.failed:,} failed",
+        ]
+        self._publish(TextDelta(", ".join(count for count in counts if count) + "."))
+        if progress.tokens:
+            self._publish(UsageReported(progress.usage))
+
+    def _failure(self, error: MapError) -> Exception:
+        if self._stopped and self._stopped.reason != "cancelled":
+            return self._stopped
+        if self._question.replay == "only" and error.reason == "halted" and not error.__cause__:
+            return ReplayError(
+                f"{len(error.result.missing):,} rows have no stored answer, and `--replay only` starts no "
+                "provider. Run it with `--replay auto`."
+            )
+        return ProviderError(str(error), error.reason)
+
+    def _result(self) -> Result:
+        return Result(
+            id=self.id,
+            provider=self._call.recipe.driver.spec.name,
+            boundary=self._boundary.name,
+            value=self._answers,
+            transcript=self._transcript,
+        )

@@ -1,0 +1,108 @@
+"""What one call of the magic asks, with every name in it looked up. Making one starts nothing."""
+
+from concurrent.futures import Executor
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import cast
+
+from agentcell._text import cut_middle, encodable
+from agentcell.agents.agent import Agent, belongings
+from agentcell.agents.inputs.output_type import OutputType
+from agentcell.agents.inputs.prompts import Attachment
+from agentcell.agents.options import Options, SharedOptions
+from agentcell.agents.toolbox import Toolbox
+from agentcell.driver import Part
+from agentcell.errors import UsageError
+from agentcell.notebook.replay.recordings import make_key, make_tag
+from agentcell.notebook.session import Session
+from agentcell.notebook.syntax.arguments import Arguments
+from agentcell.notebook.tools.kernel_tools import CARDS, kernel_tools, user_tools
+from agentcell.notebook.tools.variables import Variables
+from agentcell.notebook.turns import resolve
+from agentcell.toolsy import ToolError
+
+MAX_MENTIONS = 50
+_MAX_ERROR_CHARACTERS = 20_000
+_FIX = "Find the cause of this error, and correct the cell."
+
+
+class Question:
+    """The prompt, its inputs and its key."""
+
+    def __init__(self, session: Session, arguments: Arguments, executor: Executor) -> None:
+        kernel = session.kernel
+        self.arguments = arguments
+        self.cell = kernel.next_call()
+        self.prompt = encodable(arguments.prompt if arguments.prompt.strip() else _FIX)
+        self.variables = Variables(kernel.shell, self.prompt)
+        self.type = resolve.evaluate("--type", arguments.type, kernel.shell) if arguments.type else None
+        self.output = OutputType(self.type) if arguments.type else None
+        self.replay: str = arguments.replay or session.setting("replay") or "auto"
+        self._session = session
+        self._executor = executor
+        self._functions = resolve.find_functions(arguments.tools, session.namespace)
+        self.review = (arguments.share or session.setting("share")) == "review"
+        self._error = cut_middle(self._last_error(), _MAX_ERROR_CHARACTERS) if arguments.fix else ""
+        if arguments.fix and not self._error:
+            raise UsageError(
+                "--fix has nothing to attach: no cell has raised an error. Run the failing cell first."
+            )
+        if len(self.variables.mentioned) > MAX_MENTIONS:
+            raise UsageError(
+                f"The prompt mentions over {MAX_MENTIONS} variables. Let the agent look them up."
+            )
+        self.key = make_key(
+            prompt=self.prompt,
+            schema=self.output and self.output.object_schema,
+            tools=sorted(arguments.tools),
+            agent=arguments.agent and resolve.identity(arguments.agent, session.namespace),
+            model=arguments.model,
+            thread=[arguments.thread, arguments.fork, arguments.new, arguments.is_aside],
+            error=self._error,
+        )
+
+    def tag(self, agent: object) -> str:
+        try:
+            return make_tag(Path(self.options(agent).workspace).resolve(), self.key)
+        except FileNotFoundError:
+            raise UsageError("The kernel's folder has been deleted. Go to another with %cd.") from None
+
+    def options(self, agent: object) -> Options:
+        """The settings, then those of an Agent that was passed, then the cell's own."""
+        configured = Options().merge(resolve.configured_options(self._session))
+        if isinstance(agent, Agent):
+            configured = _overlay(configured, belongings(agent).options)
+        given = {"approve": self.arguments.approve, "timeout": self.arguments.timeout}
+        return configured.merge(cast(SharedOptions, {name: value for name, value in given.items() if value}))
+
+    def toolbox(self, agent: object, *, live: bool) -> Toolbox:
+        """The kernel's tools, the cell's and the Agent's. A replay sees to its own reviews."""
+        sessions = [
+            kernel_tools(self._session, self.cell, self.variables, self._executor),
+            user_tools(self._functions, self._executor),
+            *(belongings(agent).toolbox.sessions if isinstance(agent, Agent) else ()),
+        ]
+        names = {name for session in sessions for name in session.manifests} - {"ask_user"}
+        return Toolbox(*sessions, reviewed=names if self.review and live else (), cards=CARDS)
+
+    def attachments(self) -> list[Attachment]:
+        attached = {f"@{name}": self.variables.describe(name) for name in self.variables.mentioned}
+        if self._error:
+            attached["the last error"] = (Part(self._error),)
+        return [Attachment(parts, name if self.review else "") for name, parts in attached.items()]
+
+    def _last_error(self) -> str:
+        """The one that the cell above shows, which need not be the kernel's latest."""
+        with suppress(ToolError):
+            for above, cell in pairwise(self._session.page.cells()):
+                if cell.id == self.cell.id and above.failed:
+                    return f"The cell, with the id {above.id}:\n{above.source}\n\nIts error:\n{above.output}"
+        return self._session.kernel.last_error
+
+
+def _overlay(base: Options, own: Options) -> Options:
+    """An Agent's options win wherever it was given one."""
+    unset = Options()
+    given = {name: value for name, value in vars(own).items() if value != getattr(unset, name)}
+    return base.merge(cast(SharedOptions, given))

@@ -1,0 +1,98 @@
+"""One kernel's place in one thread, kept in step with the store."""
+
+import threading
+from dataclasses import replace
+from itertools import islice
+
+from agentcell.notebook.kernel.info import CellRef
+from agentcell.notebook.replay.recordings import origin_of
+from agentcell.notebook.turns.cursor import Mark, Place
+from agentcell.threads.store import ThreadStore, Turn
+
+_FOLLOWED_TURNS = 20
+
+
+class History:
+    """Reads a thread once, and again only when someone else has moved it.
+
+    Args:
+        store: Where the thread is.
+        thread: Its name.
+        shared: Whether others are meant to add to it. If so, this kernel follows them; if not, it forks.
+    """
+
+    def __init__(self, store: ThreadStore, thread: str, *, shared: bool) -> None:
+        self.store = store
+        self.thread = thread
+        self.shared = shared
+        self.resume_only = False
+        self.played: set[str] = set()
+        """The origins that this kernel has asked or replayed."""
+        self.has_moved = False
+        """Whether this kernel has added to the conversation."""
+        self._marks: dict[str, Mark] = {}
+        self.place = Place(self._marks)
+        self._latest: Turn | None = None
+        self._loaded = False
+        self._lock = threading.Lock()  # A run in the background ends on a thread of its own.
+
+    def refresh(self, tag: str | None = None) -> Place:
+        """Catch up with the store. With a tag, also learn of the workspace's recordings that have it."""
+        with self._lock:
+            head, seen = self.store.head(self.thread), self.place
+            follows = self.shared or not seen.cursor or head is None  # The last: it was forgotten.
+            if not self._loaded or (head != seen.head and follows):
+                self._load(head)
+            for turn in self.store.tagged(tag) if tag else ():
+                self._learn(turn, own=False)
+            return replace(self.place, marks=dict(self._marks))
+
+    def turn(self, id: str) -> Turn:
+        """The one that this kernel has just asked is at hand."""
+        latest = self._latest
+        return latest if latest and latest.id == id else self.store.turn(id)
+
+    def knows(self, cell: CellRef, tag: str) -> bool:
+        """Whether this cell has asked here before, or nothing has been asked here at all."""
+        asked = [self._marks[turn.id] for turn in self.store.turns(self.thread) if turn.id in self._marks]
+        return not asked or any(mark.key == tag or (cell.id and mark.cell == cell) for mark in asked)
+
+    def origins(self, id: str | None) -> list[str]:
+        """Of a turn and the latest before it."""
+        with self._lock:
+            self._learn(self.store.turn(id) if id and id not in self._marks else None, own=True)
+            return [mark.origin for mark in islice(self.place.lineage(id), _FOLLOWED_TURNS)]
+
+    def asked(self, turn: Turn, origin: str, *, aside: bool) -> None:
+        """Note a turn that this kernel has added, in this thread or in the fork that it was given."""
+        with self._lock:
+            self._learn(turn, own=True)
+            self.played.add(origin)
+            self.place = replace(self.place, asked=self.place.asked | {turn.id})
+            if not aside:
+                self.thread, self.has_moved, self._latest = turn.thread, True, turn
+                self.place = replace(self.place, cursor=turn.id, head=turn.id)
+
+    def replayed(self, turn: Turn, origin: str, *, aside: bool) -> None:
+        with self._lock:
+            self._learn(turn, own=True)
+            self.played.add(origin)
+            cursor = self.place.cursor if aside else turn.id
+            self.place = replace(self.place, replayed=self.place.replayed | {turn.id}, cursor=cursor)
+
+    def _load(self, head: str | None) -> None:
+        self._marks.clear()
+        for turn in [*self.store.turns(self.thread), *([self.store.turn(head)] if head else ())]:
+            self._learn(turn, own=True)
+        # A kernel that has a cursor goes on after whatever the other writer added.
+        self.place = replace(self.place, head=head, cursor=self.place.cursor and head)
+        self._loaded = True
+
+    def _learn(self, turn: Turn | None, *, own: bool) -> None:
+        while turn and not turn.error and turn.id not in self._marks:
+            origin = origin_of(turn)
+            cell, id = (origin.cell, origin.id) if origin else (None, turn.id)
+            self._marks[turn.id] = Mark(
+                turn.id, turn.parent, turn.created.timestamp(), cell, turn.tag, own, id
+            )
+            turn = self.store.turn(turn.parent) if turn.parent and turn.parent not in self._marks else None
