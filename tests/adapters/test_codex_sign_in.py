@@ -19,7 +19,7 @@ from agentcell.driver import Credential
 from agentcell.errors import CredentialError, UsageError
 from agentcell.testing import Call, HTTPError
 from agentcell.workcell.credentials import delete_login, find_access, save_login
-from agentcell.workcell.state import state_folder
+from agentcell.workcell.paths import state_folder
 from agentcell_claude import Claude
 from agentcell_codex import Codex, _chatgpt
 

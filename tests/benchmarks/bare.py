@@ -10,8 +10,8 @@ import psutil
 
 from agentcell.driver import Setup
 from agentcell.workcell.credentials import find_access
-from agentcell.workcell.executables import find_executable
-from agentcell.workcell.home import Home
+from agentcell.workcell.launch.command import find_executable
+from agentcell.workcell.launch.home import Home
 from agentcell_codex._settings import thread_settings
 from agentcell_copilot._access import choose_access
 from agentcell_copilot._session import session_options

@@ -18,7 +18,7 @@ from rig import find_clis
 
 from agentcell import Agent, SQLStore
 from agentcell.testing import Hold, ScriptedModel
-from agentcell.workcell.executables import find_executable
+from agentcell.workcell.launch.command import find_executable
 from fake_rows import answering
 
 CONCURRENCY = 8

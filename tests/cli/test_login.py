@@ -15,7 +15,7 @@ from agentcell.driver import Credential
 from agentcell.errors import AgentcellError, CredentialError
 from agentcell.testing import HTTPError
 from agentcell.workcell.credentials import find_access
-from agentcell.workcell.state import state_folder
+from agentcell.workcell.paths import state_folder
 from agentcell_claude import Claude
 from agentcell_codex import Codex
 

@@ -12,8 +12,8 @@ from shlex import quote
 import pytest
 
 from agentcell.agents.providers import load_driver, provider_names
-from agentcell.workcell.boundary import forget_choices
-from agentcell.workcell.executables import find_executable
+from agentcell.workcell.launch.command import find_executable
+from agentcell.workcell.sandbox.boundary import forget_choices
 from fake_provider import Fake
 from support import ROOT, require
 

@@ -13,8 +13,8 @@ from agentcell import Agent, ApprovalRequest, RunError, SetupError, UsageError, 
 from agentcell.agents.plain_text import headline
 from agentcell.agents.providers import first_ready_driver, load_driver
 from agentcell.testing import Call
-from agentcell.workcell import bubblewrap as bubblewrap_module
-from agentcell.workcell.container import CONTAINERFILE
+from agentcell.workcell.sandbox import bubblewrap as bubblewrap_module
+from agentcell.workcell.sandbox.container import CONTAINERFILE
 from agentcell_claude import Claude
 from fake_provider import Fake
 from support import notices, require

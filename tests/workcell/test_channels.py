@@ -4,8 +4,8 @@ import anyio
 import pytest
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from agentcell.workcell.channels import MAX_CONNECTIONS, Switchboard
-from agentcell.workcell.porter import CHUNK, CLOSE, DATA, HEADER, OPEN, STDIO, WINDOW
+from agentcell.workcell.sandbox.channels import MAX_CONNECTIONS, Switchboard
+from agentcell.workcell.sandbox.entrypoint import CHUNK, CLOSE, DATA, HEADER, OPEN, STDIO, WINDOW
 
 PORT = 5000
 

@@ -11,9 +11,9 @@ import anyio
 import pytest
 
 from agentcell import TextDelta, UsageError
-from agentcell.workcell.channels import splice
-from agentcell.workcell.hosts import Address, Rule
+from agentcell.workcell.network.hosts import Address, Rule
 from agentcell.workcell.notices import MAX_REFUSALS
+from agentcell.workcell.sandbox.channels import splice
 from fake_provider import KEY, Fake
 from support import notices, require
 

@@ -22,7 +22,7 @@ from agentcell.agents.toolbox import Toolbox, Tools
 from agentcell.driver import Driver
 from agentcell.errors import UsageError
 from agentcell.threads.store import ThreadStore, Turn
-from agentcell.workcell.boundary import parse_boundary
+from agentcell.workcell.sandbox.boundary import parse_boundary
 
 KEEP_ALIVE_SECONDS = 900
 

@@ -12,9 +12,9 @@ from agentcell.errors import (
     UnsupportedProviderError,
     UsageError,
 )
-from agentcell.workcell.boundary import choose_boundary
 from agentcell.workcell.credentials import find_access
-from agentcell.workcell.executables import find_executable
+from agentcell.workcell.launch.command import find_executable
+from agentcell.workcell.sandbox.boundary import choose_boundary
 
 _SCAFFOLDS = ("antigravity",)
 """Names that are reserved for an adapter that does not exist yet."""

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from agentcell.cli.parser import parse
 from agentcell.cli.terminal import spell_controls
 from agentcell.errors import AgentcellError, UsageError
-from agentcell.workcell.state import state_folder
+from agentcell.workcell.paths import state_folder
 
 if TYPE_CHECKING:
     from agentcell.threads.sql import SQLStore

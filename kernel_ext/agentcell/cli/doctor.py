@@ -15,10 +15,10 @@ from agentcell.cli.logins import describe_access
 from agentcell.cli.terminal import say
 from agentcell.driver import Driver
 from agentcell.errors import AgentcellError, SetupError
-from agentcell.workcell.boundary import HOST, Boundary, choose_boundary
 from agentcell.workcell.credentials import find_access
-from agentcell.workcell.environment import base_environment
-from agentcell.workcell.executables import executable_within
+from agentcell.workcell.launch.command import executable_within
+from agentcell.workcell.launch.environment import base_environment
+from agentcell.workcell.sandbox.boundary import HOST, Boundary, choose_boundary
 from agentcell.workcell.trial import try_within
 
 _INSTALL_LAB = 'Run `pip install "agentcell[lab]"`, then restart Jupyter.'

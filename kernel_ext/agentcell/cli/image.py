@@ -6,8 +6,8 @@ from pathlib import Path
 
 from agentcell.cli.terminal import say
 from agentcell.errors import SetupError
-from agentcell.workcell.boundary import forget_choices
-from agentcell.workcell.container import CONTAINERFILE, IMAGE, engines
+from agentcell.workcell.sandbox.boundary import forget_choices
+from agentcell.workcell.sandbox.container import CONTAINERFILE, IMAGE, engines
 
 
 def image(base: str | None) -> None:

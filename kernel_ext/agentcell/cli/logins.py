@@ -24,9 +24,9 @@ from agentcell.workcell.credentials import (
     save_login,
     sign_in_hint,
 )
-from agentcell.workcell.executables import find_executable
+from agentcell.workcell.launch.command import find_executable
+from agentcell.workcell.paths import state_folder
 from agentcell.workcell.redaction import SHORTEST_SECRET, bare_url
-from agentcell.workcell.state import state_folder
 from agentcell.workcell.workspace import read_text
 
 # As sh, cmd, PowerShell, `.env` and YAML write it. A bare key may end in = too, but has nothing behind that.

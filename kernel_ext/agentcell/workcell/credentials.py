@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from agentcell.driver import Credential, Driver, ProviderSpec
 from agentcell.errors import CredentialError
-from agentcell.workcell.state import state_folder
+from agentcell.workcell.paths import state_folder
 
 _LOCK_SECONDS = 60
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from agentcell.driver import Notice
-from agentcell.workcell.hosts import Address
+from agentcell.workcell.network.hosts import Address
 from agentcell.workcell.plan import Plan
 
 MAX_REFUSALS = 8

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from agentcell.driver import Driver, MCPServer
-from agentcell.workcell.boundary import Boundary
 from agentcell.workcell.credentials import Access
+from agentcell.workcell.sandbox.boundary import Boundary
 
 
 @dataclass(frozen=True, kw_only=True)

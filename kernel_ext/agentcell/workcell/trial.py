@@ -5,13 +5,13 @@ from subprocess import CompletedProcess
 import anyio
 
 from agentcell.errors import SetupError
-from agentcell.workcell import installs
-from agentcell.workcell.blueprint import Blueprint
-from agentcell.workcell.boundary import Boundary
-from agentcell.workcell.home import Home
-from agentcell.workcell.mounts import show
-from agentcell.workcell.posture import environment_within
-from agentcell.workcell.process import run_to_end
+from agentcell.workcell.launch.home import Home
+from agentcell.workcell.launch.process import run_to_end
+from agentcell.workcell.sandbox import system_paths
+from agentcell.workcell.sandbox.base import Blueprint
+from agentcell.workcell.sandbox.boundary import Boundary
+from agentcell.workcell.sandbox.mount_rules import environment_within
+from agentcell.workcell.sandbox.mounts import show
 
 _SECONDS = 60
 
@@ -22,7 +22,7 @@ async def try_within(boundary: Boundary, *argv: str) -> CompletedProcess[str]:
     try:
         mounts = [*show(home.path, home.temporary, home.scratch, access="write"), *show(*boundary.read)]
         if not boundary.image_id:
-            mounts += [*installs.system_mounts(), *installs.kernel_mounts(home.scratch)]
+            mounts += [*system_paths.system_mounts(), *system_paths.kernel_mounts(home.scratch)]
         env = environment_within(boundary, home)
         blueprint = Blueprint(argv=argv, env=env, cwd=home.scratch, mounts=mounts)
         with anyio.move_on_after(_SECONDS):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from agentcell.errors import UsageError
-from agentcell.workcell.state import private_paths
+from agentcell.workcell.paths import private_paths
 
 _MAX_TEXT_BYTES = 2**20
 

@@ -15,8 +15,8 @@ from agentcell.agents.run.process_pool import Pool, Resident
 from agentcell.agents.run.provider_run import Run
 from agentcell.agents.stream import Stream
 from agentcell.driver import Checkpoint, Reusable
-from agentcell.workcell.cell import Workcell
 from agentcell.workcell.plan import Plan
+from agentcell.workcell.workcell import Workcell
 
 _ROWS_A_PROCESS = 100
 """Providers keep something of each past conversation in memory, and all of it on disk."""

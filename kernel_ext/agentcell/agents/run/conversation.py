@@ -29,7 +29,7 @@ from agentcell.driver import (
 )
 from agentcell.errors import ResumeError
 from agentcell.workcell.redaction import bare_url
-from agentcell.workcell.sensitive import watching
+from agentcell.workcell.sensitive_files import watching
 
 
 class Dialogue:

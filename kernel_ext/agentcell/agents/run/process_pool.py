@@ -7,8 +7,8 @@ from typing import Any
 
 from agentcell.agents.mcp_endpoint import Endpoint
 from agentcell.driver import HOST_SERVER, Checkpoint, Connection
-from agentcell.workcell.cell import Workcell
 from agentcell.workcell.plan import Plan
+from agentcell.workcell.workcell import Workcell
 
 MAX_IDLE = 4
 """Each holds some 150 MB, and starting it again takes well under a second."""

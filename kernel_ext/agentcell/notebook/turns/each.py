@@ -16,7 +16,7 @@ from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.each_run import EachRun
 from agentcell.notebook.turns.request import Question
 from agentcell.notebook.views.cell_output import Screen
-from agentcell.workcell.boundary import choose_boundary
+from agentcell.workcell.sandbox.boundary import choose_boundary
 
 
 def run_each(session: Session, arguments: Arguments) -> None:

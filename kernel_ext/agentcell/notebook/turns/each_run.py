@@ -28,8 +28,8 @@ from agentcell.driver import (
 from agentcell.errors import ApprovalClosedError, SetupError
 from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.turns.request import Question
-from agentcell.workcell.boundary import Boundary
 from agentcell.workcell.credentials import find_access
+from agentcell.workcell.sandbox.boundary import Boundary
 
 _STEP = "each"
 _TICK_SECONDS = 0.25

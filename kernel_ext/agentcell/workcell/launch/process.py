@@ -14,13 +14,13 @@ import anyio
 import anyio.abc
 
 from agentcell.errors import SetupError
-from agentcell.workcell.blueprint import Blueprint, Sandbox
-from agentcell.workcell.channels import Switchboard
-from agentcell.workcell.mounts import Mount, arrange
-from agentcell.workcell.probe import last_line
+from agentcell.workcell.sandbox import entrypoint
+from agentcell.workcell.sandbox.base import Blueprint, Sandbox
+from agentcell.workcell.sandbox.channels import Switchboard
+from agentcell.workcell.sandbox.mounts import Mount, arrange
+from agentcell.workcell.sandbox.probe import last_line
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
-_PORTER = Path(__file__).with_name("porter.py")
 _CLOSE_SECONDS = 8
 
 
@@ -50,7 +50,7 @@ class Process:
         """
         if sandbox is None:
             return await cls._spawn(blueprint, folder, grace=0)
-        porter = Path(shutil.copy(_PORTER, folder))  # An engine's VM may not see where we are installed.
+        porter = Path(shutil.copy(entrypoint.__file__, folder))  # An engine's VM may not see this package.
         mounts = arrange([*blueprint.mounts, Mount(porter, "read")], folder / "covers")
         command = sandbox.command(replace(blueprint, mounts=mounts), porter)
         outer = Blueprint(argv=command, env=sandbox.environment(), cwd=Path(folder.anchor))

@@ -11,15 +11,15 @@ import anyio
 
 from agentcell.driver import Checkpoint, Connection, MCPServer, Setup, Wire
 from agentcell.errors import SetupError
-from agentcell.workcell.cache import cache_folder, fill_cache
-from agentcell.workcell.home import Home
-from agentcell.workcell.mounts import show
-from agentcell.workcell.network import Network
+from agentcell.workcell.launch.cli_cache import cache_folder, fill_cache
+from agentcell.workcell.launch.home import Home
+from agentcell.workcell.launch.process import Process
+from agentcell.workcell.network.ports import Network
 from agentcell.workcell.notices import Notices
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.posture import Guarded, draft
-from agentcell.workcell.process import Process
 from agentcell.workcell.redaction import Redactor, secrets_of
+from agentcell.workcell.sandbox.mount_rules import Guarded, draft
+from agentcell.workcell.sandbox.mounts import show
 
 
 class Workcell:

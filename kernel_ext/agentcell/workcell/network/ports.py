@@ -14,15 +14,15 @@ from anyio.abc import ByteStream
 
 from agentcell.driver import Credential, MCPServer, Route
 from agentcell.errors import UsageError
-from agentcell.workcell.blueprint import Blueprint
-from agentcell.workcell.channels import Handler
-from agentcell.workcell.environment import proxy_environment
-from agentcell.workcell.hosts import LOOPBACK, Address, Rule
+from agentcell.workcell.launch.environment import proxy_environment
+from agentcell.workcell.network.hosts import LOOPBACK, Address, Rule
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.redaction import bare_url
+from agentcell.workcell.sandbox.base import Blueprint
+from agentcell.workcell.sandbox.channels import Handler
 
 if TYPE_CHECKING:
-    from agentcell.workcell.gateway import Gateway
+    from agentcell.workcell.network.gateway import Gateway
 
 _FIRST_UNPRIVILEGED_PORT = 1024
 
@@ -68,8 +68,8 @@ class Network:
 
     async def serve(self) -> None:
         """Run until cancelled. The gateway's libraries load while the provider starts."""
-        await anyio.to_thread.run_sync(importlib.import_module, "agentcell.workcell.gateway")
-        from agentcell.workcell.gateway import Gateway
+        await anyio.to_thread.run_sync(importlib.import_module, "agentcell.workcell.network.gateway")
+        from agentcell.workcell.network.gateway import Gateway
 
         key, placeholder = (held.value if held else "" for held in (self._real, self.credential))
         self._gateway = Gateway(key, placeholder, self._rules, self._refused)

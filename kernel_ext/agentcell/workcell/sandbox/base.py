@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Protocol
 
-from agentcell.workcell.channels import Handler
-from agentcell.workcell.mounts import Mount
+from agentcell.workcell.sandbox.channels import Handler
+from agentcell.workcell.sandbox.mounts import Mount
 
 
 @dataclass(frozen=True, kw_only=True)

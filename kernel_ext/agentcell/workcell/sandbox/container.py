@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from agentcell.errors import SetupError
-from agentcell.workcell.blueprint import Blueprint
-from agentcell.workcell.environment import PROXIES
-from agentcell.workcell.mounts import Mount
-from agentcell.workcell.probe import probe
+from agentcell.workcell.launch.environment import PROXIES
+from agentcell.workcell.sandbox.base import Blueprint
+from agentcell.workcell.sandbox.mounts import Mount
+from agentcell.workcell.sandbox.probe import probe
 
 IMAGE = "localhost/agentcell"
 CONTAINERFILE = Path(__file__).with_name("Containerfile")

@@ -7,11 +7,11 @@ from urllib.parse import unquote, urlsplit
 from anyio.abc import ByteStream
 
 from agentcell.driver import Route
-from agentcell.workcell.channels import splice
-from agentcell.workcell.exchange import Exchange, end_to_end, serve_http
-from agentcell.workcell.hosts import Address, Rule
+from agentcell.workcell.network.hosts import Address, Rule
+from agentcell.workcell.network.http_client import UNREACHABLE, Headers, Upstream
+from agentcell.workcell.network.http_server import Exchange, end_to_end, serve_http
 from agentcell.workcell.redaction import SHORTEST_SECRET
-from agentcell.workcell.upstream import UNREACHABLE, Headers, Upstream
+from agentcell.workcell.sandbox.channels import splice
 
 _KEY_HEADERS = (b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key")
 _DROPPED = (b"accept-encoding", b"x-http-method-override", b"x-http-method", b"x-method-override")

@@ -11,7 +11,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream, ByteStream, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from agentcell.driver import side_tasks
-from agentcell.workcell.porter import ACK, BATCH, CHUNK, CLOSE, DATA, HEADER, OPEN, STDIO, WINDOW
+from agentcell.workcell.sandbox.entrypoint import ACK, BATCH, CHUNK, CLOSE, DATA, HEADER, OPEN, STDIO, WINDOW
 
 Handler = Callable[[ByteStream], Awaitable[None]]
 """Serves one connection to a port inside. The connection is closed when it returns."""

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from agentcell.driver import Launch
 from agentcell.errors import UsageError
-from agentcell.workcell import installs
-from agentcell.workcell.blueprint import Blueprint
-from agentcell.workcell.boundary import Boundary
-from agentcell.workcell.environment import CERTIFICATE_FILES, base_environment, search_path
-from agentcell.workcell.home import Home
-from agentcell.workcell.mounts import Mount, hide, links_to, show
+from agentcell.workcell.launch.environment import CERTIFICATE_FILES, base_environment, search_path
+from agentcell.workcell.launch.home import Home
+from agentcell.workcell.paths import private_paths, state_folder
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.state import private_paths, state_folder
+from agentcell.workcell.sandbox import system_paths
+from agentcell.workcell.sandbox.base import Blueprint
+from agentcell.workcell.sandbox.boundary import Boundary
+from agentcell.workcell.sandbox.mounts import Mount, hide, links_to, show
 
 
 def draft(plan: Plan, launch: Launch, home: Home, workspace: Path, more: Iterable[Mount]) -> Blueprint:
@@ -75,9 +75,9 @@ def _guards(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
 def _programs(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
     """Read-only: outside the workspace so that they can run, and in it so that they stay as they are."""
     from_here = plan.boundary.image_id is None
-    yield from installs.system_mounts() if from_here else ()
+    yield from system_paths.system_mounts() if from_here else ()
     needed = _needed(plan, launch, workspace) if from_here else ()
-    for mount in (*installs.kernel_mounts(workspace), *show(*_safe(needed, workspace))):
+    for mount in (*system_paths.kernel_mounts(workspace), *show(*_safe(needed, workspace))):
         in_workspace = mount.path.is_relative_to(workspace)
         if (in_workspace and not plan.boundary.breakglass) or (from_here and not in_workspace):
             yield mount
@@ -89,10 +89,10 @@ def _needed(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Path]:
     yield from map(Path, plan.driver.spec.managed)
     commands = [(server.command, server.args) for server in plan.servers.values() if server.command]
     for program, args in [(str(plan.executable), launch.args), *commands]:
-        yield from installs.program_paths(program, search_path(), workspace)
+        yield from system_paths.program_paths(program, search_path(), workspace)
         scripts = (Path(arg) for arg in args if os.path.isabs(arg) and os.path.isfile(arg))  # noqa: PTH113, PTH117
         yield from _foreign(scripts, workspace)
-    yield from _foreign(installs.editable_paths(), workspace)
+    yield from _foreign(system_paths.editable_paths(), workspace)
 
 
 def _asked_for(plan: Plan, workspace: Path) -> Iterator[Path]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from agentcell.workcell.mounts import Mount, show
+from agentcell.workcell.sandbox.mounts import Mount, show
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 _OF_ETC = (  # Not all of it: a kernel that runs as root owns the machine's secrets there.

@@ -13,8 +13,8 @@ import anyio.to_thread
 import httpcore2
 from anyio.abc import ByteStream
 
-from agentcell.workcell.environment import CERTIFICATE_FILES
-from agentcell.workcell.hosts import LOOPBACK, Address
+from agentcell.workcell.launch.environment import CERTIFICATE_FILES
+from agentcell.workcell.network.hosts import LOOPBACK, Address
 
 Headers = Sequence[tuple[bytes, bytes]]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from agentcell.errors import SetupError
-from agentcell.workcell.blueprint import Blueprint
-from agentcell.workcell.probe import probe
+from agentcell.workcell.sandbox.base import Blueprint
+from agentcell.workcell.sandbox.probe import probe
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL")
 _NO_NESTING = ("--unshare-user", "--disable-userns")  # From version 0.8, and not where it is setuid.

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from agentcell.errors import SetupError, UsageError
-from agentcell.workcell.blueprint import Sandbox
-from agentcell.workcell.bubblewrap import Bubblewrap
-from agentcell.workcell.container import IMAGE, Container
-from agentcell.workcell.hosts import Rule
+from agentcell.workcell.network.hosts import Rule
+from agentcell.workcell.sandbox.base import Sandbox
+from agentcell.workcell.sandbox.bubblewrap import Bubblewrap
+from agentcell.workcell.sandbox.container import IMAGE, Container
 
 _NAMES = ("auto", "bubblewrap", "container", "host")
 _FORM = (

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentcell.driver import Driver
 from agentcell.errors import NotInstalledError
-from agentcell.workcell.boundary import Boundary
+from agentcell.workcell.sandbox.boundary import Boundary
 
 
 def executable_within(boundary: Boundary, driver: Driver) -> Path:

@@ -12,12 +12,12 @@ from platformdirs import user_cache_path
 
 from agentcell.driver import Launch
 from agentcell.errors import SetupError
-from agentcell.workcell.home import Home
-from agentcell.workcell.mounts import show
+from agentcell.workcell.launch.home import Home
+from agentcell.workcell.launch.process import run_to_end
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.posture import draft
-from agentcell.workcell.probe import last_line
-from agentcell.workcell.process import run_to_end
+from agentcell.workcell.sandbox.mount_rules import draft
+from agentcell.workcell.sandbox.mounts import show
+from agentcell.workcell.sandbox.probe import last_line
 
 
 def cache_folder(plan: Plan) -> Path:
