@@ -46,7 +46,7 @@ if TYPE_CHECKING:
         UnsupportedProviderError,
         UsageError,
     )
-    from agentcell.threads.sql import SQLStore
+    from agentcell.threads.sql_store import SQLStore
     from agentcell.threads.store import Lease, ThreadInfo, ThreadStore, Turn
     from agentcell.toolsy import ToolError, tool
 
@@ -119,7 +119,7 @@ _NAMES_BY_MODULE = {
         *("SetupError", "StoreError", "ThreadBusyError", "UnknownProviderError", "UnsupportedProviderError"),
         *("UsageError",),
     ),
-    "agentcell.threads.sql": ("SQLStore",),
+    "agentcell.threads.sql_store": ("SQLStore",),
     "agentcell.threads.store": ("Lease", "ThreadInfo", "ThreadStore", "Turn"),
     "agentcell.toolsy": ("ToolError", "tool"),
 }

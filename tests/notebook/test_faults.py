@@ -11,7 +11,7 @@ from agentcell.agents.transcript import Transcript
 from agentcell.notebook.replay.recordings import ReplayError, parse_recording
 from agentcell.notebook.views.saved import bundle
 from agentcell.testing import Call, Hold, Think
-from agentcell.threads.database import Database
+from agentcell.threads.sqlite import Database
 from support import eventually, is_running, provider_processes, python, supervisors
 
 SAMPLE = json.loads((Path(__file__).parent / "replay" / "recording-1.ipynb").read_text())

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from agentcell import ResumeError, SQLStore, StoreError, ThreadBusyError, UsageError
-from agentcell.threads import holders, schema
+from agentcell.threads import lease_holder, schema
 from stored import append, files, new_turn, sql
 
 INSTANT = 1e-9
@@ -199,7 +199,11 @@ def test_a_lapsed_lease_that_nobody_took_can_be_renewed_and_used(store, url):
 )
 def test_only_a_holder_that_is_certainly_dead_loses_its_lease_early(store, url, difference, free):
     SQLStore(url, lease_seconds=600).acquire("main")
-    sql(url, "UPDATE agentcell_leases SET holder = :to", to=json.dumps(holders.this_process() | difference))
+    sql(
+        url,
+        "UPDATE agentcell_leases SET holder = :to",
+        to=json.dumps(lease_holder.this_process() | difference),
+    )
     if not free:
         with pytest.raises(ThreadBusyError):
             store.acquire("main")

@@ -17,7 +17,7 @@ from agentcell.errors import AgentcellError, UsageError
 from agentcell.workcell.paths import state_folder
 
 if TYPE_CHECKING:
-    from agentcell.threads.sql import SQLStore
+    from agentcell.threads.sql_store import SQLStore
 
 
 def main() -> int:
@@ -56,6 +56,6 @@ def default_store() -> "SQLStore":
 
 @cache
 def _store_in(folder: Path) -> "SQLStore":
-    from agentcell.threads.sql import SQLStore
+    from agentcell.threads.sql_store import SQLStore
 
     return SQLStore(folder / "threads.db")

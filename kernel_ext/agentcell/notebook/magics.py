@@ -97,7 +97,7 @@ class AgentMagics(Magics):
             with _without_collector():
                 arguments = parse(line, cell)
                 from agentcell.notebook.turns.agent_cell import Cell
-                from agentcell.threads import sql  # noqa: F401 - The store is about to need it.
+                from agentcell.threads import sql_store  # noqa: F401 - The store is about to need it.
             if arguments.each:
                 from agentcell.notebook.turns.each import run_each
 

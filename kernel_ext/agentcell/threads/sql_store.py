@@ -14,7 +14,6 @@ import sqlalchemy as sa
 
 from agentcell.driver import Checkpoint
 from agentcell.errors import ResumeError, StoreError, ThreadBusyError, UsageError
-from agentcell.threads.database import Database
 from agentcell.threads.encoding import (
     decode_answer,
     decode_pieces,
@@ -23,9 +22,10 @@ from agentcell.threads.encoding import (
     encode_piece,
     encode_turn,
 )
-from agentcell.threads.holders import is_dead, this_process
+from agentcell.threads.lease_holder import is_dead, this_process
 from agentcell.threads.postgres import SCHEMES, Postgres
 from agentcell.threads.schema import answers, leases, pieces, threads, turns
+from agentcell.threads.sqlite import Database
 from agentcell.threads.store import Lease, ThreadInfo, Turn
 
 _released: set[str] = set()
