@@ -66,15 +66,15 @@ def _parser(own: str | None) -> _Parser:
     login.add_argument("--base-url", metavar="URL", help="a gateway or local server to use it with")
 
     command("logout", "logins", "delete a saved credential").add_argument("provider")
-    command("threads", "history", "list the threads, most recently used first", own=own)
+    command("threads", "threads", "list the threads, most recently used first", own=own)
 
-    show = command("show", "history", "print a thread's turns")
+    show = command("show", "threads", "print a thread's turns")
     show.add_argument("name", nargs="?", default=own, help="a thread, or a notebook's path or file name")
     show.add_argument(
         "--all", dest="everything", action="store_true", help="also failed turns, asides and left branches"
     )
 
-    forget = command("forget", "history", "erase threads, and the turns that no other thread needs")
+    forget = command("forget", "threads", "erase threads, and the turns that no other thread needs")
     forget.add_argument("names", nargs="*", metavar="name")
     forget.add_argument("--older-than", metavar="AGE", type=_age, help="all unused for that long, as in 30d")
     return parser
