@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, Unpack
 
 from agentcell import _loop
-from agentcell.agents.batch.call import Call, MapOptions
+from agentcell.agents.batch.call import MapCall, MapOptions
 from agentcell.agents.batch.result import MapResult
-from agentcell.agents.displayed import Displayed
 from agentcell.agents.inputs.prompts import PromptLike
 from agentcell.agents.options import Options, SharedOptions
 from agentcell.agents.providers import checked_driver, load_driver
-from agentcell.agents.result import Result
-from agentcell.agents.run.config import make_job
-from agentcell.agents.run.manager import Runs
+from agentcell.agents.result import Displayed, Result
+from agentcell.agents.run.config import make_run_config
+from agentcell.agents.run.manager import RunManager
 from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.stream import Stream
 from agentcell.agents.toolbox import Toolbox, Tools
@@ -95,7 +94,7 @@ class Agent(Runner):
         self._store = store
         self._boundary = boundary
         self._options = Options().merge({"workspace": ".", **options})
-        self._runs = Runs(keep_alive)
+        self._runs = RunManager(keep_alive)
 
     def __repr__(self) -> str:
         return f"Agent({self._driver!r})"
@@ -164,8 +163,8 @@ class Agent(Runner):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _map(self, prompt: PromptLike, rows: Any, options: MapOptions) -> Call:
-        call = Call(
+    def _map(self, prompt: PromptLike, rows: Any, options: MapOptions) -> MapCall:
+        call = MapCall(
             prompt,
             rows,
             options,
@@ -181,7 +180,7 @@ class Agent(Runner):
     def _start(
         self, prompt: PromptLike, output: Any, options: SharedOptions, position: Position | None
     ) -> Stream:
-        job = make_job(
+        run_config = make_run_config(
             prompt,
             output,
             driver=self._driver,
@@ -191,7 +190,7 @@ class Agent(Runner):
             position=position,
             store=self._store,
         )
-        return Stream(self._runs.start(job))
+        return Stream(self._runs.start(run_config))
 
 
 class Thread(Runner, Displayed):
@@ -261,7 +260,7 @@ def whereabouts(thread: Thread) -> Whereabouts:
     return Whereabouts(thread._agent, thread._position)
 
 
-def hosted(agent: Agent, toolbox: Toolbox, runs: Runs, options: Options) -> Agent:
+def hosted(agent: Agent, toolbox: Toolbox, runs: RunManager, options: Options) -> Agent:
     """A copy of an agent with a notebook's tools and options, whose processes belong to that notebook."""
     copied = copy.copy(agent)
     copied._toolbox, copied._runs, copied._options = toolbox, runs, options

@@ -2,19 +2,19 @@
 
 import hmac
 import importlib
+import json
 import logging
 import secrets
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 import anyio.to_thread
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agentcell.driver import HOST_SERVER, MCPServer, Part, ToolResult, side_tasks
-
-if TYPE_CHECKING:
-    from starlette.types import ASGIApp, Receive, Scope, Send
 
 Handler = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
 
@@ -26,12 +26,15 @@ _BETWEEN_TURNS = ToolResult("", (Part("Tools can be called only during a turn.")
 
 for _library in ("mcp", "uvicorn"):  # With no handler, a dropped connection would print into the notebook.
     logging.getLogger(_library).addHandler(logging.NullHandler())
+_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+"""Those that begin with `initialize`, newest first."""
+_LONGEST_BYTES = 2**16
 
 
 class Endpoint:
     """The port listens at once, so the provider can start while `serve` is still importing its libraries."""
 
-    _mcp: "ASGIApp"
+    _mcp: ASGIApp
 
     def __init__(self, tools: Sequence[Mapping[str, Any]]) -> None:
         self.handler: Handler | None = None
@@ -49,12 +52,10 @@ class Endpoint:
     async def serve(self) -> None:
         """Answer requests until `stop` is called."""
         with self._socket:
-            await _load("uvicorn", "agentcell.agents.opening")
+            await _load("uvicorn")
             import uvicorn
 
-            from agentcell.agents.opening import Opening
-
-            app = self._guard(Opening(self._tools, self._pass_to_mcp))
+            app = self._guard(_Handshake(self._tools, self._pass_to_mcp))
             config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False)
             config.timeout_keep_alive = _IDLE_SECONDS
             server = uvicorn.Server(config)
@@ -88,15 +89,13 @@ class Endpoint:
             self._ready.set()
             await anyio.sleep_forever()
 
-    async def _pass_to_mcp(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
+    async def _pass_to_mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._called.set()
         await self._ready.wait()
         await self._mcp(scope, receive, send)
 
-    def _guard(self, app: "ASGIApp") -> "ASGIApp":
-        from starlette.responses import Response
-
-        async def guarded(scope: "Scope", receive: "Receive", send: "Send") -> None:
+    def _guard(self, app: ASGIApp) -> ASGIApp:
+        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             given = dict(scope["headers"]).get(b"authorization", b"")
             allowed = hmac.compare_digest(given, self._authorization.encode())
             await (app if allowed else Response(status_code=401))(scope, receive, send)
@@ -121,3 +120,53 @@ def _content(part: Part) -> dict[str, str]:
     if part.data:
         return {"type": "image", "mimeType": part.mime, "data": part.base64}
     return {"type": "text", "text": part.text}
+
+
+class _Handshake:
+    """An ASGI application that answers MCP's handshake and tool list, and passes all else on to `rest`.
+
+    Those answers are fixed, and `mcp` takes a second to import. From here they do not delay a first prompt.
+    """
+
+    def __init__(self, tools: Sequence[Mapping[str, Any]], rest: ASGIApp) -> None:
+        self._tools = tools
+        self._rest = rest
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "POST":  # There is no stream of notifications to get, and no session to end.
+            return await Response(status_code=405, headers={"allow": "POST"})(scope, receive, send)
+        start = await receive()
+        while start.get("more_body") and len(start["body"]) < _LONGEST_BYTES:
+            piece = await receive()
+            start = {**piece, "body": start["body"] + piece.get("body", b"")}
+        unread = [start]
+
+        async def receive_from_start() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await (self._answer(start.get("body", b"")) or self._rest)(scope, receive_from_start, send)
+
+    def _answer(self, body: bytes) -> Response | None:
+        try:
+            message = json.loads(body)
+        except (ValueError, RecursionError):
+            return None
+        match message:
+            case {"method": "server/discover", "id": int() | str() as id}:  # The provider then initializes.
+                return _reply(id, error={"code": -32601, "message": "Method not found"})
+            case {"method": "initialize", "id": int() | str() as id, "params": {"protocolVersion": wanted}}:
+                server = {
+                    "protocolVersion": wanted if wanted in _VERSIONS else _VERSIONS[0],
+                    "capabilities": {"tools": {"listChanged": False}},
+                    "serverInfo": {"name": HOST_SERVER, "version": ""},
+                }
+                return _reply(id, result=server)
+            case {"method": "notifications/initialized"}:
+                return Response(status_code=202)
+            case {"method": "tools/list", "id": int() | str() as id}:
+                return _reply(id, result={"tools": self._tools})
+        return None
+
+
+def _reply(id: int | str, **fields: object) -> Response:
+    return Response(json.dumps({"jsonrpc": "2.0", "id": id, **fields}), media_type="application/json")

@@ -1,14 +1,21 @@
 """What a run gives back, and how it fails."""
 
+import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from agentcell.agents.displayed import Displayed
 from agentcell.agents.plain_text import summary
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Reason, Usage
 from agentcell.errors import AgentcellError, StoreError
+
+
+class Displayed:
+    """Only IPython calls this. It finds the notebook layer by name, since nothing here may depend on it."""
+
+    def _ipython_display_(self) -> None:
+        importlib.import_module("agentcell.notebook.displays").show(self)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ from typing import Self
 
 import anyio
 
-from agentcell.agents.displayed import Displayed
-from agentcell.agents.result import Result
-from agentcell.agents.run.base import Caller, Running
+from agentcell.agents.result import Displayed, Result
+from agentcell.agents.run.base import BaseRun, Caller
 from agentcell.driver import Event, RunFinished
 
 
@@ -24,7 +23,7 @@ class Stream(Displayed):
     block cancels the run if it is still going, and waits until it has cleaned up.
     """
 
-    def __init__(self, run: Running) -> None:
+    def __init__(self, run: BaseRun) -> None:
         self.id = run.id
         self._run = run
         # A run whose stream is gone goes on, but nobody can answer its requests.
@@ -89,11 +88,11 @@ class Stream(Displayed):
             self._run.attend("waits", key, None)
 
 
-def run_of(stream: Stream) -> Running:
+def run_of(stream: Stream) -> BaseRun:
     return stream._run
 
 
-def _if_dropped(holder: object, run: Running, tell: Callable[[], None]) -> None:
+def _if_dropped(holder: object, run: BaseRun, tell: Callable[[], None]) -> None:
     """Tell a run if `holder` is gone before its end. Later, the finalizer would only keep the run alive."""
     finalizer = weakref.finalize(holder, tell)
     finalizer.atexit = False
@@ -103,7 +102,7 @@ def _if_dropped(holder: object, run: Running, tell: Callable[[], None]) -> None:
 class _Reader:
     """One pass over the log. As long as it exists, the run counts on it to answer requests."""
 
-    def __init__(self, run: Running) -> None:
+    def __init__(self, run: BaseRun) -> None:
         self._run = run
         self._log = run.log
         self._position = 0

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from agentcell.agents.agent import KEEP_ALIVE_SECONDS
-from agentcell.agents.run.manager import Runs
+from agentcell.agents.run.manager import RunManager
 from agentcell.cli import default_store
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
@@ -27,7 +27,7 @@ class Session:
         self.kernel = kernel
         self.setting = setting
         self.page = Page(kernel, lambda: self.tap)
-        self.runs = Runs(KEEP_ALIVE_SECONDS)
+        self.runs = RunManager(KEEP_ALIVE_SECONDS)
         self.always_allowed: set[Permission] = set()
         self.widgets_show: bool | None = None
         """Whether a browser answered the last widget that had time to be answered."""

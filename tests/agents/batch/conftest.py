@@ -1,6 +1,6 @@
 import pytest
 
-from agentcell.agents.batch import pacing
+from agentcell.agents.batch import retries
 from fake_rows import answering, row_of
 
 
@@ -19,7 +19,7 @@ def sent():
 @pytest.fixture
 def fake(make, sent, monkeypatch):
     """Makes Agents whose answers are a function of the row, and which hardly pause after a refusal."""
-    monkeypatch.setattr(pacing, "FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(retries, "FIRST_PAUSE_SECONDS", 0.001)
 
     def fake(answer=lambda row: row, **options):
         def noting(row):

@@ -19,7 +19,7 @@ _RETRY_SECONDS = 0.25
 _CLOSE_SECONDS = 5
 
 
-class Shelf:
+class AnswerCache:
     """Finds and keeps answers by key. Those that finish during one write share the next."""
 
     def __init__(self, store: ThreadStore, *, reuse: bool) -> None:

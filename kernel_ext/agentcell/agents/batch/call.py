@@ -10,12 +10,12 @@ from typing import Any, cast
 import anyio
 
 from agentcell import _loop
-from agentcell.agents.batch.answer_cache import Shelf
-from agentcell.agents.batch.local import Crew
+from agentcell.agents.batch.answer_cache import AnswerCache
+from agentcell.agents.batch.local import LocalRunner
 from agentcell.agents.batch.progress import MapProgress, TextBar
-from agentcell.agents.batch.remote import Workers
+from agentcell.agents.batch.remote import ExecutorRunner
 from agentcell.agents.batch.result import MapResult
-from agentcell.agents.batch.row_config import AnswerType, Recipe
+from agentcell.agents.batch.row_config import AnswerType, RowConfig
 from agentcell.agents.batch.rows import Rows
 from agentcell.agents.batch.scheduler import Batch
 from agentcell.agents.inputs.prompts import PromptLike, read_prompt
@@ -68,7 +68,7 @@ class _Settings:
             raise UsageError("progress takes True for a bar, or a function of the MapProgress.")
 
 
-class Call:
+class MapCall:
     """Whatever can be refused before anything starts is refused when this is made."""
 
     def __init__(
@@ -88,7 +88,7 @@ class Call:
         options = options.merge(cast(SharedOptions, shared))
         if not settings.tools and (pointless := [name for name in _FOR_TOOLS if shared.get(name)]):
             raise UsageError(f"Rows get no tools, so {pointless[0]}= would do nothing. Add tools=True.")
-        self.recipe = Recipe(
+        self.row_config = RowConfig(
             request=read_prompt(prompt),
             output=None if settings.output is None else AnswerType(settings.output),
             driver=driver,
@@ -99,10 +99,10 @@ class Call:
         )
         self._progress = settings.progress
         self.batch = Batch(
-            self.recipe if settings.executor is None else self.recipe.portable(),
+            self.row_config if settings.executor is None else self.row_config.portable(),
             Rows(rows, settings.limit),
-            Crew() if settings.executor is None else Workers(settings.executor),
-            None if store is None else Shelf(store, reuse=settings.reuse),
+            LocalRunner() if settings.executor is None else ExecutorRunner(settings.executor),
+            None if store is None else AnswerCache(store, reuse=settings.reuse),
             concurrency=settings.concurrency,
             token_budget=settings.token_budget,
         )

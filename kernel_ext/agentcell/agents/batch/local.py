@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 import anyio
 import anyio.to_thread
 
-from agentcell.agents.batch.row_config import Recipe
+from agentcell.agents.batch.row_config import RowConfig
 from agentcell.agents.result import Result
-from agentcell.agents.run.process_pool import Pool, Resident
-from agentcell.agents.run.provider_run import Run
+from agentcell.agents.run.process_pool import PooledProcess, ProcessPool
+from agentcell.agents.run.provider_run import ProviderRun
 from agentcell.agents.stream import Stream
 from agentcell.driver import Checkpoint, Reusable
 from agentcell.workcell.plan import Plan
@@ -24,20 +24,20 @@ _READY_SECONDS = 60
 _IDLE_SECONDS = 10
 
 
-class _RowRun(Run):
+class _RowRun(ProviderRun):
     """A run that gives its process back if all went well."""
 
     async def _turn(self) -> None:
         await super()._turn()
-        await self._dialogue.finish(keep_at=None if self._job.options.spawn else self.id)
+        await self._conversation.finish(keep_at=None if self._config.options.spawn else self.id)
 
 
 class _Spare(NamedTuple):
-    resident: Resident
+    process: PooledProcess
     ready: asyncio.Task[bool]
 
 
-class Crew(Pool):
+class LocalRunner(ProcessPool):
     """Answers rows on this machine, each in a conversation of its own.
 
     A process is used again if it can forget its conversation and had no tools with which to leave traces.
@@ -52,13 +52,13 @@ class Crew(Pool):
         self._asking = self._upcoming = 0
         self._idleness: asyncio.TimerHandle | None = None
 
-    async def ask(self, recipe: Recipe, row: str, correction: str, upcoming: int) -> Result:
+    async def ask(self, row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result:
         """Run one row. `upcoming` is the number of those that have yet to begin."""
         self._asking, self._upcoming = self._asking + 1, upcoming
         if self._idleness:
             self._idleness.cancel()
         try:
-            run = _RowRun(await anyio.to_thread.run_sync(recipe.job, row, correction), self)
+            run = _RowRun(await anyio.to_thread.run_sync(row_config.run_config, row, correction), self)
             run.start()
             async with Stream(run) as stream:
                 return await stream.aresult()
@@ -67,30 +67,32 @@ class Crew(Pool):
             if not self._asking:  # A worker is never told that its batch is over.
                 self._idleness = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._dismiss)
 
-    async def start(self, plan: Plan, resume: Checkpoint | None) -> Resident:
+    async def start(self, plan: Plan, resume: Checkpoint | None) -> PooledProcess:
         wanted = 1 + min(self._asking, self._upcoming) if self._starts_ahead else 0
         for _ in range(min(2, wanted - len(self._spares))):
             self._hold(await super().start(plan, None))
         while self._spares:
-            resident, ready = self._spares.popleft()
+            process, ready = self._spares.popleft()
             usable = False
             try:
-                usable = resident.cell.plan == plan and await asyncio.shield(ready) and resident.cell.alive
+                usable = (
+                    process.workcell.plan == plan and await asyncio.shield(ready) and process.workcell.alive
+                )
             finally:
                 if not usable:
-                    self._chore(resident.close())
+                    self._chore(process.close())
             if usable:
-                return resident
+                return process
         return await super().start(plan, resume)
 
-    def keep(self, turn: str, resident: Resident) -> None:
-        cell = resident.cell
-        self._starts_ahead = not (cell.plan.bare and isinstance(resident.connection, Reusable))
-        self._served[cell] = self._served.get(cell, 0) + 1
-        if self._starts_ahead or self._served[cell] >= _ROWS_A_PROCESS:
-            self._chore(resident.close())
+    def keep(self, turn: str, process: PooledProcess) -> None:
+        workcell = process.workcell
+        self._starts_ahead = not (workcell.plan.bare and isinstance(process.connection, Reusable))
+        self._served[workcell] = self._served.get(workcell, 0) + 1
+        if self._starts_ahead or self._served[workcell] >= _ROWS_A_PROCESS:
+            self._chore(process.close())
         else:
-            self._hold(resident)
+            self._hold(process)
 
     async def close(self) -> None:
         if self._idleness:
@@ -98,23 +100,23 @@ class Crew(Pool):
         self._dismiss()
         await self.empty()
 
-    def _hold(self, resident: Resident) -> None:
-        self._spares.append(_Spare(resident, asyncio.create_task(_make_ready(resident))))
+    def _hold(self, process: PooledProcess) -> None:
+        self._spares.append(_Spare(process, asyncio.create_task(_make_ready(process))))
 
     def _dismiss(self) -> None:
         while self._spares:
-            resident, ready = self._spares.pop()
+            process, ready = self._spares.pop()
             ready.cancel()
-            self._chore(resident.close())
+            self._chore(process.close())
 
 
-async def _make_ready(resident: Resident) -> bool:
+async def _make_ready(process: PooledProcess) -> bool:
     """Greet a new process, or clear a used one. If that fails, the row starts one, and learns why."""
     with suppress(Exception), anyio.move_on_after(_READY_SECONDS):
-        if isinstance(resident.connection, Reusable):
-            await resident.connection.reset()
+        if isinstance(process.connection, Reusable):
+            await process.connection.reset()
         else:
-            resident.connection = await resident.cell.connect()
-        resident.cell.take_output()
+            process.connection = await process.workcell.connect()
+        process.workcell.take_output()
         return True
     return False

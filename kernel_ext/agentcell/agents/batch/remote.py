@@ -1,4 +1,4 @@
-"""Rows that are answered elsewhere. A worker gets a recipe and a row; the store stays with the caller."""
+"""Rows that are answered elsewhere. A worker gets a row_config and a row; the store stays with the caller."""
 
 import asyncio
 import os
@@ -11,13 +11,13 @@ import anyio
 import anyio.to_thread
 
 from agentcell import _loop
-from agentcell.agents.batch.local import Crew
-from agentcell.agents.batch.row_config import Recipe
+from agentcell.agents.batch.local import LocalRunner
+from agentcell.agents.batch.row_config import RowConfig
 from agentcell.agents.result import Raw, Result
 from agentcell.errors import AgentcellError, SetupError, UsageError
 
 
-class Workers:
+class ExecutorRunner:
     """Answers rows on an executor, which stays its owner's to shut down."""
 
     def __init__(self, executor: Any) -> None:
@@ -30,9 +30,9 @@ class Workers:
             )
         self._executor = executor
 
-    async def ask(self, recipe: Recipe, row: str, correction: str, upcoming: int) -> Result:
+    async def ask(self, row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result:
         try:
-            outcome = await self._submit(recipe, row, correction, upcoming)
+            outcome = await self._submit(row_config, row, correction, upcoming)
         except Exception as error:
             advice = "Check that its workers are alive, and have this version of agentcell."
             raise SetupError(f"The executor failed: {error!r}. {advice}") from error
@@ -60,16 +60,18 @@ class Workers:
         return waiter.result()
 
 
-def answer_row(recipe: Recipe, row: str, correction: str, upcoming: int) -> Result | AgentcellError:
+def answer_row(row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result | AgentcellError:
     """The task that a worker runs. Failures are returned, or an executor would log them as its own."""
     try:
-        result = _loop.wait(_loop.submit(_crew(os.getpid()).ask(recipe, row, correction, upcoming)))
+        result = _loop.wait(
+            _loop.submit(_local_runner(os.getpid()).ask(row_config, row, correction, upcoming))
+        )
     except AgentcellError as error:
         return error
     return replace(result, raw=Raw())
 
 
 @cache
-def _crew(process: int) -> Crew:
+def _local_runner(process: int) -> LocalRunner:
     """One for each process id, so that a forked worker does not take over its parent's providers."""
-    return Crew()
+    return LocalRunner()

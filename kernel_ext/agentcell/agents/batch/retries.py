@@ -1,24 +1,117 @@
 """Getting one row answered: at the pace that the model bears, and again if that may help."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import random
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, Protocol
 
-from agentcell.agents.batch.pacing import PAUSES, Throttle
-from agentcell.agents.batch.row_config import Recipe
+import anyio
+
+from agentcell.agents.batch.row_config import RowConfig
 from agentcell.agents.inputs.output_type import REPAIRS, InvalidOutputError
 from agentcell.agents.result import Result, RunError
 from agentcell.driver import Reason, Retrying
 
+FIRST_PAUSE_SECONDS = 1.0
+PAUSES = 6
+"""Each is twice as long as the one before. Together they outlast a limit that is counted by the minute."""
+
+_NOT_THE_ROWS_FAULT: tuple[Reason, ...] = (
+    "unauthorized",
+    "rate_limited",
+    "model_unavailable",
+    "provider_crash",
+)
+_FEW, _MANY = 5, 100
 _RETRIES: dict[Reason, int] = {"rate_limited": PAUSES, "model_unavailable": PAUSES, "provider_crash": 1}
 
 
-class Hands(Protocol):
+class Throttle:
+    """Finds the number of rows at once that a model bears: half after a refusal, then slowly more again."""
+
+    def __init__(self, most: int) -> None:
+        self.wave = 0
+        """Rows that began between the same two slowdowns are one wave, and its refusals count once."""
+        self._most = most
+        self._width = float(most)
+        self._slots = anyio.CapacityLimiter(most)
+        self._pauses = self._retrying = 0
+        self._resume_at = 0.0
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether the longest pause has not helped either."""
+        return self._pauses > PAUSES
+
+    @property
+    def slowed(self) -> bool:
+        return self._width < self._most or self._pauses > 0
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        async with self._slots:
+            if anyio.current_time() < self._resume_at:
+                await anyio.sleep_until(self._resume_at)
+            yield
+
+    @contextmanager
+    def retrying(self) -> Iterator[None]:
+        """The pace does not rise while a row waits for another try, or one row could lose every time."""
+        self._retrying += 1
+        try:
+            yield
+        finally:
+            self._retrying -= 1
+
+    def speed_up(self) -> None:
+        self._pauses = 0
+        if not self._retrying:
+            self._resize(min(self._most, self._width + 1 / self._width))
+
+    def slow_down(self, wave: int, *, pause: bool) -> None:
+        if wave != self.wave:
+            return
+        self.wave += 1
+        self._resize(max(1, self._width / 2))
+        self._pauses = self._pauses + 1 if pause else 0
+        if pause and not self.exhausted:
+            seconds = FIRST_PAUSE_SECONDS * 2 ** (self._pauses - 1)
+            self._resume_at = anyio.current_time() + seconds * random.uniform(1, 1.25)
+
+    def _resize(self, width: float) -> None:
+        self._width = width
+        self._slots.total_tokens = int(width)
+
+
+class Breaker:
+    """Notices that rows fail alike, one after the other, so that the rest need not be tried."""
+
+    def __init__(self) -> None:
+        self._last: RunError | None = None
+        self._streak = 0
+
+    def answered(self) -> None:
+        self._last, self._streak = None, 0
+
+    def failed(self, error: RunError) -> None:
+        self._streak = self._streak + 1 if self._last and self._last.reason == error.reason else 1
+        self._last = error
+
+    def cause(self, *, any_answer: bool, at_end: bool = False) -> RunError | None:
+        """The failure to give up over. Once any row has an answer, it takes more to blame the question."""
+        if self._last is None or (at_end and any_answer):
+            return None
+        general = self._last.reason in _NOT_THE_ROWS_FAULT
+        enough = 1 if at_end and general else _FEW if general or not any_answer else _MANY
+        return self._last if self._streak >= enough else None
+
+
+class RowRunner(Protocol):
     """Whoever runs rows: processes here, or workers elsewhere."""
 
-    async def ask(self, recipe: Recipe, row: str, correction: str, upcoming: int) -> Result: ...
+    async def ask(self, row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result: ...
 
     async def close(self) -> None: ...
 
@@ -36,14 +129,14 @@ class Attempts:
 
     def __init__(
         self,
-        recipe: Recipe,
-        hands: Hands,
+        row_config: RowConfig,
+        runner: RowRunner,
         throttle: Throttle,
         spend: Callable[[Result], None],
         may_go_on: Callable[[], bool],
     ) -> None:
-        self._recipe = recipe
-        self._hands = hands
+        self._row_config = row_config
+        self._runner = runner
         self._throttle = throttle
         self._spend = spend
         self._may_go_on = may_go_on
@@ -59,15 +152,15 @@ class Attempts:
             if isinstance(outcome, RunError):
                 error, retries = outcome, 0 if self._throttle.exhausted else _RETRIES.get(outcome.reason, 0)
             else:
-                text = outcome.value if self._recipe.output else outcome.text
+                text = outcome.value if self._row_config.output else outcome.text
                 try:
-                    return Answered(text, self._recipe.value(text))
+                    return Answered(text, self._row_config.value(text))
                 except InvalidOutputError as problem:  # A worker knows the type's schema, not its validators.
                     correction = f"An earlier answer, {text}, was invalid: {problem}. Give a corrected one."
                     error = RunError(f"The answer is invalid ({problem}).", "invalid_output", outcome)
                     retries = REPAIRS
             # What a row's tools have done must not be done twice.
-            if tries > retries or (self._recipe.toolbox and error.result.transcript.steps):
+            if tries > retries or (self._row_config.toolbox and error.result.transcript.steps):
                 return error
         return None
 
@@ -77,7 +170,7 @@ class Attempts:
                 return None
             wave = self._throttle.wave
             try:
-                result = await self._hands.ask(self._recipe, row, correction, upcoming)
+                result = await self._runner.ask(self._row_config, row, correction, upcoming)
             except RunError as error:
                 self._spend(error.result)
                 if error.reason in ("rate_limited", "model_unavailable"):

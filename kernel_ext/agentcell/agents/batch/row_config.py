@@ -11,7 +11,7 @@ from typing import Any, Self
 from agentcell.agents.inputs.output_type import OutputType
 from agentcell.agents.inputs.prompts import Attachment, Request
 from agentcell.agents.options import Options
-from agentcell.agents.run.config import SCRIPTED_PATH, Job, is_scripted, make_job
+from agentcell.agents.run.config import SCRIPTED_PATH, RunConfig, is_scripted, make_run_config
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver, Part
 from agentcell.errors import SetupError, UsageError
@@ -48,7 +48,7 @@ class AnswerType(OutputType):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class RowConfig:
     """Everything about a row's run but the row."""
 
     request: Request
@@ -61,10 +61,10 @@ class Recipe:
     store: ThreadStore | None
     """Only so that it is hidden from the provider."""
 
-    def job(self, row: str, correction: str) -> Job:
+    def run_config(self, row: str, correction: str) -> RunConfig:
         """Decided anew for every row, since a login may need renewing in mid-batch. It can block."""
         data = Attachment((Part(_ROW.format(row)), Part(correction)))
-        return make_job(
+        return make_run_config(
             [self.request.asked, *self.request.attachments, data],
             self.output,
             driver=self.driver,
@@ -84,7 +84,7 @@ class Recipe:
         return hashlib.sha256(f"{self._question}{row}".encode()).hexdigest()
 
     def portable(self) -> Self:
-        """The recipe for a worker. Raises `UsageError` rather than let a secret or a function travel."""
+        """The row_config for a worker. Raises `UsageError` rather than let a secret or a function travel."""
         url, options = self.driver.base_url, self.options
         if self.driver.credentials or (url and any(mark in url for mark in "@?")):
             raise UsageError(

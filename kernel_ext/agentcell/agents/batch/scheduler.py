@@ -1,29 +1,80 @@
 """A batch from start to end: take what the store has, then ask for the rest, a few at a time."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from agentcell import _loop
-from agentcell.agents.batch.answer_cache import Shelf
-from agentcell.agents.batch.pacing import Breaker, Throttle
+from agentcell.agents.batch.answer_cache import AnswerCache
 from agentcell.agents.batch.progress import MapProgress
 from agentcell.agents.batch.result import MapError, MapResult
-from agentcell.agents.batch.retries import Answered, Attempts, Hands
-from agentcell.agents.batch.row_config import Recipe
+from agentcell.agents.batch.retries import Answered, Attempts, Breaker, RowRunner, Throttle
+from agentcell.agents.batch.row_config import RowConfig
 from agentcell.agents.batch.rows import Rows
-from agentcell.agents.batch.tally import Tally
 from agentcell.agents.inputs.output_type import InvalidOutputError
-from agentcell.agents.result import RunError
+from agentcell.agents.result import Result, RunError
 from agentcell.agents.run.base import end_of
-from agentcell.driver import Reason
+from agentcell.driver import Reason, Usage
 
 _CHUNK = 500
+
+
+class Tally:
+    """Written on the background loop. `progress` may be read from any thread."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.scripted = False
+        self._rows = rows
+        self._values: list[Any] = [None] * len(rows)
+        self._finished = bytearray(len(rows))
+        self._errors: dict[int, RunError] = {}
+        self._answered = self._reused = 0
+        self._usage = Usage()
+        self._clock = time.monotonic()
+
+    def is_finished(self, position: int) -> bool:
+        return bool(self._finished[position])
+
+    def answer(self, position: int, value: Any, *, reused: bool) -> None:
+        self._values[position], self._finished[position] = value, True
+        self._answered += 1
+        self._reused += reused
+
+    def fail(self, positions: Iterable[int], error: RunError) -> None:
+        for position in positions:
+            self._errors[position], self._finished[position] = error, True
+
+    def spend(self, attempt: Result) -> None:
+        self._usage += attempt.usage or Usage()
+        self.scripted |= bool(attempt.transcript.started and attempt.transcript.started.scripted)
+
+    def progress(self, waiting: str = "") -> MapProgress:
+        return MapProgress(
+            total=len(self._rows),
+            reused=self._reused,
+            answered=self._answered,
+            failed=len(self._errors),
+            usage=self._usage,
+            seconds=time.monotonic() - self._clock,
+            waiting=waiting,
+            scripted=self.scripted,
+        )
+
+    def result(self, fields: Sequence[str]) -> MapResult:
+        return MapResult(
+            values=self._values,
+            errors=dict(sorted(self._errors.items())),
+            missing=[position for position, finished in enumerate(self._finished) if not finished],
+            progress=self.progress(),
+            _rows=self._rows,
+            _fields=fields,
+        )
 
 
 class _Row(NamedTuple):
@@ -43,25 +94,25 @@ class Batch:
 
     def __init__(
         self,
-        recipe: Recipe,
+        row_config: RowConfig,
         rows: Rows,
-        hands: Hands,
-        shelf: Shelf | None,
+        runner: RowRunner,
+        cache: AnswerCache | None,
         *,
         concurrency: int,
         token_budget: int | None,
     ) -> None:
         self.outcome: Future[MapResult] = Future()
-        self._recipe = recipe
+        self._row_config = row_config
         self._rows = rows
-        self._hands = hands
-        self._shelf = shelf
+        self._runner = runner
+        self._cache = cache
         self._concurrency = concurrency
         self._budget = token_budget
         self._tally = Tally(rows)
         self._throttle = Throttle(concurrency)
         self._breaker = Breaker()
-        self._attempts = Attempts(recipe, hands, self._throttle, self._tally.spend, self._may_go_on)
+        self._attempts = Attempts(row_config, runner, self._throttle, self._tally.spend, self._may_go_on)
         self._under_way: dict[str, list[int]] = {}
         """The keys that are being asked about, each with the positions of equal rows that wait for it."""
         self._fresh: dict[str, str] = {}
@@ -72,7 +123,7 @@ class Batch:
 
     @property
     def progress(self) -> MapProgress:
-        if self._shelf and self._shelf.waiting:
+        if self._cache and self._cache.waiting:
             return self._tally.progress("waiting for the store")
         return self._tally.progress("slowed down for the model" if self._throttle.slowed else "")
 
@@ -97,15 +148,15 @@ class Batch:
                     if not self._halt:
                         await self._work()
             finally:
-                await self._hands.close()
-                if self._shelf:
-                    await self._shelf.close()
+                await self._runner.close()
+                if self._cache:
+                    await self._cache.close()
             self.outcome.set_result(self._conclude())
         except Exception as failure:
             self.outcome.set_exception(failure)
 
     async def _work(self) -> None:
-        self._tally.scripted = await anyio.to_thread.run_sync(lambda: self._recipe.scripted)
+        self._tally.scripted = await anyio.to_thread.run_sync(lambda: self._row_config.scripted)
         starts = range(0, len(self._rows), _CHUNK)
         for start in starts:  # All rows first: a bad one shows before any is paid for, and counts are right.
             await self._unanswered(start)
@@ -123,19 +174,19 @@ class Batch:
         """Take the store's answers for a chunk of rows, and return the others."""
         texts = await anyio.to_thread.run_sync(self._rows.texts, start, start + _CHUNK)
         rows = [
-            _Row(position, text, self._recipe.key(text) if self._shelf else str(position))
+            _Row(position, text, self._row_config.key(text) if self._cache else str(position))
             for position, text in enumerate(texts, start)
             if not self._tally.is_finished(position)
         ]
         self._fresh.clear()
-        stored = await self._shelf.find({row.key for row in rows}) if self._shelf and rows else {}
+        stored = await self._cache.find({row.key for row in rows}) if self._cache and rows else {}
         return [row for row in rows if not self._reuse(row.position, stored.get(row.key))]
 
     def _reuse(self, position: int, answer: str | None) -> bool:
         """Take over an answer, unless the type has become too strict for it."""
         with suppress(InvalidOutputError):
             if answer is not None:
-                self._tally.answer(position, self._recipe.value(answer), reused=True)
+                self._tally.answer(position, self._row_config.value(answer), reused=True)
         return self._tally.is_finished(position)
 
     async def _wait_for_room(self) -> None:
@@ -173,8 +224,8 @@ class Batch:
         """A row counts as finished once its answer is safe. If that fails, the caller still gets it."""
         self._breaker.answered()
         try:
-            if self._shelf:
-                await self._shelf.keep(row.key, answer.text)
+            if self._cache:
+                await self._cache.keep(row.key, answer.text)
                 self._fresh[row.key] = answer.text
         finally:
             self._tally.answer(row.position, answer.value, reused=False)
@@ -195,13 +246,13 @@ class Batch:
         return self._halt is None
 
     def _conclude(self) -> MapResult:
-        result = self._tally.result(self._recipe.output.fields if self._recipe.output else ())
+        result = self._tally.result(self._row_config.output.fields if self._row_config.output else ())
         progress, halt = result.progress, self._halt or self._failing_alike(at_end=True)
         if halt is None or not (result.missing or halt.cause):
             return result
         if halt.cause and not isinstance(halt.cause, RunError) and progress.done == progress.reused:
             raise halt.cause  # There is nothing to lose yet, so it needs no wrapping.
         account = f"{progress.answered:,} of {progress.total:,} rows have an answer."
-        if self._shelf and progress.answered and not self._shelf.waiting:
+        if self._cache and progress.answered and not self._cache.waiting:
             account += " Run it again to send only the others."
         raise MapError(f"{halt.message} {account}", halt.reason, result) from halt.cause

@@ -60,7 +60,7 @@ class Caller(NamedTuple):
         return cls(threading.get_ident())
 
 
-class Running(ABC):
+class BaseRun(ABC):
     """A run on the background loop. Its public methods are safe from any thread."""
 
     def __init__(self, options: Options, *, sandboxed: bool) -> None:

@@ -1,4 +1,4 @@
-"""Turns a call's arguments into a job. Whatever can be refused before anything starts is refused here."""
+"""Turns a call's arguments into a config. Whatever can be refused before anything starts is refused here."""
 
 import hashlib
 import json
@@ -33,7 +33,7 @@ def is_scripted(base_url: str | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Job:
+class RunConfig:
     """One run, fully decided."""
 
     request: Request
@@ -60,7 +60,7 @@ class Job:
         return Prompt(encodable("\n\n".join(texts)), tuple(part for part in parts if part.data), schema)
 
 
-def make_job(
+def make_run_config(
     prompt: PromptLike,
     output: Any,
     *,
@@ -71,7 +71,7 @@ def make_job(
     position: Position | None,
     bare: bool = False,
     store: ThreadStore | None = None,
-) -> Job:
+) -> RunConfig:
     spec = driver.spec
     request = read_prompt(prompt)
     output_type = output if isinstance(output, OutputType | None) else OutputType(output)
@@ -98,4 +98,4 @@ def make_job(
         output_schema=output_type.object_schema if output_type and spec.native_output == "process" else None,
         bare=bare,
     )
-    return Job(request, plan, options, toolbox, output_type, position)
+    return RunConfig(request, plan, options, toolbox, output_type, position)

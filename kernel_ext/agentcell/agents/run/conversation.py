@@ -10,10 +10,10 @@ from agentcell.agents.approvals import Gate
 from agentcell.agents.inputs.output_type import REPAIRS, InvalidOutputError
 from agentcell.agents.inputs.prompts import review
 from agentcell.agents.result import Raw, Service
-from agentcell.agents.run.config import Job
-from agentcell.agents.run.host import Relay
-from agentcell.agents.run.process_pool import Pool, Resident
-from agentcell.agents.run.thread_writer import Ledger
+from agentcell.agents.run.config import RunConfig
+from agentcell.agents.run.host import TurnHost
+from agentcell.agents.run.process_pool import PooledProcess, ProcessPool
+from agentcell.agents.run.thread_writer import ThreadWriter
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import (
     HOST_SERVER,
@@ -32,117 +32,124 @@ from agentcell.workcell.redaction import bare_url
 from agentcell.workcell.sensitive_files import watching
 
 
-class Dialogue:
-    """Holds the resident from the moment it is taken or started until `finish`."""
+class Conversation:
+    """Holds the process from the moment it is taken or started until `finish`."""
 
     def __init__(
-        self, job: Job, pool: Pool, gate: Gate, transcript: Transcript, publish: Callable[[Event], None]
+        self,
+        config: RunConfig,
+        pool: ProcessPool,
+        gate: Gate,
+        transcript: Transcript,
+        publish: Callable[[Event], None],
     ) -> None:
         self.raw = Raw()
         self.services: tuple[Service, ...] = ()
-        self._job = job
+        self._config = config
         self._pool = pool
         self._gate = gate
         self._transcript = transcript
         self._publish = publish
-        self._resident: Resident | None = None
+        self._process: PooledProcess | None = None
         self._may_act: anyio.Event | None = None
         self._repairs = 0
 
-    async def converse(self, ledger: Ledger | None) -> Any:
+    async def converse(self, writer: ThreadWriter | None) -> Any:
         """Run the turn. Returns the validated value, if one was asked for."""
-        self._may_act = ledger.placed if ledger else None
+        self._may_act = writer.placed if writer else None
         try:
-            async with watching(self._job.plan.workspace, self._publish):
-                return await self._value(await self._open(ledger))
+            async with watching(self._config.plan.workspace, self._publish):
+                return await self._value(await self._open(writer))
         except WireError as error:
             raise await self._crash(error) from None
 
     def checkpoint(self) -> Checkpoint:
-        assert self._resident is not None
-        assert self._resident.connection is not None
-        return self._resident.cell.checkpoint(self._resident.connection)
+        assert self._process is not None
+        assert self._process.connection is not None
+        return self._process.workcell.checkpoint(self._process.connection)
 
     async def finish(self, keep_at: str | None = None) -> None:
         """Let go of the process: into the pool under a turn's id, or else for good."""
         self._collect_output()
-        resident, self._resident = self._resident, None
-        if resident and keep_at:
-            self._pool.keep(keep_at, resident)
-        elif resident:
-            await resident.close()
+        process, self._process = self._process, None
+        if process and keep_at:
+            self._pool.keep(keep_at, process)
+        elif process:
+            await process.close()
 
-    async def _open(self, ledger: Ledger | None) -> str:
+    async def _open(self, writer: ThreadWriter | None) -> str:
         """Ask the process that has the conversation, else one that resumes it, else a new one."""
-        job, message = self._job, await self._message()
-        if ledger and ledger.parent and not ledger.position.aside:
-            if job.options.spawn:
-                self._pool.drop(ledger.parent)
-            self._resident = self._pool.take(ledger.parent, job.plan)
+        config, message = self._config, await self._message()
+        if writer and writer.parent and not writer.position.aside:
+            if config.options.spawn:
+                self._pool.drop(writer.parent)
+            self._process = self._pool.take(writer.parent, config.plan)
         try:
-            if not self._resident:
+            if not self._process:
                 resume = (
-                    await ledger.checkpoint(job.plan.driver.spec.name, job.fingerprint) if ledger else None
+                    await writer.checkpoint(config.plan.driver.spec.name, config.fingerprint)
+                    if writer
+                    else None
                 )
-                self._resident = await self._pool.start(job.plan, resume)
-            return await self._ask(job.prompt(*message))
+                self._process = await self._pool.start(config.plan, resume)
+            return await self._ask(config.prompt(*message))
         except ResumeError as error:
-            assert ledger is not None
+            assert writer is not None
             problem = f"The conversation cannot be resumed: {error}."
-            if ledger.position.resume_only:
+            if writer.position.resume_only:
                 raise ResumeError(f"{problem} Without resume_only it goes on from its transcript.") from error
         await self.finish()
-        primer = Part(await ledger.primer())
+        primer = Part(await writer.primer())
         self._publish(Notice(f"{problem} The agent goes on from its transcript."))
-        self._resident = await self._pool.start(job.plan, None)
-        return await self._ask(job.prompt(primer, *message))
+        self._process = await self._pool.start(config.plan, None)
+        return await self._ask(config.prompt(primer, *message))
 
     async def _message(self) -> list[Part]:
         """The prompt, and those of its attachments that the person does not hold back."""
-        parts = [Part(self._job.request.asked)]
-        for attachment in self._job.request.attachments:
+        parts = [Part(self._config.request.asked)]
+        for attachment in self._config.request.attachments:
             name = attachment.review
             shared = not name or (await self._gate.ask(review(name, attachment.parts))).allowed
             parts += attachment.parts if shared else [Part(f"The user chose not to share {name}.")]
         return parts
 
     async def _ask(self, prompt: Prompt) -> str:
-        assert self._resident is not None
-        with self._resident.cell.notices.told_to(self._publish):
+        assert self._process is not None
+        with self._process.workcell.notices.told_to(self._publish):
             return await self._turn(prompt)
 
     async def _turn(self, prompt: Prompt) -> str:
         """One turn of the provider. Returns its answer, or the reply of a tool that ended it."""
-        resident = self._resident
-        assert resident is not None
-        self.services = _services(self._job, resident)
-        resident.connection = resident.connection or await resident.cell.connect()
+        process = self._process
+        assert process is not None
+        self.services = _services(self._config, process)
+        process.connection = process.connection or await process.workcell.connect()
         async with side_tasks() as tasks:
-            relay = Relay(
+            host = TurnHost(
                 self._hear,
                 self._gate,
-                self._job.toolbox,
-                resident.connection,
-                resident.cell.redactor,
+                self._config.toolbox,
+                process.connection,
+                process.workcell.redactor,
                 tasks,
                 may_act=self._may_act,
             )
-            if resident.endpoint:
-                resident.endpoint.handler = relay.call_tool
+            if process.endpoint:
+                process.endpoint.handler = host.call_tool
             try:
-                value = await resident.connection.turn(prompt, relay)
+                value = await process.connection.turn(prompt, host)
             finally:
-                relay.flush()
-                if resident.endpoint:
-                    resident.endpoint.handler = None
-        if relay.last_reply and (halt := relay.last_reply.halt):
+                host.flush()
+                if process.endpoint:
+                    process.endpoint.handler = None
+        if host.last_reply and (halt := host.last_reply.halt):
             raise ProviderError(f"A tool halted the run: {halt.reason or 'it gave no reason'}", "halted")
         answer = self._transcript.text if value is None else value
-        if self._job.output and prompt.output_schema:
-            answer = self._job.output.unwrap(answer)
+        if self._config.output and prompt.output_schema:
+            answer = self._config.output.unwrap(answer)
             if value is not None:
                 self._publish(TextDelta(answer, f"output-{len(self._transcript)}"))
-        return "".join(part.text for part in relay.last_reply.parts) if relay.last_reply else answer
+        return "".join(part.text for part in host.last_reply.parts) if host.last_reply else answer
 
     def _hear(self, event: Event) -> None:
         """A correction is a message of its own, even from a provider that uses an id again."""
@@ -151,7 +158,7 @@ class Dialogue:
         self._publish(event)
 
     async def _value(self, answer: str) -> Any:
-        if (output := self._job.output) is None:
+        if (output := self._config.output) is None:
             return None
         while True:
             try:
@@ -164,34 +171,34 @@ class Dialogue:
                 raise ProviderError(message, "invalid_output")
             self._publish(Notice(f"The answer is invalid ({problem}). Asking for a correction."))
             repair = f"That answer is invalid: {problem}. Give the whole value again, corrected."
-            answer = await self._ask(self._job.prompt(Part(repair)))
+            answer = await self._ask(self._config.prompt(Part(repair)))
 
     async def _crash(self, error: WireError) -> ProviderError:
-        assert self._resident is not None
-        code = await self._resident.cell.exit_code()
+        assert self._process is not None
+        code = await self._process.workcell.exit_code()
         self._collect_output()
         how = str(error) if code is None else f"signal {code - 128}" if code > 128 else f"exit code {code}"
         last_words = self.raw.stderr.strip().rpartition("\n")[2][-300:].rstrip(".")
-        title = self._job.plan.driver.spec.title
+        title = self._config.plan.driver.spec.title
         return ProviderError(
             f"{title} ended in mid-turn ({how}){last_words and f': {last_words}'}.", "provider_crash"
         )
 
     def _collect_output(self) -> None:
-        if self._resident:
-            stdout, stderr = self._resident.cell.take_output()
+        if self._process:
+            stdout, stderr = self._process.workcell.take_output()
             self.raw = Raw(self.raw.stdout + stdout, self.raw.stderr + stderr)
 
 
-def _services(job: Job, resident: Resident) -> tuple[Service, ...]:
-    plan = job.plan
+def _services(config: RunConfig, process: PooledProcess) -> tuple[Service, ...]:
+    plan = config.plan
     located = {name: server.command or bare_url(server.url) for name, server in plan.servers.items()}
     return (
         Service("provider", plan.driver.spec.name, str(plan.executable)),
         Service("workspace", plan.workspace.name, str(plan.workspace))
         if plan.workspace
         else Service("workspace", "scratch"),
-        *([Service("tools", HOST_SERVER, resident.endpoint.server.url)] if resident.endpoint else ()),
+        *([Service("tools", HOST_SERVER, process.endpoint.server.url)] if process.endpoint else ()),
         *(Service("mcp", name, location) for name, location in located.items()),
         *(Service("skill", name) for name in dict.fromkeys(path.partition("/")[0] for path in plan.skills)),
     )

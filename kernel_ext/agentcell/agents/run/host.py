@@ -28,7 +28,7 @@ from agentcell.workcell.redaction import Redactor, Sieve
 _ANNOUNCEMENT_SECONDS = 2
 
 
-class Relay:
+class TurnHost:
     """The `Host` that a driver gets.
 
     A host tool is heard of twice: the provider announces it on its wire, and calls it over MCP. The two

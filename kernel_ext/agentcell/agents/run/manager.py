@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 import anyio
 
-from agentcell.agents.run.config import Job
-from agentcell.agents.run.process_pool import Pool
-from agentcell.agents.run.provider_run import Run
+from agentcell.agents.run.config import RunConfig
+from agentcell.agents.run.process_pool import ProcessPool
+from agentcell.agents.run.provider_run import ProviderRun
 from agentcell.errors import UsageError
 
 _CLOSE_SECONDS = 10
@@ -29,7 +29,7 @@ class Work(Protocol):
     def ended(self) -> Future[None]: ...
 
 
-class Runs:
+class RunManager:
     """Starts runs until it is closed."""
 
     def __init__(self, keep_alive: float) -> None:
@@ -39,12 +39,12 @@ class Runs:
         _all.add(self)
 
     def _begin(self) -> None:
-        self._pool = Pool(self._keep_alive)
+        self._pool = ProcessPool(self._keep_alive)
         self._active: set[Work] = set()
         self._lock = threading.Lock()
 
-    def start(self, job: Job) -> Run:
-        self.launch(run := Run(job, self._pool))
+    def start(self, config: RunConfig) -> ProviderRun:
+        self.launch(run := ProviderRun(config, self._pool))
         return run
 
     def launch(self, run: Work) -> None:
@@ -68,7 +68,7 @@ class Runs:
             await self._pool.empty()
 
 
-_all: weakref.WeakSet[Runs] = weakref.WeakSet()
+_all: weakref.WeakSet[RunManager] = weakref.WeakSet()
 _inherited: list[object] = []
 
 

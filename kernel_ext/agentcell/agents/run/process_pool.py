@@ -15,31 +15,31 @@ MAX_IDLE = 4
 
 
 @dataclass
-class Resident:
+class PooledProcess:
     """A provider process, its way to the host's tools, and its conversation once it has been greeted."""
 
-    cell: Workcell
+    workcell: Workcell
     endpoint: Endpoint | None
     connection: Connection | None = None
 
     async def close(self) -> None:
-        await self.cell.close()
+        await self.workcell.close()
         if self.endpoint:
             self.endpoint.stop()
 
 
-class Pool:
-    """Starts residents, and keeps each under the id of the turn at which its conversation stands."""
+class ProcessPool:
+    """Starts processes, and keeps each under the id of the turn at which its conversation stands."""
 
     def __init__(self, keep_alive: float) -> None:
         self._keep_alive = keep_alive
-        self._idle: dict[str, tuple[Resident, asyncio.TimerHandle]] = {}
+        self._idle: dict[str, tuple[PooledProcess, asyncio.TimerHandle]] = {}
         self._chores: set[asyncio.Task[None]] = set()
 
-    async def start(self, plan: Plan, resume: Checkpoint | None) -> Resident:
+    async def start(self, plan: Plan, resume: Checkpoint | None) -> PooledProcess:
         endpoint = Endpoint(plan.tools) if plan.tools else None
         try:
-            cell = await Workcell.start(plan, resume, {HOST_SERVER: endpoint.server} if endpoint else {})
+            workcell = await Workcell.start(plan, resume, {HOST_SERVER: endpoint.server} if endpoint else {})
         except BaseException:
             if endpoint:
                 endpoint.stop()
@@ -47,28 +47,28 @@ class Pool:
         finally:
             if endpoint:
                 self._chore(endpoint.serve())
-        return Resident(cell, endpoint)
+        return PooledProcess(workcell, endpoint)
 
-    def take(self, turn: str, plan: Plan) -> Resident | None:
+    def take(self, turn: str, plan: Plan) -> PooledProcess | None:
         """The process that stands at a turn, if it can serve this plan. One that cannot is ended."""
         if turn in self._idle:
-            resident, timer = self._idle[turn]
-            if resident.cell.alive and resident.cell.plan == plan:
+            process, timer = self._idle[turn]
+            if process.workcell.alive and process.workcell.plan == plan:
                 timer.cancel()
                 return self._idle.pop(turn)[0]
         self.drop(turn)
         return None
 
-    def keep(self, turn: str, resident: Resident) -> None:
-        self._idle[turn] = resident, asyncio.get_running_loop().call_later(self._keep_alive, self.drop, turn)
+    def keep(self, turn: str, process: PooledProcess) -> None:
+        self._idle[turn] = process, asyncio.get_running_loop().call_later(self._keep_alive, self.drop, turn)
         if len(self._idle) > MAX_IDLE:
             self.drop(next(iter(self._idle)))
 
     def drop(self, turn: str) -> None:
         if turn in self._idle:
-            resident, timer = self._idle.pop(turn)
+            process, timer = self._idle.pop(turn)
             timer.cancel()
-            self._chore(resident.close())
+            self._chore(process.close())
 
     async def empty(self) -> None:
         """End every idle process from now on, and wait until all that was ending has ended."""

@@ -7,11 +7,11 @@ from typing import Any
 import anyio.to_thread
 
 from agentcell.agents.result import Result, UnsavedTurnError
-from agentcell.agents.run.base import Running
-from agentcell.agents.run.config import Job, is_scripted
-from agentcell.agents.run.conversation import Dialogue
-from agentcell.agents.run.process_pool import Pool
-from agentcell.agents.run.thread_writer import Ledger
+from agentcell.agents.run.base import BaseRun
+from agentcell.agents.run.config import RunConfig, is_scripted
+from agentcell.agents.run.conversation import Conversation
+from agentcell.agents.run.process_pool import ProcessPool
+from agentcell.agents.run.thread_writer import ThreadWriter
 from agentcell.agents.transcript import for_the_record
 from agentcell.driver import Notice, ProviderError, Reason, RunStarted
 from agentcell.errors import AgentcellError, StoreError
@@ -31,30 +31,30 @@ _SCRATCH = (
 )
 
 
-class Run(Running):
-    """One job, from its first event to its last."""
+class ProviderRun(BaseRun):
+    """One config, from its first event to its last."""
 
-    def __init__(self, job: Job, pool: Pool) -> None:
-        super().__init__(job.options, sandboxed=job.plan.boundary.sandbox is not None)
-        self._job = job
-        self._spec = job.plan.driver.spec
-        self._ledger = Ledger(job.position, self._publish) if job.position else None
-        self._dialogue = Dialogue(job, pool, self._gate, self._transcript, self._publish)
-        redactor = Redactor(secrets_of(job.plan.access.credential, job.plan.servers.values()))
-        self._prompt = redactor.text(job.request.asked)
+    def __init__(self, config: RunConfig, pool: ProcessPool) -> None:
+        super().__init__(config.options, sandboxed=config.plan.boundary.sandbox is not None)
+        self._config = config
+        self._spec = config.plan.driver.spec
+        self._writer = ThreadWriter(config.position, self._publish) if config.position else None
+        self._conversation = Conversation(config, pool, self._gate, self._transcript, self._publish)
+        redactor = Redactor(secrets_of(config.plan.access.credential, config.plan.servers.values()))
+        self._prompt = redactor.text(config.request.asked)
         self._created = datetime.now(UTC)
         self._value: Any = None
 
     async def _execute(self) -> None:
         self._announce()
         try:
-            async with self._ledger.opened() if self._ledger else nullcontext():
+            async with self._writer.opened() if self._writer else nullcontext():
                 await self._turn()
         finally:
-            await self._dialogue.finish()
+            await self._conversation.finish()
 
     def _announce(self) -> None:
-        job, plan = self._job, self._job.plan
+        config, plan = self._config, self._config.plan
         scratch = plan.workspace is None and not plan.bare
         self._publish(
             RunStarted(
@@ -62,10 +62,10 @@ class Run(Running):
                 self._prompt,
                 self._spec.name,
                 plan.model,
-                thread=job.position.thread if job.position else None,
+                thread=config.position.thread if config.position else None,
                 credential=plan.access.credential.name if plan.access.credential else "",
                 boundary=plan.boundary.name,
-                approve=job.options.mode,
+                approve=config.options.mode,
                 scripted=is_scripted(plan.access.base_url),
                 scratch=scratch,
                 breakglass=plan.boundary.breakglass,
@@ -74,73 +74,73 @@ class Run(Running):
         )
         if scratch:
             self._publish(Notice(_SCRATCH))
-        for event in job.position.preface if job.position else ():
+        for event in config.position.preface if config.position else ():
             self._publish(event)
 
     async def _turn(self) -> None:
         try:
             await self._stoppable()
         except ProviderError as error:
-            await self._dialogue.finish()  # First of all, the agent must stop acting.
-            if self._ledger:
-                await self._ledger.record(self._as_turn(self._ledger, error))
+            await self._conversation.finish()  # First of all, the agent must stop acting.
+            if self._writer:
+                await self._writer.record(self._as_turn(self._writer, error))
             raise
-        if self._ledger:
-            await self._commit(self._ledger)
+        if self._writer:
+            await self._commit(self._writer)
 
     async def _work(self) -> None:
         try:
-            self._value = await self._dialogue.converse(self._ledger)
+            self._value = await self._conversation.converse(self._writer)
         except AgentcellError:
             raise
         except Exception as error:
             message = f"{self._spec.title} sent what its adapter cannot read ({error!r})."
             raise ProviderError(message, "provider_crash") from error
 
-    async def _commit(self, ledger: Ledger) -> None:
+    async def _commit(self, writer: ThreadWriter) -> None:
         try:
-            checkpoint = await anyio.to_thread.run_sync(self._dialogue.checkpoint)
-            await ledger.commit(self._as_turn(ledger, None), checkpoint)
+            checkpoint = await anyio.to_thread.run_sync(self._conversation.checkpoint)
+            await writer.commit(self._as_turn(writer, None), checkpoint)
         except (StoreError, ProviderError, OSError) as error:
-            await self._dialogue.finish()
+            await self._conversation.finish()
             raise UnsavedTurnError(
                 f"The turn finished, but was not saved. {error}", self._result()
             ) from error
-        await self._dialogue.finish(keep_at=None if ledger.position.aside else self.id)
+        await self._conversation.finish(keep_at=None if writer.position.aside else self.id)
 
     def _explain(self, failure: Exception) -> str:
         if not isinstance(failure, ProviderError) or failure.reason not in _ADVICE:
             return super()._explain(failure)
-        access = self._job.plan.access
+        access = self._config.plan.access
         credential = f"{access.credential.name} (from {access.source})" if access.credential else "in use"
         advice = _ADVICE[failure.reason].format(provider=self._spec.name, credential=credential)
         return f"{str(failure).rstrip('.')}. {advice}"
 
-    def _as_turn(self, ledger: Ledger, failure: ProviderError | None) -> Turn:
+    def _as_turn(self, writer: ThreadWriter, failure: ProviderError | None) -> Turn:
         ending = self._ending(failure)
         return Turn(
             id=self.id,
-            parent=ledger.parent,
-            thread=ledger.thread,
+            parent=writer.parent,
+            thread=writer.thread,
             created=self._created,
             prompt=self._prompt,
             provider=self._spec.name,
-            model=self._job.plan.model,
-            fingerprint=self._job.fingerprint,
+            model=self._config.plan.model,
+            fingerprint=self._config.fingerprint,
             error=ending.error,
             events=(*for_the_record(self.log.events), ending),
-            metadata=self._job.options.metadata,
-            tag=ledger.position.tag,
+            metadata=self._config.options.metadata,
+            tag=writer.position.tag,
         )
 
     def _result(self) -> Result:
         return Result(
             id=self.id,
             provider=self._spec.name,
-            boundary=self._job.plan.boundary.name,
+            boundary=self._config.plan.boundary.name,
             value=self._value,
             transcript=self._transcript,
-            raw=self._dialogue.raw,
-            services=self._dialogue.services,
-            metadata=self._job.options.metadata,
+            raw=self._conversation.raw,
+            services=self._conversation.services,
+            metadata=self._config.options.metadata,
         )

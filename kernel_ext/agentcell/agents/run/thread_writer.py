@@ -24,7 +24,7 @@ _NAME = re.compile(rf"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{{1,{MAX_NAME_CHARACTERS
 
 
 @dataclass(frozen=True)
-class Cursor:
+class ExpectedHead:
     """A caller's own place in a thread. If the thread is no longer where they saw it, they get a fork."""
 
     parent: str | None
@@ -40,7 +40,7 @@ class Position:
     thread: str
     resume_only: bool = False
     aside: bool = False
-    cursor: Cursor | None = None
+    cursor: ExpectedHead | None = None
     tag: str = ""
     preface: tuple[Event, ...] = ()
     """What led up to the turn, and belongs in its record."""
@@ -54,7 +54,7 @@ class Position:
             raise UsageError(f"{name!r:.80} cannot name a thread. Use {rule}.")
 
 
-class Ledger:
+class ThreadWriter:
     """Use `opened` around the whole turn, its commit included."""
 
     def __init__(self, position: Position, publish: Callable[[Event], None]) -> None:

@@ -9,7 +9,7 @@ from agentcell.agents.inputs.output_type import InvalidOutputError, OutputType
 from agentcell.agents.inputs.prompts import review
 from agentcell.agents.options import Options
 from agentcell.agents.result import Result
-from agentcell.agents.run.base import Running
+from agentcell.agents.run.base import BaseRun
 from agentcell.agents.toolbox import NOT_SHARED, Toolbox
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import (
@@ -41,7 +41,7 @@ class DifferenceError(ReplayError):
         self.done = tuple(done)
 
 
-class Replay(Running):
+class Replay(BaseRun):
     """A run with no provider. It is also the `Host` of the tools that it calls."""
 
     def __init__(

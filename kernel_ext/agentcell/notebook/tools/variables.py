@@ -50,7 +50,7 @@ class Variables:
 
     def note_code(self, code: str) -> None:
         """Note the tables that code is about to read. Nobody has to mention a table for it to matter."""
-        with suppress(SyntaxError, ValueError, RecursionError):  # Running it will report that.
+        with suppress(SyntaxError, ValueError, RecursionError):  # BaseRun it will report that.
             for name in _names_in_order(ast.parse(self._shell.transform_cell(code))):
                 if not isinstance(name.ctx, ast.Load):
                     self._written.add(name.id)

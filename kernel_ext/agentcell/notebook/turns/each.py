@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from agentcell.agents.agent import belongings
-from agentcell.agents.batch.call import CONCURRENCY, Call, MapOptions
+from agentcell.agents.batch.call import CONCURRENCY, MapCall, MapOptions
 from agentcell.agents.options import Approve
 from agentcell.agents.stream import Stream
 from agentcell.agents.toolbox import Toolbox
@@ -42,8 +42,8 @@ def _prepare(session: Session, question: Question, main: MainThread) -> EachRun:
     own, options = belongings(choice.as_agent(session)), question.options(choice.agent)
     functions = user_tools(resolve.find_functions(arguments.tools, session.namespace), main)
 
-    def call(approve: Approve) -> Call:
-        return Call(
+    def call(approve: Approve) -> MapCall:
+        return MapCall(
             [question.prompt, *question.attachments()],
             rows,
             _settings(question),

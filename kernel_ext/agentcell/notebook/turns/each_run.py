@@ -9,13 +9,12 @@ import anyio
 import anyio.to_thread
 
 from agentcell.agents.approvals import ApprovalRequest
-from agentcell.agents.batch.call import Call
-from agentcell.agents.batch.glance import glance
+from agentcell.agents.batch.call import MapCall
 from agentcell.agents.batch.progress import facts
-from agentcell.agents.batch.result import MapError, MapResult
+from agentcell.agents.batch.result import MapError, MapResult, preview
 from agentcell.agents.options import Approve, Options
 from agentcell.agents.result import Result
-from agentcell.agents.run.base import Running
+from agentcell.agents.run.base import BaseRun
 from agentcell.driver import (
     ProviderError,
     RunStarted,
@@ -35,18 +34,18 @@ _STEP = "each"
 _TICK_SECONDS = 0.25
 
 
-class EachRun(Running):
+class EachRun(BaseRun):
     """Its value is the `MapResult`. `prepare` makes the call, given how its rows' requests are decided."""
 
     def __init__(
-        self, question: Question, prepare: Callable[[Approve], Call], options: Options, boundary: Boundary
+        self, question: Question, prepare: Callable[[Approve], MapCall], options: Options, boundary: Boundary
     ) -> None:
         # The timeout is for each row, and so not for this.
         super().__init__(replace(options, timeout=None), sandboxed=boundary.sandbox is not None)
         self._question = question
         self._boundary = boundary
         self._call = prepare(self._decide if options.approve in ("ask", "sandboxed") else options.approve)
-        self._mode = options.mode if self._call.recipe.toolbox else "deny"
+        self._mode = options.mode if self._call.row_config.toolbox else "deny"
         self._answers: MapResult | None = None
 
     async def _decide(self, request: ApprovalRequest) -> None:
@@ -83,24 +82,26 @@ class EachRun(Running):
             await anyio.sleep(_TICK_SECONDS)
 
     def _started(self) -> RunStarted:
-        recipe, credential = self._call.recipe, None
+        row_config, credential = self._call.row_config, None
         with suppress(SetupError):  # Stored answers need none, and a row that does will say so.
-            credential = find_access(recipe.driver).credential
+            credential = find_access(row_config.driver).credential
         return RunStarted(
             self.id,
             self._question.prompt,
-            recipe.driver.spec.name,
-            recipe.model,
+            row_config.driver.spec.name,
+            row_config.model,
             credential=credential.name if credential else "",
             boundary=self._boundary.name,
             breakglass=self._boundary.breakglass,
             approve=self._mode,
-            scripted=recipe.scripted,
+            scripted=row_config.scripted,
         )
 
     def _report(self, answers: MapResult) -> None:
         self._answers, progress = answers, answers.progress
-        self._publish(ToolResult(_STEP, (glance(answers),), is_error=bool(answers.errors or answers.missing)))
+        self._publish(
+            ToolResult(_STEP, (preview(answers),), is_error=bool(answers.errors or answers.missing))
+        )
         counts = [
             f"{progress.answered:,} of {progress.total:,} rows have an answer",
             progress.reused and f"{progress.reused:,} of them reused",
@@ -123,7 +124,7 @@ class EachRun(Running):
     def _result(self) -> Result:
         return Result(
             id=self.id,
-            provider=self._call.recipe.driver.spec.name,
+            provider=self._call.row_config.driver.spec.name,
             boundary=self._boundary.name,
             value=self._answers,
             transcript=self._transcript,

@@ -7,7 +7,7 @@ from functools import partial
 
 from agentcell.agents.agent import Thread, hosted
 from agentcell.agents.inputs.prompts import Attachment
-from agentcell.agents.run.thread_writer import Cursor, Position
+from agentcell.agents.run.thread_writer import ExpectedHead, Position
 from agentcell.driver import Event, Part
 from agentcell.notebook.replay.recordings import METADATA_KEY, Origin
 from agentcell.notebook.session import Session
@@ -60,7 +60,7 @@ class Asking:
             history.thread,
             resume_only=history.resume_only,
             aside=aside,
-            cursor=Cursor(parent, history.place.head, fork_if_busy=not history.shared),
+            cursor=ExpectedHead(parent, history.place.head, fork_if_busy=not history.shared),
             tag=tag or question.tag(choice.agent),
             preface=tuple(preface),
             committed=partial(history.asked, origin=origin.id, aside=aside),
