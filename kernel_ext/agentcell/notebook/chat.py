@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
+import traitlets
+from anywidget import AnyWidget
 from IPython.core.getipython import get_ipython
 from ipywidgets import HTMLMath, VBox  # type: ignore[import-untyped]
 
@@ -17,20 +19,33 @@ from agentcell.notebook.kernel.main_thread import MainThread
 from agentcell.notebook.magics import session_of
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.turns import resolve
-from agentcell.notebook.turns.request import Question
+from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.start import Asking
-from agentcell.notebook.turns.tracker import History
+from agentcell.notebook.turns.tracker import ThreadTracker
 from agentcell.notebook.views import saved
-from agentcell.notebook.views.answers import Desk
-from agentcell.notebook.views.composer import Composer
-from agentcell.notebook.views.follower import Follower
-from agentcell.notebook.views.live import LiveView
+from agentcell.notebook.views.answers import ApprovalAnswers
+from agentcell.notebook.views.cell_output import EventReader
+from agentcell.notebook.views.live import STATIC, LiveView
 
 _SHOWN_TURNS = 30
 
 
+class Composer(AnyWidget):
+    """State goes to the page in traits, and what the person does comes back in messages."""
+
+    _esm = (STATIC / "composer.js").read_text(encoding="utf-8")
+    _css = (STATIC / "widgets.css").read_text(encoding="utf-8")
+
+    providers = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    threads = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    thread = traitlets.Unicode().tag(sync=True)
+    """Empty for the notebook's own."""
+    busy = traitlets.Bool().tag(sync=True)
+    error = traitlets.Unicode().tag(sync=True)
+
+
 class Chat(VBox):  # type: ignore[misc]
-    """A prompt box under a thread's history. It never blocks the kernel: its tools run between cells.
+    """A prompt box under a thread's tracker. It never blocks the kernel: its tools run between cells.
 
     Args:
         runner: A `Thread`, an `Agent`, or any other `Runner`. By default it is the notebook's own thread,
@@ -50,7 +65,7 @@ class Chat(VBox):  # type: ignore[misc]
         self._runner = runner
         self._agent = whereabouts(runner).agent if isinstance(runner, Thread) else runner
         self._is_foreign = not isinstance(self._agent, Agent | None)
-        self._desk = Desk(self._session.always_allowed)
+        self._desk = ApprovalAnswers(self._session.always_allowed)
         self._main = MainThread(self._session.kernel.loop)
         self._stream: Stream | None = None
         self._turns: dict[str, HTMLMath] = {}
@@ -72,12 +87,12 @@ class Chat(VBox):  # type: ignore[misc]
             super().close()
 
     @property
-    def _history(self) -> History:
+    def _tracker(self) -> ThreadTracker:
         agent = self._agent or resolve.given_object(self._session, None)
-        history = resolve.history_of(self._session, agent, self._composer.thread or None)
+        tracker = resolve.tracker_of(self._session, agent, self._composer.thread or None)
         if isinstance(self._runner, Thread):
-            history.resume_only = whereabouts(self._runner).position.resume_only
-        return history
+            tracker.resume_only = whereabouts(self._runner).position.resume_only
+        return tracker
 
     def _receive(self, content: Mapping[str, Any]) -> None:
         if self._stream:
@@ -92,9 +107,9 @@ class Chat(VBox):  # type: ignore[misc]
                 case {"type": "new"}:
                     self._open(self._free_name("chat"))
                 case {"type": "fork"}:
-                    history = self._history
-                    name = self._free_name(f"{short_name(history.thread).removesuffix('.ipynb')} fork")
-                    history.store.name(name, history.refresh().last)
+                    tracker = self._tracker
+                    name = self._free_name(f"{short_name(tracker.thread).removesuffix('.ipynb')} fork")
+                    tracker.store.name(name, tracker.refresh().last)
                     self._open(name)
         except AgentcellError as error:
             self._composer.error = str(error)
@@ -105,7 +120,7 @@ class Chat(VBox):  # type: ignore[misc]
         self._refresh()
 
     def _free_name(self, stem: str) -> str:
-        taken = {thread.name for thread in self._history.store.threads()}
+        taken = {thread.name for thread in self._tracker.store.threads()}
         return next(name for number in itertools.count(1) if (name := f"{stem} {number}") not in taken)
 
     def _submit(self, text: str, provider: str) -> None:
@@ -115,7 +130,7 @@ class Chat(VBox):  # type: ignore[misc]
         self._set_unsaved(*before, HTMLMath(saved.prompt(text)), live)
         self._composer.busy = True
         self._composer.send({"type": "sent"})
-        follower = Follower(stream, self._desk, live.add, attended=True)
+        follower = EventReader(stream, self._desk, live.add, attended=True)
 
         def end(_: object) -> None:
             self._main.interrupt()
@@ -127,19 +142,19 @@ class Chat(VBox):  # type: ignore[misc]
         if self._runner and self._is_foreign:
             return self._runner.stream(text)
         arguments = Arguments(text, agent=provider or None)
-        question, history = Question(self._session, arguments, self._main), self._history
-        last = history.refresh().last
+        request, tracker = CellRequest(self._session, arguments, self._main), self._tracker
+        last = tracker.refresh().last
         if isinstance(self._agent, Agent):
-            choice = resolve.Choice(self._agent, None, None)
+            choice = resolve.ResolvedAgent(self._agent, None, None)
         else:
-            choice = resolve.choose(self._session, arguments, history, last)
-        return Asking(self._session, question, choice, history, last).start()
+            choice = resolve.choose(self._session, arguments, tracker, last)
+        return Asking(self._session, request, choice, tracker, last).start()
 
     def _stop(self) -> None:
         if self._stream:
             self._stream.cancel()
 
-    def _finish(self, follower: Follower) -> None:
+    def _finish(self, follower: EventReader) -> None:
         """A clean turn of a thread comes back from the store. Any other stays until the next prompt."""
         if not self.comm:
             return
@@ -157,24 +172,24 @@ class Chat(VBox):  # type: ignore[misc]
 
     def _after_cell(self, _result: object) -> None:
         last_shown = next(reversed(self._turns), None)
-        if not (self._is_foreign or self._stream) and self._history.place.last != last_shown:
+        if not (self._is_foreign or self._stream) and self._tracker.place.last != last_shown:
             self._refresh()
 
     def _refresh(self) -> None:
         if self._is_foreign:
             return
-        history, earlier = self._history, self._turns
-        place = history.refresh()
+        tracker, earlier = self._tracker, self._turns
+        place = tracker.refresh()
         ids = [mark.id for mark in itertools.islice(place.lineage(place.last), _SHOWN_TURNS)]
-        self._turns = {id: earlier.pop(id, None) or self._turn(history, id) for id in reversed(ids)}
+        self._turns = {id: earlier.pop(id, None) or self._turn(tracker, id) for id in reversed(ids)}
         self._log.children = tuple(self._turns.values())
         _discard(*earlier.values())
-        named = [each.name for each in history.store.threads() if each.name == short_name(each.name)]
+        named = [each.name for each in tracker.store.threads() if each.name == short_name(each.name)]
         self._composer.threads = list(dict.fromkeys(["", self._composer.thread, *named]))
         self._composer.providers = [] if self._agent else provider_names()
 
-    def _turn(self, history: History, id: str) -> HTMLMath:
-        turn = history.store.turn(id)
+    def _turn(self, tracker: ThreadTracker, id: str) -> HTMLMath:
+        turn = tracker.store.turn(id)
         return HTMLMath(saved.prompt(turn.prompt) + saved.page(Transcript(turn.events)))
 
 

@@ -10,7 +10,7 @@ from agentcell.agents.transcript import Transcript
 from agentcell.notebook.kernel.main_thread import MainThread
 from agentcell.notebook.magics import session_of
 from agentcell.notebook.views import saved, thread_tree
-from agentcell.notebook.views.cell_output import Screen
+from agentcell.notebook.views.cell_output import CellOutput
 
 
 def show(value: Stream | Result | Thread) -> None:
@@ -21,7 +21,7 @@ def show(value: Stream | Result | Thread) -> None:
     elif value.done:
         display(_ended(Transcript(value)), raw=True)
     elif (session := session_of(get_ipython())).kernel.has_front_end:
-        Screen(session, MainThread()).watch(value)
+        CellOutput(session, MainThread()).watch(value)
     else:  # Nobody could click, so the run's requests are left to whoever reads the stream.
         run, handle = run_of(value), display({"text/plain": repr(value)}, raw=True, display_id=True)
         run.ended().add_done_callback(lambda _: handle.update(_ended(Transcript(run.log.events)), raw=True))

@@ -18,7 +18,7 @@ from agentcell.notebook.syntax import completion, transforms
 from agentcell.notebook.syntax.arguments import parse, read_value
 
 if TYPE_CHECKING:
-    from agentcell.notebook.session import Session
+    from agentcell.notebook.session import NotebookSession
 
 _TEXT_SETTINGS = ("model", "share", "replay", "recordings", "boundary")
 
@@ -96,14 +96,14 @@ class AgentMagics(Magics):
                 raise UsageError("%agent cannot run inside an agent's step. There, use Agent(...).run(...).")
             with _without_collector():
                 arguments = parse(line, cell)
-                from agentcell.notebook.turns.agent_cell import Cell
+                from agentcell.notebook.turns.agent_cell import AgentCell
                 from agentcell.threads import sql_store  # noqa: F401 - The store is about to need it.
             if arguments.each:
                 from agentcell.notebook.turns.each import run_each
 
                 run_each(self._session, arguments)
             else:
-                Cell(self._session, arguments).run()
+                AgentCell(self._session, arguments).run()
 
     @no_var_expand
     @line_magic
@@ -117,13 +117,13 @@ class AgentMagics(Magics):
             except ValueError as error:
                 raise UsageError(f"{error}. Close the quote.") from None
             self._session.page.greet()
-            cli.execute(words, thread=self._session.history(None, None).thread)
+            cli.execute(words, thread=self._session.tracker(None, None).thread)
 
     @cached_property
-    def _session(self) -> "Session":
-        from agentcell.notebook.session import Session
+    def _session(self) -> "NotebookSession":
+        from agentcell.notebook.session import NotebookSession
 
-        return Session(self._kernel, self._read_setting)
+        return NotebookSession(self._kernel, self._read_setting)
 
     def _read_setting(self, name: str) -> Any:
         value, where = getattr(self, name), f"AgentMagics.{name}"
@@ -145,7 +145,7 @@ def register(shell: Any) -> AgentMagics:
     return magics
 
 
-def session_of(shell: Any) -> "Session":
+def session_of(shell: Any) -> "NotebookSession":
     return register(shell)._session
 
 

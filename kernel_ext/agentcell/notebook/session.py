@@ -10,9 +10,9 @@ from agentcell.agents.run.manager import RunManager
 from agentcell.cli import default_store
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
-from agentcell.notebook.kernel.lab_bridge import Page
+from agentcell.notebook.kernel.lab_bridge import LabBridge
 from agentcell.notebook.replay.recordings import origin_of
-from agentcell.notebook.turns.tracker import History
+from agentcell.notebook.turns.tracker import ThreadTracker
 from agentcell.notebook.views.answers import Permission
 from agentcell.threads.store import ThreadStore
 
@@ -20,18 +20,18 @@ _FORMER_NAMES = 20
 """A renamed notebook's thread is looked for among so many of the latest whose file is gone."""
 
 
-class Session:
+class NotebookSession:
     """Provider processes, places in threads, and standing approvals. `setting` reads a setting by name."""
 
     def __init__(self, kernel: Kernel, setting: Callable[[str], Any]) -> None:
         self.kernel = kernel
         self.setting = setting
-        self.page = Page(kernel, lambda: self.tap)
+        self.page = LabBridge(kernel, lambda: self.tap)
         self.runs = RunManager(KEEP_ALIVE_SECONDS)
         self.always_allowed: set[Permission] = set()
         self.widgets_show: bool | None = None
         """Whether a browser answered the last widget that had time to be answered."""
-        self._histories: dict[tuple[str, str], History] = {}
+        self._trackers: dict[tuple[str, str], ThreadTracker] = {}
 
     @property
     def notebook(self) -> str | None:
@@ -47,19 +47,19 @@ class Session:
     def tap(self) -> CommTap | None:
         return CommTap.of(self.kernel)
 
-    def history(self, store: ThreadStore | None, thread: str | None) -> History:
+    def tracker(self, store: ThreadStore | None, thread: str | None) -> ThreadTracker:
         """This kernel's place in a named thread, or in the notebook's own."""
         store = store or default_store()
         name = thread or self.notebook or self.kernel.identity
         key = repr(store), name  # By repr, so that making an Agent anew does not lose the place in its store.
-        if key not in self._histories:
-            history = History(store, name, shared=bool(thread))
+        if key not in self._trackers:
+            tracker = ThreadTracker(store, name, shared=bool(thread))
             if not thread and (former := self._former_name(store, name)):
                 store.rename(former, name)
-                history = self._histories.pop((repr(store), former), history)
-                history.thread = name
-            self._histories[key] = history
-        return self._histories[key]
+                tracker = self._trackers.pop((repr(store), former), tracker)
+                tracker.thread = name
+            self._trackers[key] = tracker
+        return self._trackers[key]
 
     def _former_name(self, store: ThreadStore, name: str) -> str | None:
         """The thread of a notebook that is gone, and had cells of this one. A copy finds none."""

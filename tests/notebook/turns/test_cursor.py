@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from agentcell.notebook.kernel.info import CellRef
-from agentcell.notebook.turns.cursor import Mark, Place, decide
+from agentcell.notebook.turns.cursor import ThreadView, TurnRef, decide
 
 CELLS = st.sampled_from("abcd")
 PROMPTS = st.sampled_from("xyz")
@@ -18,7 +18,7 @@ class Notebook(RuleBasedStateMachine):
         super().__init__()
         self.prompts = dict.fromkeys("abcd", "x")
         self.marks = {}
-        self.place = Place(self.marks)
+        self.place = ThreadView(self.marks)
 
     def conversation(self):
         return [(mark.cell.id, mark.key) for mark in self.place.lineage(self.place.cursor)][::-1]
@@ -34,7 +34,7 @@ class Notebook(RuleBasedStateMachine):
             self.place = replace(place, cursor=move.recording, replayed=place.replayed | {move.recording})
             return False
         turn = str(len(self.marks))
-        self.marks[turn] = Mark(turn, move.parent, len(self.marks), cell, key)
+        self.marks[turn] = TurnRef(turn, move.parent, len(self.marks), cell, key)
         self.place = replace(place, cursor=turn, head=turn, asked=place.asked | {turn})
         return True
 
@@ -44,7 +44,7 @@ class Notebook(RuleBasedStateMachine):
 
     @rule()
     def restart(self):
-        self.place = Place(self.marks, self.place.head)
+        self.place = ThreadView(self.marks, self.place.head)
 
     @rule(id=CELLS, replay=st.sampled_from(["auto", "never"]))
     def run(self, id, replay):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from agentcell.driver import TextDelta
 from agentcell.notebook.views.markdown import render
-from agentcell.notebook.views.patches import Blocks
+from agentcell.notebook.views.patches import PatchSource
 
 PIECES = [
     *("word ", "\n", "\n\n", "# ", "- ", "1. ", "> ", "```\n", "    ", "**", "`", "$", "$$", "😀", "---\n"),
@@ -29,7 +29,7 @@ def test_no_answer_brings_its_own_markup(pieces):
 
 @given(ANSWERS)
 def test_patches_add_up_to_the_whole_answer(pieces):
-    blocks, page = Blocks(), {}
+    blocks, page = PatchSource(), {}
     for piece in pieces:
         blocks.add(TextDelta(piece))
         for patch in blocks.patches():

@@ -8,10 +8,9 @@ from agentcell.notebook.data.changes import Snapshot
 from agentcell.notebook.data.descriptions import describe
 from agentcell.notebook.data.digests.values import digest
 from agentcell.notebook.data.figures import figure_png, is_figure
-from agentcell.notebook.data.kinds import is_data
+from agentcell.notebook.data.kinds import is_data, summary
 from agentcell.notebook.data.queries.engine import run_query
 from agentcell.notebook.data.queries.language import Query
-from agentcell.notebook.data.summaries import summary
 
 __all__ = [
     "Query",

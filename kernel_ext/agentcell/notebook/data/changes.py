@@ -9,9 +9,8 @@ from types import ModuleType
 from typing import Any
 
 from agentcell._libraries import is_a
-from agentcell.notebook.data.kinds import ARRAY, FRAMES, attempt
+from agentcell.notebook.data.kinds import ARRAY, FRAMES, attempt, shape_of, type_name, unit_of
 from agentcell.notebook.data.reprs import cell
-from agentcell.notebook.data.summaries import shape_of, type_name, unit_of
 from agentcell.notebook.data.text import clip, fitting, listing, one_line
 
 _GLANCE = 100

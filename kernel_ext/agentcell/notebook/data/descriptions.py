@@ -2,22 +2,24 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
+
+import narwhals as nw
 
 from agentcell._libraries import is_a
 from agentcell._text import plural
 from agentcell.notebook.data.columns import Column, columns_of, rows_of, values_of
 from agentcell.notebook.data.figures import figure_lines, is_figure
-from agentcell.notebook.data.kinds import ARRAY, LAZY, attempt, is_table
-from agentcell.notebook.data.profiles import profile
+from agentcell.notebook.data.kinds import ARRAY, LAZY, attempt, is_table, summary
 from agentcell.notebook.data.reprs import bounded_repr, cell
-from agentcell.notebook.data.summaries import summary
-from agentcell.notebook.data.text import LIMIT, clip, fitting, grid, one_line
+from agentcell.notebook.data.text import LIMIT, clip, fitting, grid, listing, one_line
 
 _ROOM = LIMIT - 500  # The rest is for the heading, and for saying what was left out.
 _ROWS = 5
-_BLOCK = 1 << 19
+_BLOCK = 1 << 19  # Reductions in pandas copy what they reduce, so they get a block at a time.
+_SAMPLED = 200
 
 
 def describe(name: str, value: object) -> str:
@@ -155,3 +157,60 @@ def _range(array: Any) -> str:
             ends += [present.min(), present.max()]
     span = f"Range: {min(ends)} to {max(ends)}" if ends else "No values"
     return span + (f", {missing:,} NaN" if array.dtype.kind in "fmM" else "")
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The facts about a column. The null count and the range are of all of it, never of a sample."""
+
+    nulls: str
+    values: str
+
+
+def profile(column: Column) -> Profile:
+    """Look through a column. One that cannot be read does not spoil its table's description."""
+    return attempt(lambda: _profile(column.read()), lambda _: Profile("unreadable", ""))
+
+
+def _profile(native: Any) -> Profile:
+    if is_a(native, "pyarrow.Array"):
+        native = sys.modules["pyarrow"].chunked_array([native])
+    if is_a(native, "polars.Series"):
+        native = native.alias("value")  # Its own methods would take a name like `^a$` for a pattern.
+    nulls = nans = 0
+    ends = []
+    sample: list[Any] = []
+    for block in _blocks(native):
+        missing = block.null_count()
+        nulls += missing
+        if missing == len(block):
+            continue
+        if block.dtype.is_float() and not block.implementation.is_pandas():  # There, NaN is the null.
+            nans += int(block.is_nan().sum())
+        if block.dtype.is_numeric() or block.dtype.is_temporal():
+            ends += [end for end in (block.min(), block.max()) if end == end]
+        elif not sample:
+            present = block.drop_nulls() if missing else block
+            sample = values_of(present.gather_every(max(1, len(present) // _SAMPLED)).to_native())
+    values = f"{cell(min(ends), 40)} to {cell(max(ends), 40)}" if ends else _examples(native, sample)
+    return Profile(f"{nulls:,} null" + (f", {nans:,} NaN" if nans else ""), values)
+
+
+def _blocks(native: Any) -> Iterator[nw.Series[Any]]:
+    for start in range(0, len(native), _BLOCK):
+        yield nw.from_native(rows_of(native, start, start + _BLOCK), series_only=True)
+
+
+def _examples(native: Any, sample: list[Any]) -> str:
+    if is_a(getattr(native, "dtype", None), "pandas.CategoricalDtype"):
+        categories = native.dtype.categories
+        shown = [cell(category, 30) for category in categories[:6]]
+        more = f", ... {cell(categories[-1], 30)}" if len(categories) > 6 else ""
+        order = "ordered" if native.dtype.ordered else "distinct"
+        return f"{len(categories):,} {order}: {', '.join(shown)}{more}"
+    distinct: dict[str, None] = {}
+    for value in sample:
+        distinct[cell(value, 40)] = None
+        if len(distinct) == 4:
+            break
+    return f"e.g. {listing(list(distinct), 200)}" if distinct else ""

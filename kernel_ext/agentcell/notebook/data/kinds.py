@@ -1,9 +1,13 @@
 """Telling what a value is, without importing its library or running its code."""
 
+from collections import deque
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from agentcell._libraries import is_a
+from agentcell._text import plural
+from agentcell.notebook.data.figures import figure_of
+from agentcell.notebook.data.text import one_line
 
 T = TypeVar("T")
 
@@ -11,6 +15,11 @@ FRAMES = ("pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.Reco
 SERIES = ("pandas.Series", "polars.Series", "pyarrow.ChunkedArray", "pyarrow.Array")
 LAZY = "polars.LazyFrame"
 ARRAY = "numpy.ndarray"
+_UNITS: dict[Any, str] = {
+    str: "character",
+    **dict.fromkeys([bytes, bytearray], "byte"),
+    **dict.fromkeys([list, tuple, dict, set, frozenset, deque], "item"),
+}
 
 
 def is_table(value: object) -> bool:
@@ -36,3 +45,54 @@ def attempt(action: Callable[[], T], otherwise: Callable[[BaseException], T]) ->
         raise
     except BaseException as error:  # A panic in polars is no Exception, and nor is a stray `sys.exit`.
         return otherwise(error)
+
+
+def summary(value: object) -> str:
+    """One short line, like `pandas DataFrame, 344 rows x 8 columns`.
+
+    It holds none of the value's content, and none of a user's own code runs to make it.
+    """
+    name = type_name(value)
+    size = attempt(lambda: _size(value), lambda _: "")
+    return one_line(f"{name}, {size}" if size else name, 120)
+
+
+def type_name(value: object) -> str:
+    """The name of the value's class, with its library where several have a class of that name."""
+    library, name = library_of(value), one_line(type(value).__name__, 60)
+    return f"{library} {name}" if library in {"pandas", "polars", "pyarrow", "numpy", "matplotlib"} else name
+
+
+def shape_of(value: Any) -> tuple[int, ...] | None:
+    """The dimensions of a table or array, or the length of a built-in container. Otherwise None."""
+    # Each class is asked rather than the value, which passes over whatever a user's subclass overrides.
+    classes: tuple[Any, ...] = type(value).__mro__
+    for cls in classes:
+        if any(cls is sized for sized in _UNITS):
+            return (cls.__len__(value),)
+        if str(cls.__module__).partition(".")[0] in {"pandas", "polars", "pyarrow", "numpy"}:
+            if is_a(value, *FRAMES, ARRAY):
+                return tuple(cls.shape.__get__(value))
+            if is_a(value, *SERIES, "pandas.Index"):
+                return (cls.__len__(value),)
+    return None
+
+
+def unit_of(value: object) -> str:
+    """What the first dimension of the value counts."""
+    if is_a(value, *FRAMES, *SERIES):
+        return "row"
+    return next((unit for cls, unit in _UNITS.items() if issubclass(type(value), cls)), "item")
+
+
+def _size(value: Any) -> str:
+    if is_a(value, LAZY):
+        return "not collected"  # Even its schema may take reading files.
+    if (figure := figure_of(value)) is not None:
+        return f"{len(figure.axes)} axes" if figure is value else ""
+    shape = shape_of(value)
+    if shape is None:
+        return ""
+    if is_a(value, ARRAY):
+        return f"shape {shape}, {'structured' if value.dtype.names else value.dtype}"
+    return " x ".join(map(plural, shape, (unit_of(value), "column")))

@@ -7,8 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from agentcell._libraries import is_a
-from agentcell.notebook.data.kinds import ARRAY, attempt, is_data
-from agentcell.notebook.data.summaries import summary
+from agentcell.notebook.data.kinds import ARRAY, attempt, is_data, summary
 from agentcell.notebook.data.text import clip, one_line
 
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}", deque: "[]"}

@@ -39,7 +39,7 @@ class PageCell(BaseModel):
     failed: bool
 
 
-class Page:
+class LabBridge:
     """Its methods block until the page answers, and may be called from any thread."""
 
     def __init__(self, kernel: Kernel, tap: Callable[[], CommTap | None]) -> None:

@@ -10,8 +10,8 @@ from agentcell.driver import Ask, Event
 from agentcell.notebook.replay.recordings import METADATA_KEY, Origin, Recording, origin_of
 from agentcell.notebook.replay.replay_run import approvals
 from agentcell.notebook.turns.cursor import Move
-from agentcell.notebook.turns.request import Question
-from agentcell.notebook.turns.tracker import History
+from agentcell.notebook.turns.request import CellRequest
+from agentcell.notebook.turns.tracker import ThreadTracker
 from agentcell.threads.store import Turn
 
 
@@ -26,12 +26,12 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Playback:
+class RecordingLookup:
     """One cell's search for a recording, at the place that `move` gives it in the thread."""
 
-    question: Question
+    request: CellRequest
     tag: str
-    history: History
+    tracker: ThreadTracker
     move: Move
 
     def find(self, saved: Sequence[Recording]) -> Found | None:
@@ -39,14 +39,14 @@ class Playback:
         wanted = self._among(saved)
         if not wanted and not self.move.recording:
             return None
-        tagged = self.history.store.tagged(self.tag)
+        tagged = self.tracker.store.tagged(self.tag)
         held = [(turn, origin) for turn in tagged if not turn.error and (origin := origin_of(turn))]
-        cell = self.question.cell.id
+        cell = self.request.cell.id
         same_cell = (turn for turn, origin in held if not cell or origin.cell.id in (None, cell))
         approved = [ask for turn in same_cell for ask in approvals(turn.events)]
         for turn, origin in reversed(held):
             is_it = origin.id == wanted.id if wanted else turn.id == self.move.recording
-            if is_it and turn.id in self.history.place.marks:
+            if is_it and turn.id in self.tracker.place.marks:
                 return Found(origin, turn.events, turn, approved)
         return Found(self._adopted(wanted), wanted.events, None, approved) if wanted else None
 
@@ -57,9 +57,9 @@ class Playback:
             turn = Turn(
                 id=result.id,
                 parent=self.move.parent,
-                thread=self.history.thread,
+                thread=self.tracker.thread,
                 created=datetime.now(UTC),
-                prompt=self.question.prompt,
+                prompt=self.request.prompt,
                 provider=result.provider,
                 model=None,
                 fingerprint="",
@@ -67,29 +67,29 @@ class Playback:
                 metadata={METADATA_KEY: found.origin.model_dump()},
                 tag=self.tag,
             )
-            self.history.store.commit(turn, None, None)
-        self.history.replayed(turn, found.origin.id, aside=self.question.arguments.is_aside)
+            self.tracker.store.commit(turn, None, None)
+        self.tracker.replayed(turn, found.origin.id, aside=self.request.arguments.is_aside)
 
     def _among(self, saved: Sequence[Recording]) -> Recording | None:
-        question, history, parent = self.question, self.history, self.move.parent
-        if history.has_moved and question.replay != "only":
+        request, tracker, parent = self.request, self.tracker, self.move.parent
+        if tracker.has_moved and request.replay != "only":
             return None  # They answer a conversation that this kernel has left.
-        matching = [recording for recording in saved if recording.key == question.key]
-        unused = [recording for recording in matching if recording.id not in history.played]
-        if parent and (history.place.cursor or question.arguments.fork):
-            here = history.origins(parent)[0]  # A cell above may have been asked again, and this one not.
+        matching = [recording for recording in saved if recording.key == request.key]
+        unused = [recording for recording in matching if recording.id not in tracker.played]
+        if parent and (tracker.place.cursor or request.arguments.fork):
+            here = tracker.origins(parent)[0]  # A cell above may have been asked again, and this one not.
             unused = [each for each in unused if each.follows is None or here in each.follows]
-        candidates = unused or (matching if question.replay == "only" else [])
-        own = [recording for recording in candidates if question.cell.id and recording.cell == question.cell]
+        candidates = unused or (matching if request.replay == "only" else [])
+        own = [recording for recording in candidates if request.cell.id and recording.cell == request.cell]
         return next(iter(own or candidates), None)
 
     def _adopted(self, recording: Recording) -> Origin:
         """Only cells name an agent. A file must not pick one of the user's, with its tools and its policy."""
-        arguments, parent = self.question.arguments, self.move.parent
-        last = origin_of(self.history.store.turn(parent)) if parent else None
+        arguments, parent = self.request.arguments, self.move.parent
+        last = origin_of(self.tracker.store.turn(parent)) if parent else None
         if last and arguments.agent in (None, last.agent):
             agent, model = last.agent, arguments.model or last.model
         else:
             agent, model = arguments.agent, arguments.model
         fields = recording.model_dump(include=set(Origin.model_fields))
-        return Origin.model_validate(fields | {"cell": self.question.cell, "agent": agent, "model": model})
+        return Origin.model_validate(fields | {"cell": self.request.cell, "agent": agent, "model": model})

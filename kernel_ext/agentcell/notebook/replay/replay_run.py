@@ -41,7 +41,7 @@ class DifferenceError(ReplayError):
         self.done = tuple(done)
 
 
-class Replay(BaseRun):
+class ReplayRun(BaseRun):
     """A run with no provider. It is also the `Host` of the tools that it calls."""
 
     def __init__(

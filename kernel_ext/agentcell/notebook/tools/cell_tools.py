@@ -8,7 +8,7 @@ from agentcell._text import cut_middle
 from agentcell.agents.toolbox import Card
 from agentcell.driver import Part, diff_preview
 from agentcell.notebook.kernel.info import CellRef, Kernel
-from agentcell.notebook.kernel.lab_bridge import Page, PageCell
+from agentcell.notebook.kernel.lab_bridge import LabBridge, PageCell
 from agentcell.notebook.views.html import PROPOSAL
 from agentcell.toolsy import RunEnv, Tool, UIAction, tool
 
@@ -24,7 +24,7 @@ def read_cells(env: RunEnv, first: int = 1) -> str:
     Args:
         first: The number of the cell to begin at. A long notebook takes several calls.
     """
-    page, own = env.require(Page), env.require(CellRef).id
+    page, own = env.require(LabBridge), env.require(CellRef).id
     if page.is_open:
         told, cells = [], [_tell(cell, is_own=cell.id == own) for cell in page.cells()]
     else:
@@ -55,7 +55,7 @@ def insert_cell(
         kind: Its type.
         after: The id of the cell that it follows. By default it follows the cell that you are answering.
     """
-    if (page := env.require(Page)).is_open:
+    if (page := env.require(LabBridge)).is_open:
         yield f"Added, with the id {page.insert(source, kind, after or env.require(CellRef).id)}."
     else:
         yield from (UIAction(PROPOSAL, source), _TO_COPY)
@@ -70,14 +70,14 @@ def edit_cell(id: str, old: str, new: str, env: RunEnv) -> Iterator[str | UIActi
         old: Whole lines that stand in the cell exactly once.
         new: What takes their place.
     """
-    if (page := env.require(Page)).is_open:
+    if (page := env.require(LabBridge)).is_open:
         page.edit(id, old, new)
         yield "Changed."
     else:
         yield from (UIAction(PROPOSAL, new), _TO_COPY)
 
 
-def offered(page: Page) -> list[Tool[..., Any]]:
+def offered(page: LabBridge) -> list[Tool[..., Any]]:
     """Text that is only shown changes nothing, and so needs no approval."""
     return [
         read_cells,

@@ -10,8 +10,8 @@ from pydantic import Field
 from agentcell.agents.toolbox import Card
 from agentcell.notebook import data
 from agentcell.notebook.kernel.info import CellRef, Kernel
-from agentcell.notebook.kernel.lab_bridge import Page
-from agentcell.notebook.session import Session as KernelSession
+from agentcell.notebook.kernel.lab_bridge import LabBridge
+from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.tools import cell_tools
 from agentcell.notebook.tools.execution import execute
 from agentcell.notebook.tools.variables import Variables
@@ -143,10 +143,12 @@ CHANGE_CELLS = frozenset(cell_tools.CARDS)
 """What they did is in the notebook already."""
 
 
-def kernel_tools(session: KernelSession, cell: CellRef, variables: Variables, executor: Executor) -> Session:
+def kernel_tools(
+    session: NotebookSession, cell: CellRef, variables: Variables, executor: Executor
+) -> Session:
     env = RunEnv()
     env.put(Kernel, session.kernel)
-    env.put(Page, session.page)
+    env.put(LabBridge, session.page)
     env.put(CellRef, cell)
     env.put(Variables, variables)
     on_main = (each.replace(executor=executor) for each in _TOOLS)

@@ -12,7 +12,7 @@ from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice
 from agentcell.errors import AgentcellError, UsageError
 from agentcell.notebook.kernel.main_thread import MainThread
-from agentcell.notebook.replay.lookup import Playback
+from agentcell.notebook.replay.lookup import RecordingLookup
 from agentcell.notebook.replay.recordings import (
     Origin,
     Recording,
@@ -21,15 +21,15 @@ from agentcell.notebook.replay.recordings import (
     parse_recording,
     read_notebook,
 )
-from agentcell.notebook.replay.replay_run import DifferenceError, Replay
-from agentcell.notebook.session import Session
+from agentcell.notebook.replay.replay_run import DifferenceError, ReplayRun
+from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.cursor import Move, decide, fork_point
-from agentcell.notebook.turns.request import Question
+from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.start import Asking
-from agentcell.notebook.turns.tracker import History
-from agentcell.notebook.views.cell_output import Screen
+from agentcell.notebook.turns.tracker import ThreadTracker
+from agentcell.notebook.views.cell_output import CellOutput
 
 _REWOUND = (
     "The user ran this message's cell again, so the conversation was rewound to just before it. "
@@ -38,10 +38,10 @@ _REWOUND = (
 _ALREADY_RAN = "These steps of an earlier answer have just run again in the kernel. Do not repeat them:"
 
 
-class Cell:
+class AgentCell:
     """Make it, then `run` it once."""
 
-    def __init__(self, session: Session, arguments: Arguments) -> None:
+    def __init__(self, session: NotebookSession, arguments: Arguments) -> None:
         kernel = session.kernel
         self._session = session
         self._arguments = arguments
@@ -49,15 +49,15 @@ class Cell:
         self._detached = arguments.background and kernel.has_front_end
         self._main = main = MainThread(kernel.loop if self._detached else None)
         self._until_the_end = ExitStack()
-        self._question = Question(session, arguments, main)
-        self._greeting = session.page.greet(self._question.key)
-        self._replay_mode = "never" if self._greeting and self._greeting.again else self._question.replay
-        self._screen = Screen(session, main)
+        self._request = CellRequest(session, arguments, main)
+        self._greeting = session.page.greet(self._request.key)
+        self._replay_mode = "never" if self._greeting and self._greeting.again else self._request.replay
+        self._screen = CellOutput(session, main)
         # An Agent brings its own store and workspace, which are needed before any provider is.
         self._given = resolve.given_object(session, arguments.agent)
-        self._tag = self._question.tag(self._given)
-        self._source = resolve.history_of(session, self._given, arguments.thread)
-        self._history = self._fork(arguments.fork) if arguments.fork else self._source
+        self._tag = self._request.tag(self._given)
+        self._source = resolve.tracker_of(session, self._given, arguments.thread)
+        self._tracker = self._fork(arguments.fork) if arguments.fork else self._source
 
     def run(self) -> None:
         with self._until_the_end:
@@ -72,16 +72,16 @@ class Cell:
             self._session.namespace[name] = stream if self._arguments.background else self._value(stream)
 
     def _value(self, stream: Stream) -> Any:
-        return stream.result().value if self._question.output else stream.result().text
+        return stream.result().value if self._request.output else stream.result().text
 
     def _metadata(self, origin: Origin) -> dict[str, Any]:
         return output_metadata(origin, self._screen.events)
 
-    def _fork(self, name: str) -> History:
-        fork = self._session.history(self._source.store, name)
+    def _fork(self, name: str) -> ThreadTracker:
+        fork = self._session.tracker(self._source.store, name)
         if fork.refresh().head is None:
             fork.store.name(fork.thread, self._source.refresh().last)
-        elif not fork.knows(self._question.cell, self._tag):
+        elif not fork.knows(self._request.cell, self._tag):
             raise UsageError(
                 f"There already is a thread {fork.thread!r}. Continue it with -t, or fork to a new name."
             )
@@ -109,10 +109,10 @@ class Cell:
     def _decide(self) -> Move:
         arguments, mode, session = self._arguments, self._replay_mode, self._session
         # A kernel that does not know its notebook looks for recordings in the whole workspace.
-        nameless = session.kernel.ipykernel and not (session.notebook or self._history.shared)
-        place = self._history.refresh(self._tag if nameless else None)
+        nameless = session.kernel.ipykernel and not (session.notebook or self._tracker.shared)
+        place = self._tracker.refresh(self._tag if nameless else None)
         move = decide(
-            place, self._question.cell, self._tag, replay=mode, new=arguments.new, aside=arguments.is_aside
+            place, self._request.cell, self._tag, replay=mode, new=arguments.new, aside=arguments.is_aside
         )
         rewinding = move.set_aside is not None
         if arguments.fork and move.parent and mode != "only" and (rewinding or not place.cursor):
@@ -121,28 +121,28 @@ class Cell:
         return move
 
     def _replay(self, move: Move) -> tuple[Stream, Origin] | None:
-        question, history = self._question, self._history
-        playback = Playback(question, self._tag, history, move)
-        if not (found := playback.find(self._saved_recordings())):
+        request, tracker = self._request, self._tracker
+        lookup = RecordingLookup(request, self._tag, tracker, move)
+        if not (found := lookup.find(self._saved_recordings())):
             return None
         recorded = Transcript(found.events)
-        if changed := question.variables.changed_since(found.origin.digests):
+        if changed := request.variables.changed_since(found.origin.digests):
             raise DifferenceError(f"{', '.join(changed)} changed since it was recorded")
         if recorded.started and recorded.started.scripted and self._has_real_model(move):
             raise DifferenceError("it was a scripted model that answered")
         agent = self._given or resolve.named_object(found.origin.agent, self._session.namespace)
-        replay = Replay(
+        replay = ReplayRun(
             recorded,
-            thread=history.thread,
-            toolbox=question.toolbox(agent, live=False),
-            options=question.options(agent),
-            output=question.output,
+            thread=tracker.thread,
+            toolbox=request.toolbox(agent, live=False),
+            options=request.options(agent),
+            output=request.output,
             approved=found.approved,
-            reviewed=question.review and self._replay_mode != "only",
+            reviewed=request.review and self._replay_mode != "only",
         )
         replay.start()
         result = self._screen.follow(stream := Stream(replay), instant=not recorded.steps)
-        playback.keep(found, result, self._screen.events)
+        lookup.keep(found, result, self._screen.events)
         return stream, found.origin
 
     def _saved_recordings(self) -> list[Recording]:
@@ -161,16 +161,16 @@ class Cell:
         except AgentcellError:
             return False
 
-    def _choose(self, move: Move) -> resolve.Choice:
-        after = self._history.place.last if self._arguments.new else move.parent
-        return resolve.choose(self._session, self._arguments, self._history, after)
+    def _choose(self, move: Move) -> resolve.ResolvedAgent:
+        after = self._tracker.place.last if self._arguments.new else move.parent
+        return resolve.choose(self._session, self._arguments, self._tracker, after)
 
     def _ask(self, move: Move, preface: list[Event]) -> tuple[Stream, Origin | None]:
         asking = Asking(
             self._session,
-            self._question,
+            self._request,
             self._choose(move),
-            self._history,
+            self._tracker,
             move.parent,
             tag=self._tag,
             told=self._told(move, preface),
@@ -192,7 +192,7 @@ class Cell:
             yield "\n\n".join([_ALREADY_RAN, *map(narrate_entry, steps)])
 
     def _notices(self, move: Move) -> Iterator[Notice]:
-        place = self._history.place
+        place = self._tracker.place
         if move.set_aside:
             later = "the later turn is" if move.set_aside == 1 else f"the {move.set_aside} later turns are"
             yield Notice(f"Rewound to before this cell: {later} set aside. Variables are not rolled back.")

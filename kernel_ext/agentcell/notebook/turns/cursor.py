@@ -7,7 +7,7 @@ from agentcell.notebook.kernel.info import CellRef
 
 
 @dataclass(frozen=True)
-class Mark:
+class TurnRef:
     """A clean turn, as far as these rules care. One that no cell asked has no `cell` and no `key`."""
 
     id: str
@@ -22,10 +22,10 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Place:
+class ThreadView:
     """One kernel's view of one thread."""
 
-    marks: Mapping[str, Mark] = field(default_factory=dict)
+    marks: Mapping[str, TurnRef] = field(default_factory=dict)
     head: str | None = None
     """The turn that the store's name pointed at when this kernel last looked."""
     cursor: str | None = None
@@ -38,7 +38,7 @@ class Place:
         """The turn that a new one would follow."""
         return self.cursor or self.head
 
-    def lineage(self, id: str | None) -> Iterator[Mark]:
+    def lineage(self, id: str | None) -> Iterator[TurnRef]:
         """A turn and its ancestors, newest first."""
         while id is not None and id in self.marks:
             yield self.marks[id]
@@ -56,7 +56,13 @@ class Move:
 
 
 def decide(
-    place: Place, cell: CellRef, key: str, *, replay: str = "auto", new: bool = False, aside: bool = False
+    place: ThreadView,
+    cell: CellRef,
+    key: str,
+    *,
+    replay: str = "auto",
+    new: bool = False,
+    aside: bool = False,
 ) -> Move:
     """Take the first rule that fits."""
     if cell.id and not aside and replay != "only":
@@ -72,7 +78,7 @@ def decide(
     return Move(None if new else parent, recording.id if recording else None)
 
 
-def fork_point(source: Place, earlier: Mark, *, rewinding: bool) -> str:
+def fork_point(source: ThreadView, earlier: TurnRef, *, rewinding: bool) -> str:
     """Where a cell that once forked after `earlier` forks now. The cells above may have been asked again."""
     line = list(source.lineage(source.cursor))
     if not line or any(mark.origin == earlier.origin for mark in line):
@@ -84,7 +90,7 @@ def fork_point(source: Place, earlier: Mark, *, rewinding: bool) -> str:
     )
 
 
-def _recording(place: Place, cell: CellRef, key: str, *, anywhere: bool, insist: bool) -> Mark | None:
+def _recording(place: ThreadView, cell: CellRef, key: str, *, anywhere: bool, insist: bool) -> TurnRef | None:
     """The cell's own wins, then the newest; but of a prompt that was asked twice, the first comes first."""
     matching = [mark for mark in place.marks.values() if mark.key == key]
     unused = [mark for mark in matching if mark.id not in place.asked and mark.id not in place.replayed]
@@ -97,7 +103,7 @@ def _recording(place: Place, cell: CellRef, key: str, *, anywhere: bool, insist:
     return [mark for mark in place.lineage(newest.id) if mark in candidates][-1]
 
 
-def _lies_ahead(place: Place, mark: Mark) -> bool:
+def _lies_ahead(place: ThreadView, mark: TurnRef) -> bool:
     if place.cursor is None:
         return True
     here = place.marks[place.cursor]
@@ -108,7 +114,7 @@ def _lies_ahead(place: Place, mark: Mark) -> bool:
     )
 
 
-def _earlier_turn(place: Place, cell: CellRef) -> Mark | None:
+def _earlier_turn(place: ThreadView, cell: CellRef) -> TurnRef | None:
     """The turn that this cell had before the kernel started."""
     known = [mark for mark in place.marks.values() if cell.id and mark.own and mark.cell == cell]
     return max(known, key=lambda mark: mark.created, default=None)

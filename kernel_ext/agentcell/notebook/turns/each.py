@@ -1,30 +1,155 @@
 """`--each`: the cell's prompt, asked about every row. It stands outside the notebook's conversation."""
 
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
+import anyio
+import anyio.to_thread
+
 from agentcell.agents.agent import belongings
+from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.batch.call import CONCURRENCY, MapCall, MapOptions
-from agentcell.agents.options import Approve
+from agentcell.agents.batch.progress import facts
+from agentcell.agents.batch.result import MapError, MapResult, preview
+from agentcell.agents.options import Approve, Options
+from agentcell.agents.result import Result
+from agentcell.agents.run.base import BaseRun
 from agentcell.agents.stream import Stream
 from agentcell.agents.toolbox import Toolbox
-from agentcell.errors import UsageError
+from agentcell.driver import (
+    ProviderError,
+    RunStarted,
+    TextDelta,
+    ToolCall,
+    ToolProgress,
+    ToolResult,
+    UsageReported,
+)
+from agentcell.errors import ApprovalClosedError, SetupError, UsageError
 from agentcell.notebook.kernel.main_thread import MainThread
-from agentcell.notebook.session import Session
+from agentcell.notebook.replay.recordings import ReplayError
+from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.kernel_tools import user_tools
 from agentcell.notebook.turns import resolve
-from agentcell.notebook.turns.each_run import EachRun
-from agentcell.notebook.turns.request import Question
-from agentcell.notebook.views.cell_output import Screen
-from agentcell.workcell.sandbox.boundary import choose_boundary
+from agentcell.notebook.turns.request import CellRequest
+from agentcell.notebook.views.cell_output import CellOutput
+from agentcell.workcell.credentials import find_access
+from agentcell.workcell.sandbox.boundary import Boundary, choose_boundary
+
+_STEP = "each"
+_TICK_SECONDS = 0.25
 
 
-def run_each(session: Session, arguments: Arguments) -> None:
+class EachRun(BaseRun):
+    """Its value is the `MapResult`. `prepare` makes the call, given how its rows' requests are decided."""
+
+    def __init__(
+        self,
+        request: CellRequest,
+        prepare: Callable[[Approve], MapCall],
+        options: Options,
+        boundary: Boundary,
+    ) -> None:
+        # The timeout is for each row, and so not for this.
+        super().__init__(replace(options, timeout=None), sandboxed=boundary.sandbox is not None)
+        self._request = request
+        self._boundary = boundary
+        self._call = prepare(self._decide if options.approve in ("ask", "sandboxed") else options.approve)
+        self._mode = options.mode if self._call.row_config.toolbox else "deny"
+        self._answers: MapResult | None = None
+
+    async def _decide(self, request: ApprovalRequest) -> None:
+        """Put a row's request before the person."""
+        answer = await self._gate.ask(request.ask)
+        with suppress(ApprovalClosedError):  # Its row has timed out meanwhile.
+            if not answer.allowed:
+                request.deny(answer.text)
+            elif request.ask.type == "question":
+                request.answer(answer.text)
+            else:
+                request.approve()
+
+    async def _execute(self) -> None:
+        batch = self._call.batch
+        self._publish(await anyio.to_thread.run_sync(self._started))
+        self._publish(ToolCall(_STEP, _STEP, title=self._request.arguments.each or ""))
+        batch.start()
+        with suppress(ProviderError):
+            await self._stoppable()
+        batch.cancel()
+        await asyncio.wrap_future(batch.ended())
+        try:
+            self._report(batch.outcome.result())
+        except MapError as error:
+            self._report(error.result)
+            raise self._failure(error) from None
+
+    async def _work(self) -> None:
+        batch = self._call.batch
+        while not batch.outcome.done():
+            progress = batch.progress
+            self._publish(ToolProgress(_STEP, progress.done, progress.total, " · ".join(facts(progress))))
+            await anyio.sleep(_TICK_SECONDS)
+
+    def _started(self) -> RunStarted:
+        row_config, credential = self._call.row_config, None
+        with suppress(SetupError):  # Stored answers need none, and a row that does will say so.
+            credential = find_access(row_config.driver).credential
+        return RunStarted(
+            self.id,
+            self._request.prompt,
+            row_config.driver.spec.name,
+            row_config.model,
+            credential=credential.name if credential else "",
+            boundary=self._boundary.name,
+            breakglass=self._boundary.breakglass,
+            approve=self._mode,
+            scripted=row_config.scripted,
+        )
+
+    def _report(self, answers: MapResult) -> None:
+        self._answers, progress = answers, answers.progress
+        self._publish(
+            ToolResult(_STEP, (preview(answers),), is_error=bool(answers.errors or answers.missing))
+        )
+        counts = [
+            f"{progress.answered:,} of {progress.total:,} rows have an answer",
+            progress.reused and f"{progress.reused:,} of them reused",
+            progress.failed and f"{progress.failed:,} failed",
+        ]
+        self._publish(TextDelta(", ".join(count for count in counts if count) + "."))
+        if progress.tokens:
+            self._publish(UsageReported(progress.usage))
+
+    def _failure(self, error: MapError) -> Exception:
+        if self._stopped and self._stopped.reason != "cancelled":
+            return self._stopped
+        if self._request.replay == "only" and error.reason == "halted" and not error.__cause__:
+            return ReplayError(
+                f"{len(error.result.missing):,} rows have no stored answer, and `--replay only` starts no "
+                "provider. Run it with `--replay auto`."
+            )
+        return ProviderError(str(error), error.reason)
+
+    def _result(self) -> Result:
+        return Result(
+            id=self.id,
+            provider=self._call.row_config.driver.spec.name,
+            boundary=self._boundary.name,
+            value=self._answers,
+            transcript=self._transcript,
+        )
+
+
+def run_each(session: NotebookSession, arguments: Arguments) -> None:
     if (arguments.share or session.setting("share")) == "review":
         raise UsageError("--each sends its rows unreviewed. Look at them first, then add `--share sample`.")
     main = MainThread()
-    screen = Screen(session, main)
-    run = _prepare(session, Question(session, arguments, main), main)
+    screen = CellOutput(session, main)
+    run = _prepare(session, CellRequest(session, arguments, main), main)
     session.runs.launch(run)
     try:
         result = screen.follow(Stream(run))
@@ -34,36 +159,36 @@ def run_each(session: Session, arguments: Arguments) -> None:
         session.namespace[arguments.output] = result.value
 
 
-def _prepare(session: Session, question: Question, main: MainThread) -> EachRun:
-    arguments = question.arguments
+def _prepare(session: NotebookSession, request: CellRequest, main: MainThread) -> EachRun:
+    arguments = request.arguments
     rows = resolve.evaluate("--each", arguments.each or "", session.kernel.shell)
-    history = resolve.history_of(session, resolve.given_object(session, arguments.agent), None)
-    choice = resolve.choose(session, arguments, history, history.refresh().last)
-    own, options = belongings(choice.as_agent(session)), question.options(choice.agent)
+    tracker = resolve.tracker_of(session, resolve.given_object(session, arguments.agent), None)
+    choice = resolve.choose(session, arguments, tracker, tracker.refresh().last)
+    own, options = belongings(choice.as_agent(session)), request.options(choice.agent)
     functions = user_tools(resolve.find_functions(arguments.tools, session.namespace), main)
 
     def call(approve: Approve) -> MapCall:
         return MapCall(
-            [question.prompt, *question.attachments()],
+            [request.prompt, *request.attachments()],
             rows,
-            _settings(question),
+            _settings(request),
             driver=own.driver,
             boundary=own.boundary,
             toolbox=Toolbox(functions, *own.toolbox.sessions),
-            store=session.history(own.store, None).store,
+            store=session.tracker(own.store, None).store,
             options=replace(options, model=choice.model or options.model, approve=approve),
         )
 
-    return EachRun(question, call, options, choose_boundary(own.boundary))
+    return EachRun(request, call, options, choose_boundary(own.boundary))
 
 
-def _settings(question: Question) -> MapOptions:
-    arguments = question.arguments
+def _settings(request: CellRequest) -> MapOptions:
+    arguments = request.arguments
     return MapOptions(
-        output=question.type,
+        output=request.type,
         concurrency=arguments.concurrency or CONCURRENCY,
         limit=arguments.limit,
-        token_budget=0 if question.replay == "only" else arguments.token_budget,
+        token_budget=0 if request.replay == "only" else arguments.token_budget,
         tools=bool(arguments.tools),
-        reuse=question.replay != "never",
+        reuse=request.replay != "never",
     )

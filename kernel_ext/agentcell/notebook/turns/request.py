@@ -15,7 +15,7 @@ from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Part
 from agentcell.errors import UsageError
 from agentcell.notebook.replay.recordings import make_key, make_tag
-from agentcell.notebook.session import Session
+from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.kernel_tools import CARDS, kernel_tools, user_tools
 from agentcell.notebook.tools.variables import Variables
@@ -27,10 +27,10 @@ _MAX_ERROR_CHARACTERS = 20_000
 _FIX = "Find the cause of this error, and correct the cell."
 
 
-class Question:
+class CellRequest:
     """The prompt, its inputs and its key."""
 
-    def __init__(self, session: Session, arguments: Arguments, executor: Executor) -> None:
+    def __init__(self, session: NotebookSession, arguments: Arguments, executor: Executor) -> None:
         kernel = session.kernel
         self.arguments = arguments
         self.cell = kernel.next_call()

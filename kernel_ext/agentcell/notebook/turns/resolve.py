@@ -14,9 +14,9 @@ from agentcell.agents.run.config import is_scripted
 from agentcell.driver import Driver
 from agentcell.errors import UnknownProviderError, UsageError
 from agentcell.notebook.replay.recordings import origin_of
-from agentcell.notebook.session import Session
+from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
-from agentcell.notebook.turns.tracker import History
+from agentcell.notebook.turns.tracker import ThreadTracker
 from agentcell.workcell.credentials import find_access
 
 _SHARED = ("workspace", "instructions", "skills", "mcp", "approve", "timeout")
@@ -28,7 +28,7 @@ def named_object(name: object, namespace: Mapping[str, Any]) -> Agent | Driver |
     return value if isinstance(value, Agent | Driver) else None
 
 
-def given_object(session: Session, name: str | None) -> Agent | Driver | None:
+def given_object(session: NotebookSession, name: str | None) -> Agent | Driver | None:
     """The one that a cell names, or else the configured one. Looking for it loads no provider."""
     return named_object(name or session.setting("agent"), session.namespace)
 
@@ -40,14 +40,14 @@ def identity(name: str, namespace: Mapping[str, Any]) -> str:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ResolvedAgent:
     """Who answers. `name` and `model` are what cells have named, and what later cells inherit."""
 
     agent: Agent | Driver
     name: str | None
     model: str | None
 
-    def as_agent(self, session: Session) -> Agent:
+    def as_agent(self, session: NotebookSession) -> Agent:
         """A bare driver gets the configured boundary."""
         if isinstance(self.agent, Agent):
             return self.agent
@@ -58,9 +58,11 @@ class Choice:
         return is_scripted(find_access(_driver(self.agent)).base_url)
 
 
-def choose(session: Session, arguments: Arguments, history: History, after: str | None) -> Choice:
+def choose(
+    session: NotebookSession, arguments: Arguments, tracker: ThreadTracker, after: str | None
+) -> ResolvedAgent:
     """What the cell names, else that of the turn `after`, else what is configured, else what is ready."""
-    last = history.turn(after) if after else None
+    last = tracker.turn(after) if after else None
     origin = origin_of(last) if last else None
     named_before = origin.agent if origin else None
     if name := arguments.agent or named_before:
@@ -68,13 +70,13 @@ def choose(session: Session, arguments: Arguments, history: History, after: str 
     else:
         agent = _unnamed(session, last.provider if last else None)
     if last and last.provider != _driver(agent).spec.name:  # Models of the other provider would not suit it.
-        return Choice(agent, name, arguments.model)
+        return ResolvedAgent(agent, name, arguments.model)
     inherited = (origin or last).model if last and name == named_before else None
     configured = None if _own_model(agent) else session.setting("model")
-    return Choice(agent, name, arguments.model or inherited or configured)
+    return ResolvedAgent(agent, name, arguments.model or inherited or configured)
 
 
-def _unnamed(session: Session, provider: str | None) -> Agent | Driver:
+def _unnamed(session: NotebookSession, provider: str | None) -> Agent | Driver:
     """The configured agent, unless the thread runs on another provider."""
     if configured := session.setting("agent"):
         agent = named_object(configured, session.namespace) or load_driver(str(configured))
@@ -83,9 +85,9 @@ def _unnamed(session: Session, provider: str | None) -> Agent | Driver:
     return load_driver(provider) if provider else first_ready_driver(_boundary(session))
 
 
-def history_of(session: Session, agent: object, thread: str | None) -> History:
+def tracker_of(session: NotebookSession, agent: object, thread: str | None) -> ThreadTracker:
     """An Agent brings its own store."""
-    return session.history(belongings(agent).store if isinstance(agent, Agent) else None, thread)
+    return session.tracker(belongings(agent).store if isinstance(agent, Agent) else None, thread)
 
 
 def _provider(name: str, *, inherited: bool) -> Driver:
@@ -99,7 +101,7 @@ def _provider(name: str, *, inherited: bool) -> Driver:
         raise UnknownProviderError(f"{error} A variable that holds a Driver or an Agent works too.") from None
 
 
-def _boundary(session: Session) -> str:
+def _boundary(session: NotebookSession) -> str:
     return str(session.setting("boundary") or "auto")
 
 
@@ -111,7 +113,7 @@ def _own_model(agent: Agent | Driver) -> str | None:
     return (belongings(agent).options.model if isinstance(agent, Agent) else None) or _driver(agent).model
 
 
-def configured_options(session: Session) -> SharedOptions:
+def configured_options(session: NotebookSession) -> SharedOptions:
     """The settings that are also options of an Agent."""
     options: dict[str, Any] = {
         name: value for name in _SHARED if (value := session.setting(name)) is not None

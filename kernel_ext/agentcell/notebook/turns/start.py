@@ -10,11 +10,11 @@ from agentcell.agents.inputs.prompts import Attachment
 from agentcell.agents.run.thread_writer import ExpectedHead, Position
 from agentcell.driver import Event, Part
 from agentcell.notebook.replay.recordings import METADATA_KEY, Origin
-from agentcell.notebook.session import Session
+from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.tools.kernel_tools import INSTRUCTIONS
-from agentcell.notebook.turns.request import Question
-from agentcell.notebook.turns.resolve import Choice
-from agentcell.notebook.turns.tracker import History
+from agentcell.notebook.turns.request import CellRequest
+from agentcell.notebook.turns.resolve import ResolvedAgent
+from agentcell.notebook.turns.tracker import ThreadTracker
 
 
 class Asking:
@@ -22,9 +22,9 @@ class Asking:
 
     Args:
         session: The kernel's.
-        question: What is asked.
+        request: What is asked.
         choice: Who answers.
-        history: The thread.
+        tracker: The thread.
         parent: The turn that it follows.
         tag: What its recording is found by, if the cell has looked for one.
         told: What the agent must know besides the prompt.
@@ -33,39 +33,39 @@ class Asking:
 
     def __init__(
         self,
-        session: Session,
-        question: Question,
-        choice: Choice,
-        history: History,
+        session: NotebookSession,
+        request: CellRequest,
+        choice: ResolvedAgent,
+        tracker: ThreadTracker,
         parent: str | None,
         *,
         tag: str = "",
         told: Iterable[str] = (),
         preface: Iterable[Event] = (),
     ) -> None:
-        aside = question.arguments.is_aside
-        attachments = [*question.attachments(), *(Attachment((Part(text),)) for text in told)]
+        aside = request.arguments.is_aside
+        attachments = [*request.attachments(), *(Attachment((Part(text),)) for text in told)]
         origin = Origin(
             id=uuid.uuid4().hex,
-            key=question.key,
-            cell=question.cell,
+            key=request.key,
+            cell=request.cell,
             agent=choice.name,
             model=choice.model,
-            follows=history.origins(parent),
+            follows=tracker.origins(parent),
         )
         # The digests grow while the turn reads variables. They are stored, as they are then, when it ends.
-        self._record = {**origin.model_dump(), "digests": question.variables.digests}
+        self._record = {**origin.model_dump(), "digests": request.variables.digests}
         position = Position(
-            history.store,
-            history.thread,
-            resume_only=history.resume_only,
+            tracker.store,
+            tracker.thread,
+            resume_only=tracker.resume_only,
             aside=aside,
-            cursor=ExpectedHead(parent, history.place.head, fork_if_busy=not history.shared),
-            tag=tag or question.tag(choice.agent),
+            cursor=ExpectedHead(parent, tracker.place.head, fork_if_busy=not tracker.shared),
+            tag=tag or request.tag(choice.agent),
             preface=tuple(preface),
-            committed=partial(history.asked, origin=origin.id, aside=aside),
+            committed=partial(tracker.asked, origin=origin.id, aside=aside),
         )
-        options = question.options(choice.agent)
+        options = request.options(choice.agent)
         options = replace(
             options,
             model=choice.model or options.model,
@@ -73,10 +73,10 @@ class Asking:
             metadata={**options.metadata, METADATA_KEY: self._record},
         )
         agent = hosted(
-            choice.as_agent(session), question.toolbox(choice.agent, live=True), session.runs, options
+            choice.as_agent(session), request.toolbox(choice.agent, live=True), session.runs, options
         )
         self.start = partial(
-            Thread(agent, position).stream, [question.prompt, *attachments], output=question.type
+            Thread(agent, position).stream, [request.prompt, *attachments], output=request.type
         )
 
     @property

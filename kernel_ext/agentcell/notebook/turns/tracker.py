@@ -6,13 +6,13 @@ from itertools import islice
 
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.replay.recordings import origin_of
-from agentcell.notebook.turns.cursor import Mark, Place
+from agentcell.notebook.turns.cursor import ThreadView, TurnRef
 from agentcell.threads.store import ThreadStore, Turn
 
 _FOLLOWED_TURNS = 20
 
 
-class History:
+class ThreadTracker:
     """Reads a thread once, and again only when someone else has moved it.
 
     Args:
@@ -30,13 +30,13 @@ class History:
         """The origins that this kernel has asked or replayed."""
         self.has_moved = False
         """Whether this kernel has added to the conversation."""
-        self._marks: dict[str, Mark] = {}
-        self.place = Place(self._marks)
+        self._marks: dict[str, TurnRef] = {}
+        self.place = ThreadView(self._marks)
         self._latest: Turn | None = None
         self._loaded = False
         self._lock = threading.Lock()  # A run in the background ends on a thread of its own.
 
-    def refresh(self, tag: str | None = None) -> Place:
+    def refresh(self, tag: str | None = None) -> ThreadView:
         """Catch up with the store. With a tag, also learn of the workspace's recordings that have it."""
         with self._lock:
             head, seen = self.store.head(self.thread), self.place
@@ -92,7 +92,7 @@ class History:
         while turn and not turn.error and turn.id not in self._marks:
             origin = origin_of(turn)
             cell, id = (origin.cell, origin.id) if origin else (None, turn.id)
-            self._marks[turn.id] = Mark(
+            self._marks[turn.id] = TurnRef(
                 turn.id, turn.parent, turn.created.timestamp(), cell, turn.tag, own, id
             )
             turn = self.store.turn(turn.parent) if turn.parent and turn.parent not in self._marks else None

@@ -9,7 +9,7 @@ Permission = tuple[str, str]
 """A tool's category and name: a provider's own tool is not the host tool of the same name."""
 
 
-class Desk:
+class ApprovalAnswers:
     """One for each cell. `until_restart` is the kernel's, and is shared."""
 
     def __init__(self, until_restart: set[Permission]) -> None:

@@ -1,11 +1,12 @@
 """Shows a run under its cell, gets its requests answered, and leaves the saved output."""
 
+import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
-from contextlib import nullcontext
-from itertools import count
+from contextlib import nullcontext, suppress
+from itertools import count, islice
 from typing import TYPE_CHECKING, Any
 
 from agentcell import _loop
@@ -13,12 +14,11 @@ from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.result import Result
 from agentcell.agents.stream import Stream, run_of
 from agentcell.agents.transcript import Transcript
-from agentcell.driver import Event, ModelChosen, RunStarted
+from agentcell.driver import Event, ModelChosen, RunFinished, RunStarted
 from agentcell.notebook.kernel.main_thread import MainThread, interruptible
-from agentcell.notebook.session import Session
-from agentcell.notebook.views.answers import Desk
+from agentcell.notebook.session import NotebookSession
+from agentcell.notebook.views.answers import ApprovalAnswers
 from agentcell.notebook.views.cards import typed_prompt
-from agentcell.notebook.views.follower import Follower
 from agentcell.notebook.views.saved import bundle
 from agentcell.notebook.views.terminal import TerminalView
 
@@ -31,20 +31,69 @@ _PATIENCE_SECONDS = {True: 30, None: 15, False: 1}
 _HEAD_START_SECONDS = 0.1
 
 
-class Screen:
+class EventReader:
+    """Starts at once. `finished` is done when `show` has had the last event.
+
+    Args:
+        stream: The run.
+        desk: It answers what is always allowed, and `show` never sees those requests.
+        show: Called with each event.
+        attended: Whether a person can answer. If not, the run deals with a request instead of waiting.
+    """
+
+    def __init__(
+        self, stream: Stream, desk: ApprovalAnswers, show: Callable[[Event], None], *, attended: bool
+    ) -> None:
+        self.events: list[Event] = []
+        self.finished: Future[None] = Future()
+        self._stream = stream
+        self._desk = desk
+        self._show = show
+        self._attended = attended
+        self._reader = iter(stream)  # Made here, so that the run has a reader before anyone waits for it.
+        threading.Thread(target=self._read, name="agentcell-events", daemon=True).start()
+
+    @property
+    def error(self) -> str:
+        """Why the run failed, once it has."""
+        return next((event.error for event in self.events[-1:] if isinstance(event, RunFinished)), "")
+
+    def _read(self) -> None:
+        try:
+            for event in self._reader:
+                self._take(event)
+                if isinstance(event, ApprovalRequest) and not self._attended:
+                    break
+            del self._reader
+            with suppress(Exception):  # It is in the last event too.
+                self._stream.result()
+            for event in islice(self._stream, len(self.events), None):
+                self._take(event)
+        except Exception as error:
+            self.finished.set_exception(error)
+        else:
+            self.finished.set_result(None)
+
+    def _take(self, event: Event) -> None:
+        self.events.append(event)
+        if not isinstance(event, ApprovalRequest) or self._desk.admit(event):
+            self._show(event)
+
+
+class CellOutput:
     """One cell's output: a widget, a terminal, or nothing until `close` leaves the saved output."""
 
-    def __init__(self, session: Session, main: MainThread) -> None:
+    def __init__(self, session: NotebookSession, main: MainThread) -> None:
         self._session = session
         self._main = main
-        self._desk = Desk(session.always_allowed)
+        self._desk = ApprovalAnswers(session.always_allowed)
         self._headless = session.kernel.headless
         self._terminal = TerminalView() if session.kernel.ipykernel is None else None
         self._publisher = session.kernel.shell.display_pub  # Taken now: `run_python` swaps it while it runs.
         self._display = {"display_id": uuid.uuid4().hex}
         self._live: LiveView | None = None
         self._stream: Stream | None = None
-        self._follower: Follower | None = None
+        self._follower: EventReader | None = None
         self._started: RunStarted | None = None
         self._deadline = 0.0
 
@@ -92,11 +141,11 @@ class Screen:
     def _needs_widget(self) -> bool:
         return not (self._headless or self._terminal or self._live)
 
-    def _begin(self, stream: Stream, show: Callable[[Event], None], *, instant: bool = False) -> Follower:
+    def _begin(self, stream: Stream, show: Callable[[Event], None], *, instant: bool = False) -> EventReader:
         self._stream = stream
         if self._needs_widget and not instant:
             self._open_widget()
-        self._follower = Follower(stream, self._desk, show, attended=not self._headless)
+        self._follower = EventReader(stream, self._desk, show, attended=not self._headless)
         self._follower.finished.add_done_callback(lambda _: self._main.interrupt())
         return self._follower
 

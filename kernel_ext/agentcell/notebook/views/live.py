@@ -16,8 +16,8 @@ from pydantic_core import to_jsonable_python
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.driver import Event, RunStarted, ToolAction
 from agentcell.notebook.kernel.comm_tap import CommTap
-from agentcell.notebook.views.answers import Desk
-from agentcell.notebook.views.patches import Blocks
+from agentcell.notebook.views.answers import ApprovalAnswers
+from agentcell.notebook.views.patches import PatchSource
 
 STATIC = Path(__file__).parent.parent / "static"
 _BATCH_SECONDS = 0.05
@@ -40,7 +40,9 @@ class LiveView(AnyWidget):
     whereabouts = traitlets.Dict().tag(sync=True)
     """Its own id and its cell's, by which the JupyterLab extension finds it."""
 
-    def __init__(self, desk: Desk, stop: Callable[[], None], tap: CommTap | None, cell: str | None) -> None:
+    def __init__(
+        self, desk: ApprovalAnswers, stop: Callable[[], None], tap: CommTap | None, cell: str | None
+    ) -> None:
         id = uuid.uuid4().hex
         super().__init__(model_id=id, whereabouts={"view": id, "cell": cell})
         self.connected = threading.Event()
@@ -51,7 +53,7 @@ class LiveView(AnyWidget):
         self._desk = desk
         self._stop = stop
         self._tap = tap
-        self._blocks = Blocks()
+        self._blocks = PatchSource()
         self._actions: list[dict[str, Any]] = []
         self._began = time.monotonic()
         self._batch = 0
@@ -67,7 +69,7 @@ class LiveView(AnyWidget):
         """Take in an event, from any thread. A second `RunStarted` replaces the run that is shown."""
         with self._guard:
             if isinstance(event, RunStarted):
-                self._blocks, self._resend = Blocks(), True
+                self._blocks, self._resend = PatchSource(), True
             elif isinstance(event, ToolAction):
                 self._actions.append({"action": event.action, "payload": _plain(event.payload)})
             self._blocks.add(event)

@@ -19,7 +19,7 @@ class Patch(TypedDict):
     html: str
 
 
-class Blocks:
+class PatchSource:
     """One run as keyed blocks of HTML. Adding an event is cheap: rendering waits for `patches`."""
 
     def __init__(self) -> None:

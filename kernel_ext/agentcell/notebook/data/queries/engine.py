@@ -9,12 +9,11 @@ from narwhals.dtypes import DType
 
 from agentcell._text import plural
 from agentcell.notebook.data.columns import values_of
-from agentcell.notebook.data.kinds import attempt, is_table
+from agentcell.notebook.data.kinds import attempt, is_table, type_name
 from agentcell.notebook.data.queries.filters import condition
 from agentcell.notebook.data.queries.frame import ROW, Source, find, refusal
 from agentcell.notebook.data.queries.language import FUNCTIONS, Aggregate, Query
 from agentcell.notebook.data.reprs import cell
-from agentcell.notebook.data.summaries import type_name
 from agentcell.notebook.data.text import LIMIT, clip, fitting, grid, one_line
 from agentcell.toolsy import ToolError
 
