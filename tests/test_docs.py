@@ -13,6 +13,7 @@ import pytest
 from distributed import LocalCluster
 
 from agentcell import cli
+from agentcell.agents.providers import default_store
 from agentcell.testing import Call
 from kernels import Kernel
 from support import ROOT
@@ -140,7 +141,7 @@ def test_the_commands_of_a_page_run(as_run, workspace, page):
     shutil.copy(ROOT / "tests/notebook/replay/recording-1.ipynb", workspace / "analysis.ipynb")
     (workspace / ".env").write_text(f"ANTHROPIC_API_KEY={KEY}\n")
     for thread in (str(workspace / "sales.ipynb"), "trip", "trip-by-bike"):
-        cli.default_store().name(thread, None)
+        default_store().name(thread, None)
     for commands in commands_of(page):
         command = ["sh", "-ec", as_run(commands)]
         done = subprocess.run(command, cwd=workspace, input=KEY, capture_output=True, text=True)

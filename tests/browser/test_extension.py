@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from agentcell import cli
+from agentcell.agents.providers import default_store
 from agentcell.testing import Call, Hold
 from kernels import WIDGET
 from lab import PANEL
@@ -165,7 +165,7 @@ def test_a_run_outlives_its_tab(lab, model, workspace):
     lab.close_tab()
 
     pause.release()
-    eventually(lambda: cli.default_store().threads())
+    eventually(lambda: default_store().threads())
     lab.open()
     expect(lab.finished(1)).to_contain_text("Nobody saw this.")
     assert "Nobody saw this." in lab.save().cells[1].outputs[0].data["text/plain"]

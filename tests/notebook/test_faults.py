@@ -11,7 +11,7 @@ from agentcell.agents.transcript import Transcript
 from agentcell.notebook.replay.recordings import ReplayError, parse_recording
 from agentcell.notebook.views.saved import bundle
 from agentcell.testing import Call, Hold, Think
-from agentcell.threads.sqlite import Database
+from agentcell.threads.sqlite import SQLite
 from support import eventually, is_running, provider_processes, python, supervisors
 
 SAMPLE = json.loads((Path(__file__).parent / "replay" / "recording-1.ipynb").read_text())
@@ -129,7 +129,7 @@ def test_an_interrupt_waits_for_the_end_of_a_transaction(tmp_path):
     rows = []
 
     def read():
-        with Database(tmp_path / "threads.db").transaction() as db:
+        with SQLite(tmp_path / "threads.db").transaction() as db:
             signal.raise_signal(signal.SIGINT)
             rows.extend(db.exec_driver_sql("SELECT 1").scalars())
 

@@ -157,7 +157,7 @@ def test_one_command_builds_the_image_with_the_tested_clis(install, capsys):
         ("bubblewrap", "exit 1", "fix boundary Bubblewrap cannot start"),
         (
             "auto",
-            'case "$*" in *porter*) exit 1;; esac',
+            'case "$*" in *entrypoint*) exit 1;; esac',
             "fix boundary The bubblewrap boundary did not start",
         ),
     ],

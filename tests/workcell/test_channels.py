@@ -1,10 +1,10 @@
-"""The host's end of the channels, against a porter that breaks the rules."""
+"""The host's end of the channels, against an entry point that breaks the rules."""
 
 import anyio
 import pytest
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from agentcell.workcell.sandbox.channels import MAX_CONNECTIONS, Switchboard
+from agentcell.workcell.sandbox.channels import MAX_CONNECTIONS, Multiplexer
 from agentcell.workcell.sandbox.entrypoint import CHUNK, CLOSE, DATA, HEADER, OPEN, STDIO, WINDOW
 
 PORT = 5000
@@ -23,20 +23,20 @@ def exchange(*frames):
         await anyio.sleep_forever()
 
     async def main():
-        switchboard = Switchboard({}, {PORT: handler})
-        porter, source = anyio.create_memory_object_stream(1)
+        multiplexer = Multiplexer({}, {PORT: handler})
+        entrypoint, source = anyio.create_memory_object_stream(1)
         sink, posted = anyio.create_memory_object_stream(1000)
         with source, sink, posted:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(switchboard.serve, BufferedByteReceiveStream(source), sink)
-                with porter:
-                    porter.send_nowait(b"".join(frames))
+                tasks.start_soon(multiplexer.serve, BufferedByteReceiveStream(source), sink)
+                with entrypoint:
+                    entrypoint.send_nowait(b"".join(frames))
                     await anyio.wait_all_tasks_blocked()
             written = b"".join(
                 posted.receive_nowait() for _ in range(posted.statistics().current_buffer_used)
             )
         closed = [number for number in range(MAX_CONNECTIONS * 2) if frame(number, CLOSE) in written]
-        return len(served), closed, b"".join([data async for data in switchboard.stdio])
+        return len(served), closed, b"".join([data async for data in multiplexer.stdio])
 
     return anyio.run(main)
 

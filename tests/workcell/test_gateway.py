@@ -12,8 +12,8 @@ import pytest
 
 from agentcell import TextDelta, UsageError
 from agentcell.workcell.network.hosts import Address, Rule
-from agentcell.workcell.notices import MAX_REFUSALS
 from agentcell.workcell.sandbox.channels import splice
+from agentcell.workcell.workcell import MAX_REFUSALS
 from fake_provider import KEY, Fake
 from support import notices, require
 

@@ -2,6 +2,8 @@
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentcell.driver import Driver, ProviderSpec
 from agentcell.errors import (
@@ -14,7 +16,11 @@ from agentcell.errors import (
 )
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.launch.command import find_executable
+from agentcell.workcell.paths import state_folder
 from agentcell.workcell.sandbox.boundary import choose_boundary
+
+if TYPE_CHECKING:
+    from agentcell.threads.sql_store import SQLStore
 
 _SCAFFOLDS = ("antigravity",)
 """Names that are reserved for an adapter that does not exist yet."""
@@ -87,3 +93,15 @@ def _require_cli(driver: Driver, boundary: str) -> None:
     except NotInstalledError:
         if not choose_boundary(boundary).image_id:
             raise
+
+
+def default_store() -> "SQLStore":
+    """The store of notebooks and of the command line."""
+    return _store_in(state_folder())
+
+
+@cache
+def _store_in(folder: Path) -> "SQLStore":
+    from agentcell.threads.sql_store import SQLStore
+
+    return SQLStore(folder / "threads.db")

@@ -7,17 +7,10 @@ import importlib
 import io
 import os
 import sys
-from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agentcell.cli.parser import parse
 from agentcell.cli.terminal import spell_controls
 from agentcell.errors import AgentcellError, UsageError
-from agentcell.workcell.paths import state_folder
-
-if TYPE_CHECKING:
-    from agentcell.threads.sql_store import SQLStore
 
 
 def main() -> int:
@@ -47,15 +40,3 @@ def execute(argv: list[str], *, thread: str | None = None) -> None:
     if arguments := parse(argv, thread):
         module, function = arguments.pop("handler").split(".")
         getattr(importlib.import_module(f"agentcell.cli.{module}"), function)(**arguments)
-
-
-def default_store() -> "SQLStore":
-    """The store of notebooks and of the command line."""
-    return _store_in(state_folder())
-
-
-@cache
-def _store_in(folder: Path) -> "SQLStore":
-    from agentcell.threads.sql_store import SQLStore
-
-    return SQLStore(folder / "threads.db")

@@ -6,11 +6,13 @@ import ssl
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Literal, NamedTuple
 
+import anyio
+
 from agentcell import _loop
-from agentcell.agents.providers import load_driver, provider_names
-from agentcell.cli import default_store
+from agentcell.agents.providers import default_store, load_driver, provider_names
 from agentcell.cli.logins import describe_access
 from agentcell.cli.terminal import say
 from agentcell.driver import Driver
@@ -18,10 +20,16 @@ from agentcell.errors import AgentcellError, SetupError
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.launch.command import executable_within
 from agentcell.workcell.launch.environment import base_environment
+from agentcell.workcell.launch.home import Home
+from agentcell.workcell.launch.process import run_to_end
+from agentcell.workcell.sandbox import system_paths
+from agentcell.workcell.sandbox.base import ProcessSpec
 from agentcell.workcell.sandbox.boundary import HOST, Boundary, choose_boundary
-from agentcell.workcell.trial import try_within
+from agentcell.workcell.sandbox.mount_rules import environment_within
+from agentcell.workcell.sandbox.mounts import show
 
 _INSTALL_LAB = 'Run `pip install "agentcell[lab]"`, then restart Jupyter.'
+_SECONDS = 60
 
 
 class Finding(NamedTuple):
@@ -152,3 +160,19 @@ def _extensions() -> Iterator[Finding]:
         else:
             fix = f"Install {name} in the environment of the Jupyter server, then reload the page."
             yield Finding("fix", "front end", f"The {name} extension was not found. {fix}")
+
+
+async def try_within(boundary: Boundary, *argv: str) -> CompletedProcess[str]:
+    """Raises `SetupError` if the boundary does not start, or the program does not end."""
+    home = Home()
+    try:
+        mounts = [*show(home.path, home.temporary, home.scratch, access="write"), *show(*boundary.read)]
+        if not boundary.image_id:
+            mounts += [*system_paths.system_mounts(), *system_paths.kernel_mounts(home.scratch)]
+        env = environment_within(boundary, home)
+        spec = ProcessSpec(argv=argv, env=env, cwd=home.scratch, mounts=mounts)
+        with anyio.move_on_after(_SECONDS):
+            return await run_to_end(spec, boundary.sandbox, home.root)
+        raise SetupError(f"`{' '.join(argv)}` did not end in {_SECONDS} s.")
+    finally:
+        home.remove()

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from agentcell.agents.plain_text import narrate, summary
+from agentcell.agents.providers import default_store
 from agentcell.agents.transcript import Transcript
-from agentcell.cli import default_store
 from agentcell.cli.terminal import say, say_table
 from agentcell.errors import StoreError, ThreadBusyError, UsageError
 from agentcell.threads.store import ThreadInfo, ThreadStore, Turn

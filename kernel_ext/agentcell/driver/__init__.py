@@ -3,6 +3,7 @@
 from agentcell.driver.contract import (
     HOST_SERVER,
     HOST_TOOL_MS,
+    MODEL,
     Checkpoint,
     Connection,
     Credential,
@@ -14,6 +15,7 @@ from agentcell.driver.contract import (
     ProviderError,
     ProviderSpec,
     Reusable,
+    Route,
     Setup,
     whole_lines,
 )
@@ -51,7 +53,6 @@ from agentcell.driver.previews import (
     question_ask,
     short_path,
 )
-from agentcell.driver.routes import MODEL, Route
 from agentcell.driver.rpc import Peer, RPCError
 from agentcell.driver.tasks import side_tasks
 from agentcell.driver.wire import Message, Wire, WireError, parse_message

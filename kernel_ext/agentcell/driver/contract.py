@@ -9,14 +9,29 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 from agentcell.driver.events import Answer, Ask, Event, Part, Reason
-from agentcell.driver.routes import MODEL, Route
 from agentcell.driver.wire import Framing, Wire
 from agentcell.errors import AgentcellError, ResumeError, UsageError
 
+MODEL = "model"
+"""The name of the route that a `base_url` replaces."""
 HOST_SERVER = "agentcell"
 """The name of the MCP server that carries the host's tools."""
 HOST_TOOL_MS = 2**31 - 1
 """The time limit to give that server's calls: 24 days, which is the longest timer of JavaScript."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """An API that takes the credential, and the requests to it that the provider needs.
+
+    Args:
+        url: Its base URL.
+        requests: Regular expressions for a method and a whole path below `url`, as in `POST /v1/messages`.
+            A shell command can make these requests too, so list no more than a turn needs.
+    """
+
+    url: str
+    requests: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)

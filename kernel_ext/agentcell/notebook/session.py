@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from agentcell.agents.agent import KEEP_ALIVE_SECONDS
+from agentcell.agents.providers import default_store
 from agentcell.agents.run.manager import RunManager
-from agentcell.cli import default_store
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import LabBridge

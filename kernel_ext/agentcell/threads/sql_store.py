@@ -25,7 +25,7 @@ from agentcell.threads.encoding import (
 from agentcell.threads.lease_holder import is_dead, this_process
 from agentcell.threads.postgres import SCHEMES, Postgres
 from agentcell.threads.schema import answers, leases, pieces, threads, turns
-from agentcell.threads.sqlite import Database
+from agentcell.threads.sqlite import SQLite
 from agentcell.threads.store import Lease, ThreadInfo, Turn
 
 _released: set[str] = set()
@@ -47,7 +47,7 @@ class SQLStore:
     def __init__(self, url: str | os.PathLike[str], *, lease_seconds: float = 30) -> None:
         if not (isinstance(lease_seconds, int | float) and lease_seconds > 0):
             raise UsageError(f"lease_seconds={lease_seconds!r} is no time. Give seconds above zero.")
-        self._database = Postgres(str(url)) if str(url).startswith(SCHEMES) else Database(url)
+        self._database = Postgres(str(url)) if str(url).startswith(SCHEMES) else SQLite(url)
         self._lease_seconds = lease_seconds
 
     def __repr__(self) -> str:
@@ -56,7 +56,7 @@ class SQLStore:
     @property
     def path(self) -> Path | None:
         """The file, if it is one. A boundary hides it, even in the workspace."""
-        return self._database.path if isinstance(self._database, Database) else None
+        return self._database.path if isinstance(self._database, SQLite) else None
 
     def threads(self) -> list[ThreadInfo]:
         with self._database.transaction() as db:

@@ -24,7 +24,7 @@ _ADVICE = {
 _OTHER_ADVICE = "Check that you can write to it and to its folder, and that its disk has room."
 
 
-class Database:
+class SQLite:
     """A SQLite file. Nothing is opened before the first transaction, and nothing stays open after one."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:

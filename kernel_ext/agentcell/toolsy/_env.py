@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Running(NamedTuple):
+class ActiveCall(NamedTuple):
     """A call that has passed validation."""
 
     session: "Session"
@@ -38,7 +38,7 @@ class RunEnv:
 
     def __init__(self, /, **dependencies: object) -> None:
         self._dependencies: dict[str | type, object] = dict(dependencies.items())
-        self._running: Running | None = None
+        self._running: ActiveCall | None = None
 
     def put(self, key: str | type, value: object) -> None:
         """Store a dependency under a name or a class. Every call that shares this env sees it."""
@@ -105,14 +105,14 @@ class RunEnv:
         return {**tool._handler.defaults, **deepcopy(values)}
 
 
-def for_call(env: RunEnv, call: Running) -> RunEnv:
+def for_call(env: RunEnv, call: ActiveCall) -> RunEnv:
     """Give an env for one call, which shares the dependencies of `env`."""
     bound = RunEnv()
     bound._dependencies, bound._running = env._dependencies, call
     return bound
 
 
-def running(env: RunEnv) -> Running:
+def running(env: RunEnv) -> ActiveCall:
     if env._running is None:
         raise ToolError("This RunEnv has no session. Call the tool through one.", code="SESSION_MISSING")
     return env._running

@@ -12,7 +12,7 @@ from . import _pipeline
 from ._call import Call, CallContext, new_id
 from ._checks import at_least
 from ._chunks import Chunk, Outcome, fold
-from ._env import RunEnv, Running, for_call
+from ._env import ActiveCall, RunEnv, for_call
 from ._errors import ToolError, as_tool_error
 from ._json import Arguments
 from ._manifest import ManifestSet
@@ -166,7 +166,7 @@ class Session:
         try:
             call = Call(name, arguments, id=id, attachments=attachments, context=context or self._context)
             # Validation comes first, so that a policy judges the values that the handler will get.
-            env = for_call(self._env, Running(self, tool, call, tool._validate(call.arguments)))
+            env = for_call(self._env, ActiveCall(self, tool, call, tool._validate(call.arguments)))
             await _pipeline.authorize(env, registry._policies)
         except (Exception, SystemExit) as error:
             yield _pipeline.settle(error, name)

@@ -2,24 +2,59 @@
 
 import asyncio
 import errno
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Self
 
 import anyio
 
-from agentcell.driver import Checkpoint, Connection, MCPServer, Setup, Wire
+from agentcell.driver import Checkpoint, Connection, MCPServer, Notice, Setup, Wire
 from agentcell.errors import SetupError
 from agentcell.workcell.launch.cli_cache import cache_folder, fill_cache
 from agentcell.workcell.launch.home import Home
 from agentcell.workcell.launch.process import Process
+from agentcell.workcell.network.hosts import Address
 from agentcell.workcell.network.ports import Network
-from agentcell.workcell.notices import Notices
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.redaction import Redactor, secrets_of
-from agentcell.workcell.sandbox.mount_rules import Guarded, draft
+from agentcell.workcell.sandbox.mount_rules import Guarded, process_spec
 from agentcell.workcell.sandbox.mounts import show
+
+MAX_REFUSALS = 8
+"""Of one turn: a command that tries every port must not bury the answer."""
+
+
+class Notices:
+    """Those of one process. What comes up between turns is told at the start of the next."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._setting = plan.boundary.text
+        self._waiting = list(map(Notice, _weaknesses(plan)))
+        self._publish: Callable[[Notice], None] = self._waiting.append
+        self._refused: set[Address] = set()
+
+    @contextmanager
+    def told_to(self, publish: Callable[[Notice], None]) -> Iterator[None]:
+        """For the length of a turn."""
+        while self._waiting:
+            publish(self._waiting.pop(0))
+        self._publish = publish
+        try:
+            yield
+        finally:
+            self._publish = self._waiting.append
+            self._refused.clear()
+
+    def refused(self, address: Address) -> None:
+        if address not in self._refused and len(self._refused) < MAX_REFUSALS:
+            self._refused.add(address)
+            setting = f"{self._setting} allow={address.rule}".strip()
+            self._publish(
+                Notice(
+                    f"The boundary refused a connection to {address}. To allow it, set boundary={setting!r}."
+                )
+            )
 
 
 class Workcell:
@@ -76,9 +111,9 @@ class Workcell:
                 home.write(launch.files)
                 home.write({f"{spec.skills}/{name}": content for name, content in plan.skills.items()})
                 await fill_cache(plan, launch, home, setup.cache)
-                blueprint = draft(plan, launch, home, setup.workspace, show(setup.cache))
-                blueprint = network.attach(blueprint) if network else blueprint
-                process = await Process.start(blueprint, plan.boundary.sandbox, home.root)
+                described = process_spec(plan, launch, home, setup.workspace, show(setup.cache))
+                described = network.attach(described) if network else described
+                process = await Process.start(described, plan.boundary.sandbox, home.root)
                 undo.pop_all()
         except OSError as error:
             hint = "Check that the temporary folder (TMPDIR) exists and has room."
@@ -128,3 +163,19 @@ class Workcell:
     def _observe(self, frame: str) -> str:
         self._stdout.append(frame := self.redactor.text(frame))
         return frame
+
+
+def _weaknesses(plan: Plan) -> Iterator[str]:
+    boundary, access = plan.boundary, plan.access
+    if boundary.fallback and boundary.sandbox:
+        yield f"The agent runs in a container instead of bubblewrap. {boundary.fallback}"
+    elif boundary.fallback:
+        yield (
+            f"The agent runs with no isolation. {boundary.fallback} Then restart the kernel. "
+            "To accept no isolation and silence this, set boundary='host'."
+        )
+    if boundary.sandbox and access.credential and not plan.driver.routes(access.credential, access.base_url):
+        yield (
+            f"{access.credential.name} itself is inside the boundary, where a command can read it: "
+            f"agentcell does not know where {plan.driver.spec.title} sends it."
+        )

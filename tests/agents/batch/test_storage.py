@@ -14,6 +14,7 @@ from pydantic import AfterValidator
 
 from agentcell import CredentialError, MapError, SQLStore, StoreError, cli
 from agentcell.agents.batch import answer_cache
+from agentcell.agents.providers import default_store
 from agentcell.testing import Hold, ScriptedModel
 from fake_rows import answering, row_of
 
@@ -85,7 +86,7 @@ def test_an_answer_that_is_damaged_or_no_longer_valid_is_asked_again(fake, sent,
 
 
 def test_forgotten_answers_are_asked_again(fake, sent, capsys):
-    agent = fake(store=cli.default_store())
+    agent = fake(store=default_store())
     agent.map("Go.", [1, 2])
     cli.execute(["forget", "--older-than", "0d"])
     assert "Forgot the stored answers of 2 rows." in capsys.readouterr().out

@@ -2,7 +2,7 @@
 
 import re
 
-from agentcell import cli
+from agentcell.agents.providers import default_store
 from agentcell.testing import Hold, HTTPError
 from support import python, supervisors
 
@@ -159,7 +159,7 @@ def test_a_prompt_goes_before_its_lease_is_held_but_nothing_else_does(start, mod
     second.wait_for(lambda: heard(model)[-1] == "f" and not supervisors(second.pid))
     gate.write_text("free")
     assert "was refused" in cell.wait().error
-    store = cli.default_store()
+    store = default_store()
     assert [turn.prompt for turn in store.turns(store.threads()[0].name)] == ["say-f"]
 
 

@@ -18,8 +18,7 @@ from agentcell.driver import Driver, Part, Prompt
 from agentcell.errors import UsageError
 from agentcell.threads.store import ThreadStore
 from agentcell.workcell.credentials import find_access
-from agentcell.workcell.launch.command import executable_within
-from agentcell.workcell.launch.flags import check_flags
+from agentcell.workcell.launch.command import check_flags, executable_within
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.sandbox.boundary import choose_boundary
 from agentcell.workcell.workspace import choose_workspace, workspace_instructions

@@ -15,9 +15,9 @@ from agentcell.errors import SetupError
 from agentcell.workcell.launch.home import Home
 from agentcell.workcell.launch.process import run_to_end
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.sandbox.mount_rules import draft
+from agentcell.workcell.sandbox.base import last_line
+from agentcell.workcell.sandbox.mount_rules import process_spec
 from agentcell.workcell.sandbox.mounts import show
-from agentcell.workcell.sandbox.probe import last_line
 
 
 def cache_folder(plan: Plan) -> Path:
@@ -36,9 +36,9 @@ async def fill_cache(plan: Plan, launch: Launch, home: Home, cache: Path) -> Non
     if stamp.exists():
         return
     stamp.parent.mkdir(parents=True, exist_ok=True)
-    blueprint = draft(plan, launch, home, home.scratch, show(cache, access="write"))
-    blueprint = replace(blueprint, argv=[str(plan.executable), *spec.unpack], cwd=home.scratch)
-    ran = await run_to_end(blueprint, sandbox, home.spare_folder())
+    described = process_spec(plan, launch, home, home.scratch, show(cache, access="write"))
+    described = replace(described, argv=[str(plan.executable), *spec.unpack], cwd=home.scratch)
+    ran = await run_to_end(described, sandbox, home.spare_folder())
     if ran.returncode:
         raise SetupError(
             f"{spec.title} could not unpack itself into {cache} ({last_line(ran.stderr)}). "

@@ -1,11 +1,13 @@
 """Finds a provider's CLI."""
 
 import importlib.util
+import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from agentcell.driver import Driver
-from agentcell.errors import NotInstalledError
+from agentcell.driver import Driver, ProviderSpec
+from agentcell.errors import NotInstalledError, UsageError
 from agentcell.workcell.sandbox.boundary import Boundary
 
 
@@ -36,3 +38,40 @@ def _bundled(location: str | None) -> str | None:
     package, _, path = (location or "").partition("/")
     module = importlib.util.find_spec(package) if package else None
     return shutil.which(Path(module.origin).parent / path) if module and module.origin else None
+
+
+def check_flags(spec: ProviderSpec, args: Sequence[str]) -> None:
+    """Refuse whatever is not one of the provider's allowed flags with its value."""
+    if isinstance(args, str):
+        raise UsageError(f"args takes a list, not one string. Write args={args.split()!r}.")
+    for word in args:
+        if not (isinstance(word, str) and word.isprintable()):
+            raise UsageError(f"args takes a list of one-line strings, and {word!r} is none.")
+    words = iter(args)
+    for word in words:
+        flag, equals, _ = word.partition("=")
+        if flag not in spec.flags or (equals and not spec.flags[flag]):
+            raise _refusal(spec, word)
+        if spec.flags[flag] and not equals:
+            value = next(words, None)
+            if value is None:
+                raise UsageError(f"{flag} needs a value. Write {flag}=VALUE.")
+            if value.startswith("-"):  # Some parsers would read it as the next flag.
+                raise _refusal(spec, value)
+
+
+def _refusal(spec: ProviderSpec, word: str) -> UsageError:
+    # Only the name is quoted, since a value may be a secret.
+    flag = re.split(r"[=\s]", word.strip())[0] or repr(word)
+    flag = flag[:2] if re.match("-[^-]", flag) else flag  # The rest is a glued value, or more letters.
+    flag = next((name for name in spec.unsafe_flags if _same(name, flag)), flag)
+    if flag in spec.unsafe_flags:
+        why = "is unsafe: it would let the provider skip approval, load code or reach further"
+    else:
+        why = "is not a flag that agentcell passes on"
+    return UsageError(f"{flag} {why}. {spec.title} takes: {', '.join(spec.flags) or 'no flags'}.")
+
+
+def _same(name: str, typed: str) -> bool:
+    """Some parsers ignore the case of a long flag. That of a letter always counts."""
+    return name.lower() == typed.lower() if name.startswith("--") else name == typed

@@ -1,4 +1,4 @@
-"""Starts a blueprint as a supervised process, in a sandbox or on the host."""
+"""Starts a spec as a supervised process, in a sandbox or on the host."""
 
 import asyncio
 import os
@@ -15,10 +15,9 @@ import anyio.abc
 
 from agentcell.errors import SetupError
 from agentcell.workcell.sandbox import entrypoint
-from agentcell.workcell.sandbox.base import Blueprint, Sandbox
-from agentcell.workcell.sandbox.channels import Switchboard
+from agentcell.workcell.sandbox.base import ProcessSpec, Sandbox, last_line
+from agentcell.workcell.sandbox.channels import Multiplexer
 from agentcell.workcell.sandbox.mounts import Mount, arrange
-from agentcell.workcell.sandbox.probe import last_line
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _CLOSE_SECONDS = 8
@@ -28,7 +27,7 @@ class Process:
     """Whoever starts it closes it; if they die first, its supervisor does.
 
     Attributes:
-        source: The standard output of the blueprint's program.
+        source: The standard output of the spec's program.
         sink: Its standard input.
     """
 
@@ -42,21 +41,21 @@ class Process:
         self._switching: asyncio.Task[None] | None = None
 
     @classmethod
-    async def start(cls, blueprint: Blueprint, sandbox: Sandbox | None, folder: Path) -> Self:
+    async def start(cls, spec: ProcessSpec, sandbox: Sandbox | None, folder: Path) -> Self:
         """`folder` takes the process's own files, and is removed when it ends.
 
         Raises:
             SetupError: The sandbox did not start.
         """
         if sandbox is None:
-            return await cls._spawn(blueprint, folder, grace=0)
-        porter = Path(shutil.copy(entrypoint.__file__, folder))  # An engine's VM may not see this package.
-        mounts = arrange([*blueprint.mounts, Mount(porter, "read")], folder / "covers")
-        command = sandbox.command(replace(blueprint, mounts=mounts), porter)
-        outer = Blueprint(argv=command, env=sandbox.environment(), cwd=Path(folder.anchor))
+            return await cls._spawn(spec, folder, grace=0)
+        script = Path(shutil.copy(entrypoint.__file__, folder))  # An engine's VM may not see this package.
+        mounts = arrange([*spec.mounts, Mount(script, "read")], folder / "covers")
+        command = sandbox.command(replace(spec, mounts=mounts), script)
+        outer = ProcessSpec(argv=command, env=sandbox.environment(), cwd=Path(folder.anchor))
         process = await cls._spawn(outer, folder, sandbox.grace)
         try:
-            await process._reach_inside(blueprint, sandbox)
+            await process._reach_inside(spec, sandbox)
         except BaseException:
             await process.close()
             raise
@@ -85,26 +84,26 @@ class Process:
         self._stderr.close()
 
     @classmethod
-    async def _spawn(cls, blueprint: Blueprint, folder: Path, grace: float) -> Self:
+    async def _spawn(cls, spec: ProcessSpec, folder: Path, grace: float) -> Self:
         supervisor = [sys.executable, "-I", "-S", str(_SUPERVISOR), str(os.getpid()), str(grace), str(folder)]
         log = folder / "stderr"  # A file, not a pipe: nobody has to drain it while the process sits idle.
         with ExitStack() as undo, log.open("ab") as sink, anyio.CancelScope(shield=True):
             stderr = undo.enter_context(log.open("rb"))
             process = await anyio.open_process(
-                [*supervisor, *blueprint.argv],
+                [*supervisor, *spec.argv],
                 stderr=sink,
-                cwd=blueprint.cwd,
-                env=blueprint.env,
+                cwd=spec.cwd,
+                env=spec.env,
                 start_new_session=True,  # A kernel interrupt goes to the kernel's whole group.
             )
             undo.pop_all()
         return cls(process, stderr)
 
-    async def _reach_inside(self, blueprint: Blueprint, sandbox: Sandbox) -> None:
-        switchboard = Switchboard(blueprint.env, blueprint.ports)
-        self._switching = asyncio.create_task(switchboard.serve(self.source, self.sink))
-        self.source = self.sink = switchboard.stdio
-        if not await switchboard.answered():
+    async def _reach_inside(self, spec: ProcessSpec, sandbox: Sandbox) -> None:
+        multiplexer = Multiplexer(spec.env, spec.ports)
+        self._switching = asyncio.create_task(multiplexer.serve(self.source, self.sink))
+        self.source = self.sink = multiplexer.stdio
+        if not await multiplexer.answered():
             with anyio.move_on_after(1):
                 await self.wait()
             raise SetupError(
@@ -113,11 +112,11 @@ class Process:
             )
 
 
-async def run_to_end(blueprint: Blueprint, sandbox: Sandbox | None, folder: Path) -> CompletedProcess[str]:
+async def run_to_end(spec: ProcessSpec, sandbox: Sandbox | None, folder: Path) -> CompletedProcess[str]:
     """Start a process as `Process.start` does, and collect what it writes until it ends."""
-    process = await Process.start(blueprint, sandbox, folder)
+    process = await Process.start(spec, sandbox, folder)
     try:
         output = b"".join([piece async for piece in process.source]).decode(errors="replace")
-        return CompletedProcess(blueprint.argv, await process.wait(), output, process.take_stderr())
+        return CompletedProcess(spec.argv, await process.wait(), output, process.take_stderr())
     finally:
         await process.close()

@@ -18,7 +18,7 @@ from agentcell.workcell.launch.environment import proxy_environment
 from agentcell.workcell.network.hosts import LOOPBACK, Address, Rule
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.redaction import bare_url
-from agentcell.workcell.sandbox.base import Blueprint
+from agentcell.workcell.sandbox.base import ProcessSpec
 from agentcell.workcell.sandbox.channels import Handler
 
 if TYPE_CHECKING:
@@ -62,9 +62,9 @@ class Network:
         self.detours = {name: self._detour(route) for name, route in routes.items()}
         self._proxy = None if plan.boundary.breakglass else self._listen(self._serve_proxy)
 
-    def attach(self, blueprint: Blueprint) -> Blueprint:
-        env = {**blueprint.env, **(proxy_environment(f"http://{self._proxy}") if self._proxy else {})}
-        return replace(blueprint, env=env, ports=self._ports, open_network=self._boundary.breakglass)
+    def attach(self, spec: ProcessSpec) -> ProcessSpec:
+        env = {**spec.env, **(proxy_environment(f"http://{self._proxy}") if self._proxy else {})}
+        return replace(spec, env=env, ports=self._ports, open_network=self._boundary.breakglass)
 
     async def serve(self) -> None:
         """Run until cancelled. The gateway's libraries load while the provider starts."""

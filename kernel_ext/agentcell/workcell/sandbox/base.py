@@ -1,5 +1,6 @@
 """The one description of a launch, and what turns it into a confined process."""
 
+import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import ClassVar, Protocol
 from agentcell.workcell.sandbox.channels import Handler
 from agentcell.workcell.sandbox.mounts import Mount
 
+_SECONDS = 30
+
 
 @dataclass(frozen=True, kw_only=True)
-class Blueprint:
+class ProcessSpec:
     """A process and its surroundings. On the host, the first three fields are all that counts."""
 
     argv: Sequence[str]
@@ -32,8 +35,30 @@ class Sandbox(Protocol):
     def image_id(self) -> str | None:
         """Where the system and the programs come from. `None` means from this machine."""
 
-    def command(self, blueprint: Blueprint, porter: Path) -> list[str]:
-        """The command that runs `porter`, with the blueprint's `argv`, in the blueprint's surroundings."""
+    def command(self, spec: ProcessSpec, entrypoint: Path) -> list[str]:
+        """The command that runs `entrypoint`, with the spec's `argv`, in the spec's surroundings."""
 
     def environment(self) -> dict[str, str]:
-        """What that command itself needs. The blueprint's own goes to the porter, over its input."""
+        """What that command itself needs. The spec's own goes to the entrypoint, over its input."""
+
+
+def probe(*command: str, env: Mapping[str, str] | None = None) -> tuple[bool, str]:
+    """Whether it worked, and the last line of its output or of its complaint."""
+    try:
+        ran = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            env=env,
+            timeout=_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return False, f"no answer in {_SECONDS} s"
+    except OSError as error:
+        return False, str(error)
+    return not ran.returncode, last_line(ran.stderr if ran.returncode else ran.stdout)
+
+
+def last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2][-300:].rstrip(".")

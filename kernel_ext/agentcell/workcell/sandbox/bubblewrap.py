@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from agentcell.errors import SetupError
-from agentcell.workcell.sandbox.base import Blueprint
-from agentcell.workcell.sandbox.probe import probe
+from agentcell.workcell.sandbox.base import ProcessSpec, probe
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL")
 _NO_NESTING = ("--unshare-user", "--disable-userns")  # From version 0.8, and not where it is setuid.
@@ -50,17 +49,17 @@ class Bubblewrap:
                 return cls(program, options)
         raise SetupError(f"Bubblewrap cannot start ({words}). {_remedy()}")
 
-    def command(self, blueprint: Blueprint, porter: Path) -> list[str]:
+    def command(self, spec: ProcessSpec, entrypoint: Path) -> list[str]:
         words = [self.program, *self.options, *_VIRTUAL, "--tmpfs", "/tmp"]
-        words += ["--share-net"] if blueprint.open_network else []
-        for mount in blueprint.mounts:
+        words += ["--share-net"] if spec.open_network else []
+        for mount in spec.mounts:
             if mount.access == "link":
                 words += ["--symlink", str(mount.path.readlink()), str(mount.path)]
             else:
                 bind = "--bind" if mount.access == "write" else "--ro-bind"
                 words += [bind, str(mount.source), str(mount.path)]
-        words += ["--remount-ro", "/", "--chdir", str(blueprint.cwd), "--"]
-        return [*words, os.path.realpath(sys.executable), "-I", "-S", str(porter), *blueprint.argv]
+        words += ["--remount-ro", "/", "--chdir", str(spec.cwd), "--"]
+        return [*words, os.path.realpath(sys.executable), "-I", "-S", str(entrypoint), *spec.argv]
 
     def environment(self) -> dict[str, str]:
         return {"LANG": "C.UTF-8"}

@@ -1,4 +1,4 @@
-"""The host's end of the channels that `porter` carries. Whatever comes from inside is distrusted."""
+"""The host's end of the channels that `entrypoint` carries. Whatever comes from inside is distrusted."""
 
 import marshal
 import math
@@ -85,8 +85,8 @@ class Channel(ByteStream):
         self._post(DATA, data)
 
 
-class Switchboard:
-    """Sorts the porter's frames into channels, and gives each new connection to the handler of its port."""
+class Multiplexer:
+    """The reader of the entry point's frames. It gives each new connection to the handler of its port."""
 
     def __init__(self, env: Mapping[str, str], ports: Mapping[int, Handler]) -> None:
         self._ports = ports
@@ -98,12 +98,12 @@ class Switchboard:
         self.stdio = self._open(STDIO)
 
     async def answered(self) -> bool:
-        """Wait until the porter runs, or has failed to."""
+        """Wait until the entrypoint runs, or has failed to."""
         await self._settled.wait()
         return self._answered
 
     async def serve(self, source: ByteReceiveStream, sink: ByteSendStream) -> None:
-        """Work until the porter hangs up, or breaks the protocol."""
+        """Work until the entrypoint hangs up, or breaks the protocol."""
         frames = BufferedByteReceiveStream(source)
         self._post(STDIO, OPEN, self._greeting)
         with self._posting, self._outbox, suppress(anyio.IncompleteRead, *HUNG_UP):
@@ -151,7 +151,9 @@ class Switchboard:
     async def _write(self, sink: ByteSendStream) -> None:
         with suppress(*HUNG_UP):
             async for frame in self._outbox:
-                waiting = self._outbox.statistics().current_buffer_used  # One write wakes the porter once.
+                waiting = (
+                    self._outbox.statistics().current_buffer_used
+                )  # One write wakes the entrypoint once.
                 await sink.send(b"".join([frame, *(self._outbox.receive_nowait() for _ in range(waiting))]))
 
 

@@ -11,9 +11,8 @@ from typing import ClassVar, Self
 
 from agentcell.errors import SetupError
 from agentcell.workcell.launch.environment import PROXIES
-from agentcell.workcell.sandbox.base import Blueprint
+from agentcell.workcell.sandbox.base import ProcessSpec, probe
 from agentcell.workcell.sandbox.mounts import Mount
-from agentcell.workcell.sandbox.probe import probe
 
 IMAGE = "localhost/agentcell"
 CONTAINERFILE = Path(__file__).with_name("Containerfile")
@@ -64,13 +63,13 @@ class Container:
             f"A container needs the image {image} ({'; '.join(complaints)}): start the engine, and {fix}."
         )
 
-    def command(self, blueprint: Blueprint, porter: Path) -> list[str]:
+    def command(self, spec: ProcessSpec, entrypoint: Path) -> list[str]:
         words = [self.engine, "run", *_ISOLATION, f"--user={os.getuid()}:{os.getgid()}"]
         words += ["--userns=keep-id"] if os.getuid() and Path(self.engine).name == "podman" else []
-        words += [] if blueprint.open_network else ["--network=none"]
-        words += [f"--mount={_option(mount)}" for mount in blueprint.mounts if mount.access != "link"]
-        words += [f"--workdir={blueprint.cwd}", "--entrypoint=python3", self.image_id]
-        return [*words, "-I", "-S", str(porter), *blueprint.argv]
+        words += [] if spec.open_network else ["--network=none"]
+        words += [f"--mount={_option(mount)}" for mount in spec.mounts if mount.access != "link"]
+        words += [f"--workdir={spec.cwd}", "--entrypoint=python3", self.image_id]
+        return [*words, "-I", "-S", str(entrypoint), *spec.argv]
 
     def environment(self) -> dict[str, str]:
         """The engine's client stays outside, and finds its storage or its daemon by the user's settings."""

@@ -1,6 +1,6 @@
 """The first process inside a boundary, and its only way to the outside.
 
-Usage: python -I -S porter.py COMMAND...
+Usage: python -I -S entrypoint.py COMMAND...
 
 It starts the provider, listens on loopback ports, and carries the provider's standard streams and every
 connection over its own stdin and stdout, as numbered channels. Those two pipes also cross the VM of a

@@ -14,15 +14,17 @@ from agentcell.workcell.launch.home import Home
 from agentcell.workcell.paths import private_paths, state_folder
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.sandbox import system_paths
-from agentcell.workcell.sandbox.base import Blueprint
+from agentcell.workcell.sandbox.base import ProcessSpec
 from agentcell.workcell.sandbox.boundary import Boundary
 from agentcell.workcell.sandbox.mounts import Mount, hide, links_to, show
 
 
-def draft(plan: Plan, launch: Launch, home: Home, workspace: Path, more: Iterable[Mount]) -> Blueprint:
+def process_spec(
+    plan: Plan, launch: Launch, home: Home, workspace: Path, more: Iterable[Mount]
+) -> ProcessSpec:
     """An adapter's launch in its surroundings, with no network yet."""
     mounts = chain(_guards(plan, home, workspace), _programs(plan, launch, workspace), more)
-    return Blueprint(
+    return ProcessSpec(
         argv=[str(plan.executable), *launch.args, *plan.driver.args],
         env=environment_within(plan.boundary, home) | dict(launch.env),
         cwd=launch.cwd or workspace,
