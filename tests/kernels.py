@@ -28,19 +28,59 @@ def kernel_environment(ipykernel):
 
 
 @dataclass
-class Cell:
-    """One execution, and what a front end would know of it so far."""
+class Widget:
+    """The live view of a run."""
 
     kernel: "Kernel"
-    answers: list
+    comm: str | None = None
+    batches: list = field(default_factory=list)
+    blocks: dict = field(default_factory=dict)
+    closed: bool = False
+
+    @property
+    def live(self):
+        """Its HTML."""
+        return "".join(self.blocks.values())
+
+    @property
+    def card(self):
+        """The id of the request that it shows, if it shows one."""
+        return (found := re.search(r'data-request="(\w+)"', self.live)) and found[1]
+
+    def see(self, text):
+        self.kernel.wait_for(lambda: text in self.live)
+
+    def request(self):
+        """Wait for a card, and return the id of its request."""
+        return self.kernel.wait_for(lambda: self.card)
+
+    def click(self, action, text=""):
+        request = self.request()
+        self.send(type="answer", request=request, action=action, text=text)
+        self.kernel.wait_for(lambda: request not in self.live or self.closed)
+
+    def send(self, **content):
+        self.kernel.send_to(self.comm, content)
+
+    def take(self, batch):
+        self.batches.append(batch)
+        if batch["whole"]:
+            self.blocks = {}
+        for patch in batch["patches"]:
+            kept = self.blocks.get(patch["key"], "").encode("utf-16-le")[: 2 * patch["keep"]]
+            self.blocks[patch["key"]] = kept.decode("utf-16-le") + patch["html"]
+
+
+@dataclass
+class Cell(Widget):
+    """One execution, and what a front end would know of it so far."""
+
+    answers: list = field(default_factory=list)
     reply: dict | None = None
     idle: bool = False
     outputs: list = field(default_factory=list)
     prompts: list = field(default_factory=list)
     stdout: str = ""
-    comm: str | None = None
-    batches: list = field(default_factory=list)
-    blocks: dict = field(default_factory=dict)
 
     @property
     def status(self):
@@ -63,29 +103,45 @@ class Cell:
     def replayed(self):
         return "· replayed ·" in self.text
 
-    @property
-    def live(self):
-        """The HTML in its widget."""
-        return "".join(self.blocks.values())
-
     def wait(self):
         self.kernel.wait_for(lambda: self.reply and self.idle)
         return self
 
-    def see(self, text):
-        self.kernel.wait_for(lambda: text in self.live)
+    def finished(self):
+        """Wait for the saved output of a run that outlasts its cell."""
+        self.kernel.wait_for(lambda: self.html)
+        return self
 
-    def request(self):
-        """Wait for a card, and return the id of its request."""
-        return self.kernel.wait_for(lambda: re.search(r'data-request="(\w+)"', self.live))[1]
 
-    def click(self, action, text=""):
-        request = self.request()
-        self.send(type="answer", request=request, action=action, text=text)
-        self.kernel.wait_for(lambda: request not in self.live or self.reply)
+@dataclass
+class ChatPanel:
+    """A `Chat`, as its prompt box knows it."""
+
+    kernel: "Kernel"
+    comm: str
+    state: dict
+    turns: list = field(default_factory=list)
+    """The `Widget` of each prompt that it has taken."""
+    returned: list = field(default_factory=list)
 
     def send(self, **content):
-        self.kernel.send("comm_msg", {"comm_id": self.comm, "data": {"method": "custom", "content": content}})
+        self.kernel.send_to(self.comm, content)
+
+    def say(self, text, provider=""):
+        """Send a prompt, and return its widget once the kernel has taken it."""
+        taken = len(self.turns)
+        self.send(type="send", text=text, provider=provider)
+        return self.kernel.wait_for(lambda: self.turns[taken:])[0]
+
+    def wait(self):
+        """Until none of its turns runs or waits."""
+        self.kernel.wait_for(lambda: all(turn.closed for turn in self.turns) and not self.state["busy"])
+
+    def open(self, **message):
+        """Go to another thread."""
+        before = self.state["thread"]
+        self.send(**message)
+        self.kernel.wait_for(lambda: self.state["thread"] != before)
 
 
 class Kernel:
@@ -103,7 +159,10 @@ class Kernel:
     ):
         self._widgets = widgets
         self._cells = {}
-        self._views = {}
+        self._views = defaultdict(list)
+        self._chats = {}
+        self._composers = {}
+        self._shown = {}
         self._displays = defaultdict(list)
         self._manager = KernelManager()
         argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
@@ -119,7 +178,7 @@ class Kernel:
     def start(self, code, id=None, *, answers=(), stdin=True):
         """Queue a cell. `answers` are typed at its prompts."""
         content = {"code": code, "silent": False, "allow_stdin": stdin, "stop_on_error": True}
-        cell = Cell(self, list(answers))
+        cell = Cell(self, answers=list(answers))
         self._cells[self.send("execute_request", content, {"cellId": id} if id else {})] = cell
         return cell
 
@@ -135,6 +194,30 @@ class Kernel:
         assert cell.status == "error", cell.text
         assert len(cell.reply["traceback"]) == 1, cell.error
         return cell
+
+    def chat(self, code="Chat()", id=None):
+        """Run a cell that shows a chat."""
+        cell = self.run(f"from agentcell.notebook import Chat\n{code}", id)
+        return self._chats[cell.outputs[-1]["data"][WIDGET]["model_id"]]
+
+    def type(self, line):
+        """Answer the prompt that a cell has open."""
+        self._client.input(line)
+
+    def connect(self, cell):
+        """Show the widget that is a cell's last output."""
+        output = cell.outputs[-1]
+        cell.comm = self._shown[output["transient"]["display_id"]] = output["data"][WIDGET]["model_id"]
+        self._views[cell.comm].append(cell)
+        cell.send(type="hello")
+
+    def reload(self):
+        """Forget all that the widgets have shown, and ask for it again as a new page does."""
+        for comm, views in self._views.items():
+            if not all(view.closed for view in views):
+                for view in views:
+                    view.blocks = {}
+                self.send_to(comm, {"type": "hello"})
 
     def value(self, expression):
         return self.run(f"print(repr({expression}))").stdout.strip()
@@ -157,6 +240,9 @@ class Kernel:
         self._client.shell_channel.send(message)
         return message["header"]["msg_id"]
 
+    def send_to(self, comm, content):
+        self.send("comm_msg", {"comm_id": comm, "data": {"method": "custom", "content": content}})
+
     def wait_for(self, condition, seconds=120):
         client = self._client
         channels = {c.socket: c for c in (client.iopub_channel, client.shell_channel, client.stdin_channel)}
@@ -170,10 +256,18 @@ class Kernel:
     def _read(self, message):
         kind, content = message["msg_type"], message["content"]
         if kind == "comm_msg":
-            self._on_comm(content)
+            self._on_comm(content["comm_id"], content["data"])
+        elif kind == "comm_open":
+            self._on_widget(content["comm_id"], content["data"].get("state", {}))
+        elif kind == "comm_close":
+            self._composers.pop(content["comm_id"], None)
+            for view in self._views.get(content["comm_id"], ()):
+                view.closed = True
         elif kind == "update_display_data":
             for output in self._displays[content["transient"]["display_id"]]:
                 output.update(content)
+            for view in self._views.get(self._shown.pop(content["transient"]["display_id"], None), ()):
+                view.closed = True
         elif cell := self._cells.get(message["parent_header"].get("msg_id")):
             self._on_cell(cell, kind, content)
 
@@ -191,17 +285,24 @@ class Kernel:
         elif kind in ("display_data", "execute_result"):
             cell.outputs.append(output := {"transient": {}, **content})
             self._displays[output["transient"].get("display_id")].append(output)
-            if WIDGET in content["data"] and self._widgets:
-                cell.comm = content["data"][WIDGET]["model_id"]
-                self._views[cell.comm] = cell
-                cell.send(type="hello")
+            if content["metadata"].get("agentcell_widget") == "run" and self._widgets:
+                self.connect(cell)
 
-    def _on_comm(self, content):
-        batch = content["data"].get("content", {})
-        if (cell := self._views.get(content["comm_id"])) and "patches" in batch:
-            cell.batches.append(batch)
-            if batch["whole"]:
-                cell.blocks = {}
-            for patch in batch["patches"]:
-                kept = cell.blocks.get(patch["key"], "").encode("utf-16-le")[: 2 * patch["keep"]]
-                cell.blocks[patch["key"]] = kept.decode("utf-16-le") + patch["html"]
+    def _on_widget(self, comm, state):
+        last_child = "".join(state.get("children", [])[-1:]).removeprefix("IPY_MODEL_")
+        if "providers" in state:
+            self._composers[comm] = ChatPanel(self, comm, state)
+        elif panel := self._composers.get(last_child):
+            self._chats[comm] = panel
+        elif panel := self._chats.get(state.get("location", {}).get("holder")):
+            panel.turns.append(turn := Widget(self, comm))
+            self._views[comm].append(turn)
+            turn.send(type="hello")
+
+    def _on_comm(self, comm, data):
+        content = data.get("content", {})
+        if panel := self._composers.get(comm):
+            panel.state.update(data.get("state", {}))
+            panel.returned += [content["text"]] if content.get("type") == "returned" else []
+        for view in self._views.get(comm, ()) if "patches" in content else ():
+            view.take(content)

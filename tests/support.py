@@ -1,6 +1,7 @@
 """Small helpers that tests in several folders use."""
 
 import os
+import re
 import shutil
 import time
 from pathlib import Path
@@ -12,11 +13,18 @@ from agentcell import Notice
 from agentcell.testing import Call
 
 ROOT = Path(__file__).parent.parent
+IMPATIENT = "from agentcell.notebook.turns import controller; controller.PATIENCE_SECONDS[None] = 0.1"
+"""A cell after which a kernel hardly waits for its first widget to answer."""
 
 
 def python(code):
     """A step of a script, in which the agent runs code in the kernel."""
     return Call("run_python", {"code": code})
+
+
+def heard(model):
+    """The test's prompts, such as `say-a`, in the conversation that the model was sent last."""
+    return re.findall(r"\bsay-(\w+)", model.requests[-1].text)
 
 
 def notices(result):

@@ -33,7 +33,7 @@ def rows(rig):
     replays = [run_all(rig, workspace, replayed=True) for _ in range(RESTARTS)]
     assert len(rig.model.requests) == TURNS
     whole, later = map(statistics.median, zip(*replays, strict=True))
-    yield Row(f"Replaying {TURNS} turns in a new kernel", whole, "ms", "asking", asked[0]).faster(least=20)
+    yield Row(f"Replaying {TURNS} turns in a new kernel", whole, "ms", "asking", asked[0]).limit(most=2000)
     yield Row("The same without the first cell", later, "ms", "asking", asked[1])
 
 

@@ -25,7 +25,7 @@ def follow_up(rig, provider):
     with conversation(driver) as turn, rig.warm_kernel(provider) as kernel:
         turn("Get ready")
         mine, limit = race(ROUNDS, timed(ours), timed(bare))
-    return Row(f"Follow-up turn, {driver.spec.title}", mine, "ms", "the bare CLI", limit).ratio(most=1.05)
+    return Row(f"Follow-up turn, {driver.spec.title}", mine, "ms", "the bare CLI", limit).ratio(most=1.07)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""Agents and threads: the two things that can be asked."""
+"""`Agent` and `Thread`, the two classes that take prompts."""
 
 import asyncio
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self, Unpack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, Unpack
 
 from agentcell import _loop
 from agentcell.agents.batch.call import MapCall, MapOptions
@@ -13,7 +14,7 @@ from agentcell.agents.inputs.prompts import PromptLike
 from agentcell.agents.options import Options, SharedOptions
 from agentcell.agents.providers import checked_driver, load_driver
 from agentcell.agents.result import Displayed, Result
-from agentcell.agents.run.config import make_run_config
+from agentcell.agents.run.config import DEFAULT_BOUNDARY, AgentConfig, make_run_config
 from agentcell.agents.run.manager import RunManager
 from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.stream import Stream
@@ -59,7 +60,7 @@ class Runner(ABC):
 class Agent(Runner):
     """A provider with its tools and defaults. Each of its own runs stands alone; `thread` gives memory.
 
-    Nothing starts before the first run. Close it, or use it in a `with` block, to end its processes early.
+    Nothing starts before the first run. Its processes end when it is closed or dropped, or have been idle.
 
     Args:
         driver: A provider's name, or its `Driver`.
@@ -80,7 +81,7 @@ class Agent(Runner):
         *,
         tools: Tools = (),
         store: ThreadStore | None = None,
-        boundary: str = "auto",
+        boundary: str = DEFAULT_BOUNDARY,
         keep_alive: float = KEEP_ALIVE_SECONDS,
         **options: Unpack[SharedOptions],
     ) -> None:
@@ -89,22 +90,25 @@ class Agent(Runner):
         if not (isinstance(keep_alive, int | float) and keep_alive >= 0):
             raise UsageError(f"keep_alive={keep_alive!r} is no time. Give seconds, or 0 to keep no process.")
         parse_boundary(boundary)
-        self._driver = load_driver(driver) if isinstance(driver, str) else checked_driver(driver)
-        self._toolbox = Toolbox(tools)
-        self._store = store
-        self._boundary = boundary
-        self._options = Options().merge({"workspace": ".", **options})
+        given = Options().merge(options)
+        self._config = AgentConfig(
+            driver=load_driver(driver) if isinstance(driver, str) else checked_driver(driver),
+            toolbox=Toolbox(tools),
+            store=store,
+            boundary=boundary,
+            options=given if "workspace" in given.given else replace(given, workspace=Path.cwd()),
+        )
         self._runs = RunManager(keep_alive)
 
     def __repr__(self) -> str:
-        return f"Agent({self._driver!r})"
+        return f"Agent({self._config.driver!r})"
 
     def __deepcopy__(self, _memo: object) -> Self:
-        """`%config` copies what it is given. An Agent never changes, and its processes cannot be copied."""
+        """Return itself, for `%config`. An Agent never changes, and its processes cannot be copied."""
         return self
 
     def stream(self, prompt: PromptLike, *, output: Any = None, **options: Unpack[SharedOptions]) -> Stream:
-        return self._start(prompt, output, options, None)
+        return self._start(self._config.with_options(options), prompt, output)
 
     def thread(self, name: str, *, resume_only: bool = False) -> "Thread":
         """The conversation of that name in the store. It begins with its first run.
@@ -114,9 +118,9 @@ class Agent(Runner):
             resume_only: Raise `ResumeError` where the provider's own conversation cannot be restored,
                 instead of going on from the transcript.
         """
-        if self._store is None:
+        if self._config.store is None:
             raise UsageError("Threads need a store. Pass store=SQLStore('sqlite:///threads.db') to Agent.")
-        return Thread(self, Position(self._store, name, resume_only=resume_only))
+        return Thread(self, Position(self._config.store, name, resume_only=resume_only))
 
     def map(self, prompt: PromptLike, rows: Any, **options: Unpack[MapOptions]) -> MapResult:
         """Ask about every row, each in a conversation of its own. A row that fails does not end the others.
@@ -164,33 +168,12 @@ class Agent(Runner):
         await self.aclose()
 
     def _map(self, prompt: PromptLike, rows: Any, options: MapOptions) -> MapCall:
-        call = MapCall(
-            prompt,
-            rows,
-            options,
-            driver=self._driver,
-            boundary=self._boundary,
-            toolbox=self._toolbox,
-            store=self._store,
-            options=self._options,
-        )
+        call = MapCall(self._config, prompt, rows, options)
         self._runs.launch(call.batch)
         return call
 
-    def _start(
-        self, prompt: PromptLike, output: Any, options: SharedOptions, position: Position | None
-    ) -> Stream:
-        run_config = make_run_config(
-            prompt,
-            output,
-            driver=self._driver,
-            boundary=self._boundary,
-            toolbox=self._toolbox,
-            options=self._options.merge(options),
-            position=position,
-            store=self._store,
-        )
-        return Stream(self._runs.start(run_config))
+    def _start(self, config: AgentConfig, prompt: PromptLike, output: Any) -> Stream:
+        return Stream(self._runs.start(make_run_config(config, prompt, output)))
 
 
 class Thread(Runner, Displayed):
@@ -202,6 +185,7 @@ class Thread(Runner, Displayed):
     def __init__(self, agent: Agent, position: Position) -> None:
         self._agent = agent
         self._position = position
+        self._config = replace(agent._config, position=position)
 
     def __repr__(self) -> str:
         return f"<Thread {self.name!r}>"
@@ -217,7 +201,7 @@ class Thread(Runner, Displayed):
         return self._position.store.lineage(head) if head else []
 
     def stream(self, prompt: PromptLike, *, output: Any = None, **options: Unpack[SharedOptions]) -> Stream:
-        return self._agent._start(prompt, output, options, self._position)
+        return self._agent._start(self._config.with_options(options), prompt, output)
 
     def fork(self, name: str, *, at: Turn | Result | str | None = None) -> "Thread":
         """Branch into a new thread, from the last turn or from `at`, a turn or its id. This one is unchanged.
@@ -235,33 +219,6 @@ class Thread(Runner, Displayed):
         return fork
 
 
-class Belongings(NamedTuple):
-    """What a notebook keeps of an agent that it is given."""
-
-    driver: Driver
-    toolbox: Toolbox
-    store: ThreadStore | None
-    options: Options
-    boundary: str
-
-
-def belongings(agent: Agent) -> Belongings:
-    return Belongings(agent._driver, agent._toolbox, agent._store, agent._options, agent._boundary)
-
-
-class Whereabouts(NamedTuple):
-    """What a notebook keeps of a thread that it is given."""
-
-    agent: Agent
-    position: Position
-
-
-def whereabouts(thread: Thread) -> Whereabouts:
-    return Whereabouts(thread._agent, thread._position)
-
-
-def hosted(agent: Agent, toolbox: Toolbox, runs: RunManager, options: Options) -> Agent:
-    """A copy of an agent with a notebook's tools and options, whose processes belong to that notebook."""
-    copied = copy.copy(agent)
-    copied._toolbox, copied._runs, copied._options = toolbox, runs, options
-    return copied
+def config_of(runner: Agent | Thread) -> AgentConfig:
+    """What an Agent or a Thread was made with, for a notebook that runs it with the kernel's tools."""
+    return runner._config

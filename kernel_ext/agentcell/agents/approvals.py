@@ -1,20 +1,37 @@
-"""Requests for a decision. Each is answered once at most, and silence is never a yes."""
+"""Approval requests, the policy that decides them, and the gate at which a run waits for the decision.
+
+Each request is answered once at most, and silence is never a yes.
+"""
 
 import asyncio
 import inspect
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 import anyio.to_thread
 
 from agentcell._text import encodable
+from agentcell.agents.grants import Grant, Grants, Scope
 from agentcell.driver import Answer, ApprovalResolved, Ask, Event, Reason
 from agentcell.errors import ApprovalClosedError, UsageError
+from agentcell.workcell.sandbox.boundary import Boundary
 
-_NOBODY = Answer(False, "Nobody is here to answer. Decide for yourself, and say what you assumed.")
+
+class Decision(NamedTuple):
+    """An answer and who gave it, as the record has them."""
+
+    answer: Answer
+    by: Literal["user", "callback", "policy", "record"] | None = None
+    """`None` stands for whoever the request was put to: the user or the callback."""
+
+
+_NOBODY = Decision(
+    Answer(False, "Nobody is here to answer. Decide for yourself, and say what you assumed."), "policy"
+)
 _ADVICE = (
     "Decide in advance: `--approve all` or `deny` in a cell, AGENTCELL_APPROVE for a whole notebook, "
     "approve= in Python. Or answer the stream's ApprovalRequest."
@@ -23,7 +40,7 @@ _REVIEW_ADVICE = "A review needs a person. Use `--share sample` where there is n
 
 
 class ApprovalRequest(Event):
-    """The agent waits for a decision. Answer from any thread; the first answer counts.
+    """A request for a decision, which the agent waits for. Answer from any thread; the first answer counts.
 
     A later one raises `ApprovalClosedError`, as does one that comes after the run has ended.
     """
@@ -34,7 +51,7 @@ class ApprovalRequest(Event):
         self.id = uuid.uuid4().hex
         self.ask = ask
         """What is asked: its `type`, `title`, `preview`, `choices` and more."""
-        self._answer: Future[Answer] = Future()
+        self._decision: Future[Decision] = Future()
 
     def __repr__(self) -> str:
         return f"<ApprovalRequest: {self.ask.title}>"
@@ -49,91 +66,159 @@ class ApprovalRequest(Event):
 
     @property
     def is_open(self) -> bool:
-        return not self._answer.done()
+        return not self._decision.done()
 
     def approve(self) -> None:
         """Allow a tool call, or accept a plan."""
         if self.ask.type == "question":
             raise UsageError("This is a question. Use answer(text), or deny().")
-        self._settle(Answer(True))
+        self._settle(Decision(Answer(True)))
 
     def deny(self, reason: str = "") -> None:
         """Refuse. The agent reads the reason and goes on."""
-        self._settle(Answer(False, encodable(reason)))
+        self._settle(Decision(Answer(False, encodable(reason))))
 
     def answer(self, text: str) -> None:
         """Answer a question, with one of its choices or in your own words."""
         if self.ask.type != "question":
             raise UsageError("This is not a question. Use approve() or deny().")
-        self._settle(Answer(True, encodable(text)))
+        self._settle(Decision(Answer(True, encodable(text))))
 
-    def _settle(self, answer: Answer) -> None:
+    def _settle(self, decision: Decision) -> None:
         try:
-            self._answer.set_result(answer)
+            self._decision.set_result(decision)
         except InvalidStateError:
             raise ApprovalClosedError(
                 "This request is closed: it was answered before, or its run has ended."
             ) from None
 
 
+@dataclass
+class ApprovalPolicy:
+    """The rules by which one run's requests are decided with nobody being asked.
+
+    Attributes:
+        approve: The mode, or the callback.
+        provider: Who asks. A replay has none, so no grant to a provider covers a recording's code.
+        boundary: What confines the provider.
+        recorded: The calls that this user allowed when a replayed turn was first asked.
+        standing: The standing grants of the notebook that shows the run.
+        scopes: Those of them that the run lies in.
+    """
+
+    approve: str | Callable[[ApprovalRequest], object]
+    provider: str | None = None
+    boundary: Boundary | None = None
+    recorded: Collection[Ask] = ()
+    standing: Grants = field(default_factory=Grants)
+    scopes: Sequence[Scope] = ()
+
+    @property
+    def grants(self) -> list[Grant]:
+        """The standing grants that cover this run. They count only where a person would be asked."""
+        if self.approve not in ("ask", "sandboxed"):
+            return []
+        return [each for each in self.standing if each.scope in self.scopes and each.holder == self._holder]
+
+    def grant(self, ask: Ask, scope: Scope) -> None:
+        """Always allow the tool that is asked about, for this provider in this boundary."""
+        self.standing.add(Grant(scope, *self._holder, ask.category, ask.tool))
+
+    def decide(self, ask: Ask) -> Decision | None:
+        """Apply the first rule that fits. `None` leaves the request to the person or the callback."""
+        if self.approve == "deny":
+            refusal = Decision(Answer(False, "This run may not do that."), "policy")
+            return _NOBODY if ask.type == "question" else refusal
+        if ask.type != "permission":
+            return Decision(Answer(True), "policy") if (self.approve, ask.type) == ("all", "plan") else None
+        if any((ask.tool, ask.arguments) == (earlier.tool, earlier.arguments) for earlier in self.recorded):
+            return Decision(Answer(True), "record")
+        confined = self.boundary and self.boundary.sandbox and ask.category in ("shell", "edit", "read")
+        if self.approve == "all" or (self.approve == "sandboxed" and confined):
+            return Decision(Answer(True), "policy")
+        for grant in self.grants:
+            if (grant.category, grant.tool) == (ask.category, ask.tool):
+                return Decision(Answer(True, grant.scope.span), "policy")
+        return None
+
+    @property
+    def _holder(self) -> tuple[str | None, Boundary | None]:
+        """The provider, and what its boundary is and lets through, however that was written."""
+        return self.provider, self.boundary and replace(self.boundary, text="", fallback="")
+
+
 class Gate:
-    """Gets one run's requests decided: by policy, by the callback, or by whoever reads the stream."""
+    """The place where one run's requests wait: for the policy, the callback, or the stream's reader."""
 
     def __init__(
-        self,
-        approve: str | Callable[[ApprovalRequest], object],
-        *,
-        sandboxed: bool,
-        emit: Callable[[Event], None],
-        fail: Callable[[Reason, str], None],
+        self, policy: ApprovalPolicy, *, emit: Callable[[Event], None], fail: Callable[[Reason, str], None]
     ) -> None:
-        self._approve = approve
-        self._sandboxed = sandboxed
+        self.policy = policy
         self._emit = emit
         self._fail = fail
         self._waiting: list[ApprovalRequest] = []
         self._unattended = False
 
+    @property
+    def waiting(self) -> list[ApprovalRequest]:
+        """The requests that wait for a person."""
+        return [request for request in self._waiting if request.is_open]
+
     async def ask(self, ask: Ask) -> Answer:
-        request = ApprovalRequest(ask)
-        by: Literal["user", "callback", "policy"] = "user"
+        """Get a request decided, and record the decision."""
+        request, approve = ApprovalRequest(ask), self.policy.approve
         try:
-            if answer := self._by_policy(ask):
-                by = "policy"
-                request._settle(answer)
-            elif callable(self._approve):
-                by = "callback"
-                await self._call_back(self._approve, request)
+            if ruling := self.policy.decide(ask):
+                request._settle(ruling)
+            elif callable(approve):
+                await self._call_back(approve, request)
             else:
                 self._waiting.append(request)
                 self._emit(request)
                 self.set_unattended(self._unattended)
-            return await asyncio.wrap_future(request._answer)
+            answer = (await asyncio.wrap_future(request._decision)).answer
+            # A yes to a permission has text only in the record, where it names a standing grant.
+            return Answer(True) if answer.allowed and ask.type == "permission" else answer
         finally:
-            answer = None if request._answer.cancel() else request._answer.result()
-            self._emit(ApprovalResolved(request.id, ask, answer, "policy" if answer is _NOBODY else by))
+            given, by = (None, None) if request._decision.cancel() else request._decision.result()
+            self._emit(
+                ApprovalResolved(request.id, ask, given, by or ("callback" if callable(approve) else "user"))
+            )
+
+    def honour(self, standing: Grants, scopes: Sequence[Scope]) -> None:
+        """Let a notebook's standing grants cover this run from now on. It is safe from any thread."""
+        self.policy.standing, self.policy.scopes = standing, scopes
+        self._apply_grants()
+
+    def allow_always(self, request: ApprovalRequest, scope: Scope) -> None:
+        """Allow a request and every later one for its tool. It is safe from any thread.
+
+        Raises:
+            ApprovalClosedError: The request is closed, and nothing was granted.
+        """
+        if request.is_open:  # The grant comes first, or the agent's next call could overtake it.
+            self.policy.grant(request.ask, scope)
+        request._settle(Decision(Answer(True, scope.span)))
+        self._apply_grants()
+
+    def _apply_grants(self) -> None:
+        """Allow the waiting requests that a grant covers by now."""
+        for request in self.waiting:
+            if ruling := self.policy.decide(request.ask):
+                with suppress(ApprovalClosedError):
+                    request._settle(ruling)
 
     def set_unattended(self, unattended: bool) -> None:
-        """While nobody can answer from the stream, a request would wait for ever. End that wait."""
+        """Note whether the stream has no reader. If so, end the wait of every request."""
         self._unattended = unattended
-        self._waiting = [request for request in self._waiting if request.is_open]
+        self._waiting = self.waiting
         for request in self._waiting if unattended else ():
-            if request.ask.type == "question" and self._approve != "ask":
+            if request.ask.type == "question" and self.policy.approve != "ask":
                 with suppress(ApprovalClosedError):
                     request._settle(_NOBODY)
             else:
                 advice = _REVIEW_ADVICE if request.ask.type == "share" else _ADVICE
                 self._fail("approval_denied", f"Nobody is there to answer “{request.ask.title}”. {advice}")
-
-    def _by_policy(self, ask: Ask) -> Answer | None:
-        if self._approve == "deny":
-            return _NOBODY if ask.type == "question" else Answer(False, "This run may not do that.")
-        confined = self._sandboxed and ask.type == "permission" and ask.category in ("shell", "edit", "read")
-        if (self._approve == "all" and ask.type in ("permission", "plan")) or (
-            self._approve == "sandboxed" and confined
-        ):
-            return Answer(True)
-        return None
 
     async def _call_back(
         self, callback: Callable[[ApprovalRequest], object], request: ApprovalRequest

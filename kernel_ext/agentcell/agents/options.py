@@ -4,10 +4,10 @@ import difflib
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self, TypedDict, get_args
+from typing import Any, Literal, Self, TypedDict, cast, get_args
 
 from pydantic_core import to_json
 
@@ -47,7 +47,7 @@ _SHAPES: dict[str, tuple[Any, str]] = {
 
 @dataclass(frozen=True)
 class Options:
-    """The options in force for a run."""
+    """The options in force for a run. Those that nobody gave have their defaults."""
 
     model: str | None = None
     workspace: str | PathLike[str] = "."
@@ -58,6 +58,8 @@ class Options:
     timeout: float | None = None
     spawn: bool = False
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    given: frozenset[str] = frozenset()
+    """The names of those that somebody gave, even if they gave the default value."""
 
     def __post_init__(self) -> None:
         if not callable(self.approve) and self.approve not in APPROVAL_MODES:
@@ -81,8 +83,8 @@ class Options:
         return "callback" if callable(self.approve) else self.approve
 
     def merge(self, given: SharedOptions) -> Self:
-        """What is given wins. Skills append, and metadata merges by key."""
-        for name in given.keys() - {option.name for option in fields(self)}:
+        """Return these options with the given ones over them. Skills append, and metadata merges by key."""
+        for name in given.keys() - SharedOptions.__annotations__:
             raise UsageError(_not_an_option(name))
         changes: dict[str, Any] = {
             name: value for name, value in given.items() if value is not None or name in ("model", "timeout")
@@ -90,6 +92,7 @@ class Options:
         for name, (kind, wanted) in _SHAPES.items():
             if name in changes and not isinstance(changes[name], kind):
                 raise UsageError(f"{name} takes {wanted}.")
+        changes["given"] = self.given.union(changes)
         skills = changes.get("skills", ())
         skills = [skills] if isinstance(skills, Skill | str | PathLike) else skills
         changes["skills"] = (*self.skills, *map(_pinned, skills))
@@ -98,9 +101,14 @@ class Options:
             changes[name] = _pinned(changes[name])
         return replace(self, **changes)
 
+    def with_defaults(self, defaults: SharedOptions) -> Self:
+        """Return these options with `defaults` in place of those that nobody gave."""
+        given = cast(SharedOptions, {name: getattr(self, name) for name in self.given})
+        return type(self)(workspace=self.workspace).merge(defaults).merge(given)
+
 
 def _pinned(value: object) -> object:
-    """A path is made absolute at once, so that a later change of directory does not move it."""
+    """Make a path absolute at once, so that a later change of directory does not move it."""
     if not isinstance(value, str | PathLike):
         return value
     return Path(os.path.expanduser(value)).absolute()  # noqa: PTH111 - Path's own raises for an unknown ~user.

@@ -25,25 +25,33 @@ def describe_seconds(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))
 
 
+def granted_span(decision: ApprovalResolved) -> str:
+    """The span of the standing grant that a decision made or rests on, if there is one."""
+    answer, is_fresh = decision.answer, decision.by != "record"
+    return answer.text if answer and answer.allowed and decision.ask.type == "permission" and is_fresh else ""
+
+
 def describe_decision(decision: ApprovalResolved) -> str:
     answer = decision.answer
     if answer is None:
         return "Not answered"
     if answer.allowed and decision.ask.type == "question":
         return f"Answered: {answer.text}"
+    if span := granted_span(decision):
+        return f"Always allowed {span}" if decision.by == "user" else f"Not asked: always allowed {span}"
     who = {"user": "", "callback": " by callback", "policy": " by policy", "record": " before"}[decision.by]
     yes, no = ("Shared", "Not shared") if decision.ask.type == "share" else ("Allowed", "Denied")
-    reason = f": {answer.text}" if answer.text and decision.by != "policy" else ""
+    reason = f": {answer.text}" if answer.text and not answer.allowed and decision.by != "policy" else ""
     return f"{yes if answer.allowed else no}{who}{reason}"
 
 
 def short_name(thread: str) -> str:
-    """A notebook's thread bears its whole path, which does not belong in a notebook that gets shared."""
+    """A thread's name without the notebook's folder, which does not belong in a file that gets shared."""
     return PureWindowsPath(thread).name if ".ipynb" in thread else thread  # That class takes either slash.
 
 
 def headline(transcript: Transcript) -> list[str]:
-    """Who runs, in which thread and under what terms."""
+    """The facts of a run's header: who runs, in which thread and under what terms."""
     run = transcript.started
     if run is None:
         return []

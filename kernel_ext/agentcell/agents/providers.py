@@ -1,4 +1,4 @@
-"""Finds adapters by name. They register in an entry point group, ours like anybody else's."""
+"""The installed providers, which register in an entry point group, and the default thread store."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -54,7 +54,7 @@ def load_driver(name: str) -> Driver:
 
 
 def checked_driver(driver: object) -> Driver:
-    """Fail closed: without a spec, nothing is known of a provider's credentials and flags."""
+    """Return the driver if it has a complete spec. Without one, its credentials and flags are unknown."""
     if not isinstance(driver, Driver):
         raise UsageError(f"{driver!r:.80} is not a provider. Give a name, or a Driver such as Claude().")
     if not isinstance(getattr(driver, "spec", None), ProviderSpec):
@@ -87,7 +87,7 @@ def first_ready_driver(boundary: str = "auto") -> Driver:
 
 
 def _require_cli(driver: Driver, boundary: str) -> None:
-    """An image brings its own. The machine is searched first, since finding a boundary starts a process."""
+    """Raise unless this machine or the image has the CLI. The image comes last: that starts a process."""
     try:
         find_executable(driver)
     except NotInstalledError:

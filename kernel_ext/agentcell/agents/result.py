@@ -1,4 +1,4 @@
-"""What a run gives back, and how it fails."""
+"""The result of a run, the errors that carry one, and the hook by which IPython shows our objects."""
 
 import importlib
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from agentcell.errors import AgentcellError, StoreError
 
 
 class Displayed:
-    """Only IPython calls this. It finds the notebook layer by name, since nothing here may depend on it."""
+    """A base class for objects that IPython shows. It imports the notebook layer only when it is shown."""
 
     def _ipython_display_(self) -> None:
         importlib.import_module("agentcell.notebook.displays").show(self)
@@ -75,7 +75,7 @@ class Result(Displayed):
 
 
 class RunError(AgentcellError):
-    """The run itself failed. `reason` says how, and `result` holds what there was by then."""
+    """The error of a run that failed. `reason` says how, and `result` holds what there was by then."""
 
     def __init__(self, message: str, reason: Reason, result: Result) -> None:
         super().__init__(message, reason, result)  # All of them, so that it can be pickled.
@@ -87,7 +87,7 @@ class RunError(AgentcellError):
 
 
 class UnsavedTurnError(StoreError):
-    """The turn went well, but the store could not take it. `result` holds it; the thread did not move."""
+    """The error of a good turn that the store could not take. `result` holds it; the thread did not move."""
 
     def __init__(self, message: str, result: Result) -> None:
         super().__init__(message, result)

@@ -89,6 +89,7 @@ class Stream(Displayed):
 
 
 def run_of(stream: Stream) -> BaseRun:
+    """The run behind a stream, for a notebook that is asked to show it."""
     return stream._run
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import anyio.to_thread
+
 from agentcell._text import cut_middle, encodable
 from agentcell.agents.inputs.prompts import IMAGE_TYPES, review
 from agentcell.driver import (
@@ -44,10 +46,12 @@ class Reply:
 
 @dataclass(frozen=True)
 class Card:
-    """How a tool's calls look, where its name and arguments would not say it well."""
+    """The approval card of a tool whose name and arguments would not say well what a call does."""
 
     title: str
     preview: Callable[[Mapping[str, Any]], Part] | None = None
+    verify: Callable[[Mapping[str, Any]], object] | None = None
+    """Raises `ToolError` if the preview would not be true. It may block."""
 
 
 class Toolbox:
@@ -102,9 +106,11 @@ class Toolbox:
             session.check(call.name, call.arguments)  # Nobody is asked about a call that could not run.
             if manifest.requires_confirmation or manifest.dangerous:
                 title = f"Run {call.name}{', which is marked dangerous' if manifest.dangerous else ''}"
-                title = self._cards.get(call.name, Card(title)).title
+                card = self._cards.get(call.name, Card(title))
+                if card.verify:
+                    await anyio.to_thread.run_sync(card.verify, call.arguments, abandon_on_cancel=True)
                 answer = await host.ask(
-                    Ask("permission", title, call.preview, call.name, "host", call.arguments, call.id)
+                    Ask("permission", card.title, call.preview, call.name, "host", call.arguments, call.id)
                 )
                 if not answer.allowed:
                     return _failure(f"The user denied this call. {answer.text}".strip())
@@ -136,22 +142,22 @@ def _session(source: Tools) -> Session:
 
 
 def _failure(text: str) -> Reply:
-    return Reply(_fit([Part(text)]), is_error=True)
+    return Reply(_fit([Part(encodable(text))]), is_error=True)
 
 
 def _report(call_id: str, chunk: Chunk, host: Host) -> None:
     if progress := chunk.progress:
-        host.emit(ToolProgress(call_id, progress.done, progress.total, progress.message))
+        host.emit(ToolProgress(call_id, progress.done, progress.total, encodable(str(progress.message))))
     if isinstance(chunk.control, UIAction):
         # A copy as plain data, so that it is the same live, stored and replayed.
         plain = Chunk.of(chunk.control.payload)
         payload = json.loads(plain.data) if plain.mime == "application/json" else plain.text
-        host.emit(ToolAction(call_id, chunk.control.action, payload))
+        host.emit(ToolAction(call_id, encodable(str(chunk.control.action)), payload))
 
 
 async def _reply(call: ToolCall, outcome: Outcome, host: Host) -> Reply:
     parts = _parts(outcome.chunks)
-    halt = outcome.control if isinstance(outcome.control, Halt) else None
+    halt = Halt(encodable(str(outcome.control.reason))) if isinstance(outcome.control, Halt) else None
     if isinstance(outcome.control, Pause):
         title = encodable(outcome.control.reason) or f"{call.name} has paused"
         choices = tuple(encodable(str(choice)) for choice in outcome.control.choices)
@@ -164,7 +170,7 @@ async def _reply(call: ToolCall, outcome: Outcome, host: Host) -> Reply:
 
 
 def _parts(chunks: Iterable[Chunk]) -> list[Part]:
-    """Plain text followed by HTML is one thing in two forms: one for the model, one for people."""
+    """Turn chunks into parts. Text followed by HTML is one part: one form for the model, one for people."""
     parts: list[Part] = []
     for chunk in (chunk for chunk in chunks if chunk.mime):
         if chunk.mime == "text/html" and parts and parts[-1].mime == "text/plain" and not parts[-1].html:

@@ -1,4 +1,4 @@
-"""Folds a run's events into what a person reads. Every view of a run starts from here."""
+"""The transcript: a run's events, folded into messages and steps. Every view of a run starts from it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field

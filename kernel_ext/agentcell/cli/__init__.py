@@ -7,6 +7,7 @@ import importlib
 import io
 import os
 import sys
+from collections.abc import Callable, Sequence
 
 from agentcell.cli.parser import parse
 from agentcell.cli.terminal import spell_controls
@@ -30,13 +31,17 @@ def main() -> int:
     return 0
 
 
-def execute(argv: list[str], *, thread: str | None = None) -> None:
+def execute(argv: list[str], *, thread: str | None = None, more: Sequence[Callable[[], None]] = ()) -> None:
     """Run one command and print its output. It raises an `AgentcellError` where a shell would exit.
 
     Args:
         argv: The words after `agentcell`.
         thread: The calling notebook's own thread: the default for `show`, and marked in `threads`.
+        more: The commands that only a kernel has. Each is a function, with its docstring as its help.
     """
-    if arguments := parse(argv, thread):
-        module, function = arguments.pop("handler").split(".")
-        getattr(importlib.import_module(f"agentcell.cli.{module}"), function)(**arguments)
+    if arguments := parse(argv, thread, more):
+        module, name = arguments.pop("handler").split(".")
+        if module:
+            getattr(importlib.import_module(f"agentcell.cli.{module}"), name)(**arguments)
+        else:
+            next(function for function in more if function.__name__ == name)()

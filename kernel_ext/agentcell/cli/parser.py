@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from importlib.metadata import version
 from typing import Any, NoReturn
@@ -13,11 +14,11 @@ _OLDEST = timedelta(days=36_500)  # Much further back, dates run out.
 
 
 class _HelpShownError(Exception):
-    """There is nothing left to do."""
+    """The end of a command that only showed its help."""
 
 
 class _Parser(argparse.ArgumentParser):
-    """Never exits: in a notebook, the process is the kernel."""
+    """A parser that never exits: in a notebook, the process is the kernel."""
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")
@@ -26,10 +27,13 @@ class _Parser(argparse.ArgumentParser):
         raise _HelpShownError
 
 
-def parse(argv: list[str], own: str | None) -> dict[str, Any] | None:
-    """A `handler`, as `module.function`, and its keyword arguments. `None` after `--help` or `--version`."""
+def parse(argv: list[str], own: str | None, more: Sequence[Callable[[], None]]) -> dict[str, Any] | None:
+    """Read a `handler` and its keyword arguments. Returns `None` after `--help` or `--version`.
+
+    The handler is `module.function`, with no module for one of the kernel's own commands in `more`.
+    """
     try:
-        arguments, extra = _parser(own).parse_known_args(argv or ["--help"])
+        arguments, extra = _parser(own, more).parse_known_args(argv or ["--help"])
     except _HelpShownError:
         return None
     command = arguments.handler.partition(".")[2]
@@ -40,7 +44,7 @@ def parse(argv: list[str], own: str | None) -> dict[str, Any] | None:
     return vars(arguments)
 
 
-def _parser(own: str | None) -> _Parser:
+def _parser(own: str | None, more: Sequence[Callable[[], None]] = ()) -> _Parser:
     parser = _Parser(prog="agentcell", description="Sign in to providers, and look after stored threads.")
     parser.add_argument("--version", action="version", version=f"agentcell {version('agentcell')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -77,6 +81,8 @@ def _parser(own: str | None) -> _Parser:
     forget = command("forget", "threads", "erase threads, and the turns that no other thread needs")
     forget.add_argument("names", nargs="*", metavar="name")
     forget.add_argument("--older-than", metavar="AGE", type=_age, help="all unused for that long, as in 30d")
+    for function in more:
+        command(function.__name__, "", (function.__doc__ or "").lower().rstrip("."))
     return parser
 
 

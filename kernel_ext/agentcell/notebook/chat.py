@@ -1,7 +1,11 @@
-"""A chat panel for the notebook."""
+"""The chat panel of a notebook, and its prompt box."""
 
 import itertools
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import traitlets
@@ -9,43 +13,63 @@ from anywidget import AnyWidget
 from IPython.core.getipython import get_ipython
 from ipywidgets import HTMLMath, VBox  # type: ignore[import-untyped]
 
-from agentcell.agents.agent import Agent, Runner, Thread, whereabouts
+from agentcell._text import encodable
+from agentcell.agents.agent import Agent, Runner, Thread, config_of
+from agentcell.agents.grants import Grant, Scope
 from agentcell.agents.plain_text import short_name
 from agentcell.agents.providers import provider_names
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.errors import AgentcellError, UsageError
-from agentcell.notebook.kernel.main_thread import MainThread
+from agentcell.notebook.kernel.info import CellRef
+from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.magics import session_of
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.turns import resolve
+from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
-from agentcell.notebook.turns.start import Asking
+from agentcell.notebook.turns.start import configure_turn
 from agentcell.notebook.turns.tracker import ThreadTracker
 from agentcell.notebook.views import saved
-from agentcell.notebook.views.answers import ApprovalAnswers
-from agentcell.notebook.views.cell_output import EventReader
-from agentcell.notebook.views.live import STATIC, LiveView
+from agentcell.notebook.views.cell_output import WIDGET_MARK
+from agentcell.notebook.views.live import STATIC
 
 _SHOWN_TURNS = 30
 
 
 class Composer(AnyWidget):
-    """State goes to the page in traits, and what the person does comes back in messages."""
+    """The prompt box and the pickers. State goes to the page in traits, and actions come back in messages."""
 
     _esm = (STATIC / "composer.js").read_text(encoding="utf-8")
     _css = (STATIC / "widgets.css").read_text(encoding="utf-8")
 
+    view = traitlets.Unicode().tag(sync=True)
+    """Its own id, by which the JupyterLab extension finds its kernel."""
     providers = traitlets.List(traitlets.Unicode()).tag(sync=True)
-    threads = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    threads = traitlets.Dict().tag(sync=True)
+    """The label of each, by its name."""
     thread = traitlets.Unicode().tag(sync=True)
     """Empty for the notebook's own."""
+    grants = traitlets.List(traitlets.Unicode()).tag(sync=True)
     busy = traitlets.Bool().tag(sync=True)
     error = traitlets.Unicode().tag(sync=True)
 
 
+@dataclass(eq=False)
+class _SentPrompt:
+    """A prompt that is queued or running, or whose turn the store does not hold in the thread."""
+
+    text: str
+    provider: str
+    handle: RunHandle | None
+    """`None` once it has ended."""
+    widgets: list[Any]
+    follows: str | None = None
+    """The stored turn under which it stands once it has ended."""
+
+
 class Chat(VBox):  # type: ignore[misc]
-    """A prompt box under a thread's tracker. It never blocks the kernel: its tools run between cells.
+    """A prompt box under a thread's history. It never blocks the kernel: its tools run between cells.
 
     Args:
         runner: A `Thread`, an `Agent`, or any other `Runner`. By default it is the notebook's own thread,
@@ -59,49 +83,86 @@ class Chat(VBox):  # type: ignore[misc]
             raise UsageError("Chat needs a Jupyter front end. In a terminal, use %agent.")
         if not isinstance(runner, Runner | None):
             raise UsageError(f"Chat takes a Thread or an Agent, not {runner!r:.80}. Try Chat(Agent(...)).")
-        self._session = session_of(shell)
-        self._session.page.greet()
-        self._cell = self._session.kernel.cell_id
-        self._runner = runner
-        self._agent = whereabouts(runner).agent if isinstance(runner, Thread) else runner
-        self._is_foreign = not isinstance(self._agent, Agent | None)
-        self._desk = ApprovalAnswers(self._session.always_allowed)
-        self._main = MainThread(self._session.kernel.loop)
-        self._stream: Stream | None = None
+        self._session = session = session_of(shell)
+        self._controller = session.controller
+        self._page = session.page
+        self._page.greet()
+        self._cells = session.kernel.execution
+        self._agent = config_of(runner) if isinstance(runner, Agent | Thread) else None
+        self._foreign = None if self._agent else runner
+        self._scopes: defaultdict[str, Scope] = defaultdict(lambda: Scope("in this thread"))
         self._turns: dict[str, HTMLMath] = {}
-        self._log, self._unsaved = VBox(), VBox()
-        self._composer = Composer(thread=runner.name if isinstance(runner, Thread) else "")
-        scroller = VBox([VBox([self._log, self._unsaved])]).add_class("agentcell-history")
-        super().__init__([scroller, self._composer], **kwargs)
+        self._prompts: list[_SentPrompt] = []
+        self._log = VBox()
+        self._composer = composer = Composer(thread=runner.name if isinstance(runner, Thread) else "")
+        composer.view = composer.model_id
+        super().__init__([VBox([self._log]).add_class("agentcell-history"), composer], **kwargs)
         self.add_class("agentcell-chat")
-        self._composer.on_msg(lambda _widget, content, _buffers: self._receive(content))
         self._refresh()
-        shell.events.register("post_run_cell", self._after_cell)
+        composer.on_msg(lambda _widget, content, _buffers: self._receive(content, None))
+        if session.tap:
+            session.tap.watch(composer.model_id, self._receive, composer.send_state)
+        self._controller.listeners.append(self._catch_up)
 
     def close(self) -> None:
-        """Stop its run, and remove it from the page."""
+        """Stop its runs, and remove it from the page."""
         if getattr(self, "comm", None):
-            self._session.kernel.shell.events.unregister("post_run_cell", self._after_cell)
-            self._stop()
+            if self._catch_up in self._controller.listeners:
+                self._controller.listeners.remove(self._catch_up)
+            if self._session.tap:
+                self._session.tap.unwatch(self._composer.view)
+            for handle in self._handles:
+                handle.stop()
+            for scope in self._scopes.values():
+                self._controller.withdraw(scope)
             _discard(*self.children)
             super().close()
 
+    def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, str]]:
+        """Note the cell that shows it, which need not be the one that made it."""
+        if (kernel := self._session.kernel).is_busy:
+            self._page = self._session.page
+            self._cells.update(kernel.execution)
+        data = super()._repr_mimebundle_(**kwargs) | {"text/plain": "A chat. Run this cell to open it."}
+        return data, {WIDGET_MARK: "chat"}
+
+    @property
+    def _handles(self) -> list[RunHandle]:
+        return [prompt.handle for prompt in self._prompts if prompt.handle]
+
+    @property
+    def _thread(self) -> tuple[Any, str | None]:
+        """The store and the name of the thread that is open. `None` stands for the default of each."""
+        agent = self._agent or resolve.given_agent(self._session, None)
+        return resolve.store_of(agent), self._composer.thread or None
+
     @property
     def _tracker(self) -> ThreadTracker:
-        agent = self._agent or resolve.given_object(self._session, None)
-        tracker = resolve.tracker_of(self._session, agent, self._composer.thread or None)
-        if isinstance(self._runner, Thread):
-            tracker.resume_only = whereabouts(self._runner).position.resume_only
-        return tracker
+        return self._session.tracker(*self._thread)
 
-    def _receive(self, content: Mapping[str, Any]) -> None:
-        if self._stream:
+    @property
+    def _grants(self) -> list[Grant]:
+        """Those of the open thread and of the whole kernel."""
+        scopes = self._scopes.get(self._composer.thread), self._controller.until_restart
+        return [grant for grant in self._controller.grants if grant.scope in scopes]
+
+    def _receive(self, content: Mapping[str, Any], client: str | None) -> None:
+        """Take a message from the page, on any thread."""
+        self._controller.main_thread.call_soon(partial(self._act, content, client))
+
+    def _act(self, content: Mapping[str, Any], client: str | None) -> None:
+        if not self.comm:
             return
         self._composer.error = ""
-        try:
+        with self._reporting_errors():
             match content:
                 case {"type": "send", "text": str(text), "provider": str(provider)}:
-                    self._submit(text, provider)
+                    self._enqueue(encodable(text), provider, client)
+                    self._composer.send({"type": "taken", "id": content.get("id")})
+                case {"type": "withdraw", "grant": str(name)}:
+                    self._controller.grants.withdraw([each for each in self._grants if str(each) == name])
+                case _ if self._handles:
+                    raise UsageError("A turn is running in this thread. Wait for it, or stop it.")
                 case {"type": "open", "thread": str(thread)}:
                     self._open(thread)
                 case {"type": "new"}:
@@ -111,90 +172,123 @@ class Chat(VBox):  # type: ignore[misc]
                     name = self._free_name(f"{short_name(tracker.thread).removesuffix('.ipynb')} fork")
                     tracker.store.name(name, tracker.refresh().last)
                     self._open(name)
-        except AgentcellError as error:
-            self._composer.error = str(error)
+
+    @contextmanager
+    def _reporting_errors(self) -> Iterator[None]:
+        """Show an error above the prompt box. No cell is there to raise it in."""
+        try:
+            yield
+        except Exception as error:
+            self._composer.error = encodable(str(error) if isinstance(error, AgentcellError) else repr(error))
 
     def _open(self, thread: str) -> None:
-        self._composer.thread = thread
-        self._set_unsaved()
+        self._composer.thread, self._prompts = thread, []
         self._refresh()
 
     def _free_name(self, stem: str) -> str:
-        taken = {thread.name for thread in self._tracker.store.threads()}
+        taken = {thread.name for thread in self._tracker.store.threads()} | self._scopes.keys()
         return next(name for number in itertools.count(1) if (name := f"{stem} {number}") not in taken)
 
-    def _submit(self, text: str, provider: str) -> None:
-        self._stream = stream = self._start(text, provider)
-        live = LiveView(self._desk, self._stop, self._session.tap, self._cell)
-        before = self._unsaved.children if self._is_foreign else ()
-        self._set_unsaved(*before, HTMLMath(saved.prompt(text)), live)
-        self._composer.busy = True
-        self._composer.send({"type": "sent"})
-        follower = EventReader(stream, self._desk, live.add, attended=True)
+    def _enqueue(self, text: str, provider: str, client: str | None) -> None:
+        controller = self._controller
+        thread_key = id(self._foreign) if self._foreign else self._session.queue_key(*self._thread)
+        page = NotebookPage(self._session.bridge, self._page.client and client, self._page.cell)
+        handle = controller.open(page, self._scopes[self._composer.thread], attended=True)
+        handle.cells = self._cells
+        live = controller.open_widget(handle, self.model_id)
+        self._prompts.append(
+            prompt := _SentPrompt(text, provider, handle, [HTMLMath(saved.prompt(text)), live])
+        )
+        if not (ticket := controller.enqueue(handle, thread_key)).done():
+            live.show_queued()
+        self._draw()
+        ticket.add_done_callback(lambda _: controller.main_thread.call_soon(partial(self._begin, prompt)))
 
-        def end(_: object) -> None:
-            self._main.interrupt()
-            self._main.submit(self._finish, follower)
+    def _begin(self, prompt: _SentPrompt) -> None:
+        """Start a prompt whose turn has come. If it cannot start, its text goes back into the box."""
+        assert prompt.handle is not None
+        with self._reporting_errors():
+            if not prompt.handle.is_stopped:
+                finished = self._controller.attach(prompt.handle, self._start(prompt, prompt.handle))
+                end = partial(self._end, prompt)
+                return finished.add_done_callback(lambda _: self._controller.main_thread.call_soon(end))
+        if self.comm:
+            self._composer.send({"type": "returned", "text": prompt.text})
+        return self._end(prompt)
 
-        follower.finished.add_done_callback(end)
+    def _start(self, prompt: _SentPrompt, handle: RunHandle) -> Stream:
+        handle.page.greet()
+        if self._foreign:
+            return self._foreign.stream(prompt.text)
+        arguments, tracker = Arguments(prompt.text, agent=prompt.provider or None), self._tracker
+        request, last = CellRequest(self._session, arguments, handle, CellRef(None)), tracker.refresh().last
+        agent = resolve.resolve_agent(self._session, arguments, tracker.turn(last), self._agent)
+        prompt.follows = last
+        return self._controller.start(
+            self._controller.runs.prepare(configure_turn(request, agent, tracker, last))
+        )
 
-    def _start(self, text: str, provider: str) -> Stream:
-        if self._runner and self._is_foreign:
-            return self._runner.stream(text)
-        arguments = Arguments(text, agent=provider or None)
-        request, tracker = CellRequest(self._session, arguments, self._main), self._tracker
-        last = tracker.refresh().last
-        if isinstance(self._agent, Agent):
-            choice = resolve.ResolvedAgent(self._agent, None, None)
-        else:
-            choice = resolve.choose(self._session, arguments, tracker, last)
-        return Asking(self._session, request, choice, tracker, last).start()
-
-    def _stop(self) -> None:
-        if self._stream:
-            self._stream.cancel()
-
-    def _finish(self, follower: EventReader) -> None:
-        """A clean turn of a thread comes back from the store. Any other stays until the next prompt."""
+    def _end(self, prompt: _SentPrompt) -> None:
+        """Put a turn away. A clean one of a thread comes back from the store, and any other stays."""
+        handle, prompt.handle = prompt.handle, None
+        assert handle is not None
+        self._controller.close(handle)
         if not self.comm:
             return
-        self._stream, self._composer.busy = None, False
-        self._refresh()
-        if follower.error or self._is_foreign:
-            ended = HTMLMath(saved.page(Transcript(follower.events), follower.error))
-            self._set_unsaved(*self._unsaved.children[:-1], ended)
+        if handle.events and (handle.error or self._foreign):
+            prompt.widgets[1:] = [HTMLMath(saved.page(Transcript(handle.events), handle.error))]
         else:
-            self._set_unsaved()
+            self._prompts.remove(prompt)
+        with self._reporting_errors():
+            self._load_turns()
+        self._draw()
 
-    def _set_unsaved(self, *widgets: Any) -> None:
-        gone, self._unsaved.children = set(self._unsaved.children) - set(widgets), widgets
-        _discard(*gone)
-
-    def _after_cell(self, _result: object) -> None:
-        last_shown = next(reversed(self._turns), None)
-        if not (self._is_foreign or self._stream) and self._tracker.place.last != last_shown:
-            self._refresh()
+    def _catch_up(self) -> None:
+        """Show what a cell or another chat has added to the thread."""
+        if self.comm:
+            self._composer.grants = list(map(str, self._grants))
+            if not (self._foreign or any(handle.stream for handle in self._handles)):
+                with self._reporting_errors():
+                    if self._tracker.place.last != next(reversed(self._turns), None):
+                        self._refresh()
 
     def _refresh(self) -> None:
-        if self._is_foreign:
+        self._load_turns()
+        self._draw()
+
+    def _load_turns(self) -> None:
+        if self._foreign:
             return
-        tracker, earlier = self._tracker, self._turns
+        tracker, composer = self._tracker, self._composer
         place = tracker.refresh()
-        ids = [mark.id for mark in itertools.islice(place.lineage(place.last), _SHOWN_TURNS)]
-        self._turns = {id: earlier.pop(id, None) or self._turn(tracker, id) for id in reversed(ids)}
-        self._log.children = tuple(self._turns.values())
-        _discard(*earlier.values())
-        named = [each.name for each in tracker.store.threads() if each.name == short_name(each.name)]
-        self._composer.threads = list(dict.fromkeys(["", self._composer.thread, *named]))
-        self._composer.providers = [] if self._agent else provider_names()
+        ids = [turn.id for turn in itertools.islice(place.lineage(place.last), _SHOWN_TURNS)]
+        self._turns = {id: self._turns.get(id) or self._turn(tracker, id) for id in reversed(ids)}
+        # Other notebooks' threads are left out, but not the forks that this one's was given.
+        forks = f"{self._session.notebook}~"
+        names = (each.name for each in tracker.store.threads())
+        listed = [name for name in names if name == short_name(name) or name.startswith(forks)]
+        composer.threads = {name: short_name(name) for name in ("", composer.thread, *listed)}
+        composer.providers = [] if self._agent else provider_names()
 
     def _turn(self, tracker: ThreadTracker, id: str) -> HTMLMath:
         turn = tracker.store.turn(id)
         return HTMLMath(saved.prompt(turn.prompt) + saved.page(Transcript(turn.events)))
 
+    def _draw(self) -> None:
+        """Show the stored turns, each unsaved one where it ended, and then those that run or wait."""
+        under: defaultdict[str | None, list[Any]] = defaultdict(list)
+        pending: list[Any] = []
+        for prompt in self._prompts:
+            place = prompt.follows if prompt.follows in self._turns else None
+            (pending if prompt.handle else under[place]).extend(prompt.widgets)
+        turns = (widget for id, turn in self._turns.items() for widget in (turn, *under[id]))
+        before, self._log.children = self._log.children, (*under[None], *turns, *pending)
+        _discard(*(set(before) - set(self._log.children)))
+        self._composer.busy, self._composer.grants = bool(self._handles), list(map(str, self._grants))
+
 
 def _discard(*widgets: Any) -> None:
-    """Closing a widget alone leaves its parts open, in the kernel and in the page."""
+    """Close widgets with all their parts, which closing a widget alone leaves open."""
     for widget in widgets:
         looks = (getattr(widget, name) for name in ("layout", "style") if widget.has_trait(name))
         _discard(*getattr(widget, "children", ()), *looks)

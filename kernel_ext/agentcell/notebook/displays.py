@@ -1,27 +1,27 @@
-"""How a `Stream`, a `Result` and a `Thread` show under `display`."""
+"""The displays of a `Stream`, a `Result` and a `Thread`."""
 
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
-from agentcell.agents.agent import Thread, whereabouts
+from agentcell.agents.agent import Thread, config_of
 from agentcell.agents.result import Result
 from agentcell.agents.stream import Stream, run_of
 from agentcell.agents.transcript import Transcript
-from agentcell.notebook.kernel.main_thread import MainThread
 from agentcell.notebook.magics import session_of
 from agentcell.notebook.views import saved, thread_tree
-from agentcell.notebook.views.cell_output import CellOutput
 
 
 def show(value: Stream | Result | Thread) -> None:
     if isinstance(value, Thread):
-        display(thread_tree.bundle(whereabouts(value).position.store, value.name), raw=True)
+        store = config_of(value).store
+        assert store is not None
+        display(thread_tree.bundle(store, value.name), raw=True)
     elif isinstance(value, Result):
         display(_ended(value.transcript), raw=True)
     elif value.done:
         display(_ended(Transcript(value)), raw=True)
     elif (session := session_of(get_ipython())).kernel.has_front_end:
-        CellOutput(session, MainThread()).watch(value)
+        session.controller.show(value, session.page)
     else:  # Nobody could click, so the run's requests are left to whoever reads the stream.
         run, handle = run_of(value), display({"text/plain": repr(value)}, raw=True, display_id=True)
         run.ended().add_done_callback(lambda _: handle.update(_ended(Transcript(run.log.events)), raw=True))

@@ -29,7 +29,7 @@ def _setting(help: str) -> Any:
 
 @magics_class
 class AgentMagics(Magics):
-    """A setting is `%config AgentMagics.<name>`, else `AGENTCELL_<NAME>` in the environment."""
+    """The magics and their settings: `%config AgentMagics.<name>`, or else `AGENTCELL_<NAME>`."""
 
     agent = _setting("A provider's name, a Driver or an Agent, for a thread that has no turns yet.")
     model = _setting("The model, for a thread that has not named one.")
@@ -96,14 +96,14 @@ class AgentMagics(Magics):
                 raise UsageError("%agent cannot run inside an agent's step. There, use Agent(...).run(...).")
             with _without_collector():
                 arguments = parse(line, cell)
-                from agentcell.notebook.turns.agent_cell import AgentCell
+                from agentcell.notebook.turns.agent_cell import run_cell
                 from agentcell.threads import sql_store  # noqa: F401 - The store is about to need it.
             if arguments.each:
                 from agentcell.notebook.turns.each import run_each
 
                 run_each(self._session, arguments)
             else:
-                AgentCell(self._session, arguments).run()
+                run_cell(self._session, arguments)
 
     @no_var_expand
     @line_magic
@@ -116,8 +116,9 @@ class AgentMagics(Magics):
                 words = [word.strip("\"'") for word in shlex.split(line, posix=False)]
             except ValueError as error:
                 raise UsageError(f"{error}. Close the quote.") from None
-            self._session.page.greet()
-            cli.execute(words, thread=self._session.tracker(None, None).thread)
+            session = self._session
+            session.page.greet()
+            cli.execute(words, thread=session.tracker(None, None).thread, more=[session.revoke])
 
     @cached_property
     def _session(self) -> "NotebookSession":
@@ -151,7 +152,7 @@ def session_of(shell: Any) -> "NotebookSession":
 
 @contextmanager
 def _without_collector() -> Iterator[None]:
-    """Imports make many objects and no garbage, and each search for it would walk the user's whole heap."""
+    """Pause garbage collection. Imports make no garbage, and each search would walk the user's heap."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -163,7 +164,7 @@ def _without_collector() -> Iterator[None]:
 
 @contextmanager
 def _without_traceback() -> Iterator[None]:
-    """Our own errors say all that there is to say. They are still raised, so that Run All stops."""
+    """Show our own errors as one line. They are still raised, so that Run All stops."""
     try:
         yield
     except (AgentcellError, KeyboardInterrupt) as error:

@@ -1,19 +1,18 @@
-"""What lasts from cell to cell in one kernel."""
+"""The notebook session: what lasts from cell to cell in one kernel."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any
 
-from agentcell.agents.agent import KEEP_ALIVE_SECONDS
 from agentcell.agents.providers import default_store
-from agentcell.agents.run.manager import RunManager
+from agentcell.cli.terminal import say
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
-from agentcell.notebook.kernel.lab_bridge import LabBridge
+from agentcell.notebook.kernel.lab_bridge import LabBridge, NotebookPage
 from agentcell.notebook.replay.recordings import origin_of
+from agentcell.notebook.turns.controller import Controller
 from agentcell.notebook.turns.tracker import ThreadTracker
-from agentcell.notebook.views.answers import Permission
 from agentcell.threads.store import ThreadStore
 
 _FORMER_NAMES = 20
@@ -21,22 +20,24 @@ _FORMER_NAMES = 20
 
 
 class NotebookSession:
-    """Provider processes, places in threads, and standing approvals. `setting` reads a setting by name."""
+    """One kernel's settings, controller and threads. `setting` reads a setting by name."""
 
     def __init__(self, kernel: Kernel, setting: Callable[[str], Any]) -> None:
         self.kernel = kernel
         self.setting = setting
-        self.page = LabBridge(kernel, lambda: self.tap)
-        self.runs = RunManager(KEEP_ALIVE_SECONDS)
-        self.always_allowed: set[Permission] = set()
-        self.widgets_show: bool | None = None
-        """Whether a browser answered the last widget that had time to be answered."""
+        self.bridge = LabBridge(lambda: self.tap)
+        self.controller = Controller(kernel, lambda: self.tap)
         self._trackers: dict[tuple[str, str], ThreadTracker] = {}
 
     @property
     def notebook(self) -> str | None:
         """The notebook's path. Only the extension knows it after a rename."""
-        return self.page.path or self.kernel.notebook
+        return self.bridge.path or self.kernel.notebook
+
+    @property
+    def page(self) -> NotebookPage:
+        """The page that ran the latest cell, not yet greeted."""
+        return NotebookPage(self.bridge, self.kernel.client, self.kernel.cell_id)
 
     @property
     def namespace(self) -> dict[str, Any]:
@@ -61,12 +62,23 @@ class NotebookSession:
             self._trackers[key] = tracker
         return self._trackers[key]
 
+    def queue_key(self, store: ThreadStore | None, thread: str | None) -> Hashable:
+        """What a thread's turns queue under. For the notebook's own, it outlasts a rename or a fork."""
+        return repr(store or default_store()), thread
+
+    def revoke(self) -> None:
+        """Withdraw all that was always allowed."""
+        grants = list(self.controller.grants)
+        self.controller.grants.withdraw(grants)
+        say("\n".join(f"Withdrawn: {grant}" for grant in grants) or "Nothing is always allowed.")
+
     def _former_name(self, store: ThreadStore, name: str) -> str | None:
-        """The thread of a notebook that is gone, and had cells of this one. A copy finds none."""
-        names = [thread.name for thread in store.threads()] if self.page.cell_ids else []
+        """The thread of a notebook that is gone, and was this one or had its cells. A copy finds none."""
+        names = [thread.name for thread in store.threads()] if self.bridge.cell_ids else []
         gone = [each for each in names if each.endswith(".ipynb") and not os.path.exists(each)]  # noqa: PTH110
         for former in () if name in names else gone[:_FORMER_NAMES]:
+            known = self._trackers.get((repr(store), former))
             origins = filter(None, map(origin_of, store.turns(former)))
-            if any(origin.cell.id in self.page.cell_ids for origin in origins):
+            if (known and not known.shared) or any(each.cell.id in self.bridge.cell_ids for each in origins):
                 return former
         return None

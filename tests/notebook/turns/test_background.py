@@ -8,11 +8,6 @@ from support import eventually, python
 WAIT = "import os, time\nopen('began', 'w').close()\nwhile not os.path.exists('go'): time.sleep(0.01)\n"
 
 
-def finished(cell):
-    cell.kernel.wait_for(lambda: cell.html)
-    return cell
-
-
 @pytest.mark.parametrize("ipykernel", [6, 7])
 def test_several_go_at_once_and_their_tools_run_between_cells(start, model, workspace, ipykernel):
     kernel = start(ipykernel=ipykernel)
@@ -23,14 +18,14 @@ def test_several_go_at_once_and_their_tools_run_between_cells(start, model, work
     model.script(python("x = 1"), "Second is done.", "First is done.")
     second = kernel.run("%agent --background -o two say-second")
     second.click("allow")
-    assert "Second is done." in finished(second).text
+    assert "Second is done." in second.finished().text
 
     own = kernel.start(f"{WAIT}order.append('user')")
     kernel.wait_for((workspace / "began").exists)
     pause.release()
     first.see("run_python")
     (workspace / "go").touch()
-    assert "from the agent" in finished(first).text
+    assert "from the agent" in first.finished().text
     assert (own.wait().stdout, own.outputs) == ("", [])
     assert kernel.value("(order, one.result().text)") == "(['user', 'agent'], 'First is done.')"
     kernel.run("%agent say-third")
@@ -42,7 +37,7 @@ def test_stop_ends_the_agents_code_and_never_the_users(kernel, model, workspace)
     cell = kernel.run("%agent --background --approve all go")
     kernel.wait_for((workspace / "sleeps").exists)
     cell.send(type="stop")
-    assert "Stopped." in finished(cell).html
+    assert "Stopped." in cell.finished().html
 
     model.script(["Waiting. ", pause := Hold(), python("ran = True")])
     cell = kernel.run("%agent --background --approve all again")
@@ -52,7 +47,7 @@ def test_stop_ends_the_agents_code_and_never_the_users(kernel, model, workspace)
     pause.release()
     cell.see("run_python")
     cell.send(type="stop")
-    assert "Stopped." in finished(cell).html
+    assert "Stopped." in cell.finished().html
     (workspace / "go").touch()
     assert own.wait().status == "ok"
     assert kernel.value("'ran' in dir()") == "False"
@@ -63,7 +58,7 @@ def test_run_all_can_wait_for_one_and_replays_it(start, model, stdin):
     model.script(python("x = 42"), "It is set.")
     code = "%agent --background --approve all -o run set x\nprint(run.result().text, x)"
     for replayed in (False, True):
-        cell = finished(start().run(code, "a", stdin=stdin))
+        cell = start().run(code, "a", stdin=stdin).finished()
         assert (cell.stdout, cell.replayed) == ("It is set. 42\n", replayed)
 
 
@@ -74,9 +69,9 @@ def test_a_stream_from_python_has_working_buttons(start, model, ipykernel):
     model.script(Call("Bash", {"command": "touch made"}), "Made **it**.", HTTPError(401))
     cell = kernel.start("stream = agent.stream('Make it')\ndisplay(stream)\nresult = stream.result()")
     cell.click("allow")
-    assert "<strong>it</strong>" in finished(cell.wait()).html
+    assert "<strong>it</strong>" in cell.wait().finished().html
     assert kernel.run("result").html == kernel.run("stream").html == cell.html
-    assert "%agentcell login claude" in finished(kernel.run("agent.stream('Again')")).html
+    assert "%agentcell login claude" in kernel.run("agent.stream('Again')").finished().html
 
 
 def test_a_thread_shows_its_branches(kernel, model):
@@ -106,6 +101,6 @@ def test_a_thread_shows_its_branches(kernel, model):
 def test_a_finished_run_leaves_memory(kernel, model, code):
     model.script("Done.")
     kernel.run("import agentcell, gc")
-    finished(kernel.run(code))
+    kernel.run(code).finished()
     count = "gc.collect()\nprint(sum(type(each) is agentcell.Result for each in gc.get_objects()))"
     assert eventually(lambda: kernel.run(count).stdout == "0\n")

@@ -1,24 +1,13 @@
 """Which conversation a cell continues, as people really run and edit cells."""
 
-import re
+from agentcell.testing import Hold
+from support import heard
 
-from agentcell.agents.providers import default_store
-from agentcell.testing import Hold, HTTPError
-from support import python, supervisors
-
-LATE_LEASES = """\
-import agentcell, pathlib, time
-def late(store, thread, acquire=agentcell.SQLStore.acquire, gate=pathlib.Path('gate')):
-    while not (gate.exists() and gate.read_text()): time.sleep(0.01)
-    if gate.read_text() == 'full': raise agentcell.StoreError('The disk is full.')
-    return acquire(store, thread)
-agentcell.SQLStore.acquire = late
+FULL_DISK = """\
+import agentcell
+def full(store, thread): raise agentcell.StoreError('The disk is full.')
+agentcell.SQLStore.acquire = full
 """
-
-
-def heard(model):
-    """The test's prompts in the conversation that the model was sent last."""
-    return re.findall(r"\bsay-(\w+)", model.requests[-1].text)
 
 
 def test_running_a_cell_again_rewinds(kernel, model):
@@ -129,38 +118,10 @@ def test_of_two_kernels_on_one_notebook_the_later_gets_a_fork(start, model):
     assert "ThreadBusyError" in second.fail("%agent -t shared say-g").error
 
 
-def test_a_prompt_goes_before_its_lease_is_held_but_nothing_else_does(start, model, workspace):
-    first, second, gate = start(), start(), workspace / "gate"
-    first.run("%agent say-a", "a")
-    second.run("%agent say-b", "b")
-    first.run(LATE_LEASES)
-    model.script(["One ", pause := Hold(), "two."])
-    cell = first.start("%agent -o answer say-c", "c")
-    cell.see("One")
-    gate.write_text("free")
-    cell.see("its fork")
-    pause.release()
-    assert (cell.wait().status, first.value("answer")) == ("ok", "'One two.'")
-    assert heard(model) == ["a", "c"]
-
-    gate.unlink()
-    model.script(["Acting.", python("acted = True")])
-    cell = first.start("%agent --approve all say-d", "d")
-    cell.see("run_python")
-    gate.write_text("full")
-    assert "The disk is full." in cell.wait().error
-    assert first.value("'acted' in dir()") == "False"
-
-    gate.unlink()
-    second.run(LATE_LEASES)
-    start().run("%agent say-e", "e")
-    model.script(HTTPError(401))
-    cell = second.start("%agent say-f", "f")
-    second.wait_for(lambda: heard(model)[-1] == "f" and not supervisors(second.pid))
-    gate.write_text("free")
-    assert "was refused" in cell.wait().error
-    store = default_store()
-    assert [turn.prompt for turn in store.turns(store.threads()[0].name)] == ["say-f"]
+def test_nothing_is_sent_before_the_lease_is_held(kernel, model):
+    kernel.run(FULL_DISK)
+    assert "The disk is full." in kernel.fail("%agent say-a", "a").error
+    assert not model.requests
 
 
 def test_a_thread_changes_provider_between_cells(kernel, model):

@@ -3,7 +3,7 @@
 import pytest
 
 from agentcell.testing import Call, Hold
-from support import python
+from support import IMPATIENT, python
 
 both_ipykernels = pytest.mark.parametrize("ipykernel", [6, 7])
 
@@ -78,6 +78,7 @@ def test_a_card_shows_all_of_the_code_and_what_hides_in_it(kernel, model):
 
 def test_without_widgets_it_asks_through_input(start, model):
     kernel = start(widgets=False)
+    kernel.run(IMPATIENT)
     question = Call("ask_user", {"question": "Which year?", "choices": ["2023", "2024"]})
     model.script(python("x = 1"), python("x = 2"), question, "Done.")
     cell = kernel.run("%agent go", answers=["hm?", "Y", "no, too big", "2"])

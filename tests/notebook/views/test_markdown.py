@@ -5,7 +5,9 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentcell.agents.grants import Grants
 from agentcell.driver import TextDelta
+from agentcell.notebook.views.answers import ApprovalAnswers
 from agentcell.notebook.views.markdown import render
 from agentcell.notebook.views.patches import PatchSource
 
@@ -29,7 +31,7 @@ def test_no_answer_brings_its_own_markup(pieces):
 
 @given(ANSWERS)
 def test_patches_add_up_to_the_whole_answer(pieces):
-    blocks, page = PatchSource(), {}
+    blocks, page = PatchSource(ApprovalAnswers(Grants(), {})), {}
     for piece in pieces:
         blocks.add(TextDelta(piece))
         for patch in blocks.patches():

@@ -1,4 +1,4 @@
-"""A call of `Agent.map`: its arguments become a batch, and its caller waits for that."""
+"""A call of `Agent.map`: its options, the batch that they make, and the wait for that batch."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -19,11 +19,9 @@ from agentcell.agents.batch.row_config import AnswerType, RowConfig
 from agentcell.agents.batch.rows import Rows
 from agentcell.agents.batch.scheduler import Batch
 from agentcell.agents.inputs.prompts import PromptLike, read_prompt
-from agentcell.agents.options import Options, SharedOptions
-from agentcell.agents.toolbox import Toolbox
-from agentcell.driver import Driver
+from agentcell.agents.options import SharedOptions
+from agentcell.agents.run.config import AgentConfig
 from agentcell.errors import UsageError
-from agentcell.threads.store import ThreadStore
 
 Watcher = Callable[[MapProgress], object]
 
@@ -69,40 +67,29 @@ class _Settings:
 
 
 class MapCall:
-    """Whatever can be refused before anything starts is refused when this is made."""
+    """One call of `Agent.map`, with its batch. Making it checks the arguments, and starts nothing."""
 
-    def __init__(
-        self,
-        prompt: PromptLike,
-        rows: Any,
-        given: MapOptions,
-        *,
-        driver: Driver,
-        boundary: str,
-        toolbox: Toolbox,
-        store: ThreadStore | None,
-        options: Options,
-    ) -> None:
+    def __init__(self, agent: AgentConfig, prompt: PromptLike, rows: Any, given: MapOptions) -> None:
         shared: dict[str, Any] = dict(given)
         settings = _Settings(**{f.name: shared.pop(f.name) for f in fields(_Settings) if f.name in shared})
-        options = options.merge(cast(SharedOptions, shared))
+        options = agent.options.merge(cast(SharedOptions, shared))
         if not settings.tools and (pointless := [name for name in _FOR_TOOLS if shared.get(name)]):
             raise UsageError(f"Rows get no tools, so {pointless[0]}= would do nothing. Add tools=True.")
         self.row_config = RowConfig(
             request=read_prompt(prompt),
             output=None if settings.output is None else AnswerType(settings.output),
-            driver=driver,
-            boundary=boundary,
+            driver=agent.driver,
+            boundary=agent.boundary,
             options=options if settings.tools else replace(options, skills=(), mcp={}, approve="deny"),
-            toolbox=toolbox if settings.tools else None,
-            store=store,
+            toolbox=agent.toolbox if settings.tools else None,
+            store=agent.store,
         )
         self._progress = settings.progress
         self.batch = Batch(
             self.row_config if settings.executor is None else self.row_config.portable(),
             Rows(rows, settings.limit),
             LocalRunner() if settings.executor is None else ExecutorRunner(settings.executor),
-            None if store is None else AnswerCache(store, reuse=settings.reuse),
+            None if agent.store is None else AnswerCache(agent.store, reuse=settings.reuse),
             concurrency=settings.concurrency,
             token_budget=settings.token_budget,
         )

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any, Self
 
 from agentcell.agents.inputs.output_type import OutputType
-from agentcell.agents.inputs.prompts import Attachment, Request
+from agentcell.agents.inputs.prompts import Attachment, PromptLike, Request
 from agentcell.agents.options import Options
-from agentcell.agents.run.config import SCRIPTED_PATH, RunConfig, is_scripted, make_run_config
+from agentcell.agents.run.config import SCRIPTED_PATH, AgentConfig, RunConfig, is_scripted, make_run_config
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver, Part
 from agentcell.errors import SetupError, UsageError
@@ -64,17 +64,15 @@ class RowConfig:
     def run_config(self, row: str, correction: str) -> RunConfig:
         """Decided anew for every row, since a login may need renewing in mid-batch. It can block."""
         data = Attachment((Part(_ROW.format(row)), Part(correction)))
-        return make_run_config(
-            [self.request.asked, *self.request.attachments, data],
-            self.output,
+        agent = AgentConfig(
             driver=self.driver,
-            boundary=self.boundary,
             toolbox=self.toolbox or Toolbox(),
-            options=self.options,
-            position=None,
             store=self.store,
-            bare=self.toolbox is None,
+            boundary=self.boundary,
+            options=self.options,
         )
+        prompt: PromptLike = [self.request.asked, *self.request.attachments, data]
+        return make_run_config(agent, prompt, self.output, bare=self.toolbox is None)
 
     def value(self, answer: str) -> Any:
         """Raises `InvalidOutputError` if the answer is not of the type."""

@@ -1,4 +1,4 @@
-"""What every run has, whether a provider or a recording is behind it: a log, a gate, and one ending."""
+"""The base class of all runs, on a provider or from a recording, and the log of their events."""
 
 import asyncio
 import threading
@@ -14,15 +14,14 @@ from typing import Any, Literal, NamedTuple, Self
 import anyio
 
 from agentcell import _loop
-from agentcell.agents.approvals import Gate
-from agentcell.agents.options import Options
+from agentcell.agents.approvals import ApprovalPolicy, Gate
 from agentcell.agents.result import Result, RunError
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, ProviderError, Reason, RunFinished
 
 
 class EventLog:
-    """Append only, so the run never waits for a reader and no reader misses an event."""
+    """A run's events. They are only appended, so the run waits for no reader, and no reader misses one."""
 
     def __init__(self) -> None:
         self.events: list[Event] = []
@@ -48,7 +47,7 @@ class EventLog:
 
 
 class Caller(NamedTuple):
-    """A thread, and the task on it if there is one."""
+    """The identity of calling code: its thread, and its asyncio task if it has one."""
 
     thread: int | None = None
     task: int | None = None
@@ -63,15 +62,15 @@ class Caller(NamedTuple):
 class BaseRun(ABC):
     """A run on the background loop. Its public methods are safe from any thread."""
 
-    def __init__(self, options: Options, *, sandboxed: bool) -> None:
+    def __init__(self, policy: ApprovalPolicy, timeout: float | None) -> None:
         self.id = uuid.uuid4().hex[:16]
         self.log = EventLog()
         self.outcome: Future[Result] = Future()
         self.wait: Callable[[Future[None]], object] = _loop.wait
         """How a blocking caller waits for this run. A notebook's way serves the run's tools meanwhile."""
         self._transcript = Transcript()
-        self._gate = Gate(options.approve, sandboxed=sandboxed, emit=self._publish, fail=self._stop)
-        self._timeout = options.timeout
+        self.gate = Gate(policy, emit=self._publish, fail=self._stop)
+        self._timeout = timeout
         self._clock = time.monotonic()
         self._scope: anyio.CancelScope | None = None
         self._stopped: ProviderError | None = None
@@ -102,7 +101,7 @@ class BaseRun(ABC):
                 reader.thread and waiting & {reader, Caller(reader.thread)}
                 for reader in self._attendance["reads"].values()
             )
-            self._gate.set_unattended(bool(waiting) and all(held_up))
+            self.gate.set_unattended(bool(waiting) and all(held_up))
 
         _loop.call_soon(note)
 

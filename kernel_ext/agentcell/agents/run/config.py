@@ -1,17 +1,17 @@
-"""Turns a call's arguments into a config. Whatever can be refused before anything starts is refused here."""
+"""The configuration of an agent and of one run. What can be refused before a start is refused here."""
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from agentcell._text import encodable
 from agentcell.agents.inputs.mcp_config import load_servers
 from agentcell.agents.inputs.output_type import OutputType
 from agentcell.agents.inputs.prompts import PromptLike, Request, read_prompt
 from agentcell.agents.inputs.skills import skill_files
-from agentcell.agents.options import Options
+from agentcell.agents.options import Options, SharedOptions
 from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Driver, Part, Prompt
@@ -31,9 +31,33 @@ def is_scripted(base_url: str | None) -> bool:
     return (base_url or "").endswith(SCRIPTED_PATH)
 
 
+class _Default(str):
+    """A default value, which `is` tells from the same text given by a caller."""
+
+
+DEFAULT_BOUNDARY = _Default("auto")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentConfig:
+    """All that an `Agent` or a `Thread` was made with. It knows which of that was given."""
+
+    driver: Driver
+    toolbox: Toolbox = field(default_factory=Toolbox)
+    store: ThreadStore | None = None
+    boundary: str = DEFAULT_BOUNDARY
+    options: Options = field(default_factory=Options)
+    position: Position | None = None
+    """The place of its turns in a thread, if it has one."""
+
+    def with_options(self, options: SharedOptions) -> Self:
+        """Return it with these options over its own."""
+        return replace(self, options=self.options.merge(options))
+
+
 @dataclass(frozen=True)
 class RunConfig:
-    """One run, fully decided."""
+    """The configuration of one run, with its prompt read and its provider, credential and boundary found."""
 
     request: Request
     plan: Plan
@@ -44,7 +68,7 @@ class RunConfig:
 
     @property
     def fingerprint(self) -> str:
-        """What a conversation cannot outlive. It is stored, so the list is explicit and versioned."""
+        """A hash of the settings that a conversation cannot outlive. It is stored, so it has a version."""
         spec = self.plan.driver.spec
         frozen = self.plan.instructions if spec.frozen_instructions else None
         return hashlib.sha256(json.dumps([1, spec.name, spec.codec, frozen]).encode()).hexdigest()
@@ -59,18 +83,9 @@ class RunConfig:
         return Prompt(encodable("\n\n".join(texts)), tuple(part for part in parts if part.data), schema)
 
 
-def make_run_config(
-    prompt: PromptLike,
-    output: Any,
-    *,
-    driver: Driver,
-    boundary: str,
-    toolbox: Toolbox,
-    options: Options,
-    position: Position | None,
-    bare: bool = False,
-    store: ThreadStore | None = None,
-) -> RunConfig:
+def make_run_config(agent: AgentConfig, prompt: PromptLike, output: Any, *, bare: bool = False) -> RunConfig:
+    """Decide everything about one run. A `bare` one gets no workspace and none of the provider's tools."""
+    driver, options, position = agent.driver, agent.options, agent.position
     spec = driver.spec
     request = read_prompt(prompt)
     output_type = output if isinstance(output, OutputType | None) else OutputType(output)
@@ -81,20 +96,20 @@ def make_run_config(
         raise UsageError(f"{spec.title} takes no skills. Put their text in instructions=.")
     workspace = None if bare else choose_workspace(Path(options.workspace))
     instructions = [*workspace_instructions(workspace, spec.instruction_files), options.instructions]
-    confinement, stores = choose_boundary(boundary), (store, position and position.store)
+    boundary, stores = choose_boundary(agent.boundary), (agent.store, position and position.store)
     plan = Plan(
         driver=driver,
-        executable=executable_within(confinement, driver),
+        executable=executable_within(boundary, driver),
         access=find_access(driver),
-        boundary=confinement,
+        boundary=boundary,
         secrets=tuple(path for each in stores if (path := getattr(each, "path", None))),
         workspace=workspace,
         model=model,
         instructions=encodable("\n\n".join(filter(None, instructions))),
         skills=skill_files(options.skills),
         servers=load_servers(options.mcp),
-        tools=toolbox.listing,
+        tools=agent.toolbox.listing,
         output_schema=output_type.object_schema if output_type and spec.native_output == "process" else None,
         bare=bare,
     )
-    return RunConfig(request, plan, options, toolbox, output_type, position)
+    return RunConfig(request, plan, options, agent.toolbox, output_type, position)

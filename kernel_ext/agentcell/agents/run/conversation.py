@@ -1,10 +1,8 @@
-"""One run's talk with its provider: get a process, ask, and have an invalid value corrected."""
+"""The exchange with a provider: get a process, send the prompt, and have an invalid value corrected."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
-
-import anyio
 
 from agentcell.agents.approvals import Gate
 from agentcell.agents.inputs.output_type import REPAIRS, InvalidOutputError
@@ -33,7 +31,7 @@ from agentcell.workcell.sensitive_files import watching
 
 
 class Conversation:
-    """Holds the process from the moment it is taken or started until `finish`."""
+    """The exchange of one run with its provider. It holds the process from `converse` until `finish`."""
 
     def __init__(
         self,
@@ -51,12 +49,10 @@ class Conversation:
         self._transcript = transcript
         self._publish = publish
         self._process: PooledProcess | None = None
-        self._may_act: anyio.Event | None = None
         self._repairs = 0
 
     async def converse(self, writer: ThreadWriter | None) -> Any:
         """Run the turn. Returns the validated value, if one was asked for."""
-        self._may_act = writer.placed if writer else None
         try:
             async with watching(self._config.plan.workspace, self._publish):
                 return await self._value(await self._open(writer))
@@ -132,7 +128,6 @@ class Conversation:
                 process.connection,
                 process.workcell.redactor,
                 tasks,
-                may_act=self._may_act,
             )
             if process.endpoint:
                 process.endpoint.handler = host.call_tool

@@ -1,4 +1,4 @@
-"""The core's side of one turn with a provider: its events going up, and its calls to host tools."""
+"""The host of one provider turn: it publishes the provider's events, and runs its calls to host tools."""
 
 import uuid
 from collections.abc import Callable, Mapping
@@ -43,11 +43,7 @@ class TurnHost:
         connection: Connection,
         redactor: Redactor,
         tasks: TaskGroup,
-        *,
-        may_act: anyio.Event | None,
     ) -> None:
-        """Until `may_act` is set, no request is decided and no host tool runs."""
-        self._may_act = may_act
         self.last_reply: Reply | None = None
         """The reply of a tool that ended the turn."""
         self._publish = publish
@@ -82,7 +78,6 @@ class TurnHost:
 
     async def ask(self, ask: Ask) -> Answer:
         self.flush()
-        await self._wait_to_act()
         if self.last_reply:
             return Answer(False, "The turn is over.")
         return await self._gate.ask(self._redactor.within(ask))
@@ -131,16 +126,11 @@ class TurnHost:
         return call
 
     async def _run_tool(self, call: ToolCall) -> ToolResult:
-        await self._wait_to_act()
         reply = await self._toolbox.run(call, self)
         parts = self._redactor.within(reply.parts)
         self._replies[call.id] = replace(reply, parts=parts)
         self._publish(result := ToolResult(call.id, parts, reply.is_error))
         return result
-
-    async def _wait_to_act(self) -> None:
-        if self._may_act and not self._may_act.is_set():
-            await self._may_act.wait()
 
     def _recorded(self, reply: Reply) -> None:
         """The provider has the result in its conversation, so the turn can end here and still be resumed."""

@@ -1,4 +1,4 @@
-"""Provider processes between turns. Everything here runs on the background loop."""
+"""The pool of provider processes that idle between turns. All of it runs on the background loop."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -29,7 +29,7 @@ class PooledProcess:
 
 
 class ProcessPool:
-    """Starts processes, and keeps each under the id of the turn at which its conversation stands."""
+    """A pool that starts processes, and keeps each under the id of its conversation's last turn."""
 
     def __init__(self, keep_alive: float) -> None:
         self._keep_alive = keep_alive

@@ -6,6 +6,7 @@ from typing import Any
 
 import anyio.to_thread
 
+from agentcell.agents.approvals import ApprovalPolicy
 from agentcell.agents.result import Result, UnsavedTurnError
 from agentcell.agents.run.base import BaseRun
 from agentcell.agents.run.config import RunConfig, is_scripted
@@ -32,14 +33,15 @@ _SCRATCH = (
 
 
 class ProviderRun(BaseRun):
-    """One config, from its first event to its last."""
+    """One turn of a provider, from its first event to its last."""
 
     def __init__(self, config: RunConfig, pool: ProcessPool) -> None:
-        super().__init__(config.options, sandboxed=config.plan.boundary.sandbox is not None)
+        policy = ApprovalPolicy(config.options.approve, config.plan.driver.spec.name, config.plan.boundary)
+        super().__init__(policy, config.options.timeout)
         self._config = config
         self._spec = config.plan.driver.spec
         self._writer = ThreadWriter(config.position, self._publish) if config.position else None
-        self._conversation = Conversation(config, pool, self._gate, self._transcript, self._publish)
+        self._conversation = Conversation(config, pool, self.gate, self._transcript, self._publish)
         redactor = Redactor(secrets_of(config.plan.access.credential, config.plan.servers.values()))
         self._prompt = redactor.text(config.request.asked)
         self._created = datetime.now(UTC)

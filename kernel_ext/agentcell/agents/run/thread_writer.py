@@ -1,4 +1,4 @@
-"""One run's dealings with its thread: the lease, where to go on from, and the commit."""
+"""The writer that adds one turn to a thread: it holds the lease, finds the parent turn, and commits."""
 
 import re
 import secrets
@@ -25,27 +25,28 @@ _NAME = re.compile(rf"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{{1,{MAX_NAME_CHARACTERS
 
 @dataclass(frozen=True)
 class ExpectedHead:
-    """A caller's own place in a thread. If the thread is no longer where they saw it, they get a fork."""
+    """The head that a caller last saw in a thread. If the thread has moved since, the turn goes to a fork."""
 
+    head: str | None
     parent: str | None
-    seen_head: str | None
+    """The turn to follow. After a rewind it is not the head."""
     fork_if_busy: bool = False
 
 
 @dataclass(frozen=True)
 class Position:
-    """Where in a store a turn is asked: after the thread's last turn, unless there is a cursor."""
+    """The place in a store where a turn is asked: after the thread's last turn, unless `expected` says."""
 
     store: ThreadStore
     thread: str
     resume_only: bool = False
     aside: bool = False
-    cursor: ExpectedHead | None = None
+    expected: ExpectedHead | None = None
     tag: str = ""
     preface: tuple[Event, ...] = ()
     """What led up to the turn, and belongs in its record."""
     committed: Callable[[Turn], object] = lambda _: None
-    """Hears of a clean turn as soon as it is stored, on a worker thread."""
+    """Called with a clean turn as soon as it is stored, on a worker thread."""
 
     def __post_init__(self) -> None:
         name = self.thread
@@ -55,14 +56,12 @@ class Position:
 
 
 class ThreadWriter:
-    """Use `opened` around the whole turn, its commit included."""
+    """The writer of one turn. Use `opened` around the whole turn, its commit included."""
 
     def __init__(self, position: Position, publish: Callable[[Event], None]) -> None:
         self.position = position
         self.thread = position.thread
-        self.parent = position.cursor.parent if position.cursor else None
-        self.placed = anyio.Event()
-        """Set once the store has given the turn its thread. Until then a failure must have no effects."""
+        self.parent: str | None = None
         self._publish = publish
         self._store = position.store
         self._lease: Lease | None = None
@@ -70,13 +69,11 @@ class ThreadWriter:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """Become the thread's writer, unless the turn is an aside, and find the turn to go on from."""
-        cursor = self.position.cursor
         try:
+            await self._take_lease()
             async with side_tasks() as tasks:
-                tasks.start_soon(self._hold_place)
-                # With such a cursor the turn is the same in the thread or in a fork, so its prompt can go.
-                if not (cursor and cursor.fork_if_busy):
-                    await self.placed.wait()
+                if self._lease:
+                    tasks.start_soon(self._keep_renewing, self._lease)
                 yield
         finally:
             await self._release()
@@ -100,13 +97,11 @@ class ThreadWriter:
 
     async def record(self, turn: Turn) -> None:
         """Keep a failed turn, without moving the thread."""
-        await self.placed.wait()
         with suppress(StoreError):  # Nothing was finished, and the turn's own error matters more.
             await _finish(self._store.commit, replace(turn, thread=self.thread), None, None)
 
     async def commit(self, turn: Turn, checkpoint: Checkpoint) -> None:
         """Keep a clean turn: in a fork, if another writer has taken the thread over meanwhile."""
-        await self.placed.wait()
         try:
             await _finish(self._commit, turn, checkpoint)
         except ThreadBusyError:
@@ -119,22 +114,16 @@ class ThreadWriter:
         self._lease = None
         self.position.committed(turn)
 
-    async def _hold_place(self) -> None:
-        await self._take_place()
-        self.placed.set()
-        if self._lease:
-            await self._keep_renewing(self._lease)
-
-    async def _take_place(self) -> None:
-        cursor, aside = self.position.cursor, self.position.aside
+    async def _take_lease(self) -> None:
+        expected, aside = self.position.expected, self.position.aside
         try:
             self._lease = None if aside else await _finish(self._store.acquire, self.thread)
         except ThreadBusyError:
-            if not (cursor and cursor.fork_if_busy):
+            if not (expected and expected.fork_if_busy):
                 raise
         head = self._lease.head if self._lease else await _finish(self._store.head, self.thread)
-        self.parent = cursor.parent if cursor else head
-        if cursor and not aside and (self._lease is None or head != cursor.seen_head):
+        self.parent = expected.parent if expected else head
+        if expected and not aside and (self._lease is None or head != expected.head):
             await self._fork()
 
     async def _fork(self) -> None:

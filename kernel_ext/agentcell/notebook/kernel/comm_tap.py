@@ -1,4 +1,4 @@
-"""Hears our widgets' clicks while a cell blocks the kernel.
+"""The tap on the kernel's shell socket, which hears our widgets' clicks while a cell blocks.
 
 ipykernel handles shell messages one after another, so a click waits behind the running cell and every
 cell queued after it. The tap stands in front of the kernel's own callback on the shell socket: it takes
@@ -23,19 +23,28 @@ _WIDGET_CONTROL = "jupyter.widget.control"
 _PUMP_SECONDS = 0.01
 
 
+Receiver = Callable[[Mapping[str, Any], str], None]
+"""Takes a message's content, and the id of the page that sent it."""
+
+
+class _Request(NamedTuple):
+    answer: Future[dict[str, Any]]
+    page: str | None
+
+
 class _Watcher(NamedTuple):
-    receive: Callable[[Mapping[str, Any]], None]
+    receive: Receiver
     send_state: Callable[[], None]
 
 
 class CommTap:
-    """One for each kernel, for good: the socket has a single callback."""
+    """The kernel's one tap. It stays for good, since the socket has a single callback."""
 
     def __init__(self, cells: Kernel) -> None:
         kernel: Any = cells.ipykernel
         self._cells = cells
         self._kernel = kernel
-        self._requests: dict[str, Future[dict[str, Any]]] = {}
+        self._requests: dict[str, _Request] = {}
         self._stream = kernel.shell_stream
         self._watchers: dict[str, _Watcher] = {}
         self._blocked = False
@@ -56,19 +65,21 @@ class CommTap:
         except AttributeError:
             return None
 
-    def watch(
-        self, comm_id: str, receive: Callable[[Mapping[str, Any]], None], send_state: Callable[[], None]
-    ) -> None:
+    def watch(self, comm_id: str, receive: Receiver, send_state: Callable[[], None]) -> None:
         """Deliver a widget's custom messages to `receive`, which must be quick and safe on any thread."""
         self._watchers[comm_id] = _Watcher(receive, send_state)
 
     def unwatch(self, comm_id: str) -> None:
         self._watchers.pop(comm_id, None)
 
-    def request(self, target: str, data: Mapping[str, object]) -> Future[dict[str, Any]]:
-        """Open a comm, which the page closes with its answer, or empty. Cancel the future to give up."""
+    def request(self, target: str, data: Mapping[str, object], page: str | None) -> Future[dict[str, Any]]:
+        """Open a comm, which a page closes with its answer. Cancel the future to give up.
+
+        Every client without the extension closes it empty. That counts only from the `page` that is asked.
+        """
         id = f"{_REQUEST}{uuid.uuid4().hex}"
-        answer = self._requests[id] = Future()
+        answer: Future[dict[str, Any]] = Future()
+        self._requests[id] = _Request(answer, page)
         answer.add_done_callback(lambda _: self._requests.pop(id))
         content = {"comm_id": id, "target_name": target, "data": data}
         self._kernel.session.send(self._kernel.iopub_socket, "comm_open", content)
@@ -115,12 +126,14 @@ class CommTap:
         if not (watcher or id.startswith(_REQUEST) or (self._blocked and self._rebuilds_page(kind, content))):
             return False
         message = session.deserialize(parts, copy=False)
+        sender = message["header"]["session"]
         if watcher:
             # Not through the comm, whose post_execute event would show and close a half-drawn figure.
-            self._deliver(watcher, content["data"])
+            self._deliver(watcher, content["data"], sender)
         elif id.startswith(_REQUEST):
-            with suppress(KeyError, InvalidStateError):  # It came late, or from a second page.
-                self._requests[id].set_result(content["data"])
+            with suppress(KeyError, InvalidStateError):  # It came late.
+                if content["data"] or sender == self._requests[id].page:
+                    self._requests[id].answer.set_result(content["data"])
         elif kind == "kernel_info_request":
             reply = {"status": "ok", **kernel.kernel_info}
             session.send(self._stream, "kernel_info_reply", reply, message, identities)
@@ -131,9 +144,9 @@ class CommTap:
             self._status("busy", self._cells.request)
         return True
 
-    def _deliver(self, watcher: _Watcher, data: Mapping[str, Any]) -> None:
+    def _deliver(self, watcher: _Watcher, data: Mapping[str, Any], sender: str) -> None:
         if data.get("method") == "custom":
-            watcher.receive(data["content"])
+            watcher.receive(data["content"], sender)
         elif data.get("method") == "request_state":
             watcher.send_state()
 

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import sys
-import threading
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ class CellRef:
 
 
 class Kernel:
-    """Made when the extension loads, so that it sees the cells that run from then on. It imports little."""
+    """The facts about this kernel. It is made when the extension loads, and sees the cells from then on."""
 
     def __init__(self, shell: Any) -> None:
         self.shell = shell
@@ -34,8 +33,7 @@ class Kernel:
         self.request: dict[str, Any] = {}
         """The message that ran the latest cell."""
         self.is_busy = True
-        self._thread = threading.current_thread()
-        self._calls = 0
+        self._calls = self._executions = 0
         self._token = os.urandom(4).hex()
         self.first_folder = Path(shell.starting_dir)
         self._vs_code_file = shell.user_ns.get("__vsc_ipynb_file__")  # Kept, since `%reset` deletes it.
@@ -45,21 +43,23 @@ class Kernel:
         shell.events.register("post_run_cell", self._after_cell)
 
     @property
-    def is_current_thread(self) -> bool:
-        return threading.current_thread() is self._thread
-
-    @property
     def has_front_end(self) -> bool:
         return self.ipykernel is not None and not self.headless
 
     @property
-    def in_jupyterlab(self) -> bool:
-        """Or in Notebook 7. Only they send this field."""
-        return "deletedCells" in self.request.get("metadata", {})
+    def client(self) -> str | None:
+        """The id of the page that ran the latest cell, if it is JupyterLab or Notebook 7."""
+        is_lab = "deletedCells" in self.request.get("metadata", {})  # Only they send this field.
+        return self.request["header"]["session"] if is_lab else None
+
+    @property
+    def execution(self) -> dict[str, int]:
+        """The latest cell's id, with a number that grows with every cell. Empty if the cell has no id."""
+        return {self.cell_id: self._executions} if self.cell_id else {}
 
     @property
     def cell_id(self) -> str | None:
-        """Of the latest cell, if the front end names it."""
+        """The id of the latest cell, if the front end names it."""
         id = self.request.get("metadata", {}).get("cellId")
         return id if isinstance(id, str) and id else None
 
@@ -91,13 +91,15 @@ class Kernel:
         return f"kernel-{self._token}"
 
     def next_call(self) -> CellRef:
-        """What a widget asks between cells belongs to no cell."""
+        """Number a call of the magic. One that a widget makes between cells belongs to no cell."""
         self._calls += 1
         return CellRef(self.cell_id, self._calls - 1) if self.is_busy else CellRef(None)
 
     def _before_cell(self, _info: object = None) -> None:
         self.is_busy, self._calls = True, 0
-        self.request = dict(self.ipykernel.get_parent("shell")) if self.ipykernel else {}
+        request = dict(self.ipykernel.get_parent("shell")) if self.ipykernel else {}
+        self._executions += request.get("header") != self.request.get("header")  # `%%capture` nests a cell.
+        self.request = request
 
     def _after_cell(self, result: Any) -> None:
         self.is_busy = False

@@ -1,32 +1,98 @@
-"""The open notebook, as the JupyterLab extension reports and changes it."""
+"""The kernel's end of the bridge to the JupyterLab extension, whose own end is `bridge.ts`."""
 
 import os
 from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
 from agentcell.notebook.kernel.comm_tap import CommTap
-from agentcell.notebook.kernel.info import Kernel
+from agentcell.notebook.kernel.main_thread import on_main_thread
 from agentcell.toolsy import ToolError
 
 _TARGET = "agentcell"
-_VERSION = 1
-_PATIENCE_SECONDS = {True: 20, False: 1}
-"""By whether the last request was answered. JupyterLab answers even without the extension, if it is open."""
+_VERSION = 2
+_PATIENCE_SECONDS = {True: (4, 16), False: (0.5, 1)}
+"""For the page itself and then for any page, by whether the last request was answered.
+
+JupyterLab answers even without the extension, if it is open.
+"""
+_CHANGE_SECONDS = 20
+_NOT_OPEN = "The notebook is not open in a browser."
+_NOT_CONFIRMED = "The notebook did not confirm the change. read_cells shows whether it was made."
+
+Reply = Future[dict[str, Any]]
 
 
-class Greeting(BaseModel):
-    """What the page knows when a cell begins."""
+class LabBridge:
+    """The channel to the pages that have this kernel's notebook open. Several may, and each hears all.
 
+    A request names the one page that may answer, by the id of its connection to the kernel. If that page is
+    silent, as it is after a reload, a page that holds the notebook as it was last saved takes its place.
+    """
+
+    def __init__(self, tap: Callable[[], CommTap | None]) -> None:
+        self.path: str | None = None
+        """The notebook's path, as of the last greeting."""
+        self.cell_ids: frozenset[str] = frozenset()
+        self._tap = tap
+        self._successors: dict[str, str] = {}
+        self._answers = True
+
+    def ask(self, client: str | None, **request: object) -> Any:
+        """Get an answer from that page or from its successor. Raises `ToolError` if neither gives one."""
+        if not (client and self._tap()):
+            raise ToolError(_NOT_OPEN)
+        own, patience = self._send(client, request), _PATIENCE_SECONDS[self._answers]
+        if self._wait([own], patience[0]):
+            self._answers = True
+            return _result(own)
+        other = self._send(None, request)
+        self._answers = self._wait([own, other], patience[1])
+        if own.done() or not self._answers:
+            own.cancel(), other.cancel()
+            return _result(own)
+        self._successors[client] = str(other.result().get("page"))
+        own.add_done_callback(lambda _: self._successors.pop(client, None))  # It was only slow.
+        return _result(other)
+
+    def change(self, client: str | None, **request: object) -> Any:
+        """Like `ask`, for a request that must reach one page at most, and only once."""
+        self.ask(client, action="greet")
+        reply = self._send(client, request)
+        if not self._wait([reply], _CHANGE_SECONDS) and reply.cancel():
+            raise ToolError(_NOT_CONFIRMED)
+        return _result(reply)
+
+    def tell(self, client: str | None, **request: object) -> None:
+        """Send a request, and wait for nothing."""
+        self._send(client, request).cancel()
+
+    def _send(self, client: str | None, request: dict[str, object]) -> Reply:
+        tap, page = self._tap(), client and self._successors.get(client, client)
+        assert tap is not None
+        return tap.request(_TARGET, {"version": _VERSION, "page": page, **request}, page)
+
+    def _wait(self, replies: list[Reply], seconds: float) -> bool:
+        tap = self._tap()
+        with tap.blocking() if tap and on_main_thread() else nullcontext():
+            return bool(wait(replies, seconds, FIRST_COMPLETED).done)
+
+
+def _result(reply: Reply) -> Any:
+    answer = {} if reply.cancelled() else reply.result()
+    if "result" not in answer:
+        raise ToolError(str(answer.get("error") or _NOT_OPEN))
+    return answer["result"]
+
+
+class _Greeting(BaseModel):
     path: str
     cells: list[str]
-    """Their ids."""
-    recordings: list[Any]
-    """Those with the cell's key, also from outputs that Run All has just cleared."""
     again: bool
-    """Whether the person clicked Ask again."""
 
 
 class PageCell(BaseModel):
@@ -39,58 +105,60 @@ class PageCell(BaseModel):
     failed: bool
 
 
-class LabBridge:
-    """Its methods block until the page answers, and may be called from any thread."""
+@dataclass
+class NotebookPage:
+    """The notebook as one run sees it: in the page that began the run, from the cell that shows it.
 
-    def __init__(self, kernel: Kernel, tap: Callable[[], CommTap | None]) -> None:
-        self.is_open = False
-        """Whether the extension answered the last greeting."""
-        self.path: str | None = None
-        self.cell_ids: frozenset[str] = frozenset()
-        self._kernel = kernel
-        self._tap = tap
-        self._answers = True
+    Its methods block until the page answers, may be called from any thread, and raise `ToolError`.
+    """
 
-    def greet(self, key: str = "") -> Greeting | None:
+    bridge: LabBridge
+    client: str | None
+    """The id of the page's connection to the kernel. Only JupyterLab and Notebook 7 have one that counts."""
+    cell: str | None
+    is_open: bool = False
+    """Whether the extension answered the greeting."""
+    asked_again: bool = False
+    """Whether the person clicked Ask again."""
+    _last_added: dict[str | None, str] = field(default_factory=dict)
+
+    def greet(self) -> None:
+        """Learn whether the extension is there, and where the notebook is. This one never raises."""
         try:
-            greeting = Greeting.model_validate(self._ask("greet", key=key))
+            greeting = _Greeting.model_validate(self._ask("greet"))
         except (ToolError, ValidationError):
-            self.is_open = False
-            return None
-        self.is_open, self.cell_ids = True, frozenset(greeting.cells)
-        self.path = os.path.realpath(os.path.expanduser(greeting.path))  # noqa: PTH111 - It never raises.
-        return greeting
+            return
+        self.is_open, self.asked_again = True, greeting.again
+        self.bridge.cell_ids = frozenset(greeting.cells)
+        self.bridge.path = os.path.realpath(os.path.expanduser(greeting.path))  # noqa: PTH111 - Never raises.
+
+    def recordings(self, key: str) -> list[Any]:
+        """Those with this key, also from outputs that Run All has just cleared."""
+        return list(self._ask("recordings", key=key))
 
     def cells(self) -> list[PageCell]:
-        """Raises `ToolError` if the extension does not answer, as do the changes."""
         return [PageCell.model_validate(cell) for cell in self._ask("read")]
 
     def insert(self, source: str, kind: str, after: str | None) -> str:
-        return str(self._ask("insert", source=source, kind=kind, after=after))
+        """Add a cell under `after` or else under the run's own, and under those added there before."""
+        anchor = after or self.cell
+        below = [anchor, self._last_added.get(anchor)]
+        self._last_added[anchor] = id = str(
+            self.bridge.change(
+                self.client, action="insert", source=source, kind=kind, below=below, required=after
+            )
+        )
+        return id
 
-    def edit(self, id: str, old: str, new: str) -> None:
-        self._ask("edit", id=id, old=old, new=new)
+    def edit(self, id: str, old: list[str], new: list[str], *, dry_run: bool = False) -> None:
+        """Replace whole lines, which must stand in the cell exactly once."""
+        send = self.bridge.ask if dry_run else self.bridge.change
+        send(self.client, action="edit", id=id, old=old, new=new, dryRun=dry_run)
 
     def save(self) -> None:
-        """Have the notebook saved, without waiting: only then does a reload find a run's widget."""
-        if self.is_open and (tap := self._tap()):
-            tap.request(_TARGET, self._request("save")).cancel()
+        """Have the notebook saved, without waiting."""
+        if self.is_open:
+            self.bridge.tell(self.client, action="save")
 
     def _ask(self, action: str, **arguments: object) -> Any:
-        tap = self._tap() if self._kernel.in_jupyterlab else None
-        reply: dict[str, Any] = {}
-        if tap:
-            answer = tap.request(_TARGET, self._request(action, **arguments))
-            try:
-                with tap.blocking() if self._kernel.is_current_thread else nullcontext():
-                    reply, self._answers = answer.result(_PATIENCE_SECONDS[self._answers]), True
-            except TimeoutError:
-                self._answers = False
-            finally:
-                answer.cancel()
-        if "result" not in reply:
-            raise ToolError(str(reply.get("error") or "The notebook is not open in a browser."))
-        return reply["result"]
-
-    def _request(self, action: str, **arguments: object) -> dict[str, object]:
-        return {"version": _VERSION, "action": action, "cell": self._kernel.cell_id, **arguments}
+        return self.bridge.ask(self.client, action=action, cell=self.cell, **arguments)

@@ -1,15 +1,17 @@
-"""Lends the main thread to the agent's tools, since users' code expects to run there."""
+"""The kernel's one queue of work for its main thread, which is where users' code expects to run."""
 
 import _thread
-import queue
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -22,10 +24,14 @@ IN_TOOL = ContextVar("IN_TOOL", default=False)
 """Whether the code that asks is part of an agent's step."""
 
 
+def on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
 @contextmanager
 def interruptible(handler: Callable[[int, Any], object] = signal.default_int_handler) -> Iterator[None]:
     """Let an interrupt raise. ipykernel ignores one between cells, and defers one in a cell with `await`."""
-    if threading.current_thread() is not threading.main_thread():
+    if not on_main_thread():
         yield
         return
     earlier = signal.signal(signal.SIGINT, handler)
@@ -35,100 +41,190 @@ def interruptible(handler: Callable[[int, Any], object] = signal.default_int_han
         signal.signal(signal.SIGINT, earlier)
 
 
-class MainThread(Executor):
-    """Runs what is submitted inside `serve`. Given the kernel's loop, it also does so between cells."""
+@dataclass(eq=False)
+class _Job:
+    work: Callable[[], Any]
+    owner: Executor | None
+    """`None` for agentcell's own bookkeeping, which no interrupt may cut short."""
+    future: Future[Any] = field(default_factory=Future)
+    stopped: bool = False
 
-    def __init__(self, kernel_loop: Any = None) -> None:
+
+class MainThreadQueue:
+    """The jobs of all runs, in one line. They run between cells, and in any cell that waits in `serve`.
+
+    Args:
+        kernel_loop: The loop whose callbacks run while no cell does. A terminal has none.
+    """
+
+    def __init__(self, kernel_loop: Any) -> None:
         self._kernel_loop = kernel_loop
-        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
+        self._jobs: deque[_Job] = deque()
         self._lock = threading.Lock()
-        self._busy = False
-        self._interrupted = False
-        self._held = False
+        self._sleepers: set[SimpleQueue[None]] = set()  # These, unlike an Event, suit a signal handler.
+        self._begun: list[_Job] = []
+        """The jobs on the main thread's stack. There are several if a step waits for another run."""
+        self._active: _Job | None = None
+        """The job whose own code is running, and which an interrupt therefore hits."""
+        self._signalled = self._held = False
+        self._first_held: float | None = None
 
-    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        future: Future[T] = Future()
-        self._jobs.put((future, partial(fn, *args, **kwargs)))
+    def call_soon(self, work: Callable[[], T], owner: Executor | None = None) -> Future[T]:
+        """Add a job, from any thread."""
+        with self._lock:
+            self._jobs.append(job := _Job(work, owner))
+        self.wake()
         if self._kernel_loop:
             self._kernel_loop.add_callback(self._between_cells)
-        return future
+        return job.future
 
-    def serve(self, until: Future[Any]) -> None:
-        """Run jobs until the future is done."""
-        until.add_done_callback(lambda _: self._jobs.put(None))
-        while not until.done():
-            self._raise_held()
-            self._run_next(_WAKE_SECONDS)
+    def call_now(self, work: Callable[[], T], owner: Executor) -> T:
+        """Run a job ahead of all others, on this thread. Raises `InterruptedError` if it is stopped."""
+        job = _Job(work, owner)
+        with self.holding_interrupts():
+            self._run(job)
+        result: T = job.future.result()
+        return result
+
+    def serve(
+        self, until: Future[Any], *, owner: Executor | None = None, meanwhile: Callable[[], None]
+    ) -> None:
+        """Run jobs until the future is done, and call `meanwhile` between them.
+
+        A thread other than the main one takes only the jobs of `owner`: the main one may be waiting for it.
+        """
+        self._sleepers.add(alarm := SimpleQueue[None]())
+        until.add_done_callback(lambda _: alarm.put(None))
+        try:
+            with self.holding_interrupts():
+                while not until.done():
+                    self._raise_held()
+                    meanwhile()
+                    if job := self._take(owner):
+                        self._run(job)
+                    else:
+                        with suppress(Empty):
+                            alarm.get(timeout=_WAKE_SECONDS)
+        finally:
+            self._sleepers.discard(alarm)
+
+    def run_pending(self) -> None:
+        """Run the jobs that are waiting now."""
+        with self.holding_interrupts():
+            for _ in range(len(self._jobs) if on_main_thread() else 0):
+                if job := self._take(None):
+                    self._run(job)
+
+    def wake(self) -> None:
+        """Have `serve` go round once more, without delay."""
+        for alarm in tuple(self._sleepers):
+            alarm.put(None)
+
+    def is_running(self, owner: Executor) -> bool:
+        """Whether the calling code is part of one of that owner's jobs."""
+        return on_main_thread() and any(job.owner is owner for job in self._begun)
+
+    def interrupt(self, owner: Executor) -> None:
+        """End the owner's running job, if it has one. Neither the user's code nor another run's is hit."""
+        with self._lock:
+            for job in self._begun:
+                job.stopped |= job.owner is owner
+            if (active := self._active) and active.owner is owner:
+                self._signalled = True
+                if hasattr(signal, "pthread_kill"):  # A real signal also ends a sleep or a blocking read.
+                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+                else:
+                    _thread.interrupt_main()
+        self.wake()
 
     @contextmanager
     def holding_interrupts(self) -> Iterator[None]:
-        """An interrupt hits a job at once, but our own code only in `serve` or at the end of this block.
+        """Let an interrupt hit a job at once, but our own code only in `serve` or at the end of this block.
 
         Anywhere else it could leave a run going that nobody follows. One that is repeated after some
         seconds gets through all the same.
         """
-        times: list[float] = []
-
-        def hold(*_: object) -> None:
-            times.append(time.monotonic())
-            if self._busy or times[-1] - times[0] > _CLEAN_UP_SECONDS:
-                raise KeyboardInterrupt
-            self._held = True
-            self._jobs.put(None)
-
-        with interruptible(hold):
+        if not on_main_thread():
             yield
+            return
+        if signal.getsignal(signal.SIGINT) != self._on_interrupt:
+            self._signalled, self._held, self._first_held = False, False, None
+        active, self._active = self._active, None
+        try:
+            with interruptible(self._on_interrupt):
+                yield
+        finally:
+            self._active = active
         self._raise_held()
 
-    def interrupt(self) -> None:
-        """End the job that is running, if one is. The user's own code is never hit."""
-        with self._lock:
-            if not self._busy:
-                return
-            self._interrupted = True
-            if hasattr(signal, "pthread_kill"):  # A real signal also ends a sleep or a blocking read.
-                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-            else:
-                _thread.interrupt_main()
+    def _on_interrupt(self, *_: object) -> None:
+        is_ours, self._signalled = self._signalled, False
+        if self._active:
+            raise KeyboardInterrupt
+        if not is_ours:  # One of ours was meant for a job that has just ended.
+            self._first_held = self._first_held or time.monotonic()
+            if time.monotonic() - self._first_held > _CLEAN_UP_SECONDS:
+                raise KeyboardInterrupt
+            self._held = True
+            self.wake()
 
     def _raise_held(self) -> None:
-        if self._held:
+        if on_main_thread() and (self._held or (self._begun and self._begun[-1].stopped)):
             self._held = False
             raise KeyboardInterrupt
 
     def _between_cells(self) -> None:
-        with interruptible(), suppress(KeyboardInterrupt):
-            while not self._jobs.empty():
-                self._run_next(0)
+        with suppress(KeyboardInterrupt):
+            self.run_pending()
 
-    def _run_next(self, wait: float) -> None:
-        try:
-            job = self._jobs.get(timeout=wait)
-        except queue.Empty:
-            return
-        if job:
-            self._run(*job)
+    def _take(self, owner: Executor | None) -> _Job | None:
+        with self._lock:
+            job = next(
+                (job for job in self._jobs if on_main_thread() or (owner and job.owner is owner)), None
+            )
+            if job:
+                self._jobs.remove(job)
+        return job
 
-    def _run(self, future: Future[Any], work: Callable[[], Any]) -> None:
+    def _run(self, job: _Job) -> None:
+        is_step = job.owner is not None and on_main_thread()
+        with self._lock:
+            if not job.future.set_running_or_notify_cancel():
+                return
+            self._begun += [job] * is_step
         outside = IN_TOOL.set(True)
         try:
-            with self._lock:
-                if not future.set_running_or_notify_cancel():
-                    return
-                self._busy, self._interrupted = threading.current_thread() is threading.main_thread(), False
-            try:
-                result = work()
-            finally:
-                with self._lock:
-                    self._busy = False
+            job.future.set_result(self._run_step(job) if is_step else job.work())
         except KeyboardInterrupt:
-            self._busy = False
-            future.set_exception(InterruptedError("The user interrupted it."))
-            if not self._interrupted:
+            self._active = None
+            job.future.set_exception(InterruptedError("The user interrupted it."))
+            if not job.stopped:
                 raise
         except BaseException as error:
-            future.set_exception(error)
-        else:
-            future.set_result(result)
+            job.future.set_exception(error)
         finally:
             IN_TOOL.reset(outside)
+            if is_step:
+                self._begun.pop()
+
+    def _run_step(self, job: _Job) -> Any:
+        try:
+            self._active = job
+            self._raise_held()
+            return job.work()
+        finally:
+            with self._lock:
+                self._active = None
+
+
+class MainThreadExecutor(Executor):
+    """One run's way into the queue. The jobs that it submits are those that `interrupt` can end."""
+
+    def __init__(self, queue: MainThreadQueue) -> None:
+        self._queue = queue
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        return self._queue.call_soon(partial(fn, *args, **kwargs), self)
+
+    def interrupt(self) -> None:
+        self._queue.interrupt(self)

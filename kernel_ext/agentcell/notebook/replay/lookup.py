@@ -1,4 +1,4 @@
-"""Finds a cell's recording, in the store or in a saved notebook, and notes that it was played."""
+"""The lookup of a cell's recording, in the store or in a saved notebook."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from agentcell.threads.store import Turn
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundRecording:
     """A recording. `turn` is its turn in the store, unless it is known only from a notebook."""
 
     origin: Origin
@@ -34,8 +34,8 @@ class RecordingLookup:
     tracker: ThreadTracker
     move: Move
 
-    def find(self, saved: Sequence[Recording]) -> Found | None:
-        """A notebook's recording comes first, since it was named. The store's copy of it is preferred."""
+    def find(self, saved: Sequence[Recording]) -> FoundRecording | None:
+        """Find the recording. A notebook's comes first, since it was named, but in the store's copy."""
         wanted = self._among(saved)
         if not wanted and not self.move.recording:
             return None
@@ -47,10 +47,10 @@ class RecordingLookup:
         for turn, origin in reversed(held):
             is_it = origin.id == wanted.id if wanted else turn.id == self.move.recording
             if is_it and turn.id in self.tracker.place.marks:
-                return Found(origin, turn.events, turn, approved)
-        return Found(self._adopted(wanted), wanted.events, None, approved) if wanted else None
+                return FoundRecording(origin, turn.events, turn, approved)
+        return FoundRecording(self._adopted(wanted), wanted.events, None, approved) if wanted else None
 
-    def keep(self, found: Found, result: Result, events: Sequence[Event]) -> None:
+    def keep(self, found: FoundRecording, result: Result, events: Sequence[Event]) -> None:
         """Move the cursor past a replay. One from a notebook becomes a turn, for later cells to follow."""
         turn = found.turn
         if turn is None:
@@ -84,7 +84,7 @@ class RecordingLookup:
         return next(iter(own or candidates), None)
 
     def _adopted(self, recording: Recording) -> Origin:
-        """Only cells name an agent. A file must not pick one of the user's, with its tools and its policy."""
+        """Make a file's recording this cell's. The file must not pick one of the user's Agents."""
         arguments, parent = self.request.arguments, self.move.parent
         last = origin_of(self.tracker.store.turn(parent)) if parent else None
         if last and arguments.agent in (None, last.agent):

@@ -1,4 +1,4 @@
-"""What a turn needs in order to be replayed, in the store and in a notebook's outputs."""
+"""Recordings: what a turn needs in order to be replayed, in the store and in a notebook's outputs."""
 
 import hashlib
 import json
@@ -27,11 +27,11 @@ MAX_EVENTS = 50_000
 
 
 class ReplayError(AgentcellError):
-    """A recording is missing, cannot be read, or no longer fits the data."""
+    """The error of a recording that is missing, cannot be read, or no longer fits the data."""
 
 
 class Origin(BaseModel):
-    """Where a turn was asked, and on what. It is stored with the turn, as `metadata["agentcell"]`."""
+    """The origin of a turn: where it was asked, and on what. It is stored as `metadata["agentcell"]`."""
 
     version: Literal[1] = 1
     id: str
@@ -54,12 +54,12 @@ class Recording(Origin):
 
 
 def make_key(**facts: object) -> str:
-    """Two cells ask the same if their keys are equal."""
+    """Hash what a cell asks. Two cells ask the same if their keys are equal."""
     return hashlib.sha256(json.dumps([VERSION, facts], sort_keys=True).encode()).hexdigest()[:32]
 
 
 def make_tag(workspace: Path, key: str) -> str:
-    """A recording belongs to one workspace."""
+    """Hash a key with the workspace, since a stored recording belongs to one."""
     return make_key(workspace=str(workspace), key=key)
 
 
@@ -80,7 +80,7 @@ def output_metadata(origin: Origin, events: Iterable[Event]) -> dict[str, Any]:
 
 
 def _for_travel(event: Event) -> Event:
-    """Without the notebook's path, and with no more of what a replay only shows than it would show."""
+    """An event without the notebook's path, and with long texts cut as a replay would show them."""
     match event:
         case RunStarted():
             return replace(event, thread=None)
@@ -96,7 +96,7 @@ def _for_travel(event: Event) -> Event:
 
 
 def _brief(part: Part) -> Part:
-    """Without its picture: the output has that, and a replay draws it."""
+    """A part without its picture: the output has that, and a replay draws it."""
     return Part(cut_middle(part.text, MAX_RESULT_CHARACTERS), part.mime)
 
 

@@ -1,10 +1,11 @@
-"""Plays a recording: its steps run again, and must give what they gave."""
+"""The run that plays a recording: its steps run again, and must give what they gave."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from agentcell.agents.approvals import ApprovalPolicy
 from agentcell.agents.inputs.output_type import InvalidOutputError, OutputType
 from agentcell.agents.inputs.prompts import review
 from agentcell.agents.options import Options
@@ -33,7 +34,7 @@ _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
 
 
 class DifferenceError(ReplayError):
-    """Things are not as they were recorded. `done` holds the events of the steps that ran all the same."""
+    """The error of a recording that no longer holds. `done` has the events of the steps that ran."""
 
     def __init__(self, why: str, done: Sequence[Event] = ()) -> None:
         super().__init__(f"The recording does not hold: {why}. Use `--replay auto` to ask again.")
@@ -59,7 +60,7 @@ class ReplayRun(BaseRun):
 
         If `reviewed`, the person sees a result that differs first, since it goes on to the model.
         """
-        super().__init__(options, sandboxed=False)
+        super().__init__(ApprovalPolicy(options.approve, recorded=approved), options.timeout)
         if recorded.started is None:
             raise ReplayError("The recording is damaged. Clear that cell's output, and run it again.")
         self._started = replace(
@@ -77,7 +78,6 @@ class ReplayRun(BaseRun):
         self._toolbox = toolbox
         self._output = output
         self._reviewed = reviewed
-        self._approved = [] if options.approve == "deny" else [(ask.tool, ask.arguments) for ask in approved]
         self._step: Step | None = None
         self._done: list[Event] = []
         self._value: Any = None
@@ -86,19 +86,16 @@ class ReplayRun(BaseRun):
         self._publish(event)
 
     async def ask(self, ask: Ask) -> Answer:
-        assert self._step is not None
-        if ask.type == "question":
-            given = (decision.answer for decision in self._step.decisions if decision.ask.type == "question")
-            answer = next(given, None) or Answer(False)
-        elif (ask.tool, ask.arguments) in self._approved:
-            answer = Answer(True)
-        elif (answer := await self._gate.ask(ask)).allowed:
-            return answer
-        else:
+        if ask.type != "question":
+            if (answer := await self.gate.ask(ask)).allowed:
+                return answer
             message = (
                 "A recorded step was denied, so the rest cannot be replayed. `--replay never` asks afresh."
             )
             raise ProviderError(message, "approval_denied")
+        assert self._step is not None
+        given = (decision.answer for decision in self._step.decisions if decision.ask.type == "question")
+        answer = next(given, None) or Answer(False)
         self._publish(ApprovalResolved(f"{self.id}-{ask.call_id}", ask, answer, "record"))
         return answer
 
@@ -148,7 +145,7 @@ class ReplayRun(BaseRun):
     async def _fit_to_share(self, result: ToolResult, *, is_new: bool) -> ToolResult:
         if not is_new:  # The person has seen it, all but what is not compared.
             return replace(result, parts=tuple(part for part in result.parts if part.mime != STDERR))
-        answer = await self._gate.ask(review("this result", result.parts, result.call_id))
+        answer = await self.gate.ask(review("this result", result.parts, result.call_id))
         return result if answer.allowed else ToolResult(result.call_id, (Part(NOT_SHARED),), True)
 
     def _bind(self) -> None:
@@ -201,7 +198,7 @@ def _ran(step: Step) -> bool:
 
 
 def _comparable(parts: Iterable[Part]) -> list[tuple[str, str]]:
-    """Without what differs between equal runs: addresses, pixels, warnings, and the paths in a traceback."""
+    """A result without what differs between equal runs: addresses, pixels, warnings and paths."""
     texts = ((part.mime, part.text) for part in parts if part.mime != STDERR)
     return [
         (mime, _ADDRESS.sub("0x", text.strip().rpartition("\n")[2] if mime == TRACEBACK else text))

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from agentcell._text import cut_middle
 from agentcell.agents.toolbox import Card
 from agentcell.driver import Part, diff_preview
-from agentcell.notebook.kernel.info import CellRef, Kernel
-from agentcell.notebook.kernel.lab_bridge import LabBridge, PageCell
+from agentcell.notebook.kernel.info import Kernel
+from agentcell.notebook.kernel.lab_bridge import NotebookPage, PageCell
 from agentcell.notebook.views.html import PROPOSAL
 from agentcell.toolsy import RunEnv, Tool, UIAction, tool
 
@@ -24,9 +24,9 @@ def read_cells(env: RunEnv, first: int = 1) -> str:
     Args:
         first: The number of the cell to begin at. A long notebook takes several calls.
     """
-    page, own = env.require(LabBridge), env.require(CellRef).id
+    page = env.require(NotebookPage)
     if page.is_open:
-        told, cells = [], [_tell(cell, is_own=cell.id == own) for cell in page.cells()]
+        told, cells = [], [_tell(cell, is_own=cell.id == page.cell) for cell in page.cells()]
     else:
         told = ["The notebook cannot be read here. These cells have run, in this order."]
         cells = [f"\n{source}" for source in env.require(Kernel).shell.history_manager.input_hist_raw[1:]]
@@ -55,8 +55,8 @@ def insert_cell(
         kind: Its type.
         after: The id of the cell that it follows. By default it follows the cell that you are answering.
     """
-    if (page := env.require(LabBridge)).is_open:
-        yield f"Added, with the id {page.insert(source, kind, after or env.require(CellRef).id)}."
+    if (page := env.require(NotebookPage)).is_open:
+        yield f"Added, with the id {page.insert(source, kind, after or None)}."
     else:
         yield from (UIAction(PROPOSAL, source), _TO_COPY)
 
@@ -70,15 +70,15 @@ def edit_cell(id: str, old: str, new: str, env: RunEnv) -> Iterator[str | UIActi
         old: Whole lines that stand in the cell exactly once.
         new: What takes their place.
     """
-    if (page := env.require(LabBridge)).is_open:
-        page.edit(id, old, new)
+    if (page := env.require(NotebookPage)).is_open:
+        page.edit(id, _lines(old), _lines(new))
         yield "Changed."
     else:
         yield from (UIAction(PROPOSAL, new), _TO_COPY)
 
 
-def offered(page: LabBridge) -> list[Tool[..., Any]]:
-    """Text that is only shown changes nothing, and so needs no approval."""
+def offered(page: NotebookPage) -> list[Tool[..., Any]]:
+    """The cell tools. Without the extension they only show text, and so need no approval."""
     return [
         read_cells,
         *(each.replace(requires_confirmation=page.is_open) for each in (insert_cell, edit_cell)),
@@ -92,9 +92,20 @@ def _insertion(arguments: Mapping[str, Any]) -> Part:
     )
 
 
+def _lines(text: str) -> list[str]:
+    """The lines that a diff of this text shows."""
+    return text.removesuffix("\n").split("\n") if text else []
+
+
 def _edit(arguments: Mapping[str, Any]) -> Part:
     id, old, new = (str(arguments.get(name, "")) for name in ("id", "old", "new"))
-    return diff_preview(f"cell {id}", f"{old}\n", f"{new}\n")
+    return diff_preview(f"cell {id}", old, new)
 
 
-CARDS = {"insert_cell": Card("Add a cell", _insertion), "edit_cell": Card("Change a cell", _edit)}
+def cards(page: NotebookPage) -> dict[str, Card]:
+    """The cards of the tools that change cells. Nobody is shown a diff that does not fit its cell."""
+
+    def verify(call: Mapping[str, Any]) -> None:
+        page.edit(call["id"], _lines(call["old"]), _lines(call["new"]), dry_run=True)
+
+    return {"insert_cell": Card("Add a cell", _insertion), "edit_cell": Card("Change a cell", _edit, verify)}

@@ -9,9 +9,8 @@ from pydantic import Field
 
 from agentcell.agents.toolbox import Card
 from agentcell.notebook import data
-from agentcell.notebook.kernel.info import CellRef, Kernel
-from agentcell.notebook.kernel.lab_bridge import LabBridge
-from agentcell.notebook.session import NotebookSession
+from agentcell.notebook.kernel.info import Kernel
+from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.tools import cell_tools
 from agentcell.notebook.tools.execution import execute
 from agentcell.notebook.tools.variables import Variables
@@ -136,23 +135,23 @@ _TOOLS: tuple[Tool[..., Any], ...] = (
     run_python,
 )
 
-CARDS = {"run_python": Card("Run this Python"), **cell_tools.CARDS}
 NOT_REPLAYED = frozenset({"list_variables", "last_error", "ask_user", "read_cells"})
 """They tell of the session rather than of the data, and would differ on every run."""
-CHANGE_CELLS = frozenset(cell_tools.CARDS)
+CHANGE_CELLS = frozenset({"insert_cell", "edit_cell"})
 """What they did is in the notebook already."""
 
 
-def kernel_tools(
-    session: NotebookSession, cell: CellRef, variables: Variables, executor: Executor
-) -> Session:
+def cards(page: NotebookPage) -> dict[str, Card]:
+    return {"run_python": Card("Run this Python"), **cell_tools.cards(page)}
+
+
+def kernel_tools(kernel: Kernel, page: NotebookPage, variables: Variables, executor: Executor) -> Session:
     env = RunEnv()
-    env.put(Kernel, session.kernel)
-    env.put(LabBridge, session.page)
-    env.put(CellRef, cell)
+    env.put(Kernel, kernel)
+    env.put(NotebookPage, page)
     env.put(Variables, variables)
     on_main = (each.replace(executor=executor) for each in _TOOLS)
-    return Registry([*on_main, *cell_tools.offered(session.page)]).session(env=env)
+    return Registry([*on_main, *cell_tools.offered(page)]).session(env=env)
 
 
 def user_tools(functions: dict[str, Any], executor: Executor) -> Session:

@@ -1,7 +1,6 @@
-"""One call of the magic: replay its recording if that still holds, or else ask."""
+"""An `%%agent` cell: it waits for its turn, and then replays its recording or asks a provider."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from os.path import expanduser
 from typing import Any
 
@@ -11,10 +10,8 @@ from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice
 from agentcell.errors import AgentcellError, UsageError
-from agentcell.notebook.kernel.main_thread import MainThread
 from agentcell.notebook.replay.lookup import RecordingLookup
 from agentcell.notebook.replay.recordings import (
-    Origin,
     Recording,
     ReplayError,
     output_metadata,
@@ -26,10 +23,11 @@ from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.cursor import Move, decide, fork_point
+from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
-from agentcell.notebook.turns.start import Asking
+from agentcell.notebook.turns.start import configure_turn, origin_so_far
 from agentcell.notebook.turns.tracker import ThreadTracker
-from agentcell.notebook.views.cell_output import CellOutput
+from agentcell.toolsy import ToolError
 
 _REWOUND = (
     "The user ran this message's cell again, so the conversation was rewound to just before it. "
@@ -38,44 +36,37 @@ _REWOUND = (
 _ALREADY_RAN = "These steps of an earlier answer have just run again in the kernel. Do not repeat them:"
 
 
+def run_cell(session: NotebookSession, arguments: Arguments) -> None:
+    """Run one call of the magic, once the earlier turns of its thread have ended."""
+    controller, call, page = session.controller, session.kernel.next_call(), session.page
+    page.greet()
+    with controller.in_cell(page) as handle:
+        if not arguments.background:  # That one returns at once, and so knows only the turns that have ended.
+            store = resolve.store_of(resolve.given_agent(session, arguments.agent))
+            threads = {arguments.thread, arguments.fork or arguments.thread}
+            controller.wait_for_turn(handle, *(session.queue_key(store, thread) for thread in threads))
+        request = CellRequest(session, arguments, handle, call)
+        answer: Any = AgentCell(session, request, handle).answer()
+        if not arguments.background:
+            answer = answer.result().value if request.output else answer.result().text
+    if arguments.output:
+        session.namespace[arguments.output] = answer
+
+
 class AgentCell:
-    """Make it, then `run` it once."""
+    """One call of the magic whose turn has come. `answer` replays its recording, or asks a provider."""
 
-    def __init__(self, session: NotebookSession, arguments: Arguments) -> None:
-        kernel = session.kernel
+    def __init__(self, session: NotebookSession, request: CellRequest, handle: RunHandle) -> None:
         self._session = session
-        self._arguments = arguments
-        # A terminal and a headless run have no place for a run to go on in, so there the cell waits for it.
-        self._detached = arguments.background and kernel.has_front_end
-        self._main = main = MainThread(kernel.loop if self._detached else None)
-        self._until_the_end = ExitStack()
-        self._request = CellRequest(session, arguments, main)
-        self._greeting = session.page.greet(self._request.key)
-        self._replay_mode = "never" if self._greeting and self._greeting.again else self._request.replay
-        self._screen = CellOutput(session, main)
+        self._request = request
+        self._handle = handle
+        self._arguments = arguments = request.arguments
+        self._replay_mode = "never" if handle.page.asked_again else request.replay
         # An Agent brings its own store and workspace, which are needed before any provider is.
-        self._given = resolve.given_object(session, arguments.agent)
-        self._tag = self._request.tag(self._given)
-        self._source = resolve.tracker_of(session, self._given, arguments.thread)
+        given = resolve.given_agent(session, arguments.agent)
+        self._tag = request.tag(given)
+        self._source = session.tracker(resolve.store_of(given), arguments.thread)
         self._tracker = self._fork(arguments.fork) if arguments.fork else self._source
-
-    def run(self) -> None:
-        with self._until_the_end:
-            try:
-                stream, origin = self._answer()
-            except BaseException:
-                self._screen.close({})
-                raise
-            if origin:
-                self._screen.close(self._metadata(origin))
-        if name := self._arguments.output:
-            self._session.namespace[name] = stream if self._arguments.background else self._value(stream)
-
-    def _value(self, stream: Stream) -> Any:
-        return stream.result().value if self._request.output else stream.result().text
-
-    def _metadata(self, origin: Origin) -> dict[str, Any]:
-        return output_metadata(origin, self._screen.events)
 
     def _fork(self, name: str) -> ThreadTracker:
         fork = self._session.tracker(self._source.store, name)
@@ -87,8 +78,8 @@ class AgentCell:
             )
         return fork
 
-    def _answer(self) -> tuple[Stream, Origin | None]:
-        """The run, and its origin unless it goes on in the background."""
+    def answer(self) -> Stream:
+        """Return the run, which has ended well unless it goes on in the background."""
         move, mode = self._decide(), self._replay_mode
         try:
             if move.set_aside is None and mode != "never" and (replayed := self._replay(move)):
@@ -120,8 +111,8 @@ class AgentCell:
             return move if parent == move.parent else Move(parent, set_aside=move.set_aside)
         return move
 
-    def _replay(self, move: Move) -> tuple[Stream, Origin] | None:
-        request, tracker = self._request, self._tracker
+    def _replay(self, move: Move) -> Stream | None:
+        session, request, tracker, handle = self._session, self._request, self._tracker, self._handle
         lookup = RecordingLookup(request, self._tag, tracker, move)
         if not (found := lookup.find(self._saved_recordings())):
             return None
@@ -130,59 +121,64 @@ class AgentCell:
             raise DifferenceError(f"{', '.join(changed)} changed since it was recorded")
         if recorded.started and recorded.started.scripted and self._has_real_model(move):
             raise DifferenceError("it was a scripted model that answered")
-        agent = self._given or resolve.named_object(found.origin.agent, self._session.namespace)
+        agent = resolve.given_agent(session, self._arguments.agent or found.origin.agent)
         replay = ReplayRun(
             recorded,
             thread=tracker.thread,
             toolbox=request.toolbox(agent, live=False),
-            options=request.options(agent),
+            options=resolve.rank_options(session, self._arguments, agent),
             output=request.output,
             approved=found.approved,
             reviewed=request.review and self._replay_mode != "only",
         )
-        replay.start()
-        result = self._screen.follow(stream := Stream(replay), instant=not recorded.steps)
-        lookup.keep(found, result, self._screen.events)
-        return stream, found.origin
+        handle.metadata = lambda: output_metadata(found.origin, handle.events)
+        stream = session.controller.follow(handle, replay)
+        lookup.keep(found, stream.result(), handle.events)
+        return stream
 
     def _saved_recordings(self) -> list[Recording]:
         if file := self._session.setting("recordings"):
             return read_notebook(self._session.kernel.first_folder / expanduser(file))  # noqa: PTH111
+        page = self._handle.page
         try:
-            handed_over = self._greeting.recordings if self._greeting else ()
+            handed_over = page.recordings(self._request.key) if page.is_open else ()
             return [parse_recording(data, "this notebook") for data in handed_over]
-        except ReplayError:  # The page would hand it over again, so an error would leave no way out.
+        except (
+            ReplayError,
+            ToolError,
+        ):  # It would be handed over again, so an error is no way out.
             raise DifferenceError("the one in this notebook cannot be read") from None
 
     def _has_real_model(self, move: Move) -> bool:
-        """Who tried a notebook on a scripted model, and has signed in since, wants real answers."""
+        """Whether a real model is at hand. Who has signed in since a scripted run wants real answers."""
         try:
-            return self._replay_mode == "auto" and not self._choose(move).is_scripted()
+            return self._replay_mode == "auto" and not self._resolve(move).is_scripted()
         except AgentcellError:
             return False
 
-    def _choose(self, move: Move) -> resolve.ResolvedAgent:
+    def _resolve(self, move: Move) -> resolve.ResolvedAgent:
         after = self._tracker.place.last if self._arguments.new else move.parent
-        return resolve.choose(self._session, self._arguments, self._tracker, after)
+        return resolve.resolve_agent(self._session, self._arguments, self._tracker.turn(after))
 
-    def _ask(self, move: Move, preface: list[Event]) -> tuple[Stream, Origin | None]:
-        asking = Asking(
-            self._session,
+    def _ask(self, move: Move, preface: list[Event]) -> Stream:
+        controller, handle = self._session.controller, self._handle
+        config = configure_turn(
             self._request,
-            self._choose(move),
+            self._resolve(move),
             self._tracker,
             move.parent,
             tag=self._tag,
             told=self._told(move, preface),
             preface=(*self._notices(move), *preface),
         )
-        self._until_the_end.enter_context(self._main.holding_interrupts())
-        stream = asking.start()
-        if self._detached:
-            self._screen.watch(stream, lambda: self._metadata(asking.origin))
-            return stream, None
-        self._screen.follow(stream)
-        return stream, asking.origin
+        handle.metadata = lambda: output_metadata(origin_so_far(config), handle.events)
+        run = controller.runs.prepare(config)
+        # A terminal and a headless run have no place for a run to go on in, so there the cell waits for it.
+        if self._arguments.background and self._session.kernel.has_front_end:
+            handle.cells = self._session.kernel.execution
+            return controller.detach(handle, run)
+        (stream := controller.follow(handle, run)).result()
+        return stream
 
     def _told(self, move: Move, preface: Sequence[Event]) -> Iterator[str]:
         """What the agent must know about the state of the kernel."""

@@ -2,21 +2,23 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 
 import anyio
 import anyio.to_thread
 
-from agentcell.agents.agent import belongings
-from agentcell.agents.approvals import ApprovalRequest
+from agentcell.agents.approvals import ApprovalPolicy, ApprovalRequest
 from agentcell.agents.batch.call import CONCURRENCY, MapCall, MapOptions
 from agentcell.agents.batch.progress import facts
 from agentcell.agents.batch.result import MapError, MapResult, preview
-from agentcell.agents.options import Approve, Options
+from agentcell.agents.inputs.prompts import PromptLike
+from agentcell.agents.options import Approve
+from agentcell.agents.providers import default_store
 from agentcell.agents.result import Result
 from agentcell.agents.run.base import BaseRun
-from agentcell.agents.stream import Stream
+from agentcell.agents.run.config import AgentConfig
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import (
     ProviderError,
@@ -28,42 +30,39 @@ from agentcell.driver import (
     UsageReported,
 )
 from agentcell.errors import ApprovalClosedError, SetupError, UsageError
-from agentcell.notebook.kernel.main_thread import MainThread
 from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.kernel_tools import user_tools
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.request import CellRequest
-from agentcell.notebook.views.cell_output import CellOutput
 from agentcell.workcell.credentials import find_access
-from agentcell.workcell.sandbox.boundary import Boundary, choose_boundary
+from agentcell.workcell.sandbox.boundary import choose_boundary
 
 _STEP = "each"
 _TICK_SECONDS = 0.25
 
 
 class EachRun(BaseRun):
-    """Its value is the `MapResult`. `prepare` makes the call, given how its rows' requests are decided."""
+    """A batch shown as a run of one step, so that every view, Stop and the approval cards work for it too.
+
+    Its value is the `MapResult`. `prepare` makes the call, given how its rows' requests are decided.
+    """
 
     def __init__(
-        self,
-        request: CellRequest,
-        prepare: Callable[[Approve], MapCall],
-        options: Options,
-        boundary: Boundary,
+        self, request: CellRequest, prepare: Callable[[Approve], MapCall], agent: AgentConfig
     ) -> None:
-        # The timeout is for each row, and so not for this.
-        super().__init__(replace(options, timeout=None), sandboxed=boundary.sandbox is not None)
+        options, self._boundary = agent.options, choose_boundary(agent.boundary)
+        policy = ApprovalPolicy(options.approve, agent.driver.spec.name, self._boundary)
+        super().__init__(policy, timeout=None)  # The timeout is for each row.
         self._request = request
-        self._boundary = boundary
         self._call = prepare(self._decide if options.approve in ("ask", "sandboxed") else options.approve)
         self._mode = options.mode if self._call.row_config.toolbox else "deny"
         self._answers: MapResult | None = None
 
     async def _decide(self, request: ApprovalRequest) -> None:
         """Put a row's request before the person."""
-        answer = await self._gate.ask(request.ask)
+        answer = await self.gate.ask(request.ask)
         with suppress(ApprovalClosedError):  # Its row has timed out meanwhile.
             if not answer.allowed:
                 request.deny(answer.text)
@@ -147,39 +146,28 @@ class EachRun(BaseRun):
 def run_each(session: NotebookSession, arguments: Arguments) -> None:
     if (arguments.share or session.setting("share")) == "review":
         raise UsageError("--each sends its rows unreviewed. Look at them first, then add `--share sample`.")
-    main = MainThread()
-    screen = CellOutput(session, main)
-    run = _prepare(session, CellRequest(session, arguments, main), main)
-    session.runs.launch(run)
-    try:
-        result = screen.follow(Stream(run))
-    finally:
-        screen.close({})
+    page = session.page
+    page.greet()
+    with session.controller.in_cell(page) as handle:
+        request = CellRequest(session, arguments, handle, session.kernel.next_call())
+        result = session.controller.follow(handle, _prepare(session, request, handle.executor)).result()
     if arguments.output:
         session.namespace[arguments.output] = result.value
 
 
-def _prepare(session: NotebookSession, request: CellRequest, main: MainThread) -> EachRun:
+def _prepare(session: NotebookSession, request: CellRequest, executor: Executor) -> EachRun:
     arguments = request.arguments
     rows = resolve.evaluate("--each", arguments.each or "", session.kernel.shell)
-    tracker = resolve.tracker_of(session, resolve.given_object(session, arguments.agent), None)
-    choice = resolve.choose(session, arguments, tracker, tracker.refresh().last)
-    own, options = belongings(choice.as_agent(session)), request.options(choice.agent)
-    functions = user_tools(resolve.find_functions(arguments.tools, session.namespace), main)
+    tracker = session.tracker(resolve.store_of(resolve.given_agent(session, arguments.agent)), None)
+    agent = resolve.resolve_agent(session, arguments, tracker.turn(tracker.refresh().last)).config
+    toolbox = Toolbox(user_tools(request.functions, executor), *agent.toolbox.sessions)
+    agent = replace(agent, toolbox=toolbox, store=agent.store or default_store())
 
     def call(approve: Approve) -> MapCall:
-        return MapCall(
-            [request.prompt, *request.attachments()],
-            rows,
-            _settings(request),
-            driver=own.driver,
-            boundary=own.boundary,
-            toolbox=Toolbox(functions, *own.toolbox.sessions),
-            store=session.tracker(own.store, None).store,
-            options=replace(options, model=choice.model or options.model, approve=approve),
-        )
+        prompt: PromptLike = [request.prompt, *request.attachments()]
+        return MapCall(agent.with_options({"approve": approve}), prompt, rows, _settings(request))
 
-    return EachRun(request, call, options, choose_boundary(own.boundary))
+    return EachRun(request, call, agent)
 
 
 def _settings(request: CellRequest) -> MapOptions:

@@ -1,25 +1,24 @@
-"""What one call of the magic asks, with every name in it looked up. Making one starts nothing."""
+"""The request of one cell or chat prompt, with every name in it looked up. Making one starts nothing."""
 
-from concurrent.futures import Executor
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import cast
 
 from agentcell._text import cut_middle, encodable
-from agentcell.agents.agent import Agent, belongings
 from agentcell.agents.inputs.output_type import OutputType
 from agentcell.agents.inputs.prompts import Attachment
-from agentcell.agents.options import Options, SharedOptions
+from agentcell.agents.run.config import AgentConfig
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Part
 from agentcell.errors import UsageError
+from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.replay.recordings import make_key, make_tag
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
-from agentcell.notebook.tools.kernel_tools import CARDS, kernel_tools, user_tools
+from agentcell.notebook.tools.kernel_tools import cards, kernel_tools, user_tools
 from agentcell.notebook.tools.variables import Variables
 from agentcell.notebook.turns import resolve
+from agentcell.notebook.turns.handle import RunHandle
 from agentcell.toolsy import ToolError
 
 MAX_MENTIONS = 50
@@ -28,20 +27,22 @@ _FIX = "Find the cause of this error, and correct the cell."
 
 
 class CellRequest:
-    """The prompt, its inputs and its key."""
+    """A prompt with its inputs and its key. `cell` is the call of the magic that asks it, if one does."""
 
-    def __init__(self, session: NotebookSession, arguments: Arguments, executor: Executor) -> None:
+    def __init__(
+        self, session: NotebookSession, arguments: Arguments, handle: RunHandle, cell: CellRef
+    ) -> None:
         kernel = session.kernel
         self.arguments = arguments
-        self.cell = kernel.next_call()
+        self.cell = cell
         self.prompt = encodable(arguments.prompt if arguments.prompt.strip() else _FIX)
         self.variables = Variables(kernel.shell, self.prompt)
         self.type = resolve.evaluate("--type", arguments.type, kernel.shell) if arguments.type else None
         self.output = OutputType(self.type) if arguments.type else None
         self.replay: str = arguments.replay or session.setting("replay") or "auto"
         self._session = session
-        self._executor = executor
-        self._functions = resolve.find_functions(arguments.tools, session.namespace)
+        self._handle = handle
+        self.functions = resolve.find_functions(arguments.tools, session.namespace)
         self.review = (arguments.share or session.setting("share")) == "review"
         self._error = cut_middle(self._last_error(), _MAX_ERROR_CHARACTERS) if arguments.fix else ""
         if arguments.fix and not self._error:
@@ -62,29 +63,24 @@ class CellRequest:
             error=self._error,
         )
 
-    def tag(self, agent: object) -> str:
+    def tag(self, agent: AgentConfig | None) -> str:
+        """What its recording is found by in a store: its key, and the workspace."""
         try:
-            return make_tag(Path(self.options(agent).workspace).resolve(), self.key)
+            workspace = resolve.rank_options(self._session, self.arguments, agent).workspace
+            return make_tag(Path(workspace).resolve(), self.key)
         except FileNotFoundError:
             raise UsageError("The kernel's folder has been deleted. Go to another with %cd.") from None
 
-    def options(self, agent: object) -> Options:
-        """The settings, then those of an Agent that was passed, then the cell's own."""
-        configured = Options().merge(resolve.configured_options(self._session))
-        if isinstance(agent, Agent):
-            configured = _overlay(configured, belongings(agent).options)
-        given = {"approve": self.arguments.approve, "timeout": self.arguments.timeout}
-        return configured.merge(cast(SharedOptions, {name: value for name, value in given.items() if value}))
-
-    def toolbox(self, agent: object, *, live: bool) -> Toolbox:
+    def toolbox(self, agent: AgentConfig | None, *, live: bool) -> Toolbox:
         """The kernel's tools, the cell's and the Agent's. A replay sees to its own reviews."""
+        page, executor = self._handle.page, self._handle.executor
         sessions = [
-            kernel_tools(self._session, self.cell, self.variables, self._executor),
-            user_tools(self._functions, self._executor),
-            *(belongings(agent).toolbox.sessions if isinstance(agent, Agent) else ()),
+            kernel_tools(self._session.kernel, page, self.variables, executor),
+            user_tools(self.functions, executor),
+            *(agent.toolbox.sessions if agent else ()),
         ]
         names = {name for session in sessions for name in session.manifests} - {"ask_user"}
-        return Toolbox(*sessions, reviewed=names if self.review and live else (), cards=CARDS)
+        return Toolbox(*sessions, reviewed=names if self.review and live else (), cards=cards(page))
 
     def attachments(self) -> list[Attachment]:
         attached = {f"@{name}": self.variables.describe(name) for name in self.variables.mentioned}
@@ -93,16 +89,9 @@ class CellRequest:
         return [Attachment(parts, name if self.review else "") for name, parts in attached.items()]
 
     def _last_error(self) -> str:
-        """The one that the cell above shows, which need not be the kernel's latest."""
+        """The error that the cell above shows, which need not be the kernel's latest."""
         with suppress(ToolError):
-            for above, cell in pairwise(self._session.page.cells()):
+            for above, cell in pairwise(self._handle.page.cells()):
                 if cell.id == self.cell.id and above.failed:
                     return f"The cell, with the id {above.id}:\n{above.source}\n\nIts error:\n{above.output}"
         return self._session.kernel.last_error
-
-
-def _overlay(base: Options, own: Options) -> Options:
-    """An Agent's options win wherever it was given one."""
-    unset = Options()
-    given = {name: value for name, value in vars(own).items() if value != getattr(unset, name)}
-    return base.merge(cast(SharedOptions, given))

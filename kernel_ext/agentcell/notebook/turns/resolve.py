@@ -1,98 +1,112 @@
-"""Finds what a cell's options name: its agent, its tools and its type."""
+"""The lookup of what a cell's options name, and the one order in which options rank.
+
+From strongest to weakest: the cell's own option; the agent and model that the thread last used; what an
+`Agent` was given; `%config`; the environment; the default.
+"""
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any, cast
 
-from agentcell.agents.agent import Agent, belongings
-from agentcell.agents.options import SharedOptions
+from agentcell.agents.agent import Agent, config_of
+from agentcell.agents.options import Options, SharedOptions
 from agentcell.agents.providers import first_ready_driver, load_driver
-from agentcell.agents.run.config import is_scripted
+from agentcell.agents.run.config import DEFAULT_BOUNDARY, AgentConfig, is_scripted
 from agentcell.driver import Driver
 from agentcell.errors import UnknownProviderError, UsageError
 from agentcell.notebook.replay.recordings import origin_of
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
-from agentcell.notebook.turns.tracker import ThreadTracker
+from agentcell.threads.store import ThreadStore, Turn
 from agentcell.workcell.credentials import find_access
 
 _SHARED = ("workspace", "instructions", "skills", "mcp", "approve", "timeout")
 
 
-def named_object(name: object, namespace: Mapping[str, Any]) -> Agent | Driver | None:
-    """The Agent or Driver that a setting holds, or that it names as a variable."""
-    value = namespace.get(name) if isinstance(name, str) else name
-    return value if isinstance(value, Agent | Driver) else None
-
-
-def given_object(session: NotebookSession, name: str | None) -> Agent | Driver | None:
-    """The one that a cell names, or else the configured one. Looking for it loads no provider."""
-    return named_object(name or session.setting("agent"), session.namespace)
-
-
-def identity(name: str, namespace: Mapping[str, Any]) -> str:
-    """What a recording must agree with. For a variable, that is the provider and model that it holds now."""
-    agent = named_object(name, namespace)
-    return f"{name}: {_driver(agent).spec.name} {_own_model(agent)}" if agent else name.lower()
-
-
 @dataclass(frozen=True)
 class ResolvedAgent:
-    """Who answers. `name` and `model` are what cells have named, and what later cells inherit."""
+    """The agent that answers a cell, with every option ranked.
 
-    agent: Agent | Driver
+    `name` and `model` are what cells have named, and what later cells inherit.
+    """
+
+    config: AgentConfig
     name: str | None
     model: str | None
 
-    def as_agent(self, session: NotebookSession) -> Agent:
-        """A bare driver gets the configured boundary."""
-        if isinstance(self.agent, Agent):
-            return self.agent
-        return Agent(self.agent, boundary=_boundary(session))
-
     def is_scripted(self) -> bool:
-        """Raises `CredentialError` if it has no model at all."""
-        return is_scripted(find_access(_driver(self.agent)).base_url)
+        """Whether its model is a scripted one. Raises `CredentialError` if it has no model at all."""
+        return is_scripted(find_access(self.config.driver).base_url)
 
 
-def choose(
-    session: NotebookSession, arguments: Arguments, tracker: ThreadTracker, after: str | None
+def resolve_agent(
+    session: NotebookSession, arguments: Arguments, last: Turn | None, given: AgentConfig | None = None
 ) -> ResolvedAgent:
-    """What the cell names, else that of the turn `after`, else what is configured, else what is ready."""
-    last = tracker.turn(after) if after else None
+    """Take the `given` agent, else the cell's, else that of the `last` turn, else the configured one."""
     origin = origin_of(last) if last else None
     named_before = origin.agent if origin else None
-    if name := arguments.agent or named_before:
-        agent = named_object(name, session.namespace) or _provider(name, inherited=not arguments.agent)
+    name = arguments.agent or named_before
+    if given:  # A chat's own Agent inherits nothing. The thread keeps it only if a cell has named it.
+        agent, last, name = given, None, name if find_agent(name, session.namespace) is given else None
+    elif name:
+        agent = find_agent(name, session.namespace) or _provider(name, inherited=not arguments.agent)
     else:
         agent = _unnamed(session, last.provider if last else None)
-    if last and last.provider != _driver(agent).spec.name:  # Models of the other provider would not suit it.
-        return ResolvedAgent(agent, name, arguments.model)
-    inherited = (origin or last).model if last and name == named_before else None
-    configured = None if _own_model(agent) else session.setting("model")
-    return ResolvedAgent(agent, name, arguments.model or inherited or configured)
+    model = arguments.model
+    if not last or last.provider == agent.driver.spec.name:  # Models of another provider would not suit it.
+        inherited = (origin or last).model if last and name == named_before else None
+        model = model or inherited or (None if _own_model(agent) else session.setting("model"))
+    options = rank_options(session, arguments, agent).merge({"model": model} if model else {})
+    boundary = _boundary(session) if agent.boundary is DEFAULT_BOUNDARY else agent.boundary
+    return ResolvedAgent(replace(agent, options=options, boundary=boundary), name, model)
 
 
-def _unnamed(session: NotebookSession, provider: str | None) -> Agent | Driver:
-    """The configured agent, unless the thread runs on another provider."""
+def rank_options(session: NotebookSession, arguments: Arguments, agent: AgentConfig | None) -> Options:
+    """Put the cell's options over the Agent's, and those over the settings. It needs no provider."""
+    own = agent.options if agent else Options()
+    cell = {name: value for name in ("approve", "timeout") if (value := getattr(arguments, name))}
+    return own.with_defaults(_configured_options(session)).merge(cast(SharedOptions, cell))
+
+
+def find_agent(name: object, namespace: Mapping[str, Any]) -> AgentConfig | None:
+    """The Agent or Driver that a setting holds, or that it names as a variable."""
+    value = namespace.get(name) if isinstance(name, str) else name
+    if isinstance(value, Agent):
+        return config_of(value)
+    return AgentConfig(driver=value) if isinstance(value, Driver) else None
+
+
+def given_agent(session: NotebookSession, name: str | None) -> AgentConfig | None:
+    """The Agent or Driver of that name, or else the configured one. Looking for it loads no provider."""
+    return find_agent(name or session.setting("agent"), session.namespace)
+
+
+def store_of(agent: AgentConfig | None) -> ThreadStore | None:
+    """The store that an Agent brings. Without one, a notebook uses the default."""
+    return agent.store if agent else None
+
+
+def identity(name: str, namespace: Mapping[str, Any]) -> str:
+    """The agent as a recording's key has it. For a variable, that is the provider and model it holds now."""
+    agent = find_agent(name, namespace)
+    return f"{name}: {agent.driver.spec.name} {_own_model(agent)}" if agent else name.lower()
+
+
+def _unnamed(session: NotebookSession, provider: str | None) -> AgentConfig:
+    """The configured agent, unless the thread runs on another provider. Else the first that is ready."""
     if configured := session.setting("agent"):
-        agent = named_object(configured, session.namespace) or load_driver(str(configured))
-        if provider in (None, _driver(agent).spec.name):
+        agent = find_agent(configured, session.namespace) or AgentConfig(driver=load_driver(str(configured)))
+        if provider in (None, agent.driver.spec.name):
             return agent
-    return load_driver(provider) if provider else first_ready_driver(_boundary(session))
+    return AgentConfig(driver=load_driver(provider) if provider else first_ready_driver(_boundary(session)))
 
 
-def tracker_of(session: NotebookSession, agent: object, thread: str | None) -> ThreadTracker:
-    """An Agent brings its own store."""
-    return session.tracker(belongings(agent).store if isinstance(agent, Agent) else None, thread)
-
-
-def _provider(name: str, *, inherited: bool) -> Driver:
+def _provider(name: str, *, inherited: bool) -> AgentConfig:
     try:
-        return load_driver(name)
+        return AgentConfig(driver=load_driver(name))
     except UnknownProviderError as error:
         if inherited:  # Its provider is known, but not the gateway or key that the variable held.
             raise UnknownProviderError(
@@ -105,15 +119,11 @@ def _boundary(session: NotebookSession) -> str:
     return str(session.setting("boundary") or "auto")
 
 
-def _driver(agent: Agent | Driver) -> Driver:
-    return agent if isinstance(agent, Driver) else belongings(agent).driver
+def _own_model(agent: AgentConfig) -> str | None:
+    return agent.options.model or agent.driver.model
 
 
-def _own_model(agent: Agent | Driver) -> str | None:
-    return (belongings(agent).options.model if isinstance(agent, Agent) else None) or _driver(agent).model
-
-
-def configured_options(session: NotebookSession) -> SharedOptions:
+def _configured_options(session: NotebookSession) -> SharedOptions:
     """The settings that are also options of an Agent."""
     options: dict[str, Any] = {
         name: value for name in _SHARED if (value := session.setting(name)) is not None

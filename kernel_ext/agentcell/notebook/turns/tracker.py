@@ -13,7 +13,7 @@ _FOLLOWED_TURNS = 20
 
 
 class ThreadTracker:
-    """Reads a thread once, and again only when someone else has moved it.
+    """The tracker of one thread. It reads the thread once, and again when someone else has moved it.
 
     Args:
         store: Where the thread is.
@@ -25,14 +25,12 @@ class ThreadTracker:
         self.store = store
         self.thread = thread
         self.shared = shared
-        self.resume_only = False
         self.played: set[str] = set()
         """The origins that this kernel has asked or replayed."""
         self.has_moved = False
         """Whether this kernel has added to the conversation."""
         self._marks: dict[str, TurnRef] = {}
         self.place = ThreadView(self._marks)
-        self._latest: Turn | None = None
         self._loaded = False
         self._lock = threading.Lock()  # A run in the background ends on a thread of its own.
 
@@ -47,10 +45,8 @@ class ThreadTracker:
                 self._learn(turn, own=False)
             return replace(self.place, marks=dict(self._marks))
 
-    def turn(self, id: str) -> Turn:
-        """The one that this kernel has just asked is at hand."""
-        latest = self._latest
-        return latest if latest and latest.id == id else self.store.turn(id)
+    def turn(self, id: str | None) -> Turn | None:
+        return self.store.turn(id) if id else None
 
     def knows(self, cell: CellRef, tag: str) -> bool:
         """Whether this cell has asked here before, or nothing has been asked here at all."""
@@ -58,7 +54,7 @@ class ThreadTracker:
         return not asked or any(mark.key == tag or (cell.id and mark.cell == cell) for mark in asked)
 
     def origins(self, id: str | None) -> list[str]:
-        """Of a turn and the latest before it."""
+        """The origins of a turn and of the latest ones before it."""
         with self._lock:
             self._learn(self.store.turn(id) if id and id not in self._marks else None, own=True)
             return [mark.origin for mark in islice(self.place.lineage(id), _FOLLOWED_TURNS)]
@@ -70,7 +66,7 @@ class ThreadTracker:
             self.played.add(origin)
             self.place = replace(self.place, asked=self.place.asked | {turn.id})
             if not aside:
-                self.thread, self.has_moved, self._latest = turn.thread, True, turn
+                self.thread, self.has_moved = turn.thread, True
                 self.place = replace(self.place, cursor=turn.id, head=turn.id)
 
     def replayed(self, turn: Turn, origin: str, *, aside: bool) -> None:

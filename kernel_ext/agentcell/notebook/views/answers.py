@@ -1,26 +1,36 @@
-"""Turns what a person clicks or types into answers, and remembers what they always allow."""
+"""A person's answers: what they click or type becomes a decision, or a standing grant."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
-from agentcell.agents.approvals import ApprovalRequest
+from agentcell.agents.approvals import ApprovalRequest, Gate
+from agentcell.agents.grants import Grant, Grants, Scope
 from agentcell.errors import UsageError
-
-Permission = tuple[str, str]
-"""A tool's category and name: a provider's own tool is not the host tool of the same name."""
 
 
 class ApprovalAnswers:
-    """One for each cell. `until_restart` is the kernel's, and is shared."""
+    """The answers to the requests of one cell or chat turn. It is safe from any thread.
 
-    def __init__(self, until_restart: set[Permission]) -> None:
-        self._always: dict[str, set[Permission]] = {"cell": set(), "kernel": until_restart}
-        self._open: list[ApprovalRequest] = []
+    Args:
+        standing: The kernel's grants.
+        scopes: What Always allow can cover, by its value on a card. The narrowest comes first.
+    """
 
-    def admit(self, request: ApprovalRequest) -> bool:
-        """Take a new request. Returns whether it still needs the person."""
-        self._open = [*(earlier for earlier in self._open if earlier.is_open), request]
-        self._apply_always()
-        return request.is_open
+    def __init__(self, standing: Grants, scopes: Mapping[str, Scope]) -> None:
+        self.scopes = scopes
+        self._standing = standing
+        self._gate: Gate | None = None
+
+    @property
+    def grants(self) -> list[Grant]:
+        """Those that cover the run."""
+        return gate.policy.grants if (gate := self._gate) else []
+
+    def attach(self, gate: Gate | None) -> None:
+        """Answer this run's requests from now on. `None` lets go of the last one."""
+        self._gate = gate
+        if gate:
+            gate.honour(self._standing, tuple(self.scopes.values()))
 
     def answer(self, request: ApprovalRequest, action: str, text: str) -> None:
         """Act on a button. For `always`, the text is the scope. A second click is dropped."""
@@ -28,10 +38,9 @@ class ApprovalAnswers:
             match action:
                 case "allow":
                     request.approve()
-                case "always" if text in self._always:
-                    request.approve()
-                    self._always[text].add((request.ask.category, request.tool))
-                    self._apply_always()
+                case "always" if (gate := self._gate) and request.ask.type == "permission":
+                    if scope := self.scopes.get(text):
+                        gate.allow_always(request, scope)
                 case "deny":
                     request.deny(text)
                 case "answer" if text.strip():
@@ -46,13 +55,11 @@ class ApprovalAnswers:
             self.answer(request, "answer" if line else "deny", numbered.get(line, line))
         elif line.lower() in ("y", "yes", "allow"):
             self.answer(request, "allow", "")
-        elif line.lower() in ("a", "always") and request.ask.type == "permission":
-            self.answer(request, "always", "cell")
+        elif line.lower() in ("a", "always"):
+            self.answer(request, "always", next(iter(self.scopes)))
         elif word.lower().rstrip(",:.") in ("n", "no", "deny"):
             self.answer(request, "deny", rest.strip())
 
-    def _apply_always(self) -> None:
-        allowed = set().union(*self._always.values())
-        for request in self._open:
-            if request.ask.type == "permission" and (request.ask.category, request.tool) in allowed:
-                self.answer(request, "allow", "")
+    def withdraw(self, name: str) -> None:
+        """Take back the grant whose `str` this is."""
+        self._standing.withdraw([grant for grant in self.grants if str(grant) == name])

@@ -1,28 +1,25 @@
 """A request for a decision: as a card with buttons, and as a typed prompt."""
 
+from collections.abc import Mapping
 from html import escape
 
 from agentcell.agents.approvals import ApprovalRequest
+from agentcell.agents.grants import Scope
 from agentcell.driver import Ask
 from agentcell.notebook.views import markdown
 from agentcell.notebook.views.code import code_block, language, reveal
 from agentcell.notebook.views.html import image
 
-_SCOPE = (
-    '<select name="scope" aria-label="How long to always allow">'
-    '<option value="cell">in this cell</option><option value="kernel">until restart</option></select>'
-)
 
-
-def card(request: ApprovalRequest, boundary: str, *, buttons: bool) -> str:
-    """Shows all of what will run: nothing is cut, folded or left to scroll."""
+def card(request: ApprovalRequest, boundary: str, scopes: Mapping[str, Scope]) -> str:
+    """A request as a card. It shows all of what will run: nothing is cut, folded or left to scroll."""
     ask = request.ask
     title, where = escape(reveal(ask.title)), _where(ask, boundary)
     if ask.preview.mime == "text/markdown":
         preview = f'<div class="ac-prose">{markdown.render(ask.preview.text)}</div>'
     else:
         preview = code_block(ask.preview.text, language(ask.preview)) if ask.preview.text else ""
-    controls = _controls(ask) if buttons else "Answer in the box below."
+    controls = _controls(ask, scopes)
     return (
         f'<div class="ac-card" role="group" aria-label="{title}" data-request="{request.id}">'
         f'<div class="ac-card-title"><strong>{title}</strong><span>{where}</span></div>'
@@ -30,13 +27,14 @@ def card(request: ApprovalRequest, boundary: str, *, buttons: bool) -> str:
     )
 
 
-def typed_prompt(ask: Ask, boundary: str) -> str:
+def typed_prompt(ask: Ask, boundary: str, span: str) -> str:
+    """A request as a prompt for `input()`. `span` says what "always" covers."""
     if ask.type == "question":
         choices = [f"  {number}. {choice}" for number, choice in enumerate(ask.choices, 1)]
         how = f"Your answer{' or its number' if choices else ''} (empty to skip): "
         lines = [ask.title, *choices, how]
     else:
-        always = f", a = always allow {ask.tool} in this cell" if ask.type == "permission" else ""
+        always = f", a = always allow {ask.tool} {span}" if ask.type == "permission" else ""
         code = [f"  │ {line}" for line in ask.preview.text.removesuffix("\n").split("\n") if ask.preview.text]
         images = [f"  │ [{part.mime}]" for part in ask.images]
         lines = [
@@ -62,13 +60,15 @@ def _where(ask: Ask, boundary: str) -> str:
     )
 
 
-def _controls(ask: Ask) -> str:
+def _controls(ask: Ask, scopes: Mapping[str, Scope]) -> str:
     if ask.type == "question":
         choices = "".join(_button("choose", choice, primary=len(ask.choices) == 1) for choice in ask.choices)
         answer = _button("answer", "Answer", primary=not ask.choices)
         return f"{choices}{_field('Your answer', 'answer')}{answer}{_button('deny', 'Skip')}"
+    options = "".join(f'<option value="{value}">{scope.span}</option>' for value, scope in scopes.items())
+    select = f'<select name="scope" aria-label="How long to always allow">{options}</select>'
     always = (
-        f'<span class="ac-always">{_button("always", "Always allow")}{_SCOPE}</span>'
+        f'<span class="ac-always">{_button("always", "Always allow")}{select}</span>'
         if ask.type == "permission"
         else ""
     )

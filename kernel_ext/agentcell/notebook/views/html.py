@@ -7,12 +7,14 @@ from html import escape
 import nh3
 
 from agentcell._text import cut_middle
+from agentcell.agents.grants import Grant
 from agentcell.agents.inputs.prompts import IMAGE_TYPES
 from agentcell.agents.plain_text import (
     TASK_MARKS,
     describe_decision,
     describe_seconds,
     describe_usage,
+    granted_span,
     short_name,
 )
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
@@ -49,7 +51,7 @@ _TABLES = nh3.Cleaner(
 )
 
 
-def facts(transcript: Transcript) -> str:
+def facts(transcript: Transcript, *more: str) -> str:
     """The header's left side: who runs, in which thread, and under what terms."""
     run = transcript.started
     if run is None:
@@ -58,7 +60,7 @@ def facts(transcript: Transcript) -> str:
     plain = [thread] if run.scripted else [transcript.model, thread, run.credential]
     words = [span(run.provider, "font-weight:600"), span(" · ".join(filter(None, plain)), style.MUTED)]
     row = "display:flex;flex-wrap:wrap;gap:3px 8px;align-items:center;flex-grow:1"
-    return tag("div", row, " ".join([*words, *_terms(run)]))
+    return tag("div", row, " ".join([*words, *_terms(run), *more]))
 
 
 def _terms(run: RunStarted) -> Iterator[str]:
@@ -79,15 +81,32 @@ def _terms(run: RunStarted) -> Iterator[str]:
         yield span(f"For a real one: %agentcell login {run.provider}", style.MUTED)
 
 
-def state(transcript: Transcript, *, waiting: bool = False) -> str:
+def grant_badge(grant: Grant) -> str:
+    return badge(f"always allows {reveal(grant.tool[:60])} {grant.scope.span}", style.AMBER)
+
+
+def grant_button(grant: Grant) -> str:
+    """A grant's badge in a live header, with the button that withdraws it."""
+    button = f'<button type="button" name="withdraw" value="{escape(str(grant))}">Withdraw</button>'
+    return f'<span class="ac-grant">{grant_badge(grant)}{button}</span>'
+
+
+def state(transcript: Transcript, *, waiting: bool = False, queued: bool = False) -> str:
+    """The header's right side: how the run stands, and how long it took."""
     end = transcript.finished
-    if end is None:
+    if queued:
+        label, colour = "Queued", style.GREY
+    elif end is None:
         label, colour = ("Waiting for you", style.AMBER) if waiting else ("Working", style.BLUE)
     elif end.reason == "cancelled":
         label, colour = "Stopped", style.AMBER
     else:
         label, colour = ("Failed", style.RED) if end.error else ("Done", style.GREEN)
-    time = span(f" {describe_seconds(end.seconds)}", style.MUTED) if end else ""
+    return status(label, colour, describe_seconds(end.seconds) if end else "")
+
+
+def status(label: str, colour: str, seconds: str = "") -> str:
+    time = seconds and span(f" {seconds}", style.MUTED)
     return tag("span", "white-space:nowrap", span(f"● {label}", f"color:{colour};font-weight:600"), time)
 
 
@@ -188,10 +207,12 @@ def _summary(step: Step, running: bool) -> str:
     verdict = ", ".join(map(describe_decision, decisions)) or (
         "" if step.result or running else "Did not finish"
     )
+    unasked = any(decision.by == "policy" and granted_span(decision) for decision in decisions)
+    emphasis = f"color:{style.AMBER}" if unasked else style.MUTED
     words = [
         span(mark, f"color:{colour};font-weight:600"),
         span(step.call.name, "font-weight:600;margin:0 6px 0 2px"),
-        verdict and span(verdict[:200], f"margin-right:6px;{style.MUTED}"),
+        verdict and span(verdict[:200], f"margin-right:6px;{emphasis}"),
         span(reveal(step.call.title[:200]), f"{style.MONO};{style.MUTED}"),
     ]
     return tag("summary", style.SUMMARY, " ".join(filter(None, words)))

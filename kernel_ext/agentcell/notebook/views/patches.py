@@ -1,18 +1,20 @@
-"""Turns events into patches for the page, each carrying only what is new."""
+"""The patches that keep a page's copy of a run up to date. Each carries only what is new."""
 
 import os
 from collections.abc import Iterator
 from typing import TypedDict
 
+from agentcell._text import encodable
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import ApprovalResolved, Event, RunFinished
-from agentcell.notebook.views import html, markdown
+from agentcell.notebook.views import html, markdown, style
+from agentcell.notebook.views.answers import ApprovalAnswers
 from agentcell.notebook.views.cards import card
 
 
 class Patch(TypedDict):
-    """Keep that many UTF-16 units of a block's HTML, and add this. A new key is a new block at the end."""
+    """A change to a block: keep that many UTF-16 units of its HTML, and add this. A new key goes last."""
 
     key: str
     keep: int
@@ -22,10 +24,11 @@ class Patch(TypedDict):
 class PatchSource:
     """One run as keyed blocks of HTML. Adding an event is cheap: rendering waits for `patches`."""
 
-    def __init__(self) -> None:
+    def __init__(self, answers: ApprovalAnswers) -> None:
+        self.is_queued = False
         self.transcript = Transcript()
         self.requests: dict[str, ApprovalRequest] = {}
-        self._typed: set[str] = set()
+        self._answers = answers
         self._changed: set[int] = set()
         self._steps: dict[str, int] = {}
         self._sent: dict[str, str] = {}
@@ -47,23 +50,18 @@ class PatchSource:
             case RunFinished():
                 self._changed.update(self._steps.values())
 
-    def take_buttons_off(self, request: ApprovalRequest) -> None:
-        self._typed.add(request.id)
-        self._touch(request)
-
-    def patches(self) -> list[Patch]:
+    def patches(self, *, whole: bool = False, failure: str = "") -> list[Patch]:
+        """Return what has changed, or all blocks `whole`. With a `failure` there is only a notice of it."""
+        if failure:
+            notice = f"This view failed ({failure}). The run goes on, and its questions come as text."
+            return [Patch(key="failure", keep=0, html=html.note(notice, style.RED))]
         patches = []
-        for key, new in self._render():
-            if new != (old := self._sent.get(key, "")):
+        for key, block in self._render():
+            if (new := encodable(block)) != (old := self._sent.get(key, "")):
                 kept = os.path.commonprefix([old, new])  # noqa: RUF071 - These are not paths.
                 patches.append(Patch(key=key, keep=len(kept.encode("utf-16-le")) // 2, html=new[len(kept) :]))
                 self._sent[key] = new
-        return patches
-
-    def everything(self) -> list[Patch]:
-        """All blocks whole, for a page that has none."""
-        self.patches()
-        return [Patch(key=key, keep=0, html=block) for key, block in self._sent.items()]
+        return [Patch(key=key, keep=0, html=block) for key, block in self._sent.items()] if whole else patches
 
     def _touch(self, request: ApprovalRequest) -> None:
         if request.ask.call_id in self._steps:
@@ -74,7 +72,10 @@ class PatchSource:
     def _render(self) -> Iterator[tuple[str, str]]:
         transcript = self.transcript
         yield "facts", html.facts(transcript)
-        yield "state", html.state(transcript, waiting=bool(self.requests))
+        yield "grants", "".join(map(html.grant_button, self._answers.grants))
+        yield "state", html.state(transcript, waiting=bool(self.requests), queued=self.is_queued)
+        if self.is_queued:
+            yield "queued", html.note("This waits for the turn before it in its thread.", style.GREY)
         yield "footer", html.footer(transcript)
         asking = {r.ask.call_id: r for r in reversed(self.requests.values()) if r.id not in self._loose_cards}
         changed, self._changed = sorted(self._changed), set()
@@ -91,10 +92,10 @@ class PatchSource:
 
     def _card(self, request: ApprovalRequest) -> str:
         boundary = self.transcript.started.boundary if self.transcript.started else "host"
-        return card(request, boundary, buttons=request.id not in self._typed)
+        return card(request, boundary, self._answers.scopes)
 
     def _message(self, index: int, text: str) -> Iterator[tuple[str, str]]:
-        """Finished paragraphs are rendered once, so a long answer costs no more per word than a short one."""
+        """Render a message. Finished paragraphs are rendered once, so a long one costs no more per word."""
         count, start = self._settled.get(index, (0, 0))
         tail = text[start : html.MAX_MESSAGE_CHARACTERS]
         if length := markdown.settled_length(tail):

@@ -22,7 +22,7 @@ _RESULT_CHARACTERS = 800
 
 
 class TerminalView:
-    """Prints events in the order they come."""
+    """A view that prints events in the order they come."""
 
     def __init__(self) -> None:
         self._out = sys.stdout  # Taken now: `run_python` swaps it while its code runs.
@@ -52,6 +52,10 @@ class TerminalView:
                 self._line(summary(self._transcript))
             case _ if event.kind == "approval_request":
                 self._end_message()
+
+    def fail(self, error: object) -> None:
+        """Say that an event could not be printed."""
+        self._line(f"[Part of this run cannot be shown here: {error!a}]")
 
     def _line(self, text: str) -> None:
         self._end_message()

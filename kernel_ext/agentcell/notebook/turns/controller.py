@@ -1,0 +1,235 @@
+"""The one owner of a kernel's runs: those of cells, chats, the background, `--each` and shown streams."""
+
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Executor, Future, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from agentcell import _loop
+from agentcell.agents.agent import KEEP_ALIVE_SECONDS
+from agentcell.agents.grants import Grants, Scope
+from agentcell.agents.run.base import BaseRun
+from agentcell.agents.run.manager import RunManager
+from agentcell.agents.stream import Stream, run_of
+from agentcell.errors import UsageError
+from agentcell.notebook.kernel.comm_tap import CommTap
+from agentcell.notebook.kernel.info import Kernel
+from agentcell.notebook.kernel.lab_bridge import NotebookPage
+from agentcell.notebook.kernel.main_thread import MainThreadQueue, on_main_thread
+from agentcell.notebook.turns.handle import RunHandle
+from agentcell.notebook.turns.queue import TurnQueue
+from agentcell.notebook.views.answers import ApprovalAnswers
+from agentcell.notebook.views.cell_output import CellOutput
+from agentcell.notebook.views.terminal import TerminalView
+
+if TYPE_CHECKING:
+    from agentcell.notebook.views.live import LiveView
+
+PATIENCE_SECONDS = {True: 30, None: 15, False: 1}
+"""How long a widget may take to answer before `input()` asks as well, by whether the last one did."""
+
+
+class Controller:
+    """The controller of one kernel. Each run has a `RunHandle`, from `open` until `close`.
+
+    Attributes:
+        runs: The runs and their provider processes.
+        main_thread: The queue in which all runs' tools wait for the main thread.
+        grants: What the person always allows.
+        until_restart: The scope of the grants that last as long as the kernel.
+        listeners: Called on the main thread after a cell, a turn or a change of the grants.
+    """
+
+    def __init__(self, kernel: Kernel, tap: Callable[[], CommTap | None]) -> None:
+        self.runs = RunManager(KEEP_ALIVE_SECONDS)
+        self.main_thread = MainThreadQueue(kernel.loop)
+        self.grants = Grants(self._show_grants)
+        self.listeners: list[Callable[[], None]] = []
+        self._kernel = kernel
+        self._tap = tap
+        self._turns = TurnQueue()
+        self.until_restart = Scope("until restart")
+        self._handles: list[RunHandle] = []
+        self._widgets_show: bool | None = None
+        kernel.shell.events.register("post_run_cell", self._after_cell)
+
+    # What every kind of run goes through
+
+    def open(self, page: NotebookPage, scope: Scope, *, attended: bool) -> RunHandle:
+        """Make a handle. `scope` is what Always allow covers, short of the whole kernel."""
+        answers = ApprovalAnswers(self.grants, {"cell": scope, "kernel": self.until_restart})
+        self._handles.append(handle := RunHandle(page, answers, self.main_thread, attended=attended))
+        return handle
+
+    def open_widget(self, handle: RunHandle, holder: str | None = None) -> "LiveView":
+        from agentcell.notebook.views.live import LiveView
+
+        patience = PATIENCE_SECONDS[self._widgets_show]
+        handle.live = LiveView(
+            handle.answers, handle.stop, self._tap(), cell=handle.page.cell, holder=holder, patience=patience
+        )
+        return handle.live
+
+    def enqueue(self, handle: RunHandle, *threads: Hashable) -> Future[None]:
+        """Put it in line in those threads. The future is done when its turn has come, or it is stopped."""
+        handle.ticket = self._turns.join(threads)
+        return handle.ticket
+
+    def start(self, run: BaseRun) -> Stream:
+        self.runs.launch(run)
+        return Stream(run)
+
+    def attach(self, handle: RunHandle, stream: Stream) -> Future[None]:
+        """Show a run that has started. Whoever waits for it from now on serves the main thread meanwhile."""
+        run_of(stream).wait = partial(self._wait, handle.executor)
+        return handle.attach(stream)
+
+    def close(self, handle: RunHandle, error: str = "") -> None:
+        """Leave a handle's saved output, and let the next turn of its thread begin."""
+        try:
+            if (live := handle.live) and (live.pages or live.is_unseen):
+                self._widgets_show = bool(live.pages)
+            handle.leave_saved_output(error)
+        finally:
+            self._handles.remove(handle)
+            handle.answers.attach(None)
+            if handle.ticket:
+                self._turns.leave(handle.ticket)
+            self._notify()
+
+    def withdraw(self, scope: Scope) -> None:
+        """Take back the grants of a scope that has ended."""
+        self.grants.withdraw([grant for grant in self.grants if grant.scope is scope])
+
+    # Runs under a cell
+
+    @contextmanager
+    def in_cell(self, page: NotebookPage) -> Iterator[RunHandle]:
+        """Give the running cell a handle, which is closed with the block unless its run is detached."""
+        self.main_thread.run_pending()  # A chat's prompt that was sent before this cell goes before it.
+        handle = self.open(page, Scope("in this cell"), attended=not self._kernel.headless)
+        handle.outputs.append(CellOutput(self._kernel.shell))
+        try:
+            yield handle
+        finally:
+            if not handle.is_detached:
+                with self.main_thread.holding_interrupts():
+                    self._close_cell(handle)
+
+    def wait_for_turn(self, handle: RunHandle, *threads: Hashable) -> None:
+        """Block the cell until the earlier turns of those threads have ended."""
+        if not (ticket := self.enqueue(handle, *threads)).done():
+            self._show_in_cell(handle)
+            if handle.live:
+                handle.live.show_queued()
+            self._serve(ticket, handle)
+        if handle.is_stopped:
+            raise KeyboardInterrupt("Stopped before its turn came. Nothing was asked.")
+
+    def follow(self, handle: RunHandle, run: BaseRun) -> Stream:
+        """Start a run, and block the cell until it has ended. An interrupt cancels it."""
+        with self.main_thread.holding_interrupts():
+            stream = self.start(run)
+            self._show_in_cell(handle)
+            finished = self.attach(handle, stream)
+            try:
+                self._serve(finished, handle)
+            finally:
+                stream.cancel()
+                wait([finished])
+        return stream
+
+    def detach(self, handle: RunHandle, run: BaseRun | Stream) -> Stream:
+        """Start a run, or take one that is going, and let it go on under the cell after its end."""
+        with self.main_thread.holding_interrupts():
+            stream = run if isinstance(run, Stream) else self.start(run)
+            self._show_in_cell(handle)
+            handle.is_detached = True
+            self.attach(handle, stream).add_done_callback(lambda _: self._close_cell(handle, handle.error))
+        return stream
+
+    def show(self, stream: Stream, page: NotebookPage) -> None:
+        """Show a running stream under the cell. One that is shown already keeps its widget and its grants."""
+        for handle in list(self._handles):
+            is_it = handle.stream and run_of(handle.stream) is run_of(stream)
+            if is_it and handle.show_again(self._kernel.shell, self._kernel.execution):
+                return
+        page.greet()
+        with self.in_cell(page) as handle:
+            self.detach(handle, stream)
+
+    def _close_cell(self, handle: RunHandle, error: str = "") -> None:
+        self.withdraw(handle.answers.scopes["cell"])
+        self.close(handle, error)
+
+    def _show_in_cell(self, handle: RunHandle) -> None:
+        """Give a cell's handle the best view that this front end has, unless it has one."""
+        output = handle.outputs[0]
+        if self._kernel.ipykernel is None:
+            handle.terminal = handle.terminal or TerminalView()
+        elif handle.attended and not output.is_shown:
+            try:
+                output.show_widget(self.open_widget(handle).model_id)
+            except Exception as error:  # Say, a broken installation of ipywidgets.
+                handle.live = None
+                output.show({"text/plain": f"The live view failed ({error!a}). Questions come as text."}, {})
+
+    # Waiting, with no run left unseen
+
+    def _wait(self, executor: Executor, future: Future[Any]) -> Any:
+        """Wait for a run's next event or its end, as `Stream` does."""
+        if on_main_thread() and not future.done():
+            if self.main_thread.is_running(executor):
+                raise UsageError("A step cannot wait for its own run. Use the result in a later cell.")
+            self._serve(future, None)
+        return _loop.wait(future)
+
+    def _serve(self, until: Future[Any], own: RunHandle | None) -> None:
+        """Block, and meanwhile run the tools of all runs, and ask the requests that no widget can."""
+
+        def ask_unseen() -> None:
+            if self._kernel.is_busy and (unseen := self._unseen(own, hears_clicks=bool(self._tap()))):
+                unseen.ask_by_typing(is_elsewhere=unseen is not own)
+
+        with self._hearing_clicks():
+            self.main_thread.serve(until, owner=own.executor if own else None, meanwhile=ask_unseen)
+
+    def _unseen(self, own: RunHandle | None, *, hears_clicks: bool) -> RunHandle | None:
+        """A handle with a request that the running cell could ask, and that no working card shows."""
+        handles = list(self._handles) if on_main_thread() else [own]
+        for handle in () if self._kernel.headless else handles:
+            if handle and handle.request and not (hears_clicks and handle.live and not handle.live.is_unseen):
+                return handle
+        return None
+
+    def _hearing_clicks(self) -> AbstractContextManager[None]:
+        tap = self._tap() if on_main_thread() and self._kernel.has_front_end else None
+        return tap.blocking() if tap else nullcontext()
+
+    def _after_cell(self, result: Any) -> None:
+        """Stop the runs whose output the cell has just replaced, and ask what would else wait unseen."""
+        for cell, number in self._kernel.execution.items():
+            for handle in [each for each in self._handles if each.cells.get(cell, number) < number]:
+                handle.cells.pop(cell, None)
+                if not handle.cells:
+                    handle.stop()
+        # Not after an error, nor after code that a front end ran by itself: nobody would see the prompt.
+        is_persons = result and result.success and result.info.store_history
+        while is_persons and (unseen := self._unseen(None, hears_clicks=True)):
+            try:
+                with self._hearing_clicks():
+                    unseen.ask_by_typing(is_elsewhere=True)
+            except KeyboardInterrupt:
+                unseen.stop()
+        self._notify()
+
+    def _show_grants(self) -> None:
+        for handle in list(self._handles):
+            if handle.live:
+                handle.live.redraw()
+        self._notify()
+
+    def _notify(self) -> None:
+        for listener in list(self.listeners):
+            self.main_thread.call_soon(listener)

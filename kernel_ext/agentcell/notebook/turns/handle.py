@@ -1,0 +1,172 @@
+"""The controller's handle on one cell's or chat prompt's work, from its place in the queue to its end."""
+
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from agentcell.agents.approvals import ApprovalRequest
+from agentcell.agents.stream import Stream, run_of
+from agentcell.agents.transcript import Transcript
+from agentcell.driver import ApprovalResolved, Event, RunFinished, RunStarted
+from agentcell.notebook.kernel.lab_bridge import NotebookPage
+from agentcell.notebook.kernel.main_thread import MainThreadExecutor, MainThreadQueue
+from agentcell.notebook.views import saved
+from agentcell.notebook.views.answers import ApprovalAnswers
+from agentcell.notebook.views.cards import typed_prompt
+from agentcell.notebook.views.cell_output import CellOutput, EventReader
+from agentcell.notebook.views.terminal import TerminalView
+
+if TYPE_CHECKING:
+    from agentcell.notebook.views.live import LiveView
+
+_NEVER_ASKED = {"text/plain": "Nothing was asked."}
+
+
+class RunHandle:
+    """A run as a notebook holds it. It may have none yet, or a second: a replay that fails is asked again.
+
+    Attributes:
+        page: The page that began it.
+        answers: What decides its requests.
+        executor: What its tools run on.
+        attended: Whether a person can answer at all.
+        live: Its widget, if it has one.
+        terminal: Its view in a terminal.
+        outputs: Where it is shown, first under its own cell. A chat's turn has none.
+        cells: The cells that show it, each with the number of that execution. It stops when the last of them
+            has been run again. This is empty for a run that the notebook did not start.
+        metadata: Gives its recording, once it has ended well.
+        ticket: Its place in the queue of turns.
+        is_stopped: Whether the person has clicked Stop.
+        is_detached: Whether it outlasts its cell.
+    """
+
+    def __init__(
+        self, page: NotebookPage, answers: ApprovalAnswers, main_thread: MainThreadQueue, *, attended: bool
+    ) -> None:
+        self.page = page
+        self.answers = answers
+        self.executor = MainThreadExecutor(main_thread)
+        self.attended = attended
+        self.live: LiveView | None = None
+        self.terminal: TerminalView | None = None
+        self.outputs: list[CellOutput] = []
+        self.cells: dict[str, int] = {}
+        self.metadata: Callable[[], Mapping[str, Any]] = dict
+        self.ticket: Future[None] | None = None
+        self.is_stopped = self.is_detached = False
+        self.stream: Stream | None = None
+        self.reader: EventReader | None = None
+        self._main_thread = main_thread
+        self._keyboard = MainThreadExecutor(main_thread)
+        self._typing: ApprovalRequest | None = None
+        self._requests: dict[str, ApprovalRequest] = {}
+        self._started: RunStarted | None = None
+        self._is_in_file = self._is_saved = False
+        self._output_lock = threading.Lock()
+
+    @property
+    def events(self) -> list[Event]:
+        """Those of its latest run, so far."""
+        return self.reader.events if self.reader else []
+
+    @property
+    def error(self) -> str:
+        """Why its latest run failed, once it has."""
+        return next((event.error for event in self.events[-1:] if isinstance(event, RunFinished)), "")
+
+    @property
+    def request(self) -> ApprovalRequest | None:
+        """The oldest request that waits for the person."""
+        waiting = list(self._requests.values()) if self.attended and not self.is_stopped else []
+        return next((request for request in waiting if request.is_open), None)
+
+    def attach(self, stream: Stream) -> Future[None]:
+        """Show a run. The future is done once its last event has been shown."""
+        self.stream = stream
+        self.answers.attach(run_of(stream).gate)
+        self.reader = EventReader(stream, self._show, attended=self.attended)
+        self.reader.finished.add_done_callback(lambda _: self.executor.interrupt())
+        if self.is_stopped:
+            stream.cancel()
+        return self.reader.finished
+
+    def stop(self) -> None:
+        """End the run, or its wait in the queue. It is safe from any thread."""
+        self.is_stopped = True
+        if self.ticket:
+            self.ticket.cancel()
+        if self.stream:
+            self.stream.cancel()
+
+    def show_again(self, shell: Any, execution: Mapping[str, int]) -> bool:
+        """Show its widget under the running cell too. Returns whether it had one to show."""
+        with self._output_lock:
+            if not self.live or self._is_saved:
+                return False
+            self.outputs.append(output := CellOutput(shell))
+            output.show_widget(self.live.model_id)
+            if self.cells:
+                self.cells.update(execution)
+        return True
+
+    def ask_by_typing(self, *, is_elsewhere: bool) -> None:
+        """Ask its request through `input()`. If a button answers it meanwhile, the prompt ends."""
+        if not ((request := self.request) and self._started):
+            return
+        span = next(iter(self.answers.scopes.values())).span
+        lines = [
+            self.live and self.live.failure and f"The live view failed ({self.live.failure}).",
+            is_elsewhere and f"The agent that was asked {self._started.prompt[:60]!r} waits for you.",
+            typed_prompt(request.ask, self._started.boundary, span),
+        ]
+        prompt, self._typing = "\n".join(line for line in lines if line), request
+        try:
+            line = self._main_thread.call_now(
+                lambda: input(prompt) if request.is_open else "", self._keyboard
+            )
+        except InterruptedError:
+            return
+        except (EOFError, NotImplementedError):  # The second is what a kernel with no stdin raises.
+            self.stop()
+        else:
+            self.answers.answer_typed(request, line)
+
+    def leave_saved_output(self, error: str) -> None:
+        """Replace the widget for good. Pass an `error` that no exception will report."""
+        with self._output_lock:
+            self._is_saved = True
+        if self.outputs and not self.terminal and (self.events or self.outputs[0].is_shown):
+            transcript = Transcript(self.events)
+            bundle = saved.bundle(transcript, error, self.answers.grants) if self.events else _NEVER_ASKED
+            metadata = self.metadata() if self.events and not self.error else {}
+            for output in self.outputs:
+                output.show(bundle, metadata if output is self.outputs[0] else {})
+            if self.live:
+                self.live.retire(bundle, metadata)
+            if self._is_in_file:  # Or the file would keep a widget that no later kernel knows.
+                self.page.save()
+
+    def _show(self, event: Event) -> None:
+        if view := self.live or self.terminal:
+            try:
+                view.add(event)
+            except Exception as error:
+                with suppress(Exception):  # The run's requests must get through all the same.
+                    view.fail(error)
+        match event:
+            case RunStarted():
+                self._started = event
+                # A reload finds the widget in the file. Not for a replay: Run All has just cleared the
+                # recordings of the cells below.
+                if self.live and not event.replayed:
+                    self._is_in_file = True
+                    self.page.save()
+            case ApprovalRequest():
+                self._requests[event.id] = event
+                self._main_thread.wake()
+            case ApprovalResolved():
+                if (request := self._requests.pop(event.id, None)) and request is self._typing:
+                    self._keyboard.interrupt()
