@@ -15,7 +15,6 @@ from kernels import kernel_environment
 from support import ROOT, eventually
 
 PANEL = "jupyterapp.shell.currentWidget"
-COUNT_SAVES = "(_, state) => { window.saves = (window.saves ?? 0) + (state === 'started' ? 1 : -1) }"
 SCREENSHOTS = ROOT / "test-results"
 
 expect.set_options(timeout=60_000)
@@ -66,6 +65,12 @@ def _is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def say(place, text):
+    """Send a prompt in the chat that is there."""
+    place.get_by_label("Prompt").fill(text)
+    place.get_by_label("Prompt").press("Enter")
+
+
 class Lab:
     """One browser tab."""
 
@@ -78,6 +83,19 @@ class Lab:
         browser, size = self.page.context.browser, self.page.viewport_size
         self.page.close()
         self._use(browser.new_page(viewport=size))
+
+    def second_tab(self):
+        """Another tab on the same notebook and kernel."""
+        page = self.page.context.browser.new_page(viewport=self.page.viewport_size)
+        other = Lab(page, self.folder, self._url, self._token)
+        other.open(route="lab/workspaces/second/tree")
+        return other
+
+    def end_kernels(self):
+        """Through the server, as another page or an idle limit would."""
+        sessions, token = f"{self._url}/api/sessions", {"token": self._token}
+        for session in self.page.request.get(sessions, params=token).json():
+            self.page.request.delete(f"{sessions}/{session['id']}", params=token)
 
     def _use(self, page):
         self.page = page
@@ -94,7 +112,6 @@ class Lab:
     def open(self, name="analysis.ipynb", *, route="lab/tree", kernel=True):
         self.page.goto(f"{self._url}/{route}/{name}?token={self._token}")
         self.wait_until(f"window.jupyterapp?.shell.currentWidget?.context?.isReady && {PANEL}.isRevealed")
-        self.page.evaluate(f"void {PANEL}.context.saveState?.connect({COUNT_SAVES})")
         if kernel:
             self.wait_until(f"{PANEL}.sessionContext.session?.kernel?.status === 'idle'")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
@@ -117,8 +134,15 @@ class Lab:
             "([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments]
         )
 
-    def run(self, index):
+    def select(self, index):
         self.page.evaluate(f"{PANEL}.content.deselectAll(); {PANEL}.content.activeCellIndex = {index}")
+
+    def add(self, source):
+        cell = {"cell_type": "code", "source": source, "metadata": {"trusted": True}}
+        self.page.evaluate(f"cell => void {PANEL}.model.sharedModel.addCell(cell)", cell)
+
+    def run(self, index):
+        self.select(index)
         self.command("notebook:run-cell")
 
     def run_all(self):
@@ -137,15 +161,10 @@ class Lab:
         )
 
     def rename(self, name):
-        self._let_saves_end()
+        self.save()  # A run's own save may still be under way, and this one stands behind it.
         self.page.evaluate(f"name => {PANEL}.context.rename(name)", name)
 
-    def _let_saves_end(self):
-        """A run's own save may still be under way, and would land after whatever comes next."""
-        self.wait_until("!(window.saves > 0)")
-
     def save(self):
-        self._let_saves_end()
         path = self.page.evaluate(f"{PANEL}.context.save().then(() => {PANEL}.context.path)")
         return nbformat.read(self.folder / path, as_version=4)
 

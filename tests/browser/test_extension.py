@@ -51,6 +51,53 @@ def test_the_agent_reads_adds_and_edits_live_cells(lab, model, route, ipykernel)
     expect(lab.page).not_to_have_title(re.compile("waiting"))
 
 
+def test_an_edit_is_exactly_the_diff_on_its_card(lab, model):
+    lab.write(LOAD, "min = 10\nlen = 1\nx = 0\nx = 0", "", "%%agent\nEdit")
+    lab.open()
+    id, empty = (cell.id for cell in lab.save().cells[1:3])
+    refused = [("n = 1", "n = 2"), ("en = 1", "$& $1"), ("10\nlen", "y"), ("x = 0", "x = 1"), ("", "first")]
+    fitting = [
+        (id, "len = 1\n", "n = 1\n$&\n"),
+        (id, "n = 1", "n = 2"),
+        (id, "x = 0\nx = 0", ""),
+        (empty, "", "z"),
+    ]
+    edits = [*((id, old, new) for old, new in refused), *fitting]
+    model.script(
+        *(Call("edit_cell", {"id": id, "old": old, "new": new}) for id, old, new in edits), "Edited."
+    )
+    lab.run_all()
+    expect(lab.output(3).locator(".ac-card")).to_contain_text("-len = 1\n+n = 1\n+$&")
+    assert model.requests[-1].text.count("do not stand in the cell exactly once") == len(refused)
+    lab.button("Always allow").click()
+    expect(lab.finished(3)).to_contain_text("Edited.")
+    assert lab.sources()[1:3] == ["min = 10\nn = 2\n$&", "z"]
+
+
+@pytest.mark.parametrize("route", ["lab/tree", "notebooks"])
+def test_what_is_typed_after_new_agent_cell_goes_into_it(lab, route):
+    lab.write("kept = 1", "also = 2")
+    lab.open(route=route)
+    keyboard, typed = lab.page.keyboard, "add xx dd z"  # In command mode, these letters cut and delete cells.
+
+    def by_key():
+        keyboard.press("g")
+
+    def by_palette():
+        keyboard.press("Control+Shift+C")
+        expect(lab.page.locator(".lm-CommandPalette-input")).to_be_focused()
+        keyboard.type("New Agent Cell")
+        expect(lab.page.locator(".lm-CommandPalette-item.lm-mod-active")).to_contain_text("New Agent Cell")
+        keyboard.press("Enter")
+
+    ways = [(".jp-InputPrompt", by_palette), (".cm-content", by_palette), (".jp-InputPrompt", by_key)]
+    for count, (start, open) in enumerate(ways, 1):
+        lab.cell(0).locator(start).click()
+        open()
+        keyboard.type(typed)
+        assert lab.sources() == ["kept = 1", LOAD, *[f"%%agent\n{typed}"] * count, "also = 2"]
+
+
 def test_a_colleague_replays_keeps_the_code_and_asks_again(lab, model, home):
     model.script(python("1 / 0"), python("total = 6 * 7"), python("print(total)"), "It is 42.", "Still 42.")
     lab.write(LOAD, "%%agent\nCompute it")

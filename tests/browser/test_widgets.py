@@ -3,14 +3,10 @@
 from playwright.sync_api import expect
 
 from agentcell.testing import Call, Hold
+from lab import say
+from support import heard, python
 
 CHAT = "from agentcell.notebook import Chat\n"
-
-
-def say(place, text):
-    expect(place.get_by_role("button", name="Send")).to_be_enabled()
-    place.get_by_label("Prompt").fill(text)
-    place.get_by_label("Prompt").press("Enter")
 
 
 def test_the_chat_shares_the_notebooks_thread_and_leaves_the_kernel_free(lab, model):
@@ -96,3 +92,52 @@ def test_widgets_compose_take_any_runner_and_need_no_magics(lab, model):
     pause.release()
     expect(lab.output(3).locator(".jp-RenderedHTML")).to_contain_text("Done behind.")
     expect(lab.output(4)).not_to_contain_text("behind")
+
+
+def test_prompts_queue_in_sight_while_a_cell_runs(lab, model, workspace):
+    wait = "import os, time\nprint('busy')\nwhile not os.path.exists('go'): time.sleep(0.01)"
+    model.script([pause := Hold(), Call("insert_cell", {"source": "added = 1"})], "One.", "Two.")
+    lab.write(f"{CHAT}chat = Chat()", "chat", wait)
+    lab.open()
+    lab.run_all()
+    chat = lab.output(1)
+    expect(lab.output(2)).to_contain_text("busy")
+    say(chat, "say-one")
+    say(chat, "say-two")
+    expect(chat.locator(".ac-outbox li")).to_have_text(["say-oneQueued", "say-twoQueued"])
+    lab.screenshot("outbox")
+    (workspace / "go").touch()
+    expect(chat.get_by_role("status")).to_have_text(["● Working", "● Queued"])
+    expect(chat.locator(".ac-outbox li")).to_have_count(0)
+    pause.release()
+    lab.button("Allow").click()
+    expect(chat).to_contain_text("Two.")
+    assert heard(model) == ["one", "two"]
+    assert lab.sources()[1:3] == ["chat", "added = 1"]
+
+
+def test_a_picked_provider_and_a_grant_stay_with_their_thread(lab, model):
+    login = f"%env KEY=made-up-key\n%agentcell login codex --from-env KEY --base-url {model.url}"
+    model.script(
+        "From Claude.", python("a = 1"), python("b = 2"), [pause := Hold(), "From Codex."], python("c")
+    )
+    lab.write(f"%load_ext agentcell\n{login}", f"{CHAT}Chat()")
+    lab.open()
+    lab.run_all()
+    chat = lab.output(1)
+    say(chat, "say-private")
+    expect(chat).to_contain_text("From Claude.")
+    lab.button("New").click()
+    expect(chat.get_by_label("Thread")).to_have_value("chat 1")
+    chat.get_by_label("Provider").select_option("codex")
+    say(chat, "say-other")
+    lab.button("Always allow").click()
+    expect(chat).to_contain_text("Not asked: always allowed in this thread")
+    expect(lab.button("Withdraw")).to_have_count(2)
+    lab.screenshots("grants")
+    pause.release()
+    chat.get_by_label("Thread").select_option(label="This notebook")
+    say(chat, "say-back")
+    expect(lab.button("Allow")).to_be_visible()
+    expect(lab.button("Withdraw")).to_be_hidden()
+    assert (heard(model), model.requests[-1].path.endswith("/messages")) == (["private", "back"], True)

@@ -10,6 +10,7 @@ import { recordingsOf, successfulCode, wasReplayed } from "./recordings";
 
 const LOAD = "%load_ext agentcell";
 const LOADS = /^\s*%(re)?load_ext\s+agentcell\b/m;
+const EDITOR_MILLISECONDS = 3000;
 const USES_AGENT = /^\s*%%?agent/m;
 
 export function offerActions(panel: NotebookPanel, bridge: Bridge): void {
@@ -49,7 +50,8 @@ class Actions extends Widget {
   }
 
   private readonly draw = (): void => {
-    if (this.isDisposed) return;
+    // A cell that is cut loses its model first, and its outputs are cleared as that goes.
+    if (this.isDisposed || this.cell.isDisposed || this.cell.model.isDisposed) return;
     const { model } = this.cell;
     this.bridge.remember(model);
     const recordings = recordingsOf(model);
@@ -98,11 +100,31 @@ export function addAgentCell(panel: NotebookPanel): void {
   const index = below + Number(cellsOf(panel)[below]?.sharedModel.getSource() === LOAD);
   insert(panel, index, "%%agent\n");
   const cell = select(panel, index);
-  panel.content.mode = "edit";
-  void cell?.ready.then(() => {
-    cell.editor?.focus();
-    cell.editor?.setCursorPosition({ line: 1, column: 0 });
-  });
+  if (cell) void startTyping(panel, cell);
+}
+
+/**
+ * Put the cursor at a cell's end. That has to wait for its editor, and for the palette, which takes the focus
+ * back as it closes. Keys that come sooner go into the cell too: in command mode they would delete cells.
+ */
+async function startTyping({ content }: NotebookPanel, cell: Cell): Promise<void> {
+  const text = cell.model.sharedModel;
+  const typeAhead = (event: KeyboardEvent): void => {
+    if (event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+    const { length } = text.getSource();
+    if (event.key.length === 1) text.updateSource(length, length, event.key);
+  };
+  window.addEventListener("keydown", typeAhead, true);
+  const patience = new Promise((resolve) => setTimeout(resolve, EDITOR_MILLISECONDS));
+  await Promise.race([Promise.allSettled([content.scrollToCell(cell), cell.ready]), patience]);
+  await new Promise(requestAnimationFrame);
+  await new Promise(requestAnimationFrame);
+  window.removeEventListener("keydown", typeAhead, true);
+  content.mode = "edit";
+  cell.editor?.focus();
+  cell.editor?.setCursorPosition(cell.editor.getPositionAt(text.getSource().length) ?? { line: 1, column: 0 });
 }
 
 /** Load them now, and add a cell at `index` that will do so on the next run, if the notebook has none. */

@@ -1,16 +1,19 @@
-/** Reading and changing a notebook's cells. */
+/** A notebook's cells, as the agent reads and changes them. */
 
 import { type ICellModel, isCodeCellModel } from "@jupyterlab/cells";
 import { type IOutput, isDisplayData, isError, isExecuteResult, isStream } from "@jupyterlab/nbformat";
 import type { NotebookPanel } from "@jupyterlab/notebook";
+import type { Kernel } from "@jupyterlab/services";
 
-import type { Announcement } from "../announcements";
-
-const WIDGET = "application/vnd.jupyter.widget-view+json";
+export const WIDGET = "application/vnd.jupyter.widget-view+json";
 const OUTPUT_CHARACTERS = 3000;
 const COLOUR_CODE = new RegExp(`${String.fromCharCode(27)}\\[[\\d;]*m`, "g");
 
 export const AGENT_CELL = /^\s*%%agent(?=\s|$)/;
+
+export function kernelOf(panel: NotebookPanel): Kernel.IKernelConnection | undefined {
+  return panel.sessionContext.session?.kernel ?? undefined;
+}
 
 export function cellsOf(panel: NotebookPanel): ICellModel[] {
   return [...(panel.model?.cells ?? [])];
@@ -20,7 +23,7 @@ export function indexOf(panel: NotebookPanel, id: string | null): number {
   return cellsOf(panel).findIndex((cell) => cell.id === id);
 }
 
-export function outputsOf(cell: ICellModel): IOutput[] {
+function outputsOf(cell: ICellModel): IOutput[] {
   return isCodeCellModel(cell) ? cell.outputs.toJSON() : [];
 }
 
@@ -51,24 +54,17 @@ export function insert(panel: NotebookPanel, index: number, source: string, kind
   return panel.context.model.sharedModel.insertCell(index, { cell_type: kind, source, metadata }).id;
 }
 
-/** Replace text that stands in a cell once. If it does not, the diff that was approved no longer fits. */
-export function edit(panel: NotebookPanel, id: string, old: string, replacement: string): void {
+/** Replace whole lines that stand in a cell once. Anything else would not be the diff that the card shows. */
+export function edit(panel: NotebookPanel, id: string, old: string[], replacement: string[], dryRun: boolean): void {
   const cell = cellsOf(panel)[indexOf(panel, id)]?.sharedModel;
   if (!cell) throw new Error(`There is no cell ${id}. read_cells has the ids.`);
   const source = cell.getSource();
-  const start = source.indexOf(old);
-  if (start < 0 || start !== source.lastIndexOf(old)) {
-    throw new Error("That text does not stand in the cell exactly once. Read the cell again.");
+  const lines = source ? source.split("\n") : [];
+  const places = Array.from({ length: lines.length + 1 }, (_, start) => start);
+  const [start, second] = places.filter((at) => old.every((line, offset) => line === lines[at + offset]));
+  if (start === undefined || second !== undefined) {
+    throw new Error("Those whole lines do not stand in the cell exactly once. Read the cell again.");
   }
-  cell.updateSource(start, start + old.length, replacement);
-}
-
-/** A page that was reloaded in mid-run ignores the kernel's update of the output, so do that here. */
-export function restoreOutput(panel: NotebookPanel, { view, cell: id, saved }: Announcement): void {
-  const cell = saved && cellsOf(panel)[indexOf(panel, id)];
-  if (!cell || !isCodeCellModel(cell)) return;
-  const index = outputsOf(cell).findIndex(
-    (output) => isDisplayData(output) && (output.data[WIDGET] as { model_id?: string } | undefined)?.model_id === view,
-  );
-  if (index >= 0) cell.outputs.set(index, { output_type: "display_data", ...saved });
+  lines.splice(start, old.length, ...replacement);
+  if (!dryRun) cell.updateSource(0, source.length, lines.join("\n"));
 }

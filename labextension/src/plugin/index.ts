@@ -10,9 +10,9 @@ import { IStatusBar } from "@jupyterlab/statusbar";
 import { onAnnouncement } from "../announcements";
 import { addAgentCell, offerActions } from "./actions";
 import { Bridge } from "./bridge";
-import { restoreOutput } from "./cells";
 import { prose } from "./prose";
-import { Waiting } from "./waiting";
+import { WaitingSigns } from "./waiting";
+import { KernelWidgets } from "./widgets";
 
 const NEW_CELL = "agentcell:new-cell";
 
@@ -31,21 +31,29 @@ const plugin: JupyterFrontEndPlugin<void> = {
     statusBar: IStatusBar | null,
   ) {
     const bridge = new Bridge(notebooks, documents);
-    const waiting = new Waiting(app.shell, notebooks, statusBar);
+    const kernels = new Set<KernelWidgets>();
+    const signs = new WaitingSigns(app.shell, kernels, statusBar);
     const adopt = (panel: NotebookPanel): void => {
       bridge.serve(panel);
-      waiting.watch(panel);
       offerActions(panel, bridge);
+      const widgets = new KernelWidgets(panel, () => {
+        bridge.saveAgain(panel);
+        signs.draw();
+      });
+      kernels.add(widgets);
+      panel.disposed.connect(() => {
+        kernels.delete(widgets);
+        signs.draw();
+      });
     };
     notebooks.forEach(adopt);
     notebooks.widgetAdded.connect((_, panel) => {
       adopt(panel);
     });
-    onAnnouncement((run) => {
-      waiting.note(run);
-      notebooks.forEach((panel) => {
-        restoreOutput(panel, run);
-      });
+    onAnnouncement((announcement) => {
+      const takers = [...kernels].filter((widgets) => widgets.take(announcement));
+      signs.draw();
+      return takers.length > 0;
     });
 
     editors.addExtension(prose);

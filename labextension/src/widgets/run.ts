@@ -2,35 +2,77 @@
 
 import type { AnyWidget } from "@anywidget/types";
 
-import { type Announcement, announce } from "../announcements";
+import { announce, type RunState } from "../announcements";
+import { type Farewell, lastBatch } from "./farewell";
 import { type Batch, Store } from "./store";
 import { RunView } from "./view";
 
-const widget: AnyWidget<{ whereabouts: Pick<Announcement, "view" | "cell"> }> = () => {
+type State = Record<"location", Pick<RunState, "cell" | "holder"> & { view: string }> & Record<"farewell", Farewell>;
+
+/** An output that is moved or redrawn has no view for a moment. */
+const SETTLE_MILLISECONDS = 1000;
+
+const widget: AnyWidget<State> = () => {
   let store: Store;
+  let views = 0;
+  let changed: () => void;
+
+  const draw = (parent: HTMLElement): (() => void) => {
+    const view = new RunView(store);
+    parent.append(view.node);
+    return () => {
+      view.dispose();
+    };
+  };
+
   return {
-    // This runs even for a cell that is scrolled out of sight, so the kernel knows that buttons will show.
+    // This runs even for a cell that is scrolled out of sight, and after a reload for one that is gone.
     initialize({ model }) {
+      const { view, cell, holder } = model.get("location");
+      const farewell = model.get("farewell");
+      let latest: Pick<RunState, "isOver" | "waiting" | "saved"> = { isOver: false, waiting: false, saved: null };
+      let wasShown = true;
+      let settling: ReturnType<typeof setTimeout> | undefined;
+
+      const end = (): void => {
+        if (!latest.isOver) store.receive(lastBatch(store.blocks, farewell));
+      };
+      const tell = (): boolean => announce({ view, end, run: { ...latest, cell, holder, isDrawn: views > 0, draw } });
+      changed = () => {
+        tell();
+        clearTimeout(settling);
+        settling = setTimeout(() => {
+          const shown = tell() || views > 0;
+          if (shown !== wasShown && !latest.isOver) store.send({ type: "shown", shown });
+          wasShown = shown;
+        }, SETTLE_MILLISECONDS);
+      };
+
       store = new Store((request) => {
         model.send(request);
       });
       model.on("msg:custom", (batch: Batch) => {
         store.receive(batch);
       });
-      const whereabouts = model.get("whereabouts");
-      store.listeners.add(({ waiting, saved }) => {
-        announce({ ...whereabouts, waiting, saved });
+      store.listeners.add(({ elapsed, waiting, saved }) => {
+        latest = { isOver: elapsed === null, waiting, saved };
+        tell();
       });
       store.send({ type: "hello" });
+      changed();
       return () => {
-        announce({ ...whereabouts, waiting: false, saved: null });
+        latest = { isOver: true, waiting: false, saved: null };
+        tell();
       };
     },
     render({ el }) {
-      const view = new RunView(store);
-      el.append(view.node);
+      const erase = draw(el);
+      views += 1;
+      changed();
       return () => {
-        view.dispose();
+        erase();
+        views -= 1;
+        changed();
       };
     },
   };

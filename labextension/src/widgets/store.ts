@@ -27,6 +27,9 @@ export interface Batch {
 
 export type Request =
   | { type: "hello" | "resend" | "stop" }
+  | { type: "shown"; shown: boolean }
+  | { type: "failed"; error: string }
+  | { type: "withdraw"; grant: string }
   | { type: "answer"; request: string; action: string; text: string };
 
 export class Store {
@@ -52,6 +55,12 @@ export class Store {
     for (const { key, keep, html } of batch.patches) {
       this.blocks.set(key, (this.blocks.get(key) ?? "").slice(0, keep) + html);
     }
-    for (const listener of this.listeners) listener(batch);
+    for (const listener of this.listeners) {
+      try {
+        listener(batch);
+      } catch (error) {
+        this.send({ type: "failed", error: String(error) });
+      }
+    }
   }
 }

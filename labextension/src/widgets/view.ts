@@ -1,10 +1,11 @@
-/** Draws a store. The kernel writes the HTML and escapes what is in it; this only places it. */
+/** The view of a store. The kernel writes the HTML and escapes what is in it; this only places it. */
 
 import type { Batch, Store } from "./store";
 
 const FRAME = `
   <header>
     <div data-block="facts"></div>
+    <div data-block="grants" class="ac-grants"></div>
     <span data-block="state" role="status"></span>
     <span class="ac-clock"></span>
     <button type="button" name="stop">Stop</button>
@@ -80,6 +81,7 @@ export class RunView {
   private readonly onClick = ({ target }: MouseEvent): void => {
     const button = (target as Element).closest("button");
     if (button?.name === "stop") this.store.send({ type: "stop" });
+    else if (button?.name === "withdraw") this.store.send({ type: "withdraw", grant: button.value });
     else if (button) this.answer(button, button.name, button.value);
   };
 

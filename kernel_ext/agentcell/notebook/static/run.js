@@ -1,7 +1,37 @@
 // src/announcements.ts
 var EVENT = "agentcell:run";
 function announce(detail) {
-  window.dispatchEvent(new CustomEvent(EVENT, { detail }));
+  return !window.dispatchEvent(new CustomEvent(EVENT, { detail, cancelable: true }));
+}
+
+// src/widgets/farewell.ts
+var NOT_IN_THE_BODY = ["facts", "grants", "state", "footer", "queued"];
+function lastBatch(blocks, farewell) {
+  const header = { facts: blocks.get("facts") ?? "", state: farewell.state };
+  const body = parse([...blocks].map(([key, html]) => NOT_IN_THE_BODY.includes(key) ? "" : html).join(""));
+  for (const card of body.querySelectorAll(".ac-card")) {
+    card.querySelector(".ac-controls")?.replaceWith("Not answered");
+    card.querySelector(".ac-card-title span")?.remove();
+    card.removeAttribute("class");
+    card.setAttribute("style", farewell.cardStyle);
+  }
+  body.insertAdjacentHTML("beforeend", farewell.note);
+  const frame = parse(farewell.frame);
+  frame.querySelector("slot[name=header]")?.replaceWith(...parse(header.facts + header.state).childNodes);
+  frame.querySelector("slot[name=body]")?.replaceWith(body.cloneNode(true));
+  const text = ["Stopped", ...[...body.children].map((part) => part.textContent)].join("\n\n");
+  return {
+    number: 0,
+    whole: true,
+    patches: Object.entries({ ...header, body: body.innerHTML }).map(([key, html]) => ({ key, keep: 0, html })),
+    actions: [],
+    elapsed: null,
+    waiting: false,
+    saved: { data: { "text/html": frame.innerHTML, "text/plain": text }, metadata: {} }
+  };
+}
+function parse(html) {
+  return Object.assign(document.createElement("div"), { innerHTML: html });
 }
 
 // src/widgets/store.ts
@@ -28,7 +58,13 @@ var Store = class {
     for (const { key, keep, html } of batch.patches) {
       this.blocks.set(key, (this.blocks.get(key) ?? "").slice(0, keep) + html);
     }
-    for (const listener of this.listeners) listener(batch);
+    for (const listener of this.listeners) {
+      try {
+        listener(batch);
+      } catch (error) {
+        this.send({ type: "failed", error: String(error) });
+      }
+    }
   }
 };
 
@@ -36,6 +72,7 @@ var Store = class {
 var FRAME = `
   <header>
     <div data-block="facts"></div>
+    <div data-block="grants" class="ac-grants"></div>
     <span data-block="state" role="status"></span>
     <span class="ac-clock"></span>
     <button type="button" name="stop">Stop</button>
@@ -104,6 +141,7 @@ var RunView = class {
   onClick = ({ target }) => {
     const button = target.closest("button");
     if (button?.name === "stop") this.store.send({ type: "stop" });
+    else if (button?.name === "withdraw") this.store.send({ type: "withdraw", grant: button.value });
     else if (button) this.answer(button, button.name, button.value);
   };
   onKey = ({ key, target, isComposing }) => {
@@ -124,31 +162,64 @@ var RunView = class {
 };
 
 // src/widgets/run.ts
+var SETTLE_MILLISECONDS = 1e3;
 var widget = () => {
   let store;
+  let views = 0;
+  let changed;
+  const draw = (parent) => {
+    const view = new RunView(store);
+    parent.append(view.node);
+    return () => {
+      view.dispose();
+    };
+  };
   return {
-    // This runs even for a cell that is scrolled out of sight, so the kernel knows that buttons will show.
+    // This runs even for a cell that is scrolled out of sight, and after a reload for one that is gone.
     initialize({ model }) {
+      const { view, cell, holder } = model.get("location");
+      const farewell = model.get("farewell");
+      let latest = { isOver: false, waiting: false, saved: null };
+      let wasShown = true;
+      let settling;
+      const end = () => {
+        if (!latest.isOver) store.receive(lastBatch(store.blocks, farewell));
+      };
+      const tell = () => announce({ view, end, run: { ...latest, cell, holder, isDrawn: views > 0, draw } });
+      changed = () => {
+        tell();
+        clearTimeout(settling);
+        settling = setTimeout(() => {
+          const shown = tell() || views > 0;
+          if (shown !== wasShown && !latest.isOver) store.send({ type: "shown", shown });
+          wasShown = shown;
+        }, SETTLE_MILLISECONDS);
+      };
       store = new Store((request) => {
         model.send(request);
       });
       model.on("msg:custom", (batch) => {
         store.receive(batch);
       });
-      const whereabouts = model.get("whereabouts");
-      store.listeners.add(({ waiting, saved }) => {
-        announce({ ...whereabouts, waiting, saved });
+      store.listeners.add(({ elapsed, waiting, saved }) => {
+        latest = { isOver: elapsed === null, waiting, saved };
+        tell();
       });
       store.send({ type: "hello" });
+      changed();
       return () => {
-        announce({ ...whereabouts, waiting: false, saved: null });
+        latest = { isOver: true, waiting: false, saved: null };
+        tell();
       };
     },
     render({ el }) {
-      const view = new RunView(store);
-      el.append(view.node);
+      const erase = draw(el);
+      views += 1;
+      changed();
       return () => {
-        view.dispose();
+        erase();
+        views -= 1;
+        changed();
       };
     }
   };
