@@ -1,14 +1,14 @@
 """Chooses the one credential that a provider gets, and keeps saved logins."""
 
 import os
-import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from agentcell.driver import Credential, Driver, ProviderSpec
@@ -109,16 +109,15 @@ def _current_login(driver: Driver) -> _Login | None:
 
 @contextmanager
 def _locked(spec: ProviderSpec) -> Iterator[None]:
-    """Hold the login against other threads and processes.
-
-    The lock is an empty SQLite database's: that is portable, has a time limit, and ends with its holder.
-    """
+    """Lock the login against other threads and processes. The lock ends if its holder dies."""
     path = _login_file(spec)
     try:
-        with closing(sqlite3.connect(path.with_suffix(".lock"), timeout=_LOCK_SECONDS)) as lock:
-            lock.execute("BEGIN EXCLUSIVE")
+        with FileLock(path.with_suffix(".lock"), timeout=_LOCK_SECONDS):
             yield
-    except (OSError, sqlite3.Error) as error:
+    except Timeout as error:
+        problem = f"Another process has kept the login in {path} locked for {_LOCK_SECONDS} s."
+        raise CredentialError(f"{problem} Let it finish or end it, and try again.") from error
+    except OSError as error:
         hint = "Check that its folder is writable, and try again."
         raise CredentialError(f"Cannot update the login in {path}: {error}. {hint}") from error
 
