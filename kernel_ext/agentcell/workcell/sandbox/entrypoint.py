@@ -6,19 +6,22 @@ It starts the provider, listens on loopback ports, and carries the provider's st
 connection over its own stdin and stdout, as numbered channels. Those two pipes also cross the VM of a
 container engine, which no socket does. When they close, it exits, and takes everything inside with it.
 
-It is a script for the Python that an image has, 3.8 or later. It imports the C modules behind `socket`,
-`queue` and `threading`, because every provider start waits for it, and the wrappers cost 20 ms.
+It runs on whichever Python an image has, so it needs only the standard library of Python 3.8.
 """
 
 from __future__ import annotations
 
-import _queue
-import _socket
-import _thread
+import itertools
 import marshal
 import os
+import queue
+import signal
+import socket
 import struct
 import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 
 HEADER = struct.Struct(">IBI")
 """A frame's channel, kind and length."""
@@ -30,10 +33,22 @@ CHUNK = 2**16
 WINDOW, BATCH = 64, 16
 """So many `DATA` frames may be under way, and so many does an `ACK` confirm. So no reader stalls another."""
 
-_IGNORED_BY_PYTHON = (13, 25)  # SIGPIPE and SIGXFSZ, on Linux
-_writing = _thread.allocate_lock()
-_channels: dict[int, Channel] = {}
-_numbers = iter(range(STDIO + 1, 2**32))
+_writing = threading.Lock()
+_channels: dict[int, SocketRelay] = {}
+_numbers = itertools.count(STDIO + 1)
+
+
+def start_thread(work: Callable[..., None], *arguments: object) -> None:
+    """Run `work` on a thread. If it fails, the whole process ends, so that the host does not wait for it."""
+
+    def run() -> None:
+        try:
+            work(*arguments)
+        except Exception as error:
+            print(f"The boundary's entry point failed: {error!r}", file=sys.stderr, flush=True)
+            os._exit(1)
+
+    threading.Thread(target=run, daemon=True).start()
 
 
 def post(channel: int, kind: int, data: bytes = b"") -> None:
@@ -50,21 +65,20 @@ def read_frame() -> tuple[int, int, bytes]:
     return channel, kind, sys.stdin.buffer.read(length)
 
 
-class Channel:
+class SocketRelay:
     """Copies both ways between the host and sockets in here, with a thread for each direction."""
 
-    def __init__(self, number: int, port: int, source: _socket.socket, sink: _socket.socket) -> None:
-        self.inbox: _queue.SimpleQueue[bytes | None] = _queue.SimpleQueue()
-        self.sending = _thread.allocate_lock()
-        """Held until all of the source has gone to the host."""
+    def __init__(self, number: int, port: int, source: socket.socket, sink: socket.socket) -> None:
+        self.inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self.sent = threading.Event()
+        """Set once all of the source has gone to the host."""
         self._number, self._source, self._sink = number, source, sink
-        self._credit: _queue.SimpleQueue[bool] = _queue.SimpleQueue()
+        self._credit: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self.grant(WINDOW)
-        self.sending.acquire()
         _channels[number] = self
         post(number, OPEN, b"%d" % port)
-        _thread.start_new_thread(self._send, ())
-        _thread.start_new_thread(self._deliver, ())
+        start_thread(self._send)
+        start_thread(self._deliver)
 
     def grant(self, frames: int) -> None:
         for _ in range(frames):
@@ -79,12 +93,12 @@ class Channel:
             post(self._number, DATA, data)
             if not data:
                 break
-        self.sending.release()
+        self.sent.set()
 
     def _deliver(self) -> None:
         for count, data in enumerate(iter(self.inbox.get, None), 1):
             try:
-                self._sink.sendall(data) if data else self._sink.shutdown(_socket.SHUT_WR)
+                self._sink.sendall(data) if data else self._sink.shutdown(socket.SHUT_WR)
             except OSError:
                 post(self._number, CLOSE)
             if count % BATCH == 0:
@@ -92,16 +106,14 @@ class Channel:
         del _channels[self._number]
         self._credit.put(False)
         stop_reading(self._source)
-        with self.sending:
-            self._source.close()
+        self.sent.wait()
+        self._source.close()
 
 
-def stop_reading(connection: _socket.socket) -> None:
+def stop_reading(connection: socket.socket) -> None:
     """What has arrived is still read, and then comes the end, whoever holds the other side."""
-    try:  # noqa: SIM105
-        connection.shutdown(_socket.SHUT_RD)
-    except OSError:
-        pass
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RD)
 
 
 def dispatch() -> None:
@@ -114,8 +126,8 @@ def dispatch() -> None:
             channel.inbox.put(data if kind == DATA else None)
 
 
-def listen(port: int) -> _socket.socket:
-    listener = _socket.socket()
+def listen(port: int) -> socket.socket:
+    listener = socket.socket()
     try:
         listener.bind(("127.0.0.1", port))
     except OSError as error:
@@ -124,14 +136,14 @@ def listen(port: int) -> _socket.socket:
     return listener
 
 
-def accept(listener: _socket.socket, port: int) -> None:
+def accept(listener: socket.socket, port: int) -> None:
     while True:
         try:
-            connection = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
-            connection.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+            connection = listener.accept()[0]
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except OSError:
             continue
-        Channel(next(_numbers), port, connection, connection)
+        SocketRelay(next(_numbers), port, connection, connection)
 
 
 def main(*command: str) -> int:
@@ -139,24 +151,25 @@ def main(*command: str) -> int:
     given, ports = marshal.loads(read_frame()[2])
     listeners = {port: listen(port) for port in ports}
     env = {"PATH": os.environ.get("PATH", os.defpath), **given}  # An image knows its own PATH.
-    (stdin, its_stdin), (stdout, its_stdout) = _socket.socketpair(), _socket.socketpair()
+    (stdin, its_stdin), (stdout, its_stdout) = socket.socketpair(), socket.socketpair()
     streams = [(os.POSIX_SPAWN_DUP2, its_stdin.fileno(), 0), (os.POSIX_SPAWN_DUP2, its_stdout.fileno(), 1)]
-    stdio = Channel(STDIO, 0, stdout, stdin)
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    stdio = SocketRelay(STDIO, 0, stdout, stdin)
     try:
-        child = os.posix_spawnp(command[0], command, env, file_actions=streams, setsigdef=_IGNORED_BY_PYTHON)
+        child = os.posix_spawnp(command[0], command, env, file_actions=streams, setsigdef=ignored_by_python)
     except OSError as error:
         print(f"Cannot start {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
         return 127
     its_stdin.close()
     its_stdout.close()
-    _thread.start_new_thread(dispatch, ())
+    start_thread(dispatch)
     for port, listener in listeners.items():
-        _thread.start_new_thread(accept, (listener, port))
+        start_thread(accept, listener, port)
     ended, status = os.wait()
     while ended != child:  # An orphan: they fall to the first process.
         ended, status = os.wait()
     stop_reading(stdout)
-    stdio.sending.acquire()
+    stdio.sent.wait()
     return os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)
 
 
