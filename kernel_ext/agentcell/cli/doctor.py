@@ -19,9 +19,10 @@ from agentcell.driver import Driver
 from agentcell.errors import AgentcellError, SetupError
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.launch.command import executable_within
-from agentcell.workcell.launch.environment import base_environment
+from agentcell.workcell.launch.environment import CERTIFICATE_FILES, base_environment
 from agentcell.workcell.launch.home import Home
 from agentcell.workcell.launch.process import run_to_end
+from agentcell.workcell.network.http_client import parse_proxy
 from agentcell.workcell.sandbox import system_paths
 from agentcell.workcell.sandbox.base import ProcessSpec
 from agentcell.workcell.sandbox.boundary import HOST, Boundary, choose_boundary
@@ -32,7 +33,7 @@ _INSTALL_LAB = 'Run `pip install "agentcell[lab]"`, then restart Jupyter.'
 _SECONDS = 60
 
 
-class Finding(NamedTuple):
+class _Finding(NamedTuple):
     """One line of the report. A `note` limits what works; a `fix` stands in the way of something."""
 
     verdict: Literal["ok", "note", "fix"]
@@ -45,7 +46,7 @@ def doctor() -> None:
     boundary, finding = _boundary()
     boundary_works = _report(finding)
     ready = [name for name in provider_names() if _report(*_provider(name, boundary))]
-    _report(*_network())
+    _report(*_network(boundary))
     store_works = _report(_store())
     _report(_ipykernel(), *_extensions())
     if not ready:
@@ -57,112 +58,118 @@ def doctor() -> None:
     say(f"\nReady to run: {', '.join(ready)}.")
 
 
-def _report(*findings: Finding) -> bool:
+def _report(*findings: _Finding) -> bool:
     for verdict, subject, text in findings:
         say(f"{verdict:<5} {subject:<10} {text}")
     return all(finding.verdict != "fix" for finding in findings)
 
 
-def _boundary() -> tuple[Boundary, Finding]:
+def _boundary() -> tuple[Boundary, _Finding]:
     """Also gives the boundary in which to look for CLIs: the host, if the chosen one does not start."""
     try:
         boundary = choose_boundary(os.environ.get("AGENTCELL_BOUNDARY", "auto"))
         if boundary.sandbox:
-            _loop.wait(_loop.submit(try_within(boundary, "true")))
+            _loop.wait(_loop.submit(_run_within(boundary, "true")))
     except (AgentcellError, OSError) as error:
-        return HOST, Finding("fix", "boundary", str(error))
+        return HOST, _Finding("fix", "boundary", str(error))
     weakness = "" if boundary.sandbox else "no isolation. A command that you allow runs with your rights."
     if remarks := f"{weakness} {boundary.fallback}".strip():
-        return boundary, Finding("note", "boundary", f"{boundary.name}: {remarks}")
-    return boundary, Finding("ok", "boundary", boundary.name)
+        return boundary, _Finding("note", "boundary", f"{boundary.name}: {remarks}")
+    return boundary, _Finding("ok", "boundary", boundary.name)
 
 
-def _provider(name: str, boundary: Boundary) -> Iterator[Finding]:
+def _provider(name: str, boundary: Boundary) -> Iterator[_Finding]:
     try:
         driver = load_driver(name)
         yield _cli(name, driver, boundary)
-        yield Finding("ok", name, describe_access(find_access(driver)))
+        yield _Finding("ok", name, describe_access(find_access(driver)))
     except AgentcellError as error:
-        yield Finding("fix", name, str(error))
+        yield _Finding("fix", name, str(error))
 
 
-def _cli(name: str, driver: Driver, boundary: Boundary) -> Finding:
+def _cli(name: str, driver: Driver, boundary: Boundary) -> _Finding:
     spec = driver.spec
     try:
         executable = executable_within(boundary, driver)
         # Bubblewrap runs this machine's own CLI, which needs no mounts to say its version.
         within = boundary if boundary.image_id else HOST
-        ran = _loop.wait(_loop.submit(try_within(within, str(executable), "--version")))
+        ran = _loop.wait(_loop.submit(_run_within(within, str(executable), "--version")))
     except (AgentcellError, OSError) as error:
-        return Finding("fix", name, str(error))
+        return _Finding("fix", name, str(error))
     if boundary.image_id:
         place, fix = f"in the image {boundary.image}", "Build the image anew, with that CLI on its PATH."
     else:
         place, fix = f"at {executable}", f"Reinstall it: `{spec.install}`."
     if ran.returncode:
         problem = _first_line(ran.stderr) or f"it ends with code {ran.returncode}"
-        return Finding("fix", name, f"{spec.title} {place} does not run: {problem}. {fix}")
+        return _Finding("fix", name, f"{spec.title} {place} does not run: {problem}. {fix}")
     said = _first_line(ran.stdout) or "An unknown version"
     if spec.tested and not re.search(rf"(?<![\d.]){re.escape(spec.tested)}(?!\.?\d)", said):
         advice = f"If a run fails, install {spec.tested}, with which the adapter was tested."
-        return Finding("note", name, f"{said} {place}. {advice}")
-    return Finding("ok", name, f"{said} {place}")
+        return _Finding("note", name, f"{said} {place}. {advice}")
+    return _Finding("ok", name, f"{said} {place}")
 
 
 def _first_line(output: str) -> str:
     return output.strip().partition("\n")[0][:200].rstrip(".")
 
 
-def _network() -> Iterator[Finding]:
+def _network(boundary: Boundary) -> Iterator[_Finding]:
     """What providers are told of a company's network. Nothing is contacted."""
     env = base_environment(Path(), Path())
     if proxy := env.get("https_proxy") or env.get("HTTPS_PROXY"):
-        yield Finding("ok", "network", f"proxy {proxy.rpartition('@')[2]}")
-    for bundle in sorted({env.get("SSL_CERT_FILE", ""), env.get("NODE_EXTRA_CA_CERTS", "")} - {""}):
+        try:
+            if boundary.sandbox:  # On the host there is no gateway, and the CLI reads the setting itself.
+                parse_proxy(proxy, "HTTPS_PROXY")
+            yield _Finding("ok", "network", f"proxy {proxy.rpartition('@')[2]}")
+        except SetupError as error:
+            yield _Finding("fix", "network", str(error))
+    for bundle in sorted({env.get(name, "") for name in CERTIFICATE_FILES} - {""}):
         try:
             ssl.create_default_context(cafile=bundle)
-            yield Finding("ok", "network", f"CA bundle {bundle}")
+            yield _Finding("ok", "network", f"CA bundle {bundle}")
         except OSError:
-            fix = "Set SSL_CERT_FILE and NODE_EXTRA_CA_CERTS to a PEM file, or unset them."
-            yield Finding("fix", "network", f"No certificate can be read from {bundle}. {fix}")
+            names = [name for name in CERTIFICATE_FILES if os.environ.get(name) == bundle]
+            fix = f"Set {' and '.join(names)} to a PEM file, or unset {'them' if names[1:] else 'it'}."
+            yield _Finding("fix", "network", f"No certificate can be read from {bundle}. {fix}")
 
 
-def _store() -> Finding:
+def _store() -> _Finding:
     store = default_store()
     try:
         store.check()
-        return Finding("ok", "store", f"{store!r}, threads: {len(store.threads())}")
+        return _Finding("ok", "store", f"{store!r}, threads: {len(store.threads())}")
     except AgentcellError as error:
-        return Finding("fix", "store", str(error))
+        return _Finding("fix", "store", str(error))
 
 
-def _ipykernel() -> Finding:
+def _ipykernel() -> _Finding:
     try:
         found = version("ipykernel")
     except PackageNotFoundError:
-        return Finding("fix", "front end", f"ipykernel is not installed. {_INSTALL_LAB}")
+        return _Finding("fix", "front end", f"ipykernel is not installed. {_INSTALL_LAB}")
     release = tuple(map(int, re.findall(r"\d+", found)[:2]))
     if (6, 31) <= release < (7, 0) or release >= (7, 4):
-        return Finding("ok", "front end", f"ipykernel {found}")
+        return _Finding("ok", "front end", f"ipykernel {found}")
     problem = f"With ipykernel {found}, buttons may not work while a cell runs."
-    return Finding("fix", "front end", f"{problem} {_INSTALL_LAB}")
+    return _Finding("fix", "front end", f"{problem} {_INSTALL_LAB}")
 
 
-def _extensions() -> Iterator[Finding]:
+def _extensions() -> Iterator[_Finding]:
     try:
         from jupyter_core.paths import jupyter_path
     except ImportError:
-        yield Finding("fix", "front end", f"Jupyter is not installed. {_INSTALL_LAB}")
+        yield _Finding("fix", "front end", f"Jupyter is not installed. {_INSTALL_LAB}")
         return
     for name in ("anywidget", "agentcell"):
         if folder := next(filter(os.path.isdir, jupyter_path("labextensions", name)), None):
-            yield Finding("ok", "front end", f"{name} extension at {folder}")
+            yield _Finding("ok", "front end", f"{name} extension at {folder}")
         else:
             fix = f"Install {name} in the environment of the Jupyter server, then reload the page."
-            yield Finding("fix", "front end", f"The {name} extension was not found. {fix}")
+            yield _Finding("fix", "front end", f"The {name} extension was not found. {fix}")
 
 
-async def try_within(boundary: Boundary, *argv: str) -> CompletedProcess[str]:
+async def _run_within(boundary: Boundary, *argv: str) -> CompletedProcess[str]:
     """Raises `SetupError` if the boundary does not start, or the program does not end."""
     home = Home()
     try:

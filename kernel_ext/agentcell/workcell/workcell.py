@@ -1,6 +1,5 @@
 """One provider process, in its private home and its boundary."""
 
-import asyncio
 import errno
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -25,14 +24,14 @@ MAX_REFUSALS = 8
 """Of one turn: a command that tries every port must not bury the answer."""
 
 
-class Notices:
+class _Notices:
     """Those of one process. What comes up between turns is told at the start of the next."""
 
     def __init__(self, plan: Plan) -> None:
         self._setting = plan.boundary.text
         self._waiting = list(map(Notice, _weaknesses(plan)))
         self._publish: Callable[[Notice], None] = self._waiting.append
-        self._refused: set[Address] = set()
+        self._told: set[Address] = set()
 
     @contextmanager
     def told_to(self, publish: Callable[[Notice], None]) -> Iterator[None]:
@@ -44,17 +43,21 @@ class Notices:
             yield
         finally:
             self._publish = self._waiting.append
-            self._refused.clear()
+            self._told.clear()
 
     def refused(self, address: Address) -> None:
-        if address not in self._refused and len(self._refused) < MAX_REFUSALS:
-            self._refused.add(address)
-            setting = f"{self._setting} allow={address.rule}".strip()
-            self._publish(
-                Notice(
-                    f"The boundary refused a connection to {address}. To allow it, set boundary={setting!r}."
-                )
-            )
+        setting = f"{self._setting} allow={address.rule}".strip()
+        self._tell_once(
+            address, f"The boundary refused a connection to {address}. To allow it, set boundary={setting!r}."
+        )
+
+    def misconfigured(self, address: Address, error: SetupError) -> None:
+        self._tell_once(address, f"A connection to {address} failed. {error}")
+
+    def _tell_once(self, address: Address, text: str) -> None:
+        if address not in self._told and len(self._told) < MAX_REFUSALS:
+            self._told.add(address)
+            self._publish(Notice(text))
 
 
 class Workcell:
@@ -67,7 +70,7 @@ class Workcell:
         home: Home,
         process: Process,
         network: Network | None,
-        notices: Notices,
+        notices: _Notices,
     ) -> None:
         self.plan = plan
         # A placeholder is masked too, so that nobody takes it for a key that has leaked.
@@ -80,17 +83,18 @@ class Workcell:
         self.notices = notices
         self._guarded = Guarded(plan)
         self._network = network
-        self._serving = asyncio.create_task(network.serve()) if network else None
         self._stdout: list[str] = []
         self._wire = Wire(process.source, process.sink, plan.driver.spec.framing, self._observe)
 
     @classmethod
     async def start(cls, plan: Plan, resume: Checkpoint | None, own: Mapping[str, MCPServer]) -> Self:
         """Build a home and start the provider in it. `own` are the host's MCP servers."""
-        spec, servers, notices = plan.driver.spec, {**plan.servers, **own}, Notices(plan)
+        spec, servers, notices = plan.driver.spec, {**plan.servers, **own}, _Notices(plan)
         try:
             with ExitStack() as undo:
-                network = Network(plan, servers, notices.refused) if plan.boundary.sandbox else None
+                network = Network(plan, servers, notices) if plan.boundary.sandbox else None
+                if network:
+                    await network.check()
                 home = Home(spec.baseline)
                 undo.callback(home.remove)
                 setup = Setup(
@@ -111,9 +115,9 @@ class Workcell:
                 home.write(launch.files)
                 home.write({f"{spec.skills}/{name}": content for name, content in plan.skills.items()})
                 await fill_cache(plan, launch, home, setup.cache)
-                described = process_spec(plan, launch, home, setup.workspace, show(setup.cache))
-                described = network.attach(described) if network else described
-                process = await Process.start(described, plan.boundary.sandbox, home.root)
+                command = process_spec(plan, launch, home, setup.workspace, show(setup.cache))
+                command = network.attach(command) if network else command
+                process = await Process.start(command, plan.boundary.sandbox, home.root)
                 undo.pop_all()
         except OSError as error:
             hint = "Check that the temporary folder (TMPDIR) exists and has room."
@@ -128,8 +132,6 @@ class Workcell:
         return self._process.returncode is None and self._guarded.intact
 
     async def connect(self) -> Connection:
-        if self._network:  # No turn may end in mid-import: a worker forked then would inherit a held lock.
-            await self._network.ready()
         return await self.plan.driver.connect(self._wire, self._setup)
 
     def checkpoint(self, connection: Connection) -> Checkpoint:
@@ -154,10 +156,9 @@ class Workcell:
     async def close(self) -> None:
         """End the process and all that it started. Bounded, and safe under cancellation."""
         await self._process.close()
-        if self._serving:
-            self._serving.cancel()
+        if self._network:
             with anyio.move_on_after(1, shield=True):
-                await asyncio.wait([self._serving])
+                await self._network.aclose()
         self._home.remove()
 
     def _observe(self, frame: str) -> str:

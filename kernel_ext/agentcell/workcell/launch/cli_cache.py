@@ -36,9 +36,9 @@ async def fill_cache(plan: Plan, launch: Launch, home: Home, cache: Path) -> Non
     if stamp.exists():
         return
     stamp.parent.mkdir(parents=True, exist_ok=True)
-    described = process_spec(plan, launch, home, home.scratch, show(cache, access="write"))
-    described = replace(described, argv=[str(plan.executable), *spec.unpack], cwd=home.scratch)
-    ran = await run_to_end(described, sandbox, home.spare_folder())
+    command = process_spec(plan, launch, home, home.scratch, show(cache, access="write"))
+    command = replace(command, argv=[str(plan.executable), *spec.unpack], cwd=home.scratch)
+    ran = await run_to_end(command, sandbox, home.spare_folder())
     if ran.returncode:
         raise SetupError(
             f"{spec.title} could not unpack itself into {cache} ({last_line(ran.stderr)}). "

@@ -1,12 +1,14 @@
 """Answers what is asked from inside a boundary: requests to the model, and requests for other hosts."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 from anyio.abc import ByteStream
 
 from agentcell.driver import Route
+from agentcell.errors import SetupError
 from agentcell.workcell.network.hosts import Address, Rule
 from agentcell.workcell.network.http_client import UNREACHABLE, Headers, Upstream
 from agentcell.workcell.network.http_server import Exchange, end_to_end, serve_http
@@ -17,16 +19,28 @@ _KEY_HEADERS = (b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key")
 _DROPPED = (b"accept-encoding", b"x-http-method-override", b"x-http-method", b"x-method-override")
 
 
-class Gateway:
-    """The one holder of the real key. `refused` hears of each host that no rule allows."""
+class Listener(Protocol):
+    """A listener hears of the connections that the gateway did not make, and tells the user."""
 
-    def __init__(
-        self, key: str, placeholder: str, rules: Sequence[Rule], refused: Callable[[Address], None]
-    ) -> None:
+    def refused(self, address: Address) -> None:
+        """Report that no rule allows this address."""
+
+    def misconfigured(self, address: Address, error: SetupError) -> None:
+        """Report that the address is allowed, but a proxy or certificate setting is in the way."""
+
+
+class Gateway:
+    """The gateway is the only way out of a boundary, and the one holder of the real key."""
+
+    def __init__(self, key: str, placeholder: str, rules: Sequence[Rule], listener: Listener) -> None:
         self._key, self._placeholder = key.encode(), placeholder.encode()
         self._rules = rules
-        self._refused = refused
+        self._listener = listener
         self._upstream = Upstream()
+
+    async def check(self, route: Route) -> None:
+        """Raise `SetupError` if a setting that this route needs is unusable. Nothing is contacted."""
+        await self._upstream.prepare(route.url)
 
     async def serve_route(self, route: Route, stream: ByteStream) -> None:
         """Stand in for an API."""
@@ -66,7 +80,7 @@ class Gateway:
         except ValueError:
             return await exchange.refuse(400, "This is agentcell's proxy. Name a host.")
         if not any(rule.allows(address) for rule in self._rules):
-            self._refused(address)
+            self._listener.refused(address)
             return await exchange.refuse(403, f"{address} is not allowed. Only the user can allow it.")
         if tunnel:
             return await self._tunnel(exchange, address)
@@ -80,7 +94,7 @@ class Gateway:
                 await outside.send(early)
                 await splice(inside, outside)
         except UNREACHABLE as error:
-            await _report(exchange, address, error)
+            await self._report(exchange, address, error)
 
     async def _forward(
         self, exchange: Exchange, url: str, target: bytes, headers: Headers, *, keyed: bool
@@ -97,7 +111,14 @@ class Gateway:
                 else:
                     await exchange.respond(response.status, headers, response.aiter_stream())
         except UNREACHABLE as error:
-            await _report(exchange, Address.of(url), error)
+            await self._report(exchange, Address.of(url), error)
+
+    async def _report(self, exchange: Exchange, address: Address, error: Exception) -> None:
+        """Answer a request that could not be forwarded with 502. An answer that has begun just breaks off."""
+        if isinstance(error, SetupError):
+            self._listener.misconfigured(address, error)
+        if not exchange.answered:
+            await exchange.refuse(502, f"Cannot reach {address}: {str(error) or type(error).__name__}")
 
     def _with_key(self, value: bytes) -> bytes:
         """Only where a key belongs: a server would quote it from a header that it cannot read."""
@@ -114,9 +135,3 @@ def _is_listed(route: Route, method: str, path: str) -> bool:
     if not path.startswith(f"{base}/") or re.search(r"/\.\.?(/|;|$)|[\\#]", unquote(path)):
         return False  # The server might tidy it into another path.
     return any(re.fullmatch(request, f"{method} {path.removeprefix(base)}") for request in route.requests)
-
-
-async def _report(exchange: Exchange, address: Address, error: Exception) -> None:
-    """An answer that has begun just breaks off."""
-    if not exchange.answered:
-        await exchange.refuse(502, f"Cannot reach {address}: {str(error) or type(error).__name__}")

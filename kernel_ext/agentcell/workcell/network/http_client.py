@@ -5,7 +5,7 @@ import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import anyio
@@ -13,6 +13,7 @@ import anyio.to_thread
 import httpcore2
 from anyio.abc import ByteStream
 
+from agentcell.errors import SetupError
 from agentcell.workcell.launch.environment import CERTIFICATE_FILES
 from agentcell.workcell.network.hosts import LOOPBACK, Address
 
@@ -20,6 +21,7 @@ Headers = Sequence[tuple[bytes, bytes]]
 
 UNREACHABLE = (
     OSError,
+    SetupError,
     httpcore2.NetworkError,
     httpcore2.ProtocolError,
     httpcore2.ProxyError,
@@ -36,6 +38,10 @@ class Upstream:
 
     def __init__(self) -> None:
         self._pools: dict[tuple[str, Address], httpcore2.AsyncConnectionPool] = {}
+
+    async def prepare(self, url: str) -> None:
+        """Read the proxy and certificate settings for a URL. Raises `SetupError` if one is unusable."""
+        await self._pool(urlsplit(url).scheme, Address.of(url))
 
     async def request(
         self, method: bytes, url: str, target: bytes, headers: Headers, body: bytes
@@ -75,7 +81,7 @@ class Upstream:
 
     async def _pool(self, scheme: str, address: Address) -> httpcore2.AsyncConnectionPool:
         if (scheme, address) not in self._pools:
-            trust = await anyio.to_thread.run_sync(_trust) if scheme == "https" else None
+            trust = await anyio.to_thread.run_sync(trusted_certificates) if scheme == "https" else None
             pool = httpcore2.AsyncConnectionPool(
                 trust, _proxy(scheme, address), max_connections=None, keepalive_expiry=_IDLE_SECONDS
             )
@@ -106,25 +112,48 @@ def _proxy(scheme: str, address: Address) -> httpcore2.Proxy | None:
     url = getproxies().get(scheme)
     if not url or address.host in LOOPBACK or proxy_bypass(str(address)):
         return None
-    parts = urlsplit(url if "://" in url else f"http://{url}")
-    auth = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
-    trust = _trust() if parts.scheme == "https" else None
-    return httpcore2.Proxy(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", auth, ssl_context=trust)
+    return parse_proxy(url, f"{scheme.upper()}_PROXY")
 
 
-def _trust() -> ssl.SSLContext:
-    return _context(*filter(None, map(os.environ.get, CERTIFICATE_FILES)))
+def parse_proxy(url: str, variable: str) -> httpcore2.Proxy:
+    """Read the proxy setting that `variable` holds. Raises `SetupError` if the gateway cannot use it."""
+    url = url if "://" in url else f"http://{url}"
+    try:
+        address = Address.of(url)
+    except ValueError:  # Neither quoted nor chained: the URL may hold a password.
+        problem = "a SOCKS proxy, which is not supported" if url.startswith("socks") else "no valid URL"
+        raise SetupError(
+            f"The gateway cannot use {variable}: it names {problem}. Set it to http://HOST:PORT or "
+            "http://USER:PASSWORD@HOST:PORT, with any symbol in the password percent-encoded, or unset it."
+        ) from None
+    parts = urlsplit(url)
+    user, password = (unquote_to_bytes(text or "") for text in (parts.username, parts.password))
+    trust = trusted_certificates() if parts.scheme == "https" else None
+    return httpcore2.Proxy(
+        f"{parts.scheme}://{address}", (user, password) if user else None, ssl_context=trust
+    )
+
+
+def trusted_certificates() -> ssl.SSLContext:
+    """Return a context that trusts the system's certificates, and those that the environment names.
+
+    Raises:
+        SetupError: A named file holds no certificate that can be read.
+    """
+    return _context(*((name, os.environ[name]) for name in CERTIFICATE_FILES if os.environ.get(name)))
 
 
 @cache
-def _context(*bundles: str) -> ssl.SSLContext:
-    """The system's certificates, and those in the bundles."""
+def _context(*bundles: tuple[str, str]) -> ssl.SSLContext:
     if not bundles:
         return httpcore2.default_ssl_context()
     context = ssl.create_default_context()
-    for bundle in bundles:
+    for variable, file in bundles:
         try:
-            context.load_verify_locations(bundle)
+            context.load_verify_locations(file)
         except OSError as error:
-            raise OSError(f"the certificates in {bundle} cannot be read ({error})") from None
+            raise SetupError(
+                f"The gateway cannot read the certificates in {file} ({error.strerror or error}). "
+                f"Set {variable} to a PEM file, or unset it."
+            ) from None
     return context

@@ -1,28 +1,20 @@
 """The network as a confined provider sees it: a few loopback ports, each served by the gateway."""
 
-import importlib
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
-
-import anyio
-import anyio.to_thread
-from anyio.abc import ByteStream
 
 from agentcell.driver import Credential, MCPServer, Route
 from agentcell.errors import UsageError
 from agentcell.workcell.launch.environment import proxy_environment
+from agentcell.workcell.network.gateway import Gateway, Listener
 from agentcell.workcell.network.hosts import LOOPBACK, Address, Rule
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.redaction import bare_url
 from agentcell.workcell.sandbox.base import ProcessSpec
 from agentcell.workcell.sandbox.channels import Handler
-
-if TYPE_CHECKING:
-    from agentcell.workcell.network.gateway import Gateway
 
 _FIRST_UNPRIVILEGED_PORT = 1024
 
@@ -36,23 +28,20 @@ class Network:
         detours: Where each route begins, inside.
     """
 
-    def __init__(
-        self, plan: Plan, servers: Mapping[str, MCPServer], refused: Callable[[Address], None]
-    ) -> None:
+    def __init__(self, plan: Plan, servers: Mapping[str, MCPServer], listener: Listener) -> None:
         self._boundary, access = plan.boundary, plan.access
-        self._refused = refused
         self._rules = list(plan.boundary.allow)
         self._ports: dict[int, Handler] = {}
-        self._gateway: Gateway | None = None
-        self._loaded = anyio.Event()
 
-        routes = plan.driver.routes(access.credential, access.base_url)
-        self.credential = self._real = access.credential
+        self._routes = routes = plan.driver.routes(access.credential, access.base_url)
+        self.credential = access.credential
         if routes and access.credential:
             self.credential = Credential(access.credential.name, plan.driver.placeholder(access.credential))
+        key, placeholder = (held.value if held else "" for held in (access.credential, self.credential))
+        self._gateway = Gateway(key, placeholder, self._rules, listener)
         for rule in plan.boundary.allow:
             if rule.port and self._needs_forwarding(rule.host):
-                self._ports[rule.port] = partial(self._serve_port, Address(rule.host, rule.port))
+                self._ports[rule.port] = partial(self._gateway.serve_port, Address(rule.host, rule.port))
         if access.base_url and not routes:
             self._open(access.base_url)
         self.servers = {
@@ -60,30 +49,19 @@ class Network:
             for name, server in servers.items()
         }
         self.detours = {name: self._detour(route) for name, route in routes.items()}
-        self._proxy = None if plan.boundary.breakglass else self._listen(self._serve_proxy)
+        self._proxy = None if plan.boundary.breakglass else self._listen(self._gateway.serve_proxy)
 
     def attach(self, spec: ProcessSpec) -> ProcessSpec:
         env = {**spec.env, **(proxy_environment(f"http://{self._proxy}") if self._proxy else {})}
         return replace(spec, env=env, ports=self._ports, open_network=self._boundary.breakglass)
 
-    async def serve(self) -> None:
-        """Run until cancelled. The gateway's libraries load while the provider starts."""
-        await anyio.to_thread.run_sync(importlib.import_module, "agentcell.workcell.network.gateway")
-        from agentcell.workcell.network.gateway import Gateway
+    async def check(self) -> None:
+        """Raise `SetupError` if a proxy or certificate setting would fail every request to the model."""
+        for route in self._routes.values():
+            await self._gateway.check(route)
 
-        key, placeholder = (held.value if held else "" for held in (self._real, self.credential))
-        self._gateway = Gateway(key, placeholder, self._rules, self._refused)
-        self._loaded.set()
-        try:
-            await anyio.sleep_forever()
-        finally:
-            with anyio.CancelScope(shield=True):
-                await self._gateway.aclose()
-
-    async def ready(self) -> "Gateway":
-        await self._loaded.wait()
-        assert self._gateway is not None
-        return self._gateway
+    async def aclose(self) -> None:
+        await self._gateway.aclose()
 
     def _open(self, url: str) -> str:
         """Allow the host of a URL that the user gave. Returns the URL to use inside."""
@@ -92,19 +70,19 @@ class Network:
         if not self._needs_forwarding(address.host):
             return url
         if address.port >= _FIRST_UNPRIVILEGED_PORT:
-            self._ports[address.port] = partial(self._serve_port, address)
+            self._ports[address.port] = partial(self._gateway.serve_port, address)
             return url
         user, at, _ = (parts := urlsplit(url)).netloc.rpartition("@")
-        return parts._replace(netloc=f"{user}{at}{self._listen(partial(self._serve_port, address))}").geturl()
+        return parts._replace(
+            netloc=f"{user}{at}{self._listen(partial(self._gateway.serve_port, address))}"
+        ).geturl()
 
     def _needs_forwarding(self, host: str) -> bool:
         return host in LOOPBACK and not self._boundary.shares_loopback
 
     def _detour(self, route: Route) -> str:
         _address(route.url)
-        return (
-            f"http://{self._listen(partial(self._serve_route, route))}{urlsplit(route.url).path.rstrip('/')}"
-        )
+        return f"http://{self._listen(partial(self._gateway.serve_route, route))}{urlsplit(route.url).path.rstrip('/')}"
 
     def _listen(self, handler: Handler) -> Address:
         """On a port that is free on the host too, since breakglass may share its loopback."""
@@ -114,15 +92,6 @@ class Network:
             if address.port not in self._ports:
                 self._ports[address.port] = handler
                 return address
-
-    async def _serve_route(self, route: Route, stream: ByteStream) -> None:
-        await (await self.ready()).serve_route(route, stream)
-
-    async def _serve_proxy(self, stream: ByteStream) -> None:
-        await (await self.ready()).serve_proxy(stream)
-
-    async def _serve_port(self, address: Address, stream: ByteStream) -> None:
-        await (await self.ready()).serve_port(address, stream)
 
 
 def _address(url: str) -> Address:
