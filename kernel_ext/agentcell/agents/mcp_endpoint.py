@@ -2,6 +2,7 @@
 
 import hmac
 import importlib
+import importlib.util
 import json
 import logging
 import secrets
@@ -11,36 +12,50 @@ from typing import Any
 
 import anyio
 import anyio.to_thread
+import uvicorn
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agentcell.driver import HOST_SERVER, MCPServer, Part, ToolResult, side_tasks
+from agentcell.errors import SetupError
 
-Handler = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
+_ToolHandler = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
 
-MAX_REQUEST_BYTES = 16 * 2**20
+_MAX_REQUEST_BYTES = 16 * 2**20
 _HEAD_START_SECONDS = 1
 _IDLE_SECONDS = 10**8
 """Only the provider hangs up. A call that it sends just as an idle connection closes fails, with no retry."""
 _BETWEEN_TURNS = ToolResult("", (Part("Tools can be called only during a turn."),), is_error=True)
+_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+"""The versions of MCP that begin with `initialize`, newest first."""
+_LONGEST_BYTES = 2**16
+_REINSTALL = "Run `pip install --upgrade --force-reinstall mcp uvicorn`, then restart Python."
 
 for _library in ("mcp", "uvicorn"):  # With no handler, a dropped connection would print into the notebook.
     logging.getLogger(_library).addHandler(logging.NullHandler())
-_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-"""Those that begin with `initialize`, newest first."""
-_LONGEST_BYTES = 2**16
 
 
 class Endpoint:
-    """The port listens at once, so the provider can start while `serve` is still importing its libraries."""
+    """An endpoint is the MCP server through which one provider process calls the host's tools.
+
+    Its port listens from the moment it is made, so the provider can start before `serve` does.
+
+    Raises:
+        SetupError: The server's libraries are missing or broken, or no port can be opened.
+    """
 
     _mcp: ASGIApp
 
     def __init__(self, tools: Sequence[Mapping[str, Any]]) -> None:
-        self.handler: Handler | None = None
+        self.handler: _ToolHandler | None = None
         """Set for the length of a turn."""
-        self._tools = tools
-        self._socket = socket.create_server(("127.0.0.1", 0))
+        self._http = _http_server(self._guard(_Handshake(tools, self._pass_to_mcp)))
+        try:
+            self._socket = socket.create_server(("127.0.0.1", 0))
+        except OSError as error:
+            hint = "Check that 127.0.0.1 is up, and that this process may open more files."
+            raise SetupError(f"Cannot open a port for the agent's tools: {error}. {hint}") from error
         self._authorization = f"Bearer {secrets.token_urlsafe(32)}"
         self._called, self._ready, self._stopped = anyio.Event(), anyio.Event(), anyio.Event()
         url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/mcp"
@@ -51,28 +66,30 @@ class Endpoint:
 
     async def serve(self) -> None:
         """Answer requests until `stop` is called."""
+
+        async def exit_when_stopped() -> None:
+            await self._stopped.wait()
+            self._http.should_exit = self._http.force_exit = True
+
         with self._socket:
-            await _load("uvicorn")
-            import uvicorn
-
-            app = self._guard(_Handshake(self._tools, self._pass_to_mcp))
-            config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False)
-            config.timeout_keep_alive = _IDLE_SECONDS
-            server = uvicorn.Server(config)
-
-            async def exit_when_stopped() -> None:
-                await self._stopped.wait()
-                server.should_exit = server.force_exit = True
-
             async with side_tasks() as tasks:
                 tasks.start_soon(exit_when_stopped)
                 tasks.start_soon(self._run_mcp)
-                await server.serve([self._socket])
+                await self._http.serve([self._socket])
 
     async def _run_mcp(self) -> None:
-        """Importing it holds up every other thread, so it begins once the first prompt should be out."""
+        """Run the `mcp` package's server. If that fails, every tool call is answered with the reason."""
+        # Importing it holds up every other thread, so that begins once the first prompt should be out.
         with anyio.move_on_after(_HEAD_START_SECONDS):
             await self._called.wait()
+        try:
+            await self._serve_calls()
+        except Exception as error:
+            problem = f"agentcell cannot run tools, because the mcp package failed: {error!r}. {_REINSTALL}"
+            self._mcp = _FailedCalls(problem)
+            self._ready.set()
+
+    async def _serve_calls(self) -> None:
         await _load("mcp.server.lowlevel", "mcp.server.streamable_http_manager")
         from mcp.server.lowlevel import Server
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -82,7 +99,7 @@ class Endpoint:
         manager = StreamableHTTPSessionManager(
             Server(HOST_SERVER, on_call_tool=self._call_tool),
             stateless=True,
-            max_request_body_size=MAX_REQUEST_BYTES,
+            max_request_body_size=_MAX_REQUEST_BYTES,
         )
         async with manager.run():
             self._mcp = manager.handle_request
@@ -108,6 +125,19 @@ class Endpoint:
         result = await self.handler(params.name, params.arguments or {}) if self.handler else _BETWEEN_TURNS
         content = [_content(part) for part in result.parts or [Part("Done.")]]
         return CallToolResult.model_validate({"content": content, "isError": result.is_error})
+
+
+def _http_server(app: ASGIApp) -> uvicorn.Server:
+    """Prepare a server for `app`. What can fail does so here, where the run hears of it."""
+    try:
+        if importlib.util.find_spec("mcp") is None:
+            raise ModuleNotFoundError("No module named 'mcp'")
+        config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False)
+        config.timeout_keep_alive = _IDLE_SECONDS
+        config.load()
+        return uvicorn.Server(config)
+    except (Exception, SystemExit) as error:  # uvicorn exits on some failures, which would end the loop.
+        raise SetupError(f"Cannot start the server for the agent's tools: {error!r}. {_REINSTALL}") from error
 
 
 async def _load(*modules: str) -> None:
@@ -166,6 +196,20 @@ class _Handshake:
             case {"method": "tools/list", "id": int() | str() as id}:
                 return _reply(id, result={"tools": self._tools})
         return None
+
+
+class _FailedCalls:
+    """This ASGI application answers each tool call with an error, which the model and the user both see."""
+
+    def __init__(self, problem: str) -> None:
+        self._result = {"content": [_content(Part(problem))], "isError": True}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = _reply((await Request(scope, receive).json())["id"], result=self._result)
+        except (ValueError, LookupError, TypeError):  # It is no request, so nobody waits for a result.
+            response = Response(status_code=400)
+        await response(scope, receive, send)
 
 
 def _reply(id: int | str, **fields: object) -> Response:

@@ -100,6 +100,8 @@ class Job:
                             code="CHUNK_LIMIT_EXCEEDED",
                         )
                     collected.append(chunk)
-        except Exception as error:
+        except GeneratorExit:
+            raise
+        except BaseException as error:  # Nothing cancels this task, so a CancelledError is the handler's own.
             collected.append(Chunk.of(as_tool_error(error, name)))
         return collected

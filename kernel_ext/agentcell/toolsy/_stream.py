@@ -68,6 +68,6 @@ class ChunkStream:
             while (reply := await self._requests.get()) and reply.set_running_or_notify_cancel():
                 try:
                     reply.set_result(await anext(self._chunks, None))
-                except (Exception, asyncio.CancelledError) as error:
+                except BaseException as error:  # Whatever it is, the reader must not wait for ever.
                     reply.set_exception(error)
                     return
