@@ -17,8 +17,9 @@ from agentcell.workcell.network.hosts import Address
 from agentcell.workcell.network.ports import Network
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.redaction import Redactor, secrets_of
-from agentcell.workcell.sandbox.mount_rules import Guarded, process_spec
+from agentcell.workcell.sandbox.mount_rules import process_spec, replaceable_paths
 from agentcell.workcell.sandbox.mounts import show
+from agentcell.workcell.watched_paths import WatchedPaths
 
 MAX_REFUSALS = 8
 """Of one turn: a command that tries every port must not bury the answer."""
@@ -71,6 +72,7 @@ class Workcell:
         process: Process,
         network: Network | None,
         notices: _Notices,
+        watched: WatchedPaths,
     ) -> None:
         self.plan = plan
         # A placeholder is masked too, so that nobody takes it for a key that has leaked.
@@ -81,7 +83,7 @@ class Workcell:
         self._home = home
         self._process = process
         self.notices = notices
-        self._guarded = Guarded(plan)
+        self._watched = watched
         self._network = network
         self._stdout: list[str] = []
         self._wire = Wire(process.source, process.sink, plan.driver.spec.framing, self._observe)
@@ -117,6 +119,8 @@ class Workcell:
                 await fill_cache(plan, launch, home, setup.cache)
                 command = process_spec(plan, launch, home, setup.workspace, show(setup.cache))
                 command = network.attach(command) if network else command
+                watched = WatchedPaths(replaceable_paths(plan, setup.cache))
+                undo.callback(watched.close)
                 process = await Process.start(command, plan.boundary.sandbox, home.root)
                 undo.pop_all()
         except OSError as error:
@@ -124,12 +128,12 @@ class Workcell:
             if error.errno == errno.E2BIG:
                 hint = "Its arguments hold the output type's schema: use a smaller type."
             raise SetupError(f"Cannot start {spec.title}: {error}. {hint}") from error
-        return cls(plan, setup, home, process, network, notices)
+        return cls(plan, setup, home, process, network, notices, watched)
 
     @property
     def alive(self) -> bool:
-        """Whether it can take another turn, with all its protections."""
-        return self._process.returncode is None and self._guarded.intact
+        """Whether it can take another turn: it runs, and its folders and protections are still in place."""
+        return self._process.returncode is None and self._watched.unchanged and self._home.intact
 
     async def connect(self) -> Connection:
         return await self.plan.driver.connect(self._wire, self._setup)
@@ -159,6 +163,7 @@ class Workcell:
         if self._network:
             with anyio.move_on_after(1, shield=True):
                 await self._network.aclose()
+        self._watched.close()
         self._home.remove()
 
     def _observe(self, frame: str) -> str:

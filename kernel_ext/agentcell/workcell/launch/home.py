@@ -1,5 +1,6 @@
 """A provider's private home: made for one process, and removed with it."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -17,8 +18,14 @@ class Home:
         self.path, self.temporary, self.scratch = (self.root / name for name in ("home", "tmp", "workspace"))
         for folder in (self.path, self.temporary, self.scratch):
             folder.mkdir()
+        self._expected = {self.path, self.temporary, self.scratch}
         self._baseline = _files_below(baseline) if baseline else {}
         self.write(self._baseline)
+
+    @property
+    def intact(self) -> bool:
+        """Whether its folders, and each file that was written or read here, have escaped a temp cleaner."""
+        return all(map(os.path.lexists, self._expected))
 
     def write(self, files: Mapping[str, bytes]) -> None:
         """Add files. None may lie outside the home, or replace one that is there."""
@@ -30,6 +37,7 @@ class Home:
                 )
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(content)
+            self._expected.add(target)
             if content.startswith(b"#!"):  # A skill's scripts must stay runnable.
                 target.chmod(0o700)
 
@@ -40,6 +48,7 @@ class Home:
             if file.is_file() and file.resolve() == file:
                 with open_below(self.path, file) as opened:
                     found[file.relative_to(self.path).as_posix()] = opened.read()
+                self._expected.add(file)
         return found
 
     def policy(self, spec: ProviderSpec) -> list[Path]:
@@ -48,6 +57,7 @@ class Home:
         for name in names:
             if name.endswith("/"):
                 (self.path / name).mkdir(parents=True, exist_ok=True)
+                self._expected.add(self.path / name)
         return [self.path / name for name in names]
 
     def spare_folder(self) -> Path:

@@ -3,7 +3,6 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -39,26 +38,14 @@ def environment_within(boundary: Boundary, home: Home) -> dict[str, str]:
     return env
 
 
-class Guarded:
-    """What is protected in the workspace. A mount does not follow a file that is made or replaced later."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._paths: list[str] = []
-        if plan.boundary.sandbox and (workspace := plan.workspace):
-            paths = (*private_paths(), *plan.secrets, workspace / ".git")
-            self._paths = [real for real in map(os.path.realpath, paths) if workspace in Path(real).parents]
-        self._inodes = self._look()
-
-    @property
-    def intact(self) -> bool:
-        return self._look() == self._inodes
-
-    def _look(self) -> dict[str, int]:
-        inodes = {}
-        for path in self._paths:
-            with suppress(OSError):
-                inodes[path] = os.lstat(path).st_ino
-        return inodes
+def replaceable_paths(plan: Plan, cache: Path) -> Iterator[Path]:
+    """Yield the user's paths that a running provider would not follow if they were made or replaced."""
+    if workspace := plan.workspace:
+        yield workspace
+    if plan.boundary.sandbox:
+        yield from (*plan.boundary.read, cache)
+        protected = (*private_paths(), *plan.secrets, workspace / ".git") if workspace else ()
+        yield from (path for path in protected if workspace in Path(os.path.realpath(path)).parents)
 
 
 def _guards(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
