@@ -4,13 +4,16 @@ No boundary can stop those: the workspace is the agent's to write. So a turn rep
 """
 
 import fnmatch
+import inspect
 import os
 import re
+import stat
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import anyio
 import anyio.to_thread
@@ -30,34 +33,109 @@ _NAMES = (
     *("Makefile", "noxfile.py", "tox.ini"),
 )
 _SENSITIVE = re.compile("|".join(map(fnmatch.translate, _NAMES)))
+_WELL_KNOWN = (
+    *(name for name in _NAMES if "*" not in name),
+    *("CLAUDE.md", "CLAUDE.local.md", "ipython_config.py", "ipython_kernel_config.py", "jupyter_config.py"),
+    *(f"jupyter_{program}_config.py" for program in ("server", "lab", "notebook")),
+)
+"""The names that are looked up one by one in a workspace that is too large to list."""
 _OF_GIT = ("config", "config.worktree", "commondir", "hooks")
+_MOST_LISTED = 5000
+"""The most entries that are read from one folder. Every turn waits for this, twice."""
 _MOST_FILES = 500
-"""Of one folder, and of the folders that are searched for a repository: every turn waits for this."""
+"""The most paths that are examined in one sensitive folder, and folders that are searched for a `.git`."""
 _MOST_NAMED = 8
+
+_Stamp = tuple[int, int, int] | Literal["folder", "missing"]
+"""What a path names. For a file that is its inode, size and change time, which no program can set."""
 
 
 @asynccontextmanager
 async def watching(workspace: Path | None, publish: Callable[[Notice], None]) -> AsyncIterator[None]:
     """Report what changes during the block, however it ends. A scratch folder needs no watching."""
-    before = await anyio.to_thread.run_sync(_snapshot, workspace) if workspace else {}
+    before = await anyio.to_thread.run_sync(_Survey, workspace) if workspace else None
     try:
         yield
     finally:
         with anyio.CancelScope(shield=True):
-            after = await anyio.to_thread.run_sync(_snapshot, workspace) if workspace else {}
-        if changed := sorted({name for name, _ in before.items() ^ after.items()}):
-            publish(Notice(_describe(changed)))
+            if before and (changed := await anyio.to_thread.run_sync(before.changes)):
+                publish(Notice(_describe(changed)))
 
 
-def _snapshot(workspace: Path) -> dict[str, tuple[int, int, int]]:
-    """What each sensitive file is like. No program can set a file's change time."""
-    found = {}
-    for path in _sensitive(workspace):
-        for file in _files(path):
-            with suppress(OSError):
-                stat = file.lstat()
-                found[file.relative_to(workspace).as_posix()] = (stat.st_ino, stat.st_size, stat.st_ctime_ns)
-    return found
+class _Survey:
+    """A survey is one bounded look at the sensitive files of a workspace.
+
+    In a large workspace it sees only a part, and the next survey may see another part. So it records what
+    it looked at, and a file that it passed over never counts as new. Names are relative, with `/`.
+    """
+
+    def __init__(self, workspace: Path) -> None:
+        self._workspace = workspace
+        self._stamps: dict[str, _Stamp] = {}
+        self._listings: dict[str, set[str]] = {}  # Only of folders that were read to their end.
+        entries = self._list("")
+        for name in _sensitive_names(entries):
+            self._examine(name)
+        if "" not in self._listings:
+            for name in _well_known_names():
+                self._examine(name)
+        folders = (f"{entry.name}/" for entry in entries if entry.is_dir(follow_symlinks=False))
+        for folder in ("", *islice(folders, _MOST_FILES)):
+            self._examine_git(f"{folder}.git")
+
+    def changes(self) -> list[str]:
+        """Look again, and return the files that have been made, changed or removed since this survey."""
+        now = _Survey(self._workspace)
+        before, after = self._files(), now._files()
+        changed = {name for name, stamp in before.items() if (after.get(name) or self._stamp(name)) != stamp}
+        return sorted(changed | {name for name in after.keys() - before.keys() if self._covers(name)})
+
+    def _files(self) -> dict[str, _Stamp]:
+        return {name: stamp for name, stamp in self._stamps.items() if isinstance(stamp, tuple)}
+
+    def _covers(self, name: str) -> bool:
+        """Tell whether this survey would have found a file of this name, had there been one."""
+        if name in self._stamps:
+            return True
+        while name:
+            folder, _, last = name.rpartition("/")
+            if self._stamps.get(folder, "folder") != "folder" or last not in self._listings.get(
+                folder, {last}
+            ):
+                return True
+            name = folder
+        return False
+
+    def _examine_git(self, git: str) -> None:
+        if os.path.isdir(self._workspace / git):  # noqa: PTH112 - Path's own may raise.
+            self._stamps[git] = "folder"
+            for name in _OF_GIT:
+                self._examine(f"{git}/{name}")
+        else:
+            self._examine(git)
+
+    def _examine(self, top: str) -> None:
+        """Stamp a file, or a folder's files: breadth first, since settings lie near the top."""
+        waiting = [top]
+        for name in islice(waiting, _MOST_FILES):
+            self._stamps[name] = self._stamp(name)
+            if self._stamps[name] == "folder" and len(waiting) < _MOST_FILES:
+                waiting += (f"{name}/{entry.name}" for entry in self._list(name))
+
+    def _stamp(self, name: str) -> _Stamp:
+        try:
+            found = os.lstat(f"{self._workspace}/{name}")
+        except OSError:
+            return "missing"
+        return "folder" if stat.S_ISDIR(found.st_mode) else (found.st_ino, found.st_size, found.st_ctime_ns)
+
+    def _list(self, folder: str) -> list[os.DirEntry[str]]:
+        with suppress(OSError), os.scandir(self._workspace / folder) as listing:
+            entries = sorted(islice(listing, _MOST_LISTED + 1), key=lambda entry: entry.name)
+            if len(entries) <= _MOST_LISTED:
+                self._listings[folder] = {entry.name for entry in entries}
+            return entries
+        return []
 
 
 def _describe(changed: list[str]) -> str:
@@ -69,37 +147,26 @@ def _describe(changed: list[str]) -> str:
     )
 
 
-def _sensitive(workspace: Path) -> Iterator[Path]:
-    entries = _entries(workspace)
+def _sensitive_names(entries: list[os.DirEntry[str]]) -> Iterator[str]:
     for entry in entries:
         module, _, suffix = entry.name.partition(".")
         if _SENSITIVE.match(entry.name):
-            yield Path(entry)
-        elif _is_library(module) and (not suffix or suffix.endswith(("py", "pyc", "so", "pyd"))):
-            yield Path(entry) if suffix else Path(entry, "__init__.py")
-    folders = (Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False))
-    for folder in (workspace, *islice(folders, _MOST_FILES)):
-        git = folder / ".git"
-        yield from (git / name for name in _OF_GIT) if os.path.isdir(git) else [git]  # noqa: PTH112
+            yield entry.name
+        elif (not suffix or suffix.endswith(("py", "pyc", "so", "pyd"))) and _is_library(module):
+            yield entry.name if suffix else f"{module}/__init__.py"
+
+
+def _well_known_names() -> Iterator[str]:
+    yield from _WELL_KNOWN
+    for module in sys.stdlib_module_names.union(sys.modules.copy()):
+        if "." not in module and _is_library(module):
+            yield from (f"{module}.py", f"{module}/__init__.py")
 
 
 def _is_library(module: str) -> bool:
-    """Python looks in its working folder first, so a file of such a name takes the library's place."""
-    origin = getattr(getattr(sys.modules.get(module), "__spec__", None), "origin", None) or ""
-    return module in sys.stdlib_module_names or "-packages" in origin
-
-
-def _files(path: Path) -> Iterator[Path]:
-    """Breadth first, since settings lie near the top. Links are not followed."""
-    waiting = [path]
-    for each in islice(waiting, _MOST_FILES):
-        if os.path.isdir(each) and not each.is_symlink():  # noqa: PTH112 - this one never raises.
-            waiting += map(Path, _entries(each))
-        else:
-            yield each
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        return sorted(entries, key=lambda entry: entry.name)
-    return []
+    """Tell whether a file of this name would take a library's place: Python tries its own folder first."""
+    if module in sys.stdlib_module_names:
+        return True
+    # Statically, since any attribute of a lazily loaded module would import it.
+    spec = inspect.getattr_static(sys.modules[module], "__spec__", None) if module in sys.modules else None
+    return "-packages" in (getattr(spec, "origin", None) or "")
