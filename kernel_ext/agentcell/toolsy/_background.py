@@ -48,7 +48,7 @@ def background(
             With nobody to raise to, that outcome holds infrastructure failures too. Without it, failures
             are logged.
         max_chunks: How many chunks to collect. One more stops the work with `CHUNK_LIMIT_EXCEEDED`.
-        timeout: Seconds after which the work stops with `TIMEOUT`.
+        timeout: Seconds after which the work stops with `TIMEOUT`. Waiting for a thread counts.
 
     Raises:
         UsageError: The tool already runs in the background, or `max_chunks` is less than 1.

@@ -8,20 +8,33 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import aclosing, closing, suppress
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from ._chunks import Chunk
 
 T = TypeVar("T")
 
+MAX_THREADS = 32
+"""The most sync calls of one tool that run at once, for each event loop and each depth of nesting."""
+_UNREAD_SECONDS = 1
+"""A generator that waits this long for its reader stops counting: the reader may want another call first."""
+
+_depth = contextvars.ContextVar("depth", default=0)
+"""How many sync handlers the current code was called from."""
+_limits: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str, int], asyncio.Semaphore] = (
+    WeakValueDictionary()
+)
+
 
 async def invoke(
-    work: Callable[[], Any], *, is_async: bool, executor: Executor | None
+    work: Callable[[], Any], *, name: str, is_async: bool, executor: Executor | None
 ) -> AsyncGenerator[Chunk]:
     """Run a handler. What it returns decides how it is driven, so decorated functions work too."""
     if is_async:
         result = work()
     else:
         with closing(_Worker(executor)) as worker:
+            await worker.wait_for_place(name)
             result = await worker.run(partial(_start, work))
             if inspect.isgenerator(result):
                 worker.generator = result
@@ -29,7 +42,11 @@ async def invoke(
                 while not finished:
                     chunk, finished = await worker.run(partial(_step, result))
                     if chunk:
-                        yield chunk
+                        unread = asyncio.get_running_loop().call_later(_UNREAD_SECONDS, worker.give_up_place)
+                        try:
+                            yield chunk
+                        finally:
+                            unread.cancel()
                 return
     if inspect.isasyncgen(result):
         async with aclosing(result):
@@ -59,10 +76,10 @@ def _step(generator: Generator[Any, Any, Any]) -> tuple[Chunk | None, bool]:
 
 
 class _Worker:
-    """Runs the steps of one sync handler, one after another, away from the event loop.
+    """A worker runs the steps of one sync handler, one after another, away from the event loop.
 
-    By default each call has a thread of its own: a generator then stays on one thread, and an abandoned
-    handler holds up no other call.
+    Without an executor, the call waits for one of `MAX_THREADS` places and then has a thread of its own,
+    so that a generator stays on one thread. An abandoned handler keeps its thread, but not its place.
     """
 
     def __init__(self, executor: Executor | None) -> None:
@@ -70,6 +87,23 @@ class _Worker:
         self._executor = executor or ThreadPoolExecutor(1, thread_name_prefix="agentcell-tool")
         self._last: Future[Any] | None = None
         self.generator: Generator[Any, Any, Any] | None = None
+        self._limit: asyncio.Semaphore | None = None
+
+    async def wait_for_place(self, name: str) -> None:
+        """Wait until the tool of this name may have another thread. An executor sets its own limit."""
+        if self._context is None:
+            return
+        # No call waits for a place that its own caller holds, or that a blocked loop cannot give back.
+        key = asyncio.get_running_loop(), name, _depth.get()
+        limit = _limits.setdefault(key, asyncio.Semaphore(MAX_THREADS))
+        await limit.acquire()
+        self._limit = limit
+        self._context.run(_depth.set, _depth.get() + 1)
+
+    def give_up_place(self) -> None:
+        limit, self._limit = self._limit, None
+        if limit:
+            limit.release()
 
     async def run(self, step: Callable[[], T]) -> T:
         self._last = self._submit(step)
@@ -81,6 +115,7 @@ class _Worker:
 
     def close(self) -> None:
         """Clean up once the current step is over, without waiting for it."""
+        self.give_up_place()
         if self._last:
             self._last.cancel()
             self._last.add_done_callback(self._finish)

@@ -63,7 +63,8 @@ def settle(error: BaseException, name: str) -> Chunk:
 
 def _handle(env: RunEnv) -> AsyncGenerator[Chunk]:
     _, tool, _, values = running(env)
-    return invoke(tool._handler.bind(values, env), is_async=tool._handler.is_async, executor=tool._executor)
+    work = tool._handler.bind(values, env)
+    return invoke(work, name=tool.manifest.name, is_async=tool._handler.is_async, executor=tool._executor)
 
 
 async def _wrap(env: RunEnv, middleware: Sequence[Middleware]) -> AsyncGenerator[Chunk]:

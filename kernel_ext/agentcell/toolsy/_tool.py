@@ -93,7 +93,7 @@ class Tool(Generic[P, R]):
         Args:
             input_schema: The schema to show. Arguments must then fit it as well as the handler's own.
             **changes: Other fields of the manifest, and `executor`: where a sync function, or each step
-                of a sync generator, runs. With None, each call gets a thread.
+                of a sync generator, runs. With None, each call gets a thread, and 32 run at once.
 
         Raises:
             UsageError: A field is unknown, or its value is not allowed.
