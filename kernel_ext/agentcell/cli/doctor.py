@@ -30,7 +30,7 @@ from agentcell.workcell.sandbox.mount_rules import environment_within
 from agentcell.workcell.sandbox.mounts import show
 
 _INSTALL_LAB = 'Run `pip install "agentcell[lab]"`, then restart Jupyter.'
-_SECONDS = 60
+_RUN_SECONDS = 60
 
 
 class _Finding(NamedTuple):
@@ -178,8 +178,8 @@ async def _run_within(boundary: Boundary, *argv: str) -> CompletedProcess[str]:
             mounts += [*system_paths.system_mounts(), *system_paths.kernel_mounts(home.scratch)]
         env = environment_within(boundary, home)
         spec = ProcessSpec(argv=argv, env=env, cwd=home.scratch, mounts=mounts)
-        with anyio.move_on_after(_SECONDS):
+        with anyio.move_on_after(_RUN_SECONDS):
             return await run_to_end(spec, boundary.sandbox, home.root)
-        raise SetupError(f"`{' '.join(argv)}` did not end in {_SECONDS} s.")
+        raise SetupError(f"`{' '.join(argv)}` did not end in {_RUN_SECONDS} s.")
     finally:
         home.remove()

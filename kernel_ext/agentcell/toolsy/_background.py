@@ -54,14 +54,14 @@ def background(
         UsageError: The tool already runs in the background, or `max_chunks` is less than 1.
     """
     made = tool(function, output_schema=_ACCEPTED_SCHEMA)
-    if made._job:
+    if made._background:
         raise UsageError(f"The tool {made.manifest.name!r} already runs in the background.")
-    made._job = Job(on_done, at_least(1, max_chunks, "max_chunks"), timeout)
+    made._background = BackgroundRunner(on_done, at_least(1, max_chunks, "max_chunks"), timeout)
     return made
 
 
 @dataclass(frozen=True)
-class Job:
+class BackgroundRunner:
     """How the calls of one background tool run."""
 
     on_done: Callable[[str, Outcome], object] | None

@@ -17,38 +17,38 @@ class _Record(BaseModel, strict=True, extra="forbid", defer_build=True):
     pass
 
 
-class _Error(_Record):
+class _StoredError(_Record):
     message: str
     code: str
     retryable: bool
     fixable: list[str]
 
 
-class _Part(_Record):
+class _StoredChunk(_Record):
     mime: str = Field(min_length=1)
     encoding: Literal["utf-8", "base64"]
     data: str
-    error: _Error | None = None
+    error: _StoredError | None = None
 
 
-class _Call(_Record):
+class _StoredCall(_Record):
     kind: Literal["call"]
     id: str = Field(min_length=1)
     name: str
     arguments: str
 
 
-class _Result(_Record):
+class _StoredOutcome(_Record):
     kind: Literal["result"]
     id: str
     name: str
     completion: Completion
-    parts: list[_Part]
+    parts: list[_StoredChunk]
 
 
 class _History(_Record):
     version: Literal[1]
-    entries: list[Annotated[_Call | _Result, Field(discriminator="kind")]]
+    entries: list[Annotated[_StoredCall | _StoredOutcome, Field(discriminator="kind")]]
 
 
 def dump_history(entries: Iterable[Call | Outcome]) -> str:
@@ -77,34 +77,36 @@ def load_history(text: str | bytes) -> list[Call | Outcome]:
     return [_entry(record) for record in history.entries]
 
 
-def _record(entry: Call | Outcome) -> _Call | _Result:
+def _record(entry: Call | Outcome) -> _StoredCall | _StoredOutcome:
     if isinstance(entry, Call):
-        return _Call(kind="call", id=entry.id, name=entry.name, arguments=entry.arguments)
+        return _StoredCall(kind="call", id=entry.id, name=entry.name, arguments=entry.arguments)
     parts = [_part(chunk) for chunk in entry.chunks if chunk.mime]
-    return _Result(kind="result", id=entry.id, name=entry.name, completion=entry.completion, parts=parts)
+    return _StoredOutcome(
+        kind="result", id=entry.id, name=entry.name, completion=entry.completion, parts=parts
+    )
 
 
-def _entry(record: _Call | _Result) -> Call | Outcome:
-    if isinstance(record, _Call):
+def _entry(record: _StoredCall | _StoredOutcome) -> Call | Outcome:
+    if isinstance(record, _StoredCall):
         return Call(record.name, record.arguments, id=record.id)
     return Outcome(record.name, record.id, tuple(map(_chunk, record.parts)), record.completion)
 
 
-def _part(chunk: Chunk) -> _Part:
+def _part(chunk: Chunk) -> _StoredChunk:
     saved = None
     if error := chunk.error:
-        saved = _Error(
+        saved = _StoredError(
             message=error.message, code=error.code, retryable=error.retryable, fixable=list(error.fixable)
         )
     try:
-        return _Part(mime=chunk.mime, encoding="utf-8", data=chunk.data.decode(), error=saved)
+        return _StoredChunk(mime=chunk.mime, encoding="utf-8", data=chunk.data.decode(), error=saved)
     except UnicodeDecodeError:
-        return _Part(
+        return _StoredChunk(
             mime=chunk.mime, encoding="base64", data=base64.b64encode(chunk.data).decode(), error=saved
         )
 
 
-def _chunk(part: _Part) -> Chunk:
+def _chunk(part: _StoredChunk) -> Chunk:
     try:
         data = base64.b64decode(part.data, validate=True) if part.encoding == "base64" else part.data
     except ValueError as error:

@@ -172,8 +172,8 @@ class Session:
             yield _pipeline.settle(error, name)
             return
         chunks = _pipeline.run(env, registry._middleware)
-        if tool._job:
-            yield tool._job.start(call, chunks)
+        if tool._background:
+            yield tool._background.start(call, chunks)
             return
         async with aclosing(chunks):
             async for chunk in chunks:

@@ -80,10 +80,10 @@ class Signature:
         """Add what only the function knows, descriptions and defaults, to the extractor's schema."""
         schema = extractor.schema
         del schema["title"]
-        described = {param.arg_name: param.description for param in self._doc.params}
+        descriptions = {param.arg_name: param.description for param in self._doc.params}
         for name, field in schema["properties"].items():
-            if described.get(name):
-                field.setdefault("description", described[name])
+            if descriptions.get(name):
+                field.setdefault("description", descriptions[name])
             if isinstance(self.defaults.get(name, ...), abc.Iterator):
                 continue  # Showing it would use it up.
             with suppress(KeyError, TypeError, ValueError):  # No default, or none that JSON can show.

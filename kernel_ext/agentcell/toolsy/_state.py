@@ -72,7 +72,7 @@ class _Slot(BaseModel, strict=True, extra="forbid", defer_build=True):
     value: Any
 
 
-class _Snapshot(BaseModel, strict=True, extra="forbid", defer_build=True):
+class _StoredState(BaseModel, strict=True, extra="forbid", defer_build=True):
     version: Literal[1]
     # Names only: rewording a description or adding a parameter does not change what the state means.
     tools: list[str]
@@ -116,7 +116,7 @@ class State(MutableMapping[str, Any]):
     def dump(self, tools: Iterable[str]) -> str:
         slots = {key: self._dump_slot(key, value) for key, value in sorted(self._values.copy().items())}
         try:
-            text = to_json(_Snapshot(version=1, tools=list(tools), state=slots).model_dump()).decode()
+            text = to_json(_StoredState(version=1, tools=list(tools), state=slots).model_dump()).decode()
             self._read(text, tools)  # Better to learn now than on the day that it is needed.
         except (ToolError, ValueError) as error:
             raise ToolError(f"This state could not be restored. {error}", code="STATE_INVALID") from error
@@ -138,7 +138,7 @@ class State(MutableMapping[str, Any]):
             raise ToolError(message, code="STATE_CODEC_MISSING") from error
 
     def _read(self, text: str | bytes, tools: Iterable[str]) -> dict[str, Any]:
-        snapshot = _json.load_document(text, _Snapshot, "snapshot", code="SNAPSHOT_INVALID")
+        snapshot = _json.load_document(text, _StoredState, "snapshot", code="SNAPSHOT_INVALID")
         if different := sorted(set(snapshot.tools).symmetric_difference(tools)):
             message = f"The snapshot is of a session with other tools: {', '.join(different)}."
             raise ToolError(message, code="TOOLS_CONTRACT_MISSING")

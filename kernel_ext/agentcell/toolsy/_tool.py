@@ -30,13 +30,13 @@ from ._manifest import Completion, Manifest
 from ._signature import Signature
 
 if TYPE_CHECKING:
-    from ._background import Job
+    from ._background import BackgroundRunner
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Options(TypedDict, total=False):
+class ToolOptions(TypedDict, total=False):
     """The fields of a manifest that any tool may set, and where its sync code runs."""
 
     name: str
@@ -74,7 +74,7 @@ class Tool(Generic[P, R]):
         self._manifest = manifest
         self._executor: Executor | None = None
         self._narrowing: Extractor[Any] | None = None
-        self._job: Job | None = None
+        self._background: BackgroundRunner | None = None
 
     @property
     def manifest(self) -> Manifest:
@@ -87,7 +87,7 @@ class Tool(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<Tool {self.manifest.name}>"
 
-    def replace(self, *, input_schema: dict[str, Any] | None = None, **changes: Unpack[Options]) -> Self:
+    def replace(self, *, input_schema: dict[str, Any] | None = None, **changes: Unpack[ToolOptions]) -> Self:
         """Give a copy with other manifest fields, or another executor.
 
         Args:
@@ -98,7 +98,7 @@ class Tool(Generic[P, R]):
         Raises:
             UsageError: A field is unknown, or its value is not allowed.
         """
-        if unknown := changes.keys() - Options.__optional_keys__:
+        if unknown := changes.keys() - ToolOptions.__optional_keys__:
             raise UsageError(f"A tool has no option {min(unknown)!r}.")
         changed = copy.copy(self)
         fields: dict[str, Any] = dict(changes)
@@ -112,7 +112,7 @@ class Tool(Generic[P, R]):
 
     @staticmethod
     def dynamic(
-        handler: Callable[..., R], input_schema: Mapping[str, Any], **options: Unpack[Options]
+        handler: Callable[..., R], input_schema: Mapping[str, Any], **options: Unpack[ToolOptions]
     ) -> "Tool[..., R]":
         """Make a tool from a JSON Schema that is known only at run time.
 
@@ -128,7 +128,7 @@ class Tool(Generic[P, R]):
 
     @staticmethod
     def proxy(
-        handler: Callable[..., R], input_schema: Mapping[str, Any], **options: Unpack[Options]
+        handler: Callable[..., R], input_schema: Mapping[str, Any], **options: Unpack[ToolOptions]
     ) -> "Tool[..., R]":
         """Like `dynamic`, but the handler gets the validated arguments as JSON text, ready to forward."""
         # Written anew, so that a key sent twice cannot mean one thing here and another over there.
@@ -144,10 +144,10 @@ class Tool(Generic[P, R]):
 
 
 @overload
-def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 @overload
-def tool(**options: Unpack[Options]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
-def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a tool of a function or a generator, sync or async. Use it bare, or with options.
 
     The hints give the schemas, and the docstring describes the tool and its parameters. A parameter
@@ -184,7 +184,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
 
 
 def _from_schema(
-    function: Callable[..., R], schema: Mapping[str, Any], present: Callable[[Any], Any], options: Options
+    function: Callable[..., R], schema: Mapping[str, Any], present: Callable[[Any], Any], options: ToolOptions
 ) -> Tool[..., R]:
     signature = Signature(function)
     extractor = Extractor(dict(schema))

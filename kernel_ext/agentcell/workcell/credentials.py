@@ -127,11 +127,11 @@ def _write_login(spec: ProviderSpec, credential: Credential, base_url: str | Non
     login = _Login(
         version=1, key=credential.name, value=credential.value, base_url=base_url, renewal=credential.renewal
     )
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
-        draft.write(login.model_dump_json())
-        draft.flush()
-        os.fsync(draft.fileno())  # The old renewal is spent, so the new one has to survive a crash.
-    Path(draft.name).replace(path)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as new_file:
+        new_file.write(login.model_dump_json())
+        new_file.flush()
+        os.fsync(new_file.fileno())  # The old renewal is spent, so the new one has to survive a crash.
+    Path(new_file.name).replace(path)
     return login
 
 

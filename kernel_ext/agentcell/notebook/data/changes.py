@@ -13,7 +13,7 @@ from agentcell.notebook.data.kinds import ARRAY, FRAMES, attempt, shape_of, type
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.text import clip, fitting, listing, one_line
 
-_GLANCE = 100
+_FIRST_ITEMS = 100
 _ROOM = 400
 
 
@@ -81,7 +81,7 @@ def _outline(value: Any) -> _Outline:
 def _mark(value: Any) -> object:
     """Something that changes when a name is bound to another value."""
     if type(value) in (list, tuple, set, dict):  # These have no weak references, so their first items help.
-        items = islice(value.values() if type(value) is dict else value, _GLANCE)
+        items = islice(value.values() if type(value) is dict else value, _FIRST_ITEMS)
         return id(value), *map(_identity, items)
     return _identity(value)
 

@@ -56,7 +56,7 @@ def _table(table: Any) -> list[str]:
         lines = [f"Columns (a MultiIndex with levels {cell(list(table.columns.names), 100)}):"]
     if is_a(table, LAZY):
         return lines + _schema(columns, [_typed])
-    facts = cache(profile)
+    facts = cache(_profile)
     lines += _schema(
         columns,
         [
@@ -160,19 +160,19 @@ def _range(array: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Profile:
+class _Profile:
     """The facts about a column. The null count and the range are of all of it, never of a sample."""
 
     nulls: str
     values: str
 
 
-def profile(column: Column) -> Profile:
+def _profile(column: Column) -> _Profile:
     """Look through a column. One that cannot be read does not spoil its table's description."""
-    return attempt(lambda: _profile(column.read()), lambda _: Profile("unreadable", ""))
+    return attempt(lambda: _read_profile(column.read()), lambda _: _Profile("unreadable", ""))
 
 
-def _profile(native: Any) -> Profile:
+def _read_profile(native: Any) -> _Profile:
     if is_a(native, "pyarrow.Array"):
         native = sys.modules["pyarrow"].chunked_array([native])
     if is_a(native, "polars.Series"):
@@ -193,7 +193,7 @@ def _profile(native: Any) -> Profile:
             present = block.drop_nulls() if missing else block
             sample = values_of(present.gather_every(max(1, len(present) // _SAMPLED)).to_native())
     values = f"{cell(min(ends), 40)} to {cell(max(ends), 40)}" if ends else _examples(native, sample)
-    return Profile(f"{nulls:,} null" + (f", {nans:,} NaN" if nans else ""), values)
+    return _Profile(f"{nulls:,} null" + (f", {nans:,} NaN" if nans else ""), values)
 
 
 def _blocks(native: Any) -> Iterator[nw.Series[Any]]:

@@ -38,7 +38,7 @@ class Process:
         self.sink: anyio.abc.ByteSendStream = process.stdin
         self._process = process
         self._stderr = stderr
-        self._switching: asyncio.Task[None] | None = None
+        self._multiplexing: asyncio.Task[None] | None = None
 
     @classmethod
     async def start(cls, spec: ProcessSpec, sandbox: Sandbox | None, folder: Path) -> Self:
@@ -79,8 +79,8 @@ class Process:
             with suppress(ProcessLookupError):
                 self._process.terminate()
             await self._process.aclose()  # Kills the supervisor if the deadline passes.
-            if self._switching:
-                await asyncio.wait([self._switching])
+            if self._multiplexing:
+                await asyncio.wait([self._multiplexing])
         self._stderr.close()
 
     @classmethod
@@ -101,7 +101,7 @@ class Process:
 
     async def _reach_inside(self, spec: ProcessSpec, sandbox: Sandbox) -> None:
         multiplexer = Multiplexer(spec.env, spec.ports)
-        self._switching = asyncio.create_task(multiplexer.serve(self.source, self.sink))
+        self._multiplexing = asyncio.create_task(multiplexer.serve(self.source, self.sink))
         self.source = self.sink = multiplexer.stdio
         if not await multiplexer.answered():
             with anyio.move_on_after(1):

@@ -73,16 +73,16 @@ class Network:
             self._ports[address.port] = partial(self._gateway.serve_port, address)
             return url
         user, at, _ = (parts := urlsplit(url)).netloc.rpartition("@")
-        return parts._replace(
-            netloc=f"{user}{at}{self._listen(partial(self._gateway.serve_port, address))}"
-        ).geturl()
+        inside = self._listen(partial(self._gateway.serve_port, address))
+        return parts._replace(netloc=f"{user}{at}{inside}").geturl()
 
     def _needs_forwarding(self, host: str) -> bool:
         return host in LOOPBACK and not self._boundary.shares_loopback
 
     def _detour(self, route: Route) -> str:
         _address(route.url)
-        return f"http://{self._listen(partial(self._gateway.serve_route, route))}{urlsplit(route.url).path.rstrip('/')}"
+        inside = self._listen(partial(self._gateway.serve_route, route))
+        return f"http://{inside}{urlsplit(route.url).path.rstrip('/')}"
 
     def _listen(self, handler: Handler) -> Address:
         """On a port that is free on the host too, since breakglass may share its loopback."""

@@ -9,7 +9,7 @@ from typing import ClassVar, Protocol
 from agentcell.workcell.sandbox.channels import Handler
 from agentcell.workcell.sandbox.mounts import Mount
 
-_SECONDS = 30
+_PROBE_SECONDS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,10 +51,10 @@ def probe(*command: str, env: Mapping[str, str] | None = None) -> tuple[bool, st
             capture_output=True,
             errors="replace",
             env=env,
-            timeout=_SECONDS,
+            timeout=_PROBE_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        return False, f"no answer in {_SECONDS} s"
+        return False, f"no answer in {_PROBE_SECONDS} s"
     except OSError as error:
         return False, str(error)
     return not ran.returncode, last_line(ran.stderr if ran.returncode else ran.stdout)

@@ -22,7 +22,7 @@ _TYPECODES |= {"UInt8": "B", "UInt16": "H", "UInt32": "I", "UInt64": "Q"}
 
 
 @dataclass(frozen=True)
-class Raw:
+class RawBytes:
     """A contiguous buffer, to be hashed as it is."""
 
     data: Any
@@ -83,16 +83,16 @@ def _numpy_block(block: Any) -> object:
         if block.dtype.kind == "c":
             return block.tolist()
         block = numpy.where(missing, numpy.nan, block)  # The sign of a computed NaN depends on the processor.
-    return Raw(numpy.ascontiguousarray(block).view("u1"))
+    return RawBytes(numpy.ascontiguousarray(block).view("u1"))
 
 
-def _joined(texts: list[str]) -> Raw | None:
+def _joined(texts: list[str]) -> RawBytes | None:
     """Texts with a zero after each but the last, unless a zero in one of them makes that ambiguous."""
     return _unambiguous("\0".join(texts).encode(errors="surrogatepass"), len(texts))
 
 
-def _unambiguous(joined: bytes, count: int) -> Raw | None:
-    return Raw(joined) if joined.count(0) == count - 1 else None
+def _unambiguous(joined: bytes, count: int) -> RawBytes | None:
+    return RawBytes(joined) if joined.count(0) == count - 1 else None
 
 
 def _pandas(value: Any) -> Parts:
@@ -128,7 +128,7 @@ def _level(level: Any, codes: Any) -> Parts:
         order = numpy.arange(len(level))
     yield from _pandas_values(level.take(order))
     ranks = numpy.append(order.argsort(), -1).astype(codes.dtype)  # A missing label has the code -1.
-    yield from (Raw(ranks[block]) for block in _blocks(codes))
+    yield from (RawBytes(ranks[block]) for block in _blocks(codes))
 
 
 def _pandas_values(holder: Any) -> Parts:
@@ -171,7 +171,7 @@ def _python_texts(cells: Any, block: Any) -> Parts:
         yield _joined(cells.tolist()) or cells.tolist()
     except TypeError:  # Joining is the quickest way to learn that nothing is missing.
         missing = block.isna()
-        yield Raw(missing)
+        yield RawBytes(missing)
         yield from _python_texts(numpy.where(missing, "", cells), block)
 
 
@@ -180,7 +180,7 @@ def _arrow(block: Any) -> Parts:
     if is_a(block, "pyarrow.ChunkedArray"):
         block = block.combine_chunks()
     if block.null_count:
-        yield Raw(_arrow_buffer(block.is_null().cast("uint8")))
+        yield RawBytes(_arrow_buffer(block.is_null().cast("uint8")))
         if not _is_text(block):
             block = block.drop_null()
     kind = block.type
@@ -192,7 +192,7 @@ def _arrow(block: Any) -> Parts:
     elif arrow.types.is_dictionary(kind):
         yield from _arrow(block.dictionary_decode())
     elif arrow.types.is_primitive(kind) and kind not in ("bool", "null") and len(block):
-        yield Raw(_arrow_buffer(block))
+        yield RawBytes(_arrow_buffer(block))
     else:
         yield block.to_pylist()
 
@@ -260,5 +260,5 @@ def _polars_numbers(series: Any) -> object:
     if series.dtype.is_float():
         series = series.fill_nan(float("nan"))
     if "numpy" in sys.modules:
-        return Raw(sys.modules["numpy"].ascontiguousarray(series.to_numpy()))
-    return Raw(array.array(typecode, series.to_list()))  # The same bytes, more slowly.
+        return RawBytes(sys.modules["numpy"].ascontiguousarray(series.to_numpy()))
+    return RawBytes(array.array(typecode, series.to_list()))  # The same bytes, more slowly.

@@ -18,7 +18,7 @@ from typing import Any
 
 from agentcell._libraries import is_a
 from agentcell.notebook.data.digests.code import code_parts, is_code
-from agentcell.notebook.data.digests.tables import BLOCK, Raw, data_parts
+from agentcell.notebook.data.digests.tables import BLOCK, RawBytes, data_parts
 from agentcell.notebook.data.figures import figure_of, render
 from agentcell.notebook.data.kinds import attempt, is_data, library_of
 
@@ -60,7 +60,7 @@ class _Walk:
             self._seen[id(value)] = value, _hash(b"cycle", b"%d" % len(self._seen))
             state = hashlib.sha256()
             for part in self._parts(value):
-                state.update(_hash(b"raw", part.data) if type(part) is Raw else self._part(part))
+                state.update(_hash(b"raw", part.data) if type(part) is RawBytes else self._part(part))
             self._seen[id(value)] = value, state.digest()
         return self._seen[id(value)][1]
 
@@ -76,14 +76,14 @@ class _Walk:
         if kind in (list, tuple):
             return self._sequence(value)
         if kind in (bytes, bytearray):
-            return kind.__name__, Raw(value)
+            return kind.__name__, RawBytes(value)
         if kind in _PRINTABLE:
             return kind.__name__, str(value)
         if kind in (dict, MappingProxyType):
             return self._mapping(value)
         if issubclass(kind, set | frozenset):
             members = b"".join(sorted(self._unordered(value)))
-            return "set", kind, Raw(members), getattr(value, "__dict__", None)
+            return "set", kind, RawBytes(members), getattr(value, "__dict__", None)
         if is_code(value):
             return code_parts(value)
         return self._library_parts(value)
@@ -95,7 +95,7 @@ class _Walk:
         if library_of(value) == "seaborn" or is_a(value, "matplotlib.artist.Artist"):
             figure = figure_of(value)
             if figure is value:
-                return "figure", Raw(render(figure, "rgba", 4000))
+                return "figure", RawBytes(render(figure, "rgba", 4000))
             if figure is not None:
                 return "in a figure", figure, [axes is value for axes in figure.axes]
         if library_of(value) in _REMOTE:
@@ -108,9 +108,9 @@ class _Walk:
             block = items[start : start + BLOCK]
             kinds = set(map(type, block))
             if kinds <= _JSON and (text := _json(block)):
-                yield Raw(b"json" + text)
+                yield RawBytes(b"json" + text)
             elif len(kinds) == 1 and kinds <= _PRINTABLE:
-                yield Raw(f"{kinds.pop().__name__} {' '.join(map(str, block))}".encode())
+                yield RawBytes(f"{kinds.pop().__name__} {' '.join(map(str, block))}".encode())
             else:
                 yield from block
 
@@ -119,7 +119,7 @@ class _Walk:
             keys = sorted(mapping)
             return "dict", keys, [mapping[key] for key in keys]
         pairs = sorted(zip(self._unordered(mapping), mapping.values(), strict=True), key=lambda pair: pair[0])
-        return "dict", Raw(b"".join(key for key, _ in pairs)), [value for _, value in pairs]
+        return "dict", RawBytes(b"".join(key for key, _ in pairs)), [value for _, value in pairs]
 
     def _unordered(self, members: Iterable[object]) -> list[bytes]:
         """Hash each member as if it came first, so that the order in which they come leaves no trace."""
@@ -155,10 +155,10 @@ def _state(value: Any) -> Iterable[object]:
     if type(value) in _VIEWS:
         return type(value).__name__, list(value)
     reducer: Any = copyreg.dispatch_table.get(type(value))
-    recipe = reducer(value) if reducer else value.__reduce_ex__(4)
-    if isinstance(recipe, str):  # Known by its name alone, as a function under `functools.cache` is.
-        return "named", type(value), recipe, getattr(value, "__wrapped__", None)
-    build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+    reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+    if isinstance(reduced, str):  # Known by its name alone, as a function under `functools.cache` is.
+        return "named", type(value), reduced, getattr(value, "__wrapped__", None)
+    build, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
     entries = list(pairs or ()) if isinstance(value, OrderedDict) else dict(pairs or ())
     return "object", build, arguments, state, list(items or ()), entries
 

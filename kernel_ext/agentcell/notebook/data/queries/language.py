@@ -17,12 +17,12 @@ def _one_of(choices: tuple[str, ...], description: str) -> Any:
     return Field(description=description, json_schema_extra={"enum": list(choices)})
 
 
-class _Part(BaseModel):
+class _StrictModel(BaseModel):
     # A misspelt key that was ignored would give a plausible answer to another question.
     model_config = ConfigDict(extra="forbid")
 
 
-class Filter(_Part):
+class Filter(_StrictModel):
     """A test that a row must pass."""
 
     column: str = Field(description="The column to test.")
@@ -39,7 +39,7 @@ class Filter(_Part):
     )
 
 
-class Aggregate(_Part):
+class Aggregate(_StrictModel):
     """A figure computed for each group, or for all rows. Missing values are skipped."""
 
     function: str = _one_of(FUNCTIONS, "What to compute.")
@@ -47,14 +47,14 @@ class Aggregate(_Part):
     name: str = Field(default="", description="The result's name. Default: like sum_price, or count.")
 
 
-class Sort(_Part):
+class Sort(_StrictModel):
     """One key of the order of the result. Missing values come last."""
 
     column: str = Field(description="A column; in a grouped query, a group_by column or an aggregate's name.")
     descending: bool = Field(default=False, description="Put the largest first.")
 
 
-class Query(_Part):
+class Query(_StrictModel):
     """A read-only question about a table: filter, then group and aggregate, then sort, then limit."""
 
     columns: list[str] = Field(
