@@ -11,11 +11,7 @@ _MAX_TEXT_BYTES = 2**20
 
 def choose_workspace(path: Path) -> Path | None:
     """The folder to hand over. One that holds the user's home holds their keys too, and never is."""
-    try:
-        folder = path.expanduser().resolve()
-    except FileNotFoundError:
-        problem = f"The workspace {str(path)!r} is relative to a working directory that has been deleted."
-        raise UsageError(f"{problem} Change to a folder that exists, or give an absolute path.") from None
+    folder = path.expanduser().resolve()
     if not folder.is_dir():
         raise UsageError(f"The workspace {folder} is not a folder. Create it, or name another.")
     if re.search("[\ud800-\udfff]", str(folder)):  # How Python holds the bytes that are not UTF-8.
