@@ -1,4 +1,4 @@
-"""Any agent that speaks the Agent Client Protocol, as an agentcell provider.
+"""This package makes an agentcell provider of any agent that speaks the Agent Client Protocol.
 
 `ACP` is the driver. `Session` and `Turn` are the translation, for an adapter that knows one agent better.
 """

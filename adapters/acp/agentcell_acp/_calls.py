@@ -1,4 +1,4 @@
-"""The protocol's tool calls and their results, as agentcell shows them."""
+"""This module translates the protocol's tool calls and their results into what agentcell shows."""
 
 import json
 import re
@@ -34,7 +34,10 @@ _FOLDER_KEYS = ("dir_path", "workdir", "cwd")
 
 
 class CallState:
-    """All that an agent has said about one call. Each update carries only the fields that changed."""
+    """A `CallState` collects all that an agent has said about one call.
+
+    Each update carries only the fields that changed.
+    """
 
     def __init__(self, id: str, setup: Setup) -> None:
         self.id = id
@@ -115,7 +118,10 @@ class CallState:
         return tuple(filter(None, parts))
 
     def _host_tool(self) -> str:
-        """The bare name of a host tool. Agents join server and tool in many ways, none of them safe."""
+        """Return the bare name of a host tool.
+
+        Agents join server and tool in many ways, none of them safe.
+        """
         for server in sorted(self._setup.servers, key=len, reverse=True):  # `agentcell_x` is not the host.
             if found := re.fullmatch(rf"(?:mcp[_.:/-]+)?{server}(?:__|[_.:/-])([\w-]+)", self._name):
                 return found[1] if server == HOST_SERVER else ""

@@ -1,4 +1,4 @@
-"""How an agent that agentcell knows nothing about is started."""
+"""This module starts an agent that agentcell knows nothing about."""
 
 import os
 import re
@@ -34,7 +34,7 @@ _MODEL_REQUESTS = (  # Those of the four common APIs, since the agent may speak 
 
 @dataclass(frozen=True)
 class ACP(Driver):
-    """Any agent that speaks the Agent Client Protocol on its standard streams.
+    """`ACP` is the driver for any agent that speaks the Agent Client Protocol on its standard streams.
 
     The agent starts in an empty home, with none of your environment: it gets what you name here. What
     it asks about, and whether it obeys the workspace's own settings, is up to that configuration.

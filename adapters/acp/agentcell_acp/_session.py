@@ -1,4 +1,4 @@
-"""A conversation with an agent: the handshake, and the prompts of each turn."""
+"""This module holds a conversation with an agent: the handshake, and the prompts of each turn."""
 
 import re
 from abc import ABC, abstractmethod
@@ -31,7 +31,10 @@ _COMMAND = re.compile(r"[\s\ufeff]*[/$?!<]")
 
 
 class Session(ABC):
-    """A `Connection` over the Agent Client Protocol. A subclass says how its conversation is captured."""
+    """A `Session` is a `Connection` over the Agent Client Protocol.
+
+    A subclass says how its conversation is captured.
+    """
 
     def __init__(self, wire: Wire, setup: Setup) -> None:
         self.id = ""
@@ -50,7 +53,7 @@ class Session(ABC):
     def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint: ...
 
     def new_turn(self, host: Host) -> Turn:
-        """The translator of the next turn."""
+        """Return the translator of the next turn."""
         return Turn(host, self.setup, self.cancel)
 
     async def open(self, servers: Mapping[str, MCPServer], *, load: str = "", auth_method: str = "") -> None:
@@ -175,7 +178,10 @@ class Session(ABC):
         raise ResumeError("the agent cannot load a conversation")
 
     def _can(self, group: str, capability: str) -> bool:
-        """A capability is offered with `true`, or with an object that may be empty."""
+        """Tell whether the agent offers a capability.
+
+        It does so with `true`, or with an object that may be empty.
+        """
         offered = self._capabilities.get(group)
         return isinstance(offered, dict) and offered.get(capability) not in (None, False)
 
@@ -190,7 +196,7 @@ class Session(ABC):
 
 
 def _model_option(message: Message) -> Message:
-    """The one of a message's `configOptions` that chooses the model, if any."""
+    """Return the one of a message's `configOptions` that chooses the model, if any."""
     options = message.get("configOptions")
     for option in options if isinstance(options, list) else ():
         match option:

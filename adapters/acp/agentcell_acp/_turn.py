@@ -1,4 +1,4 @@
-"""One turn of an agent: its updates translated into events, and its requests for permission answered."""
+"""This module translates one turn's updates into events, and answers its requests for permission."""
 
 from collections.abc import Awaitable, Callable
 
@@ -31,7 +31,9 @@ _LIMITS = {
 
 
 class Turn:
-    """Translates one turn. What it does not know, or finds in another shape, is passed over.
+    """A `Turn` translates one turn into events.
+
+    What it does not know, or finds in another shape, is passed over.
 
     A subclass takes the agent's own habits out of an update in `translate`, and hands the rest on.
 
@@ -97,7 +99,10 @@ class Turn:
         return _CANCELLED
 
     def can_cut_in(self, call_id: str) -> bool:
-        """Whether the prompt can be cancelled at this denied call with nothing lost, to say why at once."""
+        """Tell whether the prompt can be cancelled at this denied call with nothing lost.
+
+        If so, the agent hears the reason for the denial at once.
+        """
         return False
 
     def withdraw(self, call: CallState | None = None) -> None:
@@ -129,7 +134,7 @@ class Turn:
         return ""
 
     def failure(self, error: RPCError) -> ProviderError:
-        """What the error response to a prompt means."""
+        """Return the error that an error response to a prompt stands for."""
         return failure(error)
 
     async def _ask(self, state: CallState) -> Answer | None:
@@ -162,7 +167,10 @@ class Turn:
 
 
 def failure(error: RPCError) -> ProviderError:
-    """What an error response means. Some agents use the model's HTTP status as its code."""
+    """Return the error that an error response stands for.
+
+    Some agents use the model's HTTP status as its code.
+    """
     details = error.data.get("details") if isinstance(error.data, dict) else None
     message = f"{error}: {details}" if details else str(error)
     if error.code == _AUTHENTICATION_REQUIRED:
@@ -171,7 +179,7 @@ def failure(error: RPCError) -> ProviderError:
 
 
 def _usage(reported: Message) -> Usage:
-    """What one prompt consumed. An agent's cost is its own estimate, so it is left out."""
+    """Return what one prompt consumed. An agent's cost is its own estimate, so it is left out."""
 
     def count(*kinds: str) -> int:
         return sum(n for kind in kinds if isinstance(n := reported.get(f"{kind}Tokens"), int))

@@ -1,4 +1,4 @@
-"""Claude Code as an agentcell provider."""
+"""This package makes Claude Code an agentcell provider."""
 
 from agentcell_claude._driver import Claude
 

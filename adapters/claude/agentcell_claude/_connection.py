@@ -1,4 +1,4 @@
-"""A conversation with Claude Code over its `stream-json` wire: running its turns, and capturing it."""
+"""This module runs and captures a conversation with Claude Code, over its `stream-json` wire."""
 
 import re
 import uuid
@@ -32,7 +32,10 @@ _READ = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
 
 
 def restored_files(checkpoint: Checkpoint) -> tuple[str, dict[str, bytes]]:
-    """A checkpoint's session id, and its transcript where the CLI will find it: any project folder does."""
+    """Return a checkpoint's session id, and its transcript at a path where the CLI will find it.
+
+    Any project folder will do.
+    """
     checkpoint.require(_VERSION)
     session = str(checkpoint.state.get("session"))
     if not (re.fullmatch(r"[0-9a-f-]{36}", session) and _TRANSCRIPT in checkpoint.files):
@@ -41,7 +44,7 @@ def restored_files(checkpoint: Checkpoint) -> tuple[str, dict[str, bytes]]:
 
 
 class ClaudeConnection:
-    """What lasts from turn to turn."""
+    """This class is the `Connection` to one Claude Code process, and keeps what lasts from turn to turn."""
 
     def __init__(self, wire: Wire, setup: Setup) -> None:
         self._wire = wire
@@ -111,7 +114,9 @@ class ClaudeConnection:
             await self._wire.send({"type": "control_response", "response": {**response, "request_id": id}})
 
     def _usage(self, result: Message) -> Usage:
-        """What the totals have grown by. The result's own `usage` leaves out subagents and compaction.
+        """Return the turn's usage, which is what the totals have grown by.
+
+        The result's own `usage` leaves out subagents and compaction.
 
         The totals are those of this process: the CLI saves them as it exits, which no checkpoint waits for.
         """

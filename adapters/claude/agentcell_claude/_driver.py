@@ -1,4 +1,4 @@
-"""How Claude Code is started."""
+"""This module says how Claude Code is started."""
 
 import json
 import os
@@ -55,7 +55,9 @@ _ENV = {
 
 @dataclass(frozen=True, kw_only=True)
 class Claude(Driver):
-    """Claude Code, over its `stream-json` wire. See `Driver` for the other arguments.
+    """`Claude` is the driver for Claude Code, over its `stream-json` wire.
+
+    See `Driver` for the other arguments.
 
     Args:
         region: The AWS region, for an Amazon Bedrock key. Without it, `AWS_REGION`, else `us-east-1`.
@@ -134,7 +136,7 @@ class Claude(Driver):
         return self.region or os.environ.get("AWS_REGION") or "us-east-1"
 
     def _access(self, setup: Setup) -> dict[str, str]:
-        """The variables that say where the model is, and with which key."""
+        """Return the variables that say where the model is, and with which key."""
         env = {setup.credential.name: setup.credential.value} if setup.credential else {}
         address = "ANTHROPIC_BASE_URL"
         if _BEDROCK_KEY in env:

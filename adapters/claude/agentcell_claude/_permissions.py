@@ -1,4 +1,4 @@
-"""Claude Code's `can_use_tool` requests: permissions, plan reviews and questions."""
+"""This module answers Claude Code's `can_use_tool` requests: permissions, plan reviews and questions."""
 
 from agentcell.driver import Ask, Host, Message, ToolCall, permission_ask, question_ask
 

@@ -1,4 +1,4 @@
-"""Claude Code's tool calls and their results, as agentcell shows them."""
+"""This module translates Claude Code's tool calls and their results into what agentcell shows."""
 
 import base64
 import io
@@ -63,7 +63,10 @@ def _preview(name: str, arguments: Mapping[str, Any], title: str, workspace: Pat
 
 
 def _current_text(workspace: Path, path: str) -> str:
-    """What an edit would replace. Only the workspace is read, since a preview is saved in the notebook."""
+    """Return the text that an edit would replace.
+
+    Only the workspace is read, since a preview is saved in the notebook.
+    """
     try:
         file = (workspace / path).resolve()
         if file.is_relative_to(workspace) and file.is_file() and file.stat().st_size <= _MAX_FILE_BYTES:
@@ -75,7 +78,10 @@ def _current_text(workspace: Path, path: str) -> str:
 
 
 def tool_result(block: Message, output: object) -> ToolResult:
-    """`block` is what the model reads. Around a subagent's report it has directions, which `output` lacks."""
+    """Translate the result of a tool.
+
+    `block` is what the model reads. Around a subagent's report it has directions, which `output` lacks.
+    """
     report = output.get("content") if isinstance(output, dict) and "agentId" in output else None
     content = report or block.get("content") or []
     items = [{"type": "text", "text": content}] if isinstance(content, str) else content

@@ -1,4 +1,7 @@
-"""One turn's messages, translated into events. Those of an unknown type or shape are passed over."""
+"""This module translates one turn's messages into events.
+
+Those of an unknown type or shape are passed over.
+"""
 
 import json
 from pathlib import Path
@@ -27,7 +30,7 @@ _REASONS: dict[str, Reason] = {
 
 
 class Turn:
-    """Follows a turn up to its result.
+    """A `Turn` translates the messages of one turn, up to its result.
 
     Attributes:
         started: Whether the CLI got as far as having a conversation.
@@ -65,7 +68,7 @@ class Turn:
                         self._host.emit(tool_result(block, message.get("tool_use_result")))
 
     def outcome(self, result: Message) -> str | None:
-        """The structured output, valid or not: the core checks it. Raises if the turn failed."""
+        """Return the structured output, valid or not: the core checks it. Raises if the turn failed."""
         if not result.get("is_error") or result.get("subtype") == "error_max_structured_output_retries":
             return self._output
         detail = result.get("result") or "; ".join(result.get("errors", [])) or result.get("subtype", "")

@@ -1,4 +1,4 @@
-"""Codex as an agentcell provider."""
+"""This package makes Codex an agentcell provider."""
 
 from agentcell_codex._driver import Codex
 

@@ -1,4 +1,4 @@
-"""A ChatGPT sign-in of agentcell's own, by device code.
+"""This module gets and renews a ChatGPT sign-in of agentcell's own, by device code.
 
 A refresh token works once. Sharing one with the user's own Codex would sign one of the two out.
 """
@@ -25,7 +25,7 @@ _AGAIN = "Run `%agentcell login codex --browser` in a cell (without the % in a s
 
 
 class _RefusalError(CredentialError):
-    """The issuer answered with an error. Its body is left out, since it may quote a token."""
+    """This error says that the issuer refused a request. The body is left out, since it may quote a token."""
 
     def __init__(self, url: str, status: int) -> None:
         super().__init__(f"The ChatGPT sign-in failed: {url} answered HTTP {status}. Try again.")
@@ -82,7 +82,7 @@ def renew(issuer: str, credential: Credential) -> Credential:
 
 
 def account_id(token: str) -> str:
-    """The ChatGPT account that an access token is for."""
+    """Return the ChatGPT account that an access token is for."""
     match _claims(token):
         case {"https://api.openai.com/auth": {"chatgpt_account_id": str(account)}}:
             return account
@@ -124,7 +124,7 @@ def _fields(answer: Mapping[str, Any], *names: str) -> dict[str, str]:
 
 
 def _claims(token: str) -> dict[str, Any]:
-    """What a JWT says of itself. Its signature is for the service to check."""
+    """Return what a JWT says of itself. Its signature is for the service to check."""
     try:
         return _json_object(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
     except (IndexError, ValueError):

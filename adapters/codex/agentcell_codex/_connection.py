@@ -1,4 +1,4 @@
-"""A conversation with `codex app-server`: opening it, running its turns, and capturing it."""
+"""This module opens, runs and captures a conversation with `codex app-server`."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,13 +33,13 @@ _SESSIONS = "codex/sessions/"
 
 
 def restored_files(checkpoint: Checkpoint) -> dict[str, bytes]:
-    """A checkpoint's files, where the CLI will find them. It rebuilds its databases from these."""
+    """Return a checkpoint's files, where the CLI will find them. It rebuilds its databases from these."""
     checkpoint.require(_VERSION, "thread")
     return {_SESSIONS + name: content for name, content in checkpoint.files.items()}
 
 
 class CodexConnection:
-    """What lasts from turn to turn."""
+    """This class is the `Connection` to one Codex process, and keeps what lasts from turn to turn."""
 
     def __init__(self, wire: Wire, setup: Setup) -> None:
         state = setup.resume.state if setup.resume else {}

@@ -1,4 +1,4 @@
-"""How Codex is started."""
+"""This module says how Codex is started."""
 
 import secrets
 from collections.abc import Callable, Mapping
@@ -14,7 +14,9 @@ _REQUESTS = ("POST /responses", "GET /models")
 
 @dataclass(frozen=True, kw_only=True)
 class Codex(Driver):
-    """Codex, over the wire of `codex app-server`. See `Driver` for the other arguments.
+    """`Codex` is the driver for Codex, over the wire of `codex app-server`.
+
+    See `Driver` for the other arguments.
 
     Args:
         effort: How hard the model reasons, such as `"low"` or `"high"`, if not as it does by default.
@@ -71,7 +73,11 @@ class Codex(Driver):
         return {MODEL: Route(base_url or vendor, _REQUESTS)}
 
     def placeholder(self, credential: Credential) -> str:
-        """Codex reads the claims of a ChatGPT token. Without their signature they open nothing."""
+        """Return a stand-in for the credential.
+
+        That of a ChatGPT token keeps its claims, which Codex reads. Without their signature they open
+        nothing.
+        """
         if credential.name != _chatgpt.KEY:
             return super().placeholder(credential)
         return ".".join([*credential.value.split(".")[:-1], secrets.token_urlsafe(24)])

@@ -1,4 +1,7 @@
-"""Structured output. Codex always asks for OpenAI's strict mode, which takes only part of JSON Schema."""
+"""This module asks Codex for structured output.
+
+Codex always uses OpenAI's strict mode, which takes only part of JSON Schema.
+"""
 
 import json
 from collections.abc import Mapping
@@ -14,11 +17,14 @@ _KEPT = frozenset(
 
 
 class _NotStrictError(Exception):
-    """The schema allows what strict mode cannot express, such as a mapping with free keys."""
+    """This error says that strict mode cannot express a schema, such as that of a mapping with free keys."""
 
 
 def ask_for(text: str, schema: Mapping[str, Any] | None) -> tuple[str, dict[str, Any] | None]:
-    """The prompt and the `outputSchema` to send. A schema that the API might refuse goes in the prompt."""
+    """Return the prompt and the `outputSchema` to send.
+
+    A schema that the API might refuse goes in the prompt.
+    """
     try:
         return text, _strict(schema) if schema else None
     except _NotStrictError:

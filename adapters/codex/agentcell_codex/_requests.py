@@ -1,4 +1,4 @@
-"""What Codex asks of its client. Whatever cannot be shown to the person is refused."""
+"""This module answers what Codex asks of its client. Whatever cannot be shown to the person is refused."""
 
 from collections.abc import Awaitable, Callable
 
@@ -16,7 +16,10 @@ from agentcell_codex._turn import Turn
 
 
 class Requests:
-    """Answers one turn's requests. `tell` gets a message to the model, as an answer has no room for one."""
+    """This class answers the requests of one turn.
+
+    `tell` gets a message to the model, since an answer has no room for one.
+    """
 
     def __init__(self, host: Host, turn: Turn, tell: Callable[[str], Awaitable[None]]) -> None:
         self._host = host
@@ -53,7 +56,10 @@ class Requests:
         return "decline"
 
     def _mcp_call(self, params: Message) -> ToolCall | None:
-        """The call that a request for approval is about. It gives no id, only the tool and the arguments."""
+        """Return the call that a request for approval is about.
+
+        It gives no id, only the tool and the arguments.
+        """
         match params:
             case {"serverName": server, "_meta": {"codex_approval_kind": "mcp_tool_call", **meta}}:
                 wanted = f"mcp__{server}__{meta.get('tool_name')}", meta.get("tool_params") or {}

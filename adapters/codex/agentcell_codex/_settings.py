@@ -1,4 +1,4 @@
-"""Codex's settings: those of the process, in a file, and those of the conversation, on the wire."""
+"""This module builds Codex's settings: a file for the process, and a message for the conversation."""
 
 import json
 import tomllib
@@ -15,7 +15,7 @@ _HOST_TOOL_SECONDS = HOST_TOOL_MS // 1000  # By default a tool call is given up 
 
 
 def config_file(setup: Setup, effort: str | None) -> str:
-    """The text of `config.toml`."""
+    """Return the text of `config.toml`."""
     config = tomllib.loads((BASELINE / "codex" / "baseline.toml").read_text(encoding="utf-8"))
     # Or Codex would trust the workspace of its own accord, and obey its .codex folder.
     config["projects"] = {str(setup.workspace): {"trust_level": "untrusted"}}
@@ -32,7 +32,10 @@ def config_file(setup: Setup, effort: str | None) -> str:
 
 
 def thread_settings(setup: Setup, hidden_skills: Iterable[str]) -> Message:
-    """What a conversation is started or resumed with. The servers' secrets go this way, and to no file."""
+    """Return the settings with which a conversation is started or resumed.
+
+    The servers' secrets go this way, and to no file.
+    """
     return {
         "cwd": str(setup.workspace),
         "model": setup.model,
@@ -63,7 +66,7 @@ def _server(name: str, server: MCPServer) -> Message:
 
 
 def _toml(value: object) -> str:
-    """A value on one line. Tables aside, JSON's spelling is TOML's too."""
+    """Write a value as TOML, on one line. Tables aside, JSON's spelling is TOML's too."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
     return json.dumps(value, ensure_ascii=False)

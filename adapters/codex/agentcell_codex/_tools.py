@@ -1,4 +1,4 @@
-"""Codex's tool items, as agentcell shows them."""
+"""This module translates Codex's tool items into what agentcell shows."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _SYSTEM_SHELL = re.compile(r"(/usr)?/bin/(ba|z)?sh")
 
 
 def tool_call(item: Message, workspace: Path) -> ToolCall | None:
-    """The call that an item stands for, if it is one."""
+    """Return the call that an item stands for, if it is one."""
     match item:
         case {"type": "commandExecution", "id": str(id), "command": str(command)}:
             return shell_call(id, command, item.get("cwd"), workspace)
@@ -42,7 +42,7 @@ def tool_call(item: Message, workspace: Path) -> ToolCall | None:
 
 
 def shell_call(id: str, command: str, cwd: object, workspace: Path) -> ToolCall:
-    """A command. Its arguments have a `cwd` only where that is not the workspace."""
+    """Return the call for a command. Its arguments have a `cwd` only where that is not the workspace."""
     script = _script(command)
     arguments = {"command": script} if cwd in (None, str(workspace)) else {"command": script, "cwd": str(cwd)}
     title = script.strip().partition("\n")[0]
@@ -50,7 +50,7 @@ def shell_call(id: str, command: str, cwd: object, workspace: Path) -> ToolCall:
 
 
 def _script(command: str) -> str:
-    """What a system shell is given to run. Any other program stays in view."""
+    """Return what a system shell is given to run. Any other program stays in view."""
     with suppress(ValueError):
         match shlex.split(command):
             case [shell, "-c", script] if _SYSTEM_SHELL.fullmatch(shell):
@@ -59,7 +59,7 @@ def _script(command: str) -> str:
 
 
 def _change(change: object, workspace: Path) -> tuple[str, str]:
-    """A file's name and its diff. For a new or deleted file, Codex's `diff` is just the content."""
+    """Return a file's name and its diff. For a new or deleted file, Codex's `diff` is just the content."""
     match change:
         case {"path": str(path), "diff": str(diff), "kind": {"type": str(kind), **more}}:
             name = short_path(path, workspace)

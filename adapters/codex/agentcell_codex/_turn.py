@@ -1,4 +1,7 @@
-"""One turn's notifications, translated into events. Those of an unknown name or shape are passed over."""
+"""This module translates one turn's notifications into events.
+
+Those of an unknown name or shape are passed over.
+"""
 
 import json
 from contextlib import suppress
@@ -41,7 +44,7 @@ _REASONS: dict[str, Reason] = {
 
 
 class Turn:
-    """Follows a turn to its end.
+    """A `Turn` translates the notifications of one turn, up to its end.
 
     Attributes:
         running: The tool calls that have no result yet, by id.
@@ -49,7 +52,10 @@ class Turn:
     """
 
     def __init__(self, host: Host, workspace: Path, tokens: int, warned: set[str]) -> None:
-        """`warned` holds the warnings shown so far, and is added to. Codex repeats some in every turn."""
+        """Begin a turn.
+
+        `warned` holds the warnings shown so far, and is added to. Codex repeats some in every turn.
+        """
         self.id = ""
         self.workspace = workspace
         self.tokens = tokens

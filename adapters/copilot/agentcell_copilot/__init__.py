@@ -1,4 +1,4 @@
-"""GitHub Copilot CLI as an agentcell provider."""
+"""This package makes GitHub Copilot CLI an agentcell provider."""
 
 from agentcell_copilot._driver import Copilot
 

@@ -1,4 +1,4 @@
-"""The two ways to a model: a Copilot subscription, or the user's own provider."""
+"""This module chooses between the two ways to a model: a Copilot subscription, or the user's own provider."""
 
 from dataclasses import dataclass, field
 
@@ -28,7 +28,10 @@ _URL_VARIABLES = {MODEL: "COPILOT_API_URL", _ACCOUNT: "COPILOT_DEBUG_GITHUB_API_
 
 @dataclass(frozen=True)
 class Access:
-    """The secret is among the session's `options`, so no process has it in its environment."""
+    """An `Access` holds the variables and session options with which the CLI reaches its model.
+
+    The secret is among the `options`, so no process has it in its environment.
+    """
 
     env: dict[str, str]
     options: Message = field(repr=False)
@@ -39,7 +42,10 @@ def choose_routes(base_url: str | None) -> dict[str, Route]:
 
 
 def choose_access(setup: Setup) -> Access:
-    """Raises `CredentialError` if the credential and the `base_url` do not belong together."""
+    """Return the access for a setup.
+
+    Raises `CredentialError` if the credential and the `base_url` do not belong together.
+    """
     assert setup.credential is not None
     key, secret = setup.credential.name, setup.credential.value
     if not setup.base_url:

@@ -1,4 +1,4 @@
-"""How Copilot CLI is started."""
+"""This module says how Copilot CLI is started."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,9 @@ _FLAG_OPTIONS = {"--reasoning-effort": "reasoningEffort"}
 
 @dataclass(frozen=True, kw_only=True)
 class Copilot(Driver):
-    """GitHub Copilot CLI, over its server protocol. See `Driver` for the arguments.
+    """`Copilot` is the driver for GitHub Copilot CLI, over its server protocol.
+
+    See `Driver` for the arguments.
 
     `COPILOT_GITHUB_TOKEN` signs in to a subscription. `COPILOT_PROVIDER_API_KEY` goes with the `base_url`
     of any server that speaks OpenAI's Chat Completions API.
@@ -78,6 +80,9 @@ class Copilot(Driver):
 
 
 def _flag_options(args: Sequence[str]) -> Message:
-    """As a server, the CLI checks its flags but applies none of them to a session."""
+    """Turn the user's flags into session options.
+
+    As a server, the CLI checks its flags but applies none of them to a session.
+    """
     words = [word for arg in args for word in arg.split("=", 1)]
     return {_FLAG_OPTIONS[flag]: value for flag, value in zip(words[::2], words[1::2], strict=False)}

@@ -1,4 +1,4 @@
-"""What Copilot CLI asks of its client: permissions, and the answers to the model's questions."""
+"""This module answers what Copilot CLI asks of its client: permissions, and the model's questions."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,7 +24,10 @@ from agentcell_copilot._session import OUTPUTS, SKILLS
 
 
 class Permissions:
-    """As a server, the CLI asks about everything, even reads. This passes on what needs a decision."""
+    """This class passes the CLI's requests on to the host, if they need a decision.
+
+    As a server, the CLI asks about everything, even reads.
+    """
 
     def __init__(self, host: Host, setup: Setup, calls: Mapping[str, ToolCall]) -> None:
         self._host = host
@@ -34,7 +37,7 @@ class Permissions:
         self._calls = calls
 
     async def decide(self, request: Message) -> Message:
-        """The decision on a `permissionRequest`."""
+        """Return the decision on a `permissionRequest`."""
         if not self._is_free(request):
             answer = await self._host.ask(self._permission(request))
             if not answer.allowed:  # Without feedback, a rejection ends the turn.
@@ -55,7 +58,10 @@ class Permissions:
         return {"answer": text, "wasFreeform": text not in ask.choices}
 
     def _hook(self, params: Message) -> Message:
-        """The CLI does not ask about an MCP tool that says it only reads, unless a hook tells it to."""
+        """Answer a hook, so that the CLI asks about every tool of an external MCP server.
+
+        Without that, it does not ask about a tool that says it only reads.
+        """
         match params:
             case {"hookType": "preToolUse", "input": {"toolName": str(name)}} if name.startswith(
                 self._external
@@ -75,7 +81,10 @@ class Permissions:
         return False
 
     def _permission(self, request: Message) -> Ask:
-        """The request says what will happen, so the card is made from it rather than from the call."""
+        """Make the `Ask` for a permission request.
+
+        The request says what will happen, so the card is made from it rather than from the call.
+        """
         id = str(request.get("toolCallId", ""))
         call = self._calls.get(id) or ToolCall(id, str(request.get("kind", "a tool")))
         if not call.preview.text and request.get("kind") not in ("mcp", "hook"):

@@ -1,4 +1,7 @@
-"""Failed requests to the model. The CLI retries for up to a minute, and has no setting for that."""
+"""This module limits how long failed requests to the model are retried.
+
+The CLI retries for up to a minute, and has no setting for that.
+"""
 
 import json
 import math
@@ -13,7 +16,10 @@ _PATIENCE_SECONDS = 10
 
 
 class Retries:
-    """One unbroken series of failures. Only the pauses are cut short, never a request that is under way."""
+    """`Retries` follows one unbroken series of failures.
+
+    Only the pauses are cut short, never a request that is under way.
+    """
 
     def __init__(self) -> None:
         self.failure: ProviderError | None = None

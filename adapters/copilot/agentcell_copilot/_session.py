@@ -1,4 +1,4 @@
-"""A Copilot session: the options that open it, and the files that restore it."""
+"""This module builds the options that open a Copilot session, and handles the files that restore it."""
 
 from collections.abc import Callable
 
@@ -39,7 +39,7 @@ _OPTIONS = {
 
 
 def session_options(setup: Setup) -> Message:
-    """For `session.create` and `session.resume` alike: a session does not remember them."""
+    """Return the options for both `session.create` and `session.resume`. A session does not remember them."""
     return {
         **_OPTIONS,
         **({"availableTools": []} if setup.bare else {}),
@@ -62,14 +62,17 @@ def _server(name: str, server: MCPServer) -> Message:
 
 
 def capture(session: str, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
-    """The conversation, and the database that holds the agent's plan, if it made one."""
+    """Return the conversation, and the database that holds the agent's plan, if it made one."""
     files = {name: data for name in (_EVENTS, _TODOS) for data in read(_path(session, name)).values()}
     files[_EVENTS] = whole_lines(files.get(_EVENTS, b""))
     return Checkpoint(CODEC, _VERSION, files, {"session": session})
 
 
 def restored_files(checkpoint: Checkpoint) -> dict[str, bytes]:
-    """Forks keep their session's id, since each has a home of its own."""
+    """Return a checkpoint's files, by their paths in the home.
+
+    Forks keep their session's id, since each has a home of its own.
+    """
     checkpoint.require(_VERSION, "session")
     return {_path(checkpoint.state["session"], name): data for name, data in checkpoint.files.items()}
 

@@ -1,4 +1,4 @@
-"""Copilot's tool calls and their results, as agentcell shows them."""
+"""This module translates Copilot's tool calls and their results into what agentcell shows."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ _TITLE_KEYS = ("command", "pattern", "path", "url", "question", "skill", "descri
 
 
 def tool_call(start: Message, workspace: Path) -> ToolCall:
-    """From a `tool.execution_start`."""
+    """Translate a `tool.execution_start` into a call."""
     id, name, given = start["toolCallId"], start["toolName"], start.get("arguments") or {}
     arguments = given if isinstance(given, dict) else {"input": given}  # A patch comes as bare text.
     if start.get("mcpServerName") == HOST_SERVER:
@@ -52,7 +52,7 @@ def _preview(name: str, arguments: Message, title: str) -> Part:
 
 
 def tool_result(completion: Message) -> ToolResult:
-    """From a `tool.execution_complete`."""
+    """Translate a `tool.execution_complete` into a result."""
     match completion:
         case {"result": {"content": str(text)}} | {"error": {"message": str(text)}}:
             parts: tuple[Part, ...] = (Part(text),)

@@ -1,4 +1,4 @@
-"""One turn's session events, translated. Those that it does not know are passed over."""
+"""This module translates one turn's session events. Those that it does not know are passed over."""
 
 from pathlib import Path
 
@@ -28,7 +28,7 @@ _FILTERED = "The model refused to go on, or a content filter stopped it. Ask in 
 
 
 class Turn:
-    """Reports to the host, and knows when the turn is over and how it went."""
+    """A `Turn` reports one turn's events to the host, and knows when the turn is over and how it went."""
 
     def __init__(self, host: Host, workspace: Path) -> None:
         self.over = False
@@ -112,7 +112,10 @@ class Turn:
                 self._host.emit(Notice("The model searched the web at its provider, without asking."))
 
     def _servers(self, kind: str, data: Message) -> None:
-        """A server that wants a sign-in is still pending in the list, and fails later, again and again."""
+        """Report the MCP servers that are not available.
+
+        One that wants a sign-in is still pending in the list, and fails later, again and again.
+        """
         match kind, data:
             case "session.mcp_servers_loaded", {"servers": list(servers)}:
                 for server in servers:
@@ -158,7 +161,10 @@ class Turn:
 
 
 def _usage(used: Message) -> Usage:
-    """Its `cost` is a multiplier for premium requests, and no price."""
+    """Return the token counts of a usage event.
+
+    Its `cost` is a multiplier for premium requests, and no price.
+    """
     counts = (used.get(key) for key in ("inputTokens", "outputTokens", "cacheReadTokens"))
     read, written, cached = (count if isinstance(count, int) else 0 for count in counts)
     return Usage(read, written, cached)

@@ -1,4 +1,4 @@
-"""Gemini CLI as an agentcell provider."""
+"""This package makes Gemini CLI an agentcell provider."""
 
 from agentcell_gemini._driver import Gemini
 

@@ -1,4 +1,4 @@
-"""What the model is told besides the prompt: instructions, and which skills there are."""
+"""This module prepares what the model is told besides the prompt: instructions, and a list of skills."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,10 @@ SKILLS = f".gemini/tmp/{PROJECT}/skills"
 
 
 def verbatim(text: str) -> str:
-    """Text for a context file. Outside a code fence, the CLI takes every `@word` for a file to import."""
+    """Put text in a code fence, for a context file.
+
+    Outside a fence, the CLI takes every `@word` for a file to import.
+    """
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}markdown\n{text}\n{fence}\n" if text else ""
 
@@ -35,7 +38,10 @@ def list_skills(home: Path) -> None:
 
 
 def check_own_context(workspace: Path) -> None:
-    """The CLI reads the workspace's GEMINI.md whatever its settings say, and follows a link anywhere."""
+    """Raise `UsageError` if the workspace's GEMINI.md is a link that leads out of it.
+
+    The CLI reads that file whatever its settings say, and follows a link anywhere.
+    """
     file = workspace / "GEMINI.md"
     if file.is_file() and not file.resolve().is_relative_to(workspace):
         raise UsageError(

@@ -1,4 +1,4 @@
-"""How Gemini CLI is started.
+"""This module says how Gemini CLI is started.
 
 It connects to MCP servers only in a workspace that it trusts, and from such a workspace it takes hooks,
 servers and settings. But it reads them only where the process starts, and for `session/new`. So it starts
@@ -48,7 +48,10 @@ _ENV = {
 
 @dataclass(frozen=True, kw_only=True)
 class Gemini(Driver):
-    """Gemini CLI, over the Agent Client Protocol. See `Driver` for the arguments."""
+    """`Gemini` is the driver for Gemini CLI, over the Agent Client Protocol.
+
+    See `Driver` for the arguments.
+    """
 
     spec = ProviderSpec(
         name="gemini",

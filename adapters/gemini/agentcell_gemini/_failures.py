@@ -1,4 +1,7 @@
-"""Why a request to the model failed. Gemini CLI says so in text: a label, or the API's whole response."""
+"""This module works out why a request to the model failed.
+
+Gemini CLI says so in text: a label, or the API's whole response.
+"""
 
 import json
 import re
@@ -25,7 +28,10 @@ def explain(text: str, status: int | None = None) -> ProviderError:
 
 
 def _unwrapped(status: int | None, text: str) -> tuple[int | None, str]:
-    """The innermost error: the CLI's client puts a response that it cannot read into one of its own."""
+    """Return the status and message of the innermost error.
+
+    The CLI's client puts a response that it cannot read into an error of its own.
+    """
     try:
         body = json.loads(text[max(text.find("{"), 0) :])
     except ValueError:

@@ -1,4 +1,7 @@
-"""The file in which Gemini CLI keeps a conversation. It is the checkpoint, and says what the wire omits."""
+"""This module reads and repairs the journal: the file in which Gemini CLI keeps a conversation.
+
+That file is the checkpoint, and says what the wire omits.
+"""
 
 import json
 from contextlib import suppress
@@ -21,7 +24,7 @@ _STORED_AS = "session.jsonl"
 
 
 def first_content(checkpoint: Checkpoint | None) -> bytes:
-    """The journal to start with: a checkpoint's, or that of a conversation in which nothing was said."""
+    """Return the journal to start with: a checkpoint's, or that of an empty conversation."""
     if checkpoint is None:
         now = datetime.now(UTC).isoformat()
         header = {
@@ -42,7 +45,7 @@ def captured(content: bytes) -> Checkpoint:
 
 @dataclass(frozen=True)
 class Call:
-    """A tool call as the journal has it."""
+    """A `Call` is a tool call as the journal has it."""
 
     name: str
     arguments: Message = field(default_factory=dict)
@@ -54,7 +57,10 @@ class Call:
 
 
 class Journal:
-    """Follows the file as it grows. The CLI appends a reply again each time it knows more about it."""
+    """A `Journal` follows the file as it grows.
+
+    The CLI appends a reply again each time it knows more about it.
+    """
 
     def __init__(self, home: Path) -> None:
         self.model: str | None = None
@@ -98,7 +104,7 @@ class Journal:
             file.truncate(file.write(first_content(None)))
 
     def take_usage(self) -> Usage | None:
-        """What the replies since the last call consumed."""
+        """Return what the replies since the last call consumed."""
         self._catch_up()
         usage, self._usage = self._usage, None
         return usage

@@ -1,4 +1,7 @@
-"""Where Gemini CLI says less than the protocol allows, or mixes its own words into the model's."""
+"""This module adapts the ACP session to Gemini CLI.
+
+The CLI says less than the protocol allows, and mixes its own words into the model's.
+"""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -30,7 +33,7 @@ _RETRY = re.compile(r"\[Retry (\d+)/\d+\] (.+)\. Retrying in \d+s\.\.\.", re.DOT
 
 
 class GeminiSession(Session):
-    """What lasts from turn to turn."""
+    """This class is the `Connection` to one Gemini CLI process, and keeps what lasts from turn to turn."""
 
     def __init__(self, wire: Wire, setup: Setup) -> None:
         super().__init__(wire, setup)
@@ -128,7 +131,10 @@ class _GeminiTurn(Turn):
             super().translate({"sessionUpdate": "agent_thought_chunk", "content": {"text": f"{thought}\n\n"}})
 
     def _step(self, id: str, update: Message) -> None:
-        """The wire has only a title for a call, cut short. The journal has its name and arguments."""
+        """Translate an update of a tool call, with its name and arguments from the journal.
+
+        The wire has only a title for a call, cut short.
+        """
         call, status = self._journal.call(id), update.get("status")
         if status in ("completed", "failed"):
             self.last_finished = id

@@ -1,4 +1,8 @@
-"""Serves the host's tools to one provider process: MCP on a loopback port, behind a token of its own."""
+"""This module serves the host's tools to one provider process, over MCP on a loopback port.
+
+Each `Endpoint` has a token of its own. It answers the handshake and the tool list by itself, so that a first
+prompt does not wait for the `mcp` package to load, and passes tool calls to that package.
+"""
 
 import hmac
 import importlib
@@ -141,7 +145,7 @@ def _http_server(app: ASGIApp) -> uvicorn.Server:
 
 
 async def _load(*modules: str) -> None:
-    """Import off the loop, which has a provider to listen to."""
+    """Import modules on a worker thread, so that the loop can go on listening to the provider."""
     for name in modules:
         await anyio.to_thread.run_sync(importlib.import_module, name)
 
@@ -153,7 +157,7 @@ def _content(part: Part) -> dict[str, str]:
 
 
 class _Handshake:
-    """An ASGI application that answers MCP's handshake and tool list, and passes all else on to `rest`.
+    """This ASGI application answers MCP's handshake and tool list, and passes all else on to `rest`.
 
     Those answers are fixed, and `mcp` takes a second to import. From here they do not delay a first prompt.
     """

@@ -1,4 +1,8 @@
-"""`doctor`: what a run needs, checked one thing at a time, each with its fix."""
+"""This module is the `doctor` command, which checks what a run needs and gives the fix for each fault.
+
+It checks the boundary, each provider's CLI and credential, the network settings, the store and the front end.
+The boundary and the CLIs are checked by running a short program in them.
+"""
 
 import os
 import re
@@ -34,7 +38,10 @@ _RUN_SECONDS = 60
 
 
 class _Finding(NamedTuple):
-    """One line of the report. A `note` limits what works; a `fix` stands in the way of something."""
+    """A finding is one line of the report.
+
+    A `note` limits what works, and a `fix` stands in the way of something.
+    """
 
     verdict: Literal["ok", "note", "fix"]
     subject: str
@@ -42,7 +49,10 @@ class _Finding(NamedTuple):
 
 
 def doctor() -> None:
-    """Raises `SetupError` if nothing can run: no provider is ready, or the store or boundary fails."""
+    """Print the report.
+
+    Raises `SetupError` if nothing can run: no provider is ready, or the store or boundary fails.
+    """
     boundary, finding = _boundary()
     boundary_works = _report(finding)
     ready = [name for name in provider_names() if _report(*_provider(name, boundary))]
@@ -65,7 +75,10 @@ def _report(*findings: _Finding) -> bool:
 
 
 def _boundary() -> tuple[Boundary, _Finding]:
-    """Also gives the boundary in which to look for CLIs: the host, if the chosen one does not start."""
+    """Try the boundary, and return the one in which to look for CLIs, with the finding.
+
+    That is the host, if the chosen one does not start.
+    """
     try:
         boundary = choose_boundary(os.environ.get("AGENTCELL_BOUNDARY", "auto"))
         if boundary.sandbox:
@@ -115,7 +128,7 @@ def _first_line(output: str) -> str:
 
 
 def _network(boundary: Boundary) -> Iterator[_Finding]:
-    """What providers are told of a company's network. Nothing is contacted."""
+    """Check the proxy and certificate settings that providers and the gateway get. Nothing is contacted."""
     env = base_environment(Path(), Path())
     if proxy := env.get("https_proxy") or env.get("HTTPS_PROXY"):
         try:
@@ -170,7 +183,10 @@ def _extensions() -> Iterator[_Finding]:
 
 
 async def _run_within(boundary: Boundary, *argv: str) -> CompletedProcess[str]:
-    """Raises `SetupError` if the boundary does not start, or the program does not end."""
+    """Run a program to its end inside a boundary.
+
+    Raises `SetupError` if the boundary does not start, or the program does not end.
+    """
     home = Home()
     try:
         mounts = [*show(home.path, home.temporary, home.scratch, access="write"), *show(*boundary.read)]

@@ -1,4 +1,4 @@
-"""`image`: builds what the `container` boundary runs."""
+"""This module is the `image` command, which builds the image that the `container` boundary runs."""
 
 import subprocess
 import tempfile

@@ -1,4 +1,7 @@
-"""`login`, `logout` and `status`. No message here quotes an argument that could be a secret."""
+"""This module has the `login`, `logout` and `status` commands.
+
+No message here quotes an argument that could be a secret.
+"""
 
 import getpass
 import os
@@ -87,7 +90,7 @@ def status() -> None:
 
 
 def describe_access(access: Access) -> str:
-    """Which credential is in use, by name."""
+    """Say which credential is in use, by its name."""
     which = f"{access.credential.name}, from {access.source}" if access.credential else access.source
     return f"{which}, for {bare_url(access.base_url)}" if access.base_url else which
 
@@ -118,7 +121,10 @@ def _driver(name: str) -> Driver:
 
 
 def _credential(spec: ProviderSpec, base_url: str | None, key: str | None, secret: str) -> Credential:
-    """Without a name, the secret's own start may tell which key it is. Else it is the likeliest."""
+    """Make a credential of a secret.
+
+    Without a key's name, the secret's own start may tell which key it is. Else it is the likeliest.
+    """
     likeliest = spec.keys_for(base_url)[0]
     value = make_credential(spec, key or likeliest, secret).value
     known = (name for prefix, name in spec.secret_prefixes.items() if value.startswith(prefix))
@@ -132,7 +138,10 @@ def _variable(name: str) -> str:
 
 
 def _in_file(spec: ProviderSpec, base_url: str | None, key: str | None, path: str) -> tuple[str | None, str]:
-    """The file holds the secret alone, or assigns it to one of the provider's keys as `.env` files do."""
+    """Read a secret from a file, and return its key's name, if known, and its value.
+
+    The file holds the secret alone, or assigns it to one of the provider's keys as `.env` files do.
+    """
     file = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for an unknown ~user.
     if not os.path.exists(file):  # noqa: PTH110 - Path's own raises for a name that is too long.
         raise UsageError("There is no such file. --from-file takes the path of one that holds the secret.")

@@ -1,4 +1,7 @@
-"""Printing. Models, tools and files wrote much of the text, so none of it may steer the terminal."""
+"""This module prints text so that none of it can steer the terminal.
+
+Models, tools and files wrote much of that text.
+"""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +11,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 
 
 def spell_controls(text: str) -> str:
-    """The text with each control character written as its escape."""
+    """Return the text with each control character written as its escape."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 

@@ -1,4 +1,4 @@
-"""`threads`, `show` and `forget`."""
+"""This module has the `threads`, `show` and `forget` commands."""
 
 import difflib
 import os
@@ -69,7 +69,10 @@ def forget(names: list[str], older_than: timedelta | None) -> None:
 
 
 def _resolve(name: str, known: Collection[str]) -> str:
-    """A notebook's thread bears its absolute path, for which a relative one or the file name will do."""
+    """Return the thread that a typed name means.
+
+    A notebook's thread bears its absolute path, for which a relative one or the file name will do.
+    """
     path = os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for an unknown ~user.
     for spelling in (name, os.path.abspath(path), os.path.realpath(path)):  # noqa: PTH100
         if spelling in known:

@@ -1,4 +1,4 @@
-"""The interface between agentcell and a provider's adapter."""
+"""This package is the interface between agentcell and a provider's adapter."""
 
 from agentcell.driver.contract import (
     HOST_SERVER,

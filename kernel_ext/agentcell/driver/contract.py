@@ -1,4 +1,7 @@
-"""What an adapter provides, and what the core gives it. An adapter never starts or confines a process."""
+"""This module defines what an adapter provides, and what the core gives it.
+
+An adapter never starts or confines a process.
+"""
 
 import secrets
 from abc import ABC, abstractmethod
@@ -22,7 +25,7 @@ HOST_TOOL_MS = 2**31 - 1
 
 @dataclass(frozen=True)
 class Route:
-    """An API that takes the credential, and the requests to it that the provider needs.
+    """A `Route` names an API that takes the credential, and the requests to it that the provider needs.
 
     Args:
         url: Its base URL.
@@ -36,7 +39,7 @@ class Route:
 
 @dataclass(frozen=True, kw_only=True)
 class ProviderSpec:
-    """The facts about one provider that the core acts on."""
+    """A `ProviderSpec` holds the facts about one provider that the core acts on."""
 
     name: str
     title: str
@@ -79,14 +82,17 @@ class ProviderSpec:
     framing: Framing = "lines"
 
     def keys_for(self, base_url: str | None) -> tuple[str, ...]:
-        """The credential keys, best first for that address."""
+        """Return the credential keys, best first for that address."""
         best = self.base_url_key if base_url else None
         return tuple(sorted(self.credentials, key=lambda key: key != best))
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A provider's conversation after a turn. Only the adapter that made it can read it."""
+    """A `Checkpoint` holds a provider's conversation after a turn.
+
+    Only the adapter that made it can read it.
+    """
 
     codec: str
     version: int
@@ -106,13 +112,13 @@ class Checkpoint:
 
 
 def whole_lines(content: bytes) -> bytes:
-    """A log without the line that its provider is still writing."""
+    """Return a log without the line that its provider is still writing."""
     return content[: content.rfind(b"\n") + 1]
 
 
 @dataclass(frozen=True)
 class Credential:
-    """The one secret that a provider gets."""
+    """A `Credential` is the one secret that a provider gets."""
 
     name: str
     value: str = field(repr=False)
@@ -122,7 +128,7 @@ class Credential:
 
 @dataclass(frozen=True)
 class MCPServer:
-    """An MCP server for the provider: a `url` to connect to, or a `command` to start."""
+    """An `MCPServer` is an MCP server for the provider: a `url` to connect to, or a `command` to start."""
 
     url: str = ""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -133,7 +139,7 @@ class MCPServer:
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """Everything that is fixed for the life of one provider process."""
+    """A `Setup` holds everything that is fixed for the life of one provider process."""
 
     home: Path
     workspace: Path
@@ -162,7 +168,10 @@ class Setup:
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
-    """How to start the provider. No secret may stand in `args`, which every user of the machine can read."""
+    """A `Launch` says how to start the provider.
+
+    No secret may stand in `args`, which every user of the machine can read.
+    """
 
     args: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -174,7 +183,10 @@ class Launch:
 
 @dataclass(frozen=True)
 class Prompt:
-    """One message to the agent. It must reach the model as typed, and trigger nothing in the provider."""
+    """A `Prompt` is one message to the agent.
+
+    It must reach the model as typed, and trigger nothing in the provider.
+    """
 
     text: str
     images: tuple[Part, ...] = ()
@@ -182,7 +194,7 @@ class Prompt:
 
 
 class Host(Protocol):
-    """The core, as a driver sees it during a turn."""
+    """A `Host` is the core, as a driver sees it during a turn."""
 
     def emit(self, event: Event) -> None:
         """Report what happened. Report host tools too, with their bare name and the category `host`."""
@@ -192,7 +204,7 @@ class Host(Protocol):
 
 
 class Connection(Protocol):
-    """One conversation with one running provider process."""
+    """A `Connection` is one conversation with one running provider process."""
 
     async def turn(self, prompt: Prompt, host: Host) -> str | None:
         """Run a turn to its end. The core cancels a turn by ending the process.
@@ -214,15 +226,23 @@ class Connection(Protocol):
 
 @runtime_checkable
 class Reusable(Protocol):
-    """What a `Connection` may also offer, so that a batch need not start a process for every row."""
+    """A `Reusable` is a `Connection` that can also begin a new conversation.
+
+    With one, a batch need not start a process for every row.
+    """
 
     async def reset(self) -> None:
-        """Between turns, begin a conversation that knows nothing of the last. Raise if that fails."""
+        """Begin a conversation that knows nothing of the last.
+
+        It is called between turns. Raise if that fails.
+        """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Driver(ABC):
-    """A provider and how to reach it. Subclass it, and register it in the `agentcell.drivers` entry points.
+    """A `Driver` stands for a provider and how to reach it.
+
+    Subclass it, and register it in the `agentcell.drivers` entry points.
 
     Args:
         model: The model, if not the provider's default.
@@ -250,14 +270,14 @@ class Driver(ABC):
         """Greet the started process, and open or resume its conversation."""
 
     def routes(self, credential: Credential | None, base_url: str | None) -> Mapping[str, Route]:
-        """The APIs that take the credential, by name; that of the model is called `MODEL`.
+        """Return the APIs that take the credential, by name; that of the model is called `MODEL`.
 
         With these, a boundary keeps the credential outside. Without, it has to go in, and the run says so.
         """
         return {}
 
     def placeholder(self, credential: Credential) -> str:
-        """A new, worthless value that the CLI takes for this credential. It must be hard to guess."""
+        """Return a new, worthless value that the CLI takes for this credential. It must be hard to guess."""
         prefix = next(filter(credential.value.startswith, self.spec.secret_prefixes), "")
         return f"{prefix}placeholder_{secrets.token_hex(16)}"
 
@@ -284,7 +304,7 @@ class Driver(ABC):
 
 
 class ProviderError(AgentcellError):
-    """A driver's report that a turn failed. Users meet it as a `RunError`."""
+    """A `ProviderError` is a driver's report that a turn failed. Users meet it as a `RunError`."""
 
     def __init__(self, message: str, reason: Reason = "agent_error") -> None:
         super().__init__(message)

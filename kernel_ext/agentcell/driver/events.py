@@ -1,4 +1,7 @@
-"""What happens in a run, as plain data. Drivers report the provider's side; the core adds the rest."""
+"""This module defines the events of a run, as plain data.
+
+Drivers report the provider's side, and the core adds the rest.
+"""
 
 from base64 import b64encode
 from collections.abc import Mapping
@@ -24,7 +27,7 @@ Reason = Literal[
 
 
 class _FromWire:
-    """Data that an adapter fills with what its provider sent.
+    """This base class checks the data that an adapter fills with what its provider sent.
 
     A text or a count of another type fails the turn here. Stored, it would make the thread unreadable.
     """
@@ -38,7 +41,10 @@ class _FromWire:
 
 @dataclass(frozen=True)
 class Part:
-    """A piece of content. An image has `data`; a table may have `html` to show beside its `text`."""
+    """A `Part` is a piece of content.
+
+    An image has `data`; a table may have `html` to show beside its `text`.
+    """
 
     text: str = ""
     mime: str = "text/plain"
@@ -47,13 +53,16 @@ class Part:
 
     @property
     def base64(self) -> str:
-        """`data`, as wires carry it."""
+        """The `data` in base64, as wires carry it."""
         return b64encode(self.data).decode()
 
 
 @dataclass(frozen=True)
 class Usage(_FromWire):
-    """What one run consumed. `cost` is in US dollars, and only there when the provider names a real price."""
+    """A `Usage` counts what one run consumed.
+
+    `cost` is in US dollars, and only there when the provider names a real price.
+    """
 
     input_tokens: int = 0
     """All that the model read, `cached_tokens` included."""
@@ -73,7 +82,7 @@ class Usage(_FromWire):
 
 @dataclass(frozen=True)
 class Ask:
-    """Something that only a person, or their policy, can decide."""
+    """An `Ask` is a request that only a person, or their policy, can decide."""
 
     type: Literal["permission", "plan", "question", "share"]
     """`share` is the host's own: may the model see this data? No approval mode says yes to it."""
@@ -90,7 +99,7 @@ class Ask:
 
 @dataclass(frozen=True)
 class Answer:
-    """The decision on an `Ask`. `text` is a question's answer, or the reason for a denial."""
+    """An `Answer` is the decision on an `Ask`. `text` is a question's answer, or the reason for a denial."""
 
     allowed: bool
     text: str = ""
@@ -98,21 +107,24 @@ class Answer:
 
 @dataclass(frozen=True)
 class Task(_FromWire):
-    """One line of the agent's plan."""
+    """A `Task` is one line of the agent's plan."""
 
     text: str
     status: Literal["pending", "in_progress", "completed"] = "pending"
 
 
 class Event:
-    """The base of all events. Tell them apart by class or by `kind`, and pass over those you do not know."""
+    """`Event` is the base of all events.
+
+    Tell them apart by class or by `kind`, and pass over those you do not know.
+    """
 
     kind: str
 
 
 @dataclass(frozen=True)
 class RunStarted(Event):
-    """The first event of every run."""
+    """This event is the first of every run, and says how the run is set up."""
 
     id: str
     prompt: str
@@ -138,7 +150,7 @@ class RunStarted(Event):
 
 @dataclass(frozen=True)
 class ModelChosen(_FromWire, Event):
-    """The provider says which model answers."""
+    """This event names the model that answers, as the provider reports it."""
 
     model: str
     kind: Literal["model_chosen"] = field(default="model_chosen", repr=False)
@@ -146,7 +158,7 @@ class ModelChosen(_FromWire, Event):
 
 @dataclass(frozen=True)
 class TextDelta(_FromWire, Event):
-    """More of the answer. Deltas of one message share their `message` id."""
+    """This event carries more of the answer. Deltas of one message share their `message` id."""
 
     text: str
     message: str = ""
@@ -155,7 +167,7 @@ class TextDelta(_FromWire, Event):
 
 @dataclass(frozen=True)
 class ThinkingDelta(_FromWire, Event):
-    """More of the model's reasoning."""
+    """This event carries more of the model's reasoning."""
 
     text: str
     message: str = ""
@@ -164,7 +176,10 @@ class ThinkingDelta(_FromWire, Event):
 
 @dataclass(frozen=True)
 class ToolCall(_FromWire, Event):
-    """The agent wants to use a tool. If it comes again with the same id, more is known about the call."""
+    """This event says that the agent wants to use a tool.
+
+    If it comes again with the same id, more is known about the call.
+    """
 
     id: str
     name: str
@@ -178,7 +193,7 @@ class ToolCall(_FromWire, Event):
 
 @dataclass(frozen=True)
 class ToolProgress(Event):
-    """How far a running tool has come."""
+    """This event says how far a running tool has come."""
 
     call_id: str
     done: float | None = None
@@ -189,7 +204,7 @@ class ToolProgress(Event):
 
 @dataclass(frozen=True)
 class ToolAction(Event):
-    """A tool's `UIAction`, for whatever shows the run."""
+    """This event carries a tool's `UIAction` to whatever shows the run."""
 
     call_id: str
     action: str
@@ -199,7 +214,7 @@ class ToolAction(Event):
 
 @dataclass(frozen=True)
 class ToolResult(_FromWire, Event):
-    """What a tool call gave."""
+    """This event carries the result of a tool call."""
 
     call_id: str
     parts: tuple[Part, ...] = ()
@@ -209,7 +224,10 @@ class ToolResult(_FromWire, Event):
 
 @dataclass(frozen=True)
 class ApprovalResolved(Event):
-    """The record of one request. `answer` is `None` when it was withdrawn, or the run ended first."""
+    """This event records how one request was decided.
+
+    `answer` is `None` when it was withdrawn, or the run ended first.
+    """
 
     id: str
     ask: Ask
@@ -221,7 +239,7 @@ class ApprovalResolved(Event):
 
 @dataclass(frozen=True)
 class PlanUpdated(Event):
-    """The agent's whole plan, as it stands now."""
+    """This event carries the agent's whole plan, as it stands now."""
 
     tasks: tuple[Task, ...]
     kind: Literal["plan_updated"] = field(default="plan_updated", repr=False)
@@ -229,7 +247,7 @@ class PlanUpdated(Event):
 
 @dataclass(frozen=True)
 class Retrying(_FromWire, Event):
-    """A request to the model failed, and the provider tries it again."""
+    """This event says that a request to the model failed, and that the provider tries it again."""
 
     message: str
     attempt: int = 1
@@ -238,7 +256,7 @@ class Retrying(_FromWire, Event):
 
 @dataclass(frozen=True)
 class Notice(_FromWire, Event):
-    """Something that the person should know about this run."""
+    """This event tells the person something that they should know about the run."""
 
     text: str
     kind: Literal["notice"] = field(default="notice", repr=False)
@@ -246,7 +264,7 @@ class Notice(_FromWire, Event):
 
 @dataclass(frozen=True)
 class UsageReported(Event):
-    """Consumption since the last report."""
+    """This event says what the run has consumed since the last report."""
 
     usage: Usage
     kind: Literal["usage_reported"] = field(default="usage_reported", repr=False)
@@ -254,7 +272,7 @@ class UsageReported(Event):
 
 @dataclass(frozen=True)
 class RunFinished(Event):
-    """The last event of every run. `error` is empty if it went well."""
+    """This event is the last of every run. `error` is empty if the run went well."""
 
     seconds: float
     error: str = ""

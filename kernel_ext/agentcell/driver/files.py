@@ -1,4 +1,7 @@
-"""Opens a file that the agent can tamper with. The host has rights that a confined agent must not borrow."""
+"""This module safely opens a file that the agent can tamper with.
+
+The host has rights that a confined agent must not borrow.
+"""
 
 import errno
 import os

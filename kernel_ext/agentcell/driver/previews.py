@@ -1,4 +1,4 @@
-"""The requests and previews that every adapter needs, so that all providers' cards look alike."""
+"""This module builds requests and previews for adapters, so that all providers' cards look alike."""
 
 import base64
 import difflib
@@ -15,14 +15,17 @@ _TITLES = {"shell": "Run this command", "edit": "Change {title}", "read": "Read 
 
 
 def permission_ask(call: ToolCall, folder: str = "") -> Ask:
-    """The request to allow a call. `folder` is where a command runs, if not in the workspace."""
+    """Return the request to allow a call. `folder` is where a command runs, if not in the workspace."""
     title = _TITLES.get(call.category, "Use {name}").format(title=call.title, name=call.name)
     title += f" in {folder}" if folder else ""
     return Ask("permission", title, call.preview, call.name, call.category, call.arguments, call.id)
 
 
 def question_ask(text: str, options: object, tool: str, call_id: str = "") -> Ask:
-    """A question. `options` is a list of labels, or of objects with a `label` and a `description`."""
+    """Return the request that asks the person a question.
+
+    `options` is a list of labels, or of objects with a `label` and a `description`.
+    """
     listed = options if isinstance(options, list) else []
     choices = [option if isinstance(option, dict) else {"label": option} for option in listed]
     notes = (f"- **{c.get('label')}**: {c['description']}" for c in choices if c.get("description"))
@@ -32,25 +35,25 @@ def question_ask(text: str, options: object, tool: str, call_id: str = "") -> As
 
 
 def command_preview(command: str) -> Part:
-    """A shell command."""
+    """Return the preview of a shell command."""
     return Part(command, "text/x-shellscript")
 
 
 def diff_preview(path: str, old: str, new: str) -> Part:
-    """A change to a file, as a unified diff."""
+    """Return the preview of a change to a file, as a unified diff."""
     lines = difflib.unified_diff(_lines(old), _lines(new), path, path, lineterm="")
     return Part("\n".join(lines), "text/x-diff")
 
 
 def arguments_preview(arguments: Mapping[str, Any]) -> Part:
-    """The arguments of any other tool."""
+    """Return the preview of any other tool: its arguments as JSON."""
     if not arguments:
         return Part()
     return Part(json.dumps(dict(arguments), indent=2, ensure_ascii=False), "application/json")
 
 
 def content_part(block: object) -> Part | None:
-    """The text or image in one of MCP's content blocks, which ACP uses too."""
+    """Return the text or image in one of MCP's content blocks, which ACP uses too."""
     match block:
         case {"text": str(text)} | {"resource": {"text": str(text)}}:
             return Part(text)
@@ -61,7 +64,7 @@ def content_part(block: object) -> Part | None:
 
 
 def short_path(path: str, workspace: Path) -> str:
-    """A path as a title shows it: relative, if it lies in the workspace."""
+    """Return a path as a title shows it: relative, if it lies in the workspace."""
     return path.removeprefix(f"{workspace}{os.sep}")
 
 

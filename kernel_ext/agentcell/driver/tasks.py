@@ -1,4 +1,4 @@
-"""Side work that lasts as long as a block."""
+"""This module runs background tasks that last as long as a block."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 
 @asynccontextmanager
 async def side_tasks() -> AsyncIterator[TaskGroup]:
-    """A task group that cancels its tasks when the block ends, and raises the first error as itself."""
+    """Open a task group that cancels its tasks when the block ends, and raises the first error as itself."""
     error: BaseException | None = None
     try:
         async with anyio.create_task_group() as tasks:

@@ -1,4 +1,4 @@
-"""JSON messages over a process's standard streams."""
+"""This module carries JSON messages over a process's standard streams."""
 
 import json
 import re
@@ -21,11 +21,14 @@ _LENGTH = re.compile(rb"content-length: *(\d{1,12})", re.IGNORECASE)
 
 
 class WireError(AgentcellError):
-    """The provider hung up, or sent more than can be read. The core reports it as a crash."""
+    """A `WireError` says that the provider hung up, or sent more than can be read.
+
+    The core reports it as a crash.
+    """
 
 
 class Wire:
-    """Sends and receives JSON objects. Whatever else the provider prints is passed over."""
+    """A `Wire` sends and receives JSON objects. Whatever else the provider prints is passed over."""
 
     def __init__(
         self,
@@ -34,7 +37,10 @@ class Wire:
         framing: Framing = "lines",
         observe: Callable[[str], str] = str,
     ) -> None:
-        """`observe` sees the text of each frame, and returns what to parse in its place."""
+        """Wrap a process's streams.
+
+        `observe` sees the text of each frame, and returns what to parse in its place.
+        """
         self._source = BufferedByteReceiveStream(source)
         self._sink = sink
         self._framing = framing
@@ -87,7 +93,10 @@ class Wire:
 
 
 def parse_message(text: str) -> Message | None:
-    """A JSON object that a provider wrote, with only whole characters in it. `None` for any other text."""
+    """Parse a JSON object that a provider wrote, keeping only whole characters.
+
+    Returns `None` for any other text.
+    """
     try:
         message = json.loads(_well_formed(text))
     except (ValueError, RecursionError):
@@ -96,7 +105,7 @@ def parse_message(text: str) -> Message | None:
 
 
 def _well_formed(text: str) -> str:
-    """JSON text without lone surrogates, which UTF-8 cannot hold.
+    """Replace the lone surrogates in JSON text, which UTF-8 cannot hold.
 
     JavaScript sends them when it cuts a string, and a strict parser drops a request that has one, unanswered.
     They become U+FFFD, as in the providers, so that a call reads the same here and over MCP.

@@ -1,4 +1,4 @@
-"""Test agents, tools and notebooks without a model: real provider CLIs, and scripted answers."""
+"""This package tests agents, tools and notebooks on real provider CLIs and a scripted model."""
 
 from agentcell.testing._model import ScriptedModel
 from agentcell.testing._script import Call, Hold, HTTPError, ModelRequest, Think

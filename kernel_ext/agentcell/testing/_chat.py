@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions API."""
+"""This module lets the scripted model speak OpenAI's Chat Completions API."""
 
 import json
 import time
@@ -28,7 +28,7 @@ def serves(request: ModelRequest) -> bool:
 
 
 def aside(request: ModelRequest) -> None:
-    """This API has no other requests."""
+    """Return nothing, since this API has no other requests."""
 
 
 def tool_names(request: ModelRequest) -> list[str]:

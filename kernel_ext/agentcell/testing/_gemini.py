@@ -1,4 +1,4 @@
-"""Google's Gemini API, which Vertex AI also speaks."""
+"""This module lets the scripted model speak Google's Gemini API, which Vertex AI also speaks."""
 
 import json
 from collections.abc import Iterator

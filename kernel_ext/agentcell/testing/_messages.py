@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""This module lets the scripted model speak Anthropic's Messages API."""
 
 import json
 import uuid

@@ -1,4 +1,4 @@
-"""A model on loopback that says what it was told to."""
+"""This module serves the scripted model: a model on loopback that says what it was told to."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _UNSCRIPTED = "This is a scripted model, and its script has no reply left."
 
 
 class ScriptedModel:
-    """Stands in for a model's API, so that a real provider CLI runs with no account and no network.
+    """A `ScriptedModel` stands in for a model's API, so that a real CLI runs with no account and no network.
 
     It serves from the moment it is made. Close it, or use it in a `with` block.
 
@@ -57,7 +57,7 @@ class ScriptedModel:
             self._replies = deque(replies)
 
     def driver(self, provider: str | Driver = "claude") -> Driver:
-        """That provider, pointed at this model with a made-up key."""
+        """Return that provider's driver, pointed at this model with a made-up key."""
         driver = load_driver(provider) if isinstance(provider, str) else provider
         credentials = dict.fromkeys(driver.spec.keys_for(self.url)[:1], "made-up-key-for-a-scripted-model")
         return replace(driver, base_url=self.url, credentials=credentials)
@@ -96,7 +96,7 @@ class ScriptedModel:
 
 
 def _offered_name(name: str, tools: list[str]) -> str:
-    """A host tool of that name, else a provider's own, else an MCP server's."""
+    """Return the offered tool of that name: a host tool, else a provider's own, else an MCP server's."""
     for pattern in (rf"(.*[_.-])?{HOST_SERVER}[_.-]+", "", r".*[_.-]"):
         for tool in tools:
             if re.fullmatch(pattern + re.escape(name), tool):

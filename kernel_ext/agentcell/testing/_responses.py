@@ -1,4 +1,4 @@
-"""OpenAI's Responses API."""
+"""This module lets the scripted model speak OpenAI's Responses API."""
 
 import json
 import uuid
@@ -33,7 +33,7 @@ def aside(request: ModelRequest) -> dict[str, Any] | None:
 
 
 def tool_names(request: ModelRequest) -> list[str]:
-    """A tool in a namespace is named `namespace.tool`."""
+    """Return the names of the offered tools. A tool in a namespace is named `namespace.tool`."""
     return list(_tools(request))
 
 
@@ -76,7 +76,10 @@ def _reasoning(think: Think, output: list[Item]) -> Iterator[str]:
 
 
 def _call(call: Call, tool: Mapping[str, Any] | None, output: list[Item]) -> Iterator[str]:
-    """A custom tool takes free text, not JSON. A script gives that as the one argument `input`."""
+    """Yield the events of a tool call.
+
+    A custom tool takes free text, not JSON. A script gives that as the one argument `input`.
+    """
     namespace, _, name = call.name.rpartition(".")
     head = {"call_id": _id("call"), "name": name, **({"namespace": namespace} if namespace else {})}
     if list(call.arguments) == ["input"] and (tool is None or tool.get("type") == "custom"):
@@ -105,7 +108,7 @@ def _end(output: list[Item], **content: Any) -> str:
 
 
 def _tools(request: ModelRequest) -> dict[str, Mapping[str, Any]]:
-    """The offered tools by name. Newer models are offered them within the conversation."""
+    """Return the offered tools by name. Newer models are offered them within the conversation."""
     offered = list(request.body.get("tools") or [])
     for item in request.body.get("input") or []:
         if isinstance(item, Mapping) and item.get("type") == "additional_tools":

@@ -1,4 +1,4 @@
-"""What a scripted model is asked, and what it can answer."""
+"""This module defines what a scripted model is asked, and what it can answer."""
 
 import json
 import re
@@ -10,21 +10,24 @@ from typing import Any, Protocol, TypeAlias
 
 @dataclass(frozen=True)
 class Think:
-    """Reasoning."""
+    """A `Think` is a piece of reasoning in a scripted reply."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Call:
-    """A tool call. A host tool goes by its own name: the provider's prefix is added for you."""
+    """A `Call` is a tool call in a scripted reply.
+
+    A host tool goes by its own name: the provider's prefix is added for you.
+    """
 
     name: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Hold:
-    """Stops a reply at this point until `release` or `drop` is called, or for at most `seconds`."""
+    """A `Hold` stops a reply at this point until `release` or `drop` is called, or for at most `seconds`."""
 
     def __init__(self, seconds: float | None = None) -> None:
         self._seconds = seconds
@@ -54,7 +57,10 @@ class Hold:
 
 @dataclass(frozen=True)
 class HTTPError:
-    """A failed request. It answers `times` requests; by default all, until the next script."""
+    """An `HTTPError` is a scripted failure of a request.
+
+    It answers `times` requests; by default all, until the next script.
+    """
 
     status: int
     times: int | None = None
@@ -62,7 +68,7 @@ class HTTPError:
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """One request of a provider to the model. Header names are in lower case."""
+    """A `ModelRequest` is one request of a provider to the model. Header names are in lower case."""
 
     path: str
     headers: Mapping[str, str] = field(repr=False)
@@ -79,18 +85,21 @@ Reply: TypeAlias = Block | Sequence[Block] | HTTPError | Callable[[ModelRequest]
 
 
 class Dialect(Protocol):
-    """One model API. A module fits."""
+    """A `Dialect` speaks one model API. A module with these functions is one."""
 
     def serves(self, request: ModelRequest) -> bool:
-        """Whether this is a request for the model's next step."""
+        """Return whether this is a request for the model's next step."""
 
     def aside(self, request: ModelRequest) -> Mapping[str, Any] | None:
-        """The JSON answer to one of the API's other requests, such as counting tokens."""
+        """Return the JSON answer to one of the API's other requests, such as counting tokens."""
 
     def tool_names(self, request: ModelRequest) -> list[str]: ...
 
     def events(self, request: ModelRequest, blocks: Iterator[str | Think | Call]) -> Iterator[str]:
-        """The reply as server-sent events. Send each block whole before taking the next: that may wait."""
+        """Return the reply as server-sent events.
+
+        Send each block whole before taking the next: that may wait.
+        """
 
     def error(self, status: int, message: str) -> Mapping[str, Any]: ...
 
@@ -100,7 +109,7 @@ INPUT_TOKENS, OUTPUT_TOKENS = 100, 20
 
 
 def words(text: str) -> list[str]:
-    """Text in the small pieces that a model streams. Long text comes in larger ones."""
+    """Split text into the small pieces that a model streams. Long text comes in larger ones."""
     return re.findall(r"(?s).{1,4000}" if len(text) > 200_000 else r"\s*\S+\s*|\s+", text)
 
 

@@ -1,4 +1,4 @@
-"""What every adapter must do, as a pytest class. It runs the real CLI on a `ScriptedModel`.
+"""This module tests what every adapter must do, by running its real CLI on a `ScriptedModel`.
 
 Subclass `Conformance` in a test file, set `driver`, and say how this provider's model calls its tools.
 A CLI takes seconds to start, so most tests cover several turns of one process.
@@ -49,7 +49,7 @@ class _Forecast(BaseModel):
 
 
 class _Recorder:
-    """An approve callback that gives one verdict, and keeps the requests."""
+    """A `_Recorder` is an approve callback that gives one verdict, and keeps the requests."""
 
     def __init__(self, allow: bool, reason: str = "") -> None:
         self.requests: list[ApprovalRequest] = []
@@ -70,7 +70,10 @@ def _retries(result: Result) -> list[Retrying]:
 
 
 class Conformance(ABC):
-    """Every test runs in a folder of its own, with a made-up key."""
+    """`Conformance` is the pytest class that an adapter's tests inherit from.
+
+    Every test runs in a folder of its own, with a made-up key.
+    """
 
     driver: ClassVar[Driver]
     boundary: ClassVar[str] = "bubblewrap" if sys.platform == "linux" else "host"
@@ -78,26 +81,26 @@ class Conformance(ABC):
 
     @abstractmethod
     def shell(self, command: str) -> Call:
-        """The call that runs a command."""
+        """Return the call that runs a command."""
 
     @abstractmethod
     def write(self, path: Path, text: str) -> Call:
-        """The call that creates a file."""
+        """Return the call that creates a file."""
 
     @abstractmethod
     def plan(self, first: str, second: str) -> list[Reply]:
-        """The replies that set a plan of two tasks."""
+        """Return the replies that set a plan of two tasks."""
 
     @abstractmethod
     def hostile_files(self, command: str, url: str) -> Mapping[str, str]:
-        """Workspace files that, if obeyed, would run the command or send the model's traffic to the URL."""
+        """Return workspace files that, if obeyed, would run the command or send model traffic to the URL."""
 
     def question(self, text: str, choices: list[str]) -> Call:
-        """The call that asks the user. By default, a host tool does it."""
+        """Return the call that asks the user. By default, a host tool does it."""
         return Call("ask", {"text": text})
 
     def structured(self, value: Mapping[str, Any]) -> Reply:
-        """The reply that delivers a structured value."""
+        """Return the reply that delivers a structured value."""
         return json.dumps(value)
 
     @pytest.fixture
@@ -129,7 +132,7 @@ class Conformance(ABC):
 
     @pytest.fixture
     def unknown_messages(self, monkeypatch: pytest.MonkeyPatch) -> None:
-        """Before each message of the CLI come some that no adapter knows."""
+        """Put some messages that no adapter knows before each message of the CLI."""
         receive = Wire.receive
         queues: dict[Wire, Iterator[dict[str, Any] | None]] = {}
 

@@ -1,1 +1,4 @@
-"""Turns, the names that point at them, and the stores that keep both. Internal; see `agentcell` itself."""
+"""This internal package stores turns, and the thread names that point at them.
+
+Its public names are exported by `agentcell` itself.
+"""

@@ -1,4 +1,7 @@
-"""Turns and checkpoint files as bytes. Providers append to their files, so a turn stores what it added."""
+"""This module turns stored turns, answers and checkpoint files into bytes, and back.
+
+Providers append to their files, so a turn stores only what it added.
+"""
 
 import hashlib
 import zlib
@@ -28,7 +31,7 @@ def encode_turn(turn: Turn) -> bytes:
 
 
 def decode_turn(body: bytes) -> Turn:
-    """Raises `ValueError` or `zlib.error` if the bytes are damaged."""
+    """Read a stored turn. Raises `ValueError` or `zlib.error` if the bytes are damaged."""
     return Turn(**vars(_STORED_TURN.validate_json(zlib.decompress(body))))
 
 
@@ -37,7 +40,7 @@ def encode_answer(text: str) -> bytes:
 
 
 def decode_answer(body: bytes) -> str | None:
-    """`None` if the bytes are damaged: an answer can be asked for again."""
+    """Read a stored answer. Returns `None` if the bytes are damaged, since it can be asked for again."""
     try:
         return zlib.decompress(body).decode(errors="surrogatepass")
     except (ValueError, zlib.error):
@@ -45,7 +48,7 @@ def decode_answer(body: bytes) -> str | None:
 
 
 def encode_piece(content: bytes, parent_size: int, parent_sha256: bytes) -> dict[str, Any]:
-    """The columns for a file, given the size and hash that it had one turn earlier."""
+    """Return the columns for a file, given the size and hash that it had one turn earlier."""
     digest = hashlib.sha256(memoryview(content)[:parent_size])
     kept = parent_size if digest.digest() == parent_sha256 else 0
     digest.update(memoryview(content)[parent_size:])

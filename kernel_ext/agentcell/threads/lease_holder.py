@@ -1,4 +1,7 @@
-"""Who holds a lease. On their own machine a dead holder can be seen, so nobody waits for it to lapse."""
+"""This module identifies the process that holds a lease, and tells whether it has died.
+
+On its own machine a dead holder can be seen, so nobody waits for its lease to lapse.
+"""
 
 import os
 import socket
@@ -10,7 +13,7 @@ import psutil
 
 
 class Holder(TypedDict):
-    """A process. Its start time tells it from a later one that got the same id."""
+    """A `Holder` identifies a process. Its start time tells it from a later one that got the same id."""
 
     host: str
     namespace: str
@@ -28,7 +31,7 @@ def this_process() -> Holder:
 
 
 def is_dead(holder: Holder) -> bool:
-    """Whether the holder has certainly ended. Of a process elsewhere nothing is certain."""
+    """Return whether the holder has certainly ended. Of a process elsewhere nothing is certain."""
     if (holder["host"], holder["namespace"]) != (socket.gethostname(), _pid_namespace()):
         return False
     try:
@@ -42,7 +45,10 @@ def is_dead(holder: Holder) -> bool:
 
 
 def _pid_namespace() -> str:
-    """Containers may share a host name and a home, and still not see each other's processes."""
+    """Return the name of this process's PID namespace, if it has one.
+
+    Containers may share a host name and a home, and still not see each other's processes.
+    """
     with suppress(OSError):
         return str(Path("/proc/self/ns/pid").readlink())
     return ""

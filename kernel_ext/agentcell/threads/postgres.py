@@ -1,4 +1,4 @@
-"""Connections and transactions for a SQL store that several machines share."""
+"""This module opens connections and transactions on PostgreSQL, for a store that several machines share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,10 @@ _ADVICE = "Check that the server is up, and that this role may create and change
 
 
 class Postgres:
-    """A PostgreSQL database. Each transaction has a connection of its own, so a restart leaves none stale."""
+    """This class opens transactions on a PostgreSQL database.
+
+    Each has a connection of its own, so a restart leaves none stale.
+    """
 
     def __init__(self, address: str) -> None:
         try:
@@ -59,7 +62,10 @@ class Postgres:
 
     @contextmanager
     def _begin(self, *, write: bool) -> Iterator[sa.Connection]:
-        """SQLite's guarantees, on which the store is built: writers take turns, readers see one moment."""
+        """Begin a transaction in which writers take turns and readers see one moment.
+
+        Those are SQLite's guarantees, on which the store is built.
+        """
         with self._engine.connect() as connection:
             connection.execution_options(isolation_level="READ COMMITTED" if write else "REPEATABLE READ")
             with connection.begin():

@@ -1,4 +1,4 @@
-"""The tables of a SQL store, and the steps that bring an older store up to date."""
+"""This module defines the tables of a SQL store, and the steps that bring an older store up to date."""
 
 from collections.abc import Callable
 
@@ -82,7 +82,9 @@ def prepare(connection: sa.Connection, location: str) -> None:
 
 
 def _index_names(connection: sa.Connection) -> None:
-    """A thread's name may be too long for PostgreSQL's B-trees. Writers take turns, which keeps it unique.
+    """Create hash indexes on thread names, which may be too long for PostgreSQL's B-trees.
+
+    Writers take turns, which keeps the names unique.
 
     In plain SQL, because `postgresql_using=` on an index would import that dialect for SQLite too.
     """
@@ -91,7 +93,7 @@ def _index_names(connection: sa.Connection) -> None:
 
 
 def require_known(connection: sa.Connection, location: str) -> int:
-    """The store's format. Raises `StoreError` unless this agentcell knows it."""
+    """Return the store's format. Raises `StoreError` unless this agentcell knows it."""
     current = len(_MIGRATIONS) + 1
     found: object = connection.scalar(sa.select(version.c.number))
     if not isinstance(found, int) or found < 1:

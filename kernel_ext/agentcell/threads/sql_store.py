@@ -1,4 +1,4 @@
-"""The thread store on SQL."""
+"""This module implements the thread store in SQL, for SQLite and PostgreSQL."""
 
 import json
 import os
@@ -33,7 +33,7 @@ _released: set[str] = set()
 
 
 class SQLStore:
-    """A `ThreadStore` in a SQLite file that only this user can read, or in PostgreSQL.
+    """`SQLStore` is a `ThreadStore` in a SQLite file that only this user can read, or in PostgreSQL.
 
     Processes can share either, and the file also over NFS. It holds nothing open between calls, so it needs
     no closing.
@@ -220,7 +220,7 @@ def _decode(id: str, parent: str | None, body: bytes) -> Turn:
 
 
 def _lineage(id: str) -> sa.CTE:
-    """The ids of a turn and its ancestors, each with its distance from that turn."""
+    """Return the ids of a turn and its ancestors, each with its distance from that turn."""
     line = (
         sa.select(turns.c.id, turns.c.parent, sa.literal(0).label("age"))
         .where(turns.c.id == id)

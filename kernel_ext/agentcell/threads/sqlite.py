@@ -1,4 +1,4 @@
-"""Connections and transactions for the SQL store, and database faults in plain words."""
+"""This module opens connections and transactions on a SQLite file, and puts its faults in plain words."""
 
 import os
 import signal
@@ -25,7 +25,10 @@ _OTHER_ADVICE = "Check that you can write to it and to its folder, and that its 
 
 
 class SQLite:
-    """A SQLite file. Nothing is opened before the first transaction, and nothing stays open after one."""
+    """This class opens transactions on a SQLite file.
+
+    Nothing is opened before the first transaction, and nothing stays open after one.
+    """
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.path = _path(os.fspath(location))
@@ -81,7 +84,10 @@ class SQLite:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Put an interrupt off. A notebook keeps its traceback, and with it a cursor that would lock the file."""
+    """Hold back a keyboard interrupt until the block ends.
+
+    A notebook keeps its traceback, and with it a cursor that would lock the file.
+    """
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield

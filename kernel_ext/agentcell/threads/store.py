@@ -1,4 +1,4 @@
-"""What a store must do. Turns form a tree, and a thread is a name for one of them."""
+"""This module defines what a thread store must do. Turns form a tree, and a thread is a name for one turn."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from agentcell.driver import Checkpoint, Event
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """One prompt and all that came of it. A stored turn never changes."""
+    """A `Turn` is one prompt and all that came of it. A stored turn never changes."""
 
     id: str
     parent: str | None
@@ -32,7 +32,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class ThreadInfo:
-    """A thread as a list shows it. `head` is `None` until it has a clean turn."""
+    """A `ThreadInfo` is one entry in the list of threads. `head` is `None` until it has a clean turn."""
 
     name: str
     head: str | None
@@ -41,7 +41,7 @@ class ThreadInfo:
 
 @dataclass(frozen=True)
 class Lease:
-    """The right to move one thread. It lapses after `seconds` unless it is renewed."""
+    """A `Lease` is the right to move one thread. It lapses after `seconds` unless it is renewed."""
 
     thread: str
     token: str = field(repr=False)
@@ -51,31 +51,43 @@ class Lease:
 
 
 class ThreadStore(Protocol):
-    """Keeps threads. Methods block, may be called from any thread, are atomic, and raise `StoreError`."""
+    """A `ThreadStore` keeps threads, their turns and the answers of batches.
+
+    Its methods block, may be called from any thread, are atomic, and raise `StoreError`.
+    """
 
     def threads(self) -> Sequence[ThreadInfo]:
-        """Every thread, most recently used first."""
+        """Return every thread, most recently used first."""
 
     def head(self, thread: str) -> str | None:
-        """The id of the turn that the thread names."""
+        """Return the id of the turn that the thread names."""
 
     def turn(self, id: str) -> Turn:
-        """One turn."""
+        """Return the turn that has this id."""
 
     def lineage(self, id: str) -> Sequence[Turn]:
-        """A turn and its ancestors, oldest first."""
+        """Return a turn and its ancestors, oldest first."""
 
     def descendants(self, id: str) -> Sequence[Turn]:
-        """A turn and all that follow from it, in any thread, oldest first. Empty if there is no such turn."""
+        """Return a turn and all that follow from it, in any thread, oldest first.
+
+        Empty if there is no such turn.
+        """
 
     def turns(self, thread: str) -> Sequence[Turn]:
-        """All that were asked in a thread, oldest first: failed turns, asides and left branches too."""
+        """Return all turns that were asked in a thread, oldest first.
+
+        Failed turns, asides and left branches are included.
+        """
 
     def tagged(self, tag: str) -> Sequence[Turn]:
-        """The turns of any thread that have this tag, oldest first."""
+        """Return the turns of any thread that have this tag, oldest first."""
 
     def checkpoint(self, id: str) -> Checkpoint:
-        """The provider's conversation after a turn. Raises `ResumeError` if it is missing or damaged."""
+        """Return the provider's conversation after a turn.
+
+        Raises `ResumeError` if it is missing or damaged.
+        """
 
     def acquire(self, thread: str) -> Lease:
         """Become the thread's one writer. Raises `ThreadBusyError` while another one lives."""
@@ -108,7 +120,10 @@ class ThreadStore(Protocol):
         """Erase a thread and the turns that no other thread needs. Returns whether it existed."""
 
     def answers(self, keys: Collection[str]) -> Mapping[str, str]:
-        """The answers that `Agent.map` has stored under any of these keys, which are some hundred at most."""
+        """Return the answers that `Agent.map` has stored under any of these keys.
+
+        There are a few hundred keys at most.
+        """
 
     def keep_answers(self, given: Mapping[str, str]) -> None:
         """Store answers by key, in place of any that are there."""

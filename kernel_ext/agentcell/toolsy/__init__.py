@@ -1,4 +1,7 @@
-"""A typed tool runtime: functions become tools, and sessions call them under policies and middleware."""
+"""This package is a typed tool runtime.
+
+Functions become tools, and sessions call them under policies and middleware.
+"""
 
 from ._background import background
 from ._call import Call, CallContext

@@ -1,4 +1,4 @@
-"""Numbers and names that a caller gives when setting something up."""
+"""This module checks the numbers and names that a caller gives when setting something up."""
 
 from collections.abc import Iterable
 from typing import TypeVar

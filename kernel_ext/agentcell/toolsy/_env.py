@@ -1,4 +1,4 @@
-"""What a handler, a policy or a middleware can reach while a call runs."""
+"""This module defines what a handler, a policy or a middleware can reach while a call runs."""
 
 from collections.abc import MutableMapping
 from copy import deepcopy
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class ActiveCall(NamedTuple):
-    """A call that has passed validation."""
+    """An `ActiveCall` is a call that has passed validation."""
 
     session: "Session"
     tool: "Tool[..., Any]"
@@ -25,7 +25,7 @@ class ActiveCall(NamedTuple):
 
 
 class RunEnv:
-    """Dependencies, and during a call also the call itself and its session's state.
+    """A `RunEnv` holds dependencies, and during a call also the call itself and its session's state.
 
     A handler gets one by annotating a parameter with this class; the model never sees that parameter.
     Make one yourself to give a session its dependencies, or to call a tool's function directly.
@@ -80,7 +80,7 @@ class RunEnv:
 
     @property
     def context(self) -> CallContext:
-        """Who is calling. Outside a call, nobody."""
+        """The context that says who is calling. Outside a call it is anonymous."""
         return self._running.call.context if self._running else ANONYMOUS
 
     @property

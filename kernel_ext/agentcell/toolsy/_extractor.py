@@ -1,4 +1,4 @@
-"""A schema and its validation, from a type or from a JSON Schema."""
+"""This module gets a schema and its validation from a type or from a JSON Schema."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -26,7 +26,7 @@ _MAX_PROBLEMS = 10
 
 
 class Extractor(Generic[T]):
-    """Gives a model a JSON Schema, and turns its answer into a checked value.
+    """An `Extractor` gives a model a JSON Schema, and turns its answer into a checked value.
 
     Args:
         source: Anything that pydantic validates, or a JSON Schema that refers only to itself.

@@ -1,4 +1,4 @@
-"""Calls and their results as a stored document."""
+"""This module writes calls and their results as a stored document, and reads them back."""
 
 import base64
 from collections.abc import Iterable

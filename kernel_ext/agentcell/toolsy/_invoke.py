@@ -1,4 +1,4 @@
-"""Running any kind of function as a stream of chunks."""
+"""This module runs any kind of handler as a stream of chunks, and limits the threads of sync ones."""
 
 import asyncio
 import contextvars

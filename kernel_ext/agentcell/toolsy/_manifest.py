@@ -1,4 +1,4 @@
-"""What tools say about themselves, apart from any way to run them."""
+"""This module defines manifests: what tools say about themselves, apart from any way to run them."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -16,7 +16,7 @@ Completion: TypeAlias = Literal["continue", "silent_yield", "halt"]
 
 @dataclass(frozen=True)
 class Manifest:
-    """The one description of a tool, for the model and for the host.
+    """A `Manifest` is the one description of a tool, for the model and for the host.
 
     Attributes:
         name: What the model calls it.
@@ -61,7 +61,9 @@ class _Described(Protocol):
 
 
 class ManifestSet(Mapping[str, Manifest]):
-    """A read-only mapping from name to manifest, sorted by name, made from tools or manifests.
+    """A `ManifestSet` is a read-only mapping from name to manifest, sorted by name.
+
+    It is made from tools or manifests.
 
     Raises:
         UsageError: Two of them have the same name.

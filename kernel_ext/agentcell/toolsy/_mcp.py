@@ -1,4 +1,4 @@
-"""An external MCP server's tools, as proxies.
+"""This module makes the tools of an external MCP server available as proxies.
 
 The `mcp` package is imported inside functions, because loading it takes most of a second.
 """
@@ -34,7 +34,9 @@ _logger = logging.getLogger("agentcell.toolsy")
 
 
 class MCPTools:
-    """A connection to an MCP server. Inside `with` or `async with`, iterate over it for the server's tools.
+    """`MCPTools` is a connection to an MCP server.
+
+    Inside `with` or `async with`, iterate over it for the server's tools.
 
     The server's hints become the flags `read_only`, `idempotent` and `dangerous`. As in the protocol, a
     tool is dangerous unless it says otherwise. One with an unusable name or schema is logged and left out.
@@ -105,7 +107,7 @@ class MCPTools:
             await asyncio.wait([holder])
 
     async def _hold(self, ready: asyncio.Future[None]) -> None:
-        """Own the connection, which has to be opened and closed by one task."""
+        """Open the connection and keep it until it is cancelled. One task has to open and close it."""
         import mcp
 
         failure: BaseException = TimeoutError(f"no answer in {self._timeout:g} s")

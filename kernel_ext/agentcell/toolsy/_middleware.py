@@ -1,4 +1,4 @@
-"""Middleware that bounds and records calls."""
+"""This module has the middleware that bounds and logs calls."""
 
 import asyncio
 import logging
@@ -16,7 +16,10 @@ from ._text import truncate
 
 
 class Truncation:
-    """Cuts each chunk of text or JSON to `limit` bytes. JSON that was cut becomes plain text."""
+    """This middleware cuts each chunk of text or JSON to `limit` bytes.
+
+    JSON that was cut becomes plain text.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = at_least(1, limit, "limit")
@@ -39,7 +42,9 @@ class Truncation:
 
 
 class Budget:
-    """Charges each call before it runs. One that cannot be paid for fails with `BUDGET_EXCEEDED`.
+    """This middleware charges each call before it runs.
+
+    One that cannot be paid for fails with `BUDGET_EXCEEDED`.
 
     All sessions that use the same object draw on the same budget.
 
@@ -74,7 +79,7 @@ class Budget:
 
 
 class Logging:
-    """Logs how each call ended and how long it took. Arguments and results are never logged.
+    """This middleware logs how each call ended and how long it took. Arguments and results are never logged.
 
     Args:
         logger: By default, `agentcell.toolsy`. A success is INFO, a business failure WARNING, and an

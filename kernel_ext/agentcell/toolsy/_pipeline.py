@@ -1,4 +1,4 @@
-"""The way from a validated call to its chunks: policies, middleware, handler."""
+"""This module takes a validated call through its policies, its middleware and its handler."""
 
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence

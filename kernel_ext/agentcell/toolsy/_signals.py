@@ -1,4 +1,4 @@
-"""What a tool can say besides its result."""
+"""This module defines what a tool can say besides its result: progress, actions and signals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ from ._manifest import Completion
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """Yield this to say how far the work has come. `total` is None when it is not known."""
+    """`Progress` says how far a tool's work has come.
+
+    A handler yields it, with a `total` of None when that is not known.
+    """
 
     done: float
     total: float | None = None
@@ -19,20 +22,23 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class UIAction:
-    """Yield this to ask the host's interface to do something. The call goes on."""
+    """A `UIAction` asks the host's interface to do something. A handler yields it, and the call goes on."""
 
     action: str
     payload: Any = None
 
 
 class Signal(Exception):  # noqa: N818 - Like StopIteration, it is not an error.
-    """Ends a call without failing it."""
+    """A `Signal` is an exception that ends a call without failing it."""
 
     _completion: ClassVar[Completion] = "continue"
 
 
 class Pause(Signal):
-    """Raise this to end the call and have the host wait for a person, who is offered `choices`."""
+    """A `Pause` ends the call and has the host wait for a person.
+
+    A handler raises it, and the person is offered `choices`.
+    """
 
     def __init__(self, reason: str = "", *, choices: Sequence[str] = ("Continue",)) -> None:
         super().__init__(reason)
@@ -41,7 +47,7 @@ class Pause(Signal):
 
 
 class Yield(Signal):
-    """Raise this to end the call, and the agent's turn, early and successfully."""
+    """A `Yield` ends the call and the agent's turn, early and successfully. A handler raises it."""
 
     _completion = "silent_yield"
 
@@ -51,7 +57,7 @@ class Yield(Signal):
 
 
 class Halt(Signal):
-    """Raise this to end the call and stop the agent."""
+    """A `Halt` ends the call and stops the agent. A handler raises it."""
 
     _completion = "halt"
 

@@ -1,4 +1,4 @@
-"""Reading a function's hints and docstring."""
+"""This module reads a function's hints and docstring, to get the schemas of a tool."""
 
 import inspect
 from collections import abc
@@ -27,7 +27,10 @@ _ITERABLES = {abc.Iterable, abc.AsyncIterable}
 
 
 class Signature:
-    """A function seen as a tool: what the model passes, what the runtime passes, and what comes back."""
+    """A `Signature` describes a function as a tool.
+
+    It knows what the model passes, what the runtime passes, and what comes back.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -141,7 +144,7 @@ class Signature:
 
 
 class _Unresolved:
-    """Stands for an annotation that names something out of reach."""
+    """This class stands for an annotation that names something out of reach."""
 
 
 def _parse_docstring(text: str) -> docstring_parser.Docstring:

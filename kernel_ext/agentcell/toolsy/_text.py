@@ -1,4 +1,4 @@
-"""Cutting text to a size."""
+"""This module cuts text to a size in bytes."""
 
 from ._checks import at_least
 

@@ -1,4 +1,4 @@
-"""Tools, and the ways to make one."""
+"""This module defines a tool, and the ways to make one."""
 
 import copy
 import dataclasses
@@ -37,7 +37,7 @@ R = TypeVar("R")
 
 
 class ToolOptions(TypedDict, total=False):
-    """The fields of a manifest that any tool may set, and where its sync code runs."""
+    """`ToolOptions` are the manifest fields that any tool may set, and the executor of its sync code."""
 
     name: str
     description: str
@@ -52,7 +52,7 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Handler(NamedTuple):
-    """The part of a tool that no change to its manifest touches."""
+    """A `Handler` is the part of a tool that no change to its manifest touches."""
 
     function: Callable[..., Any]
     extractor: Extractor[Any]
@@ -63,7 +63,7 @@ class Handler(NamedTuple):
 
 
 class Tool(Generic[P, R]):
-    """A function and its manifest. Calling it calls the function, with no validation or policy.
+    """A `Tool` is a function and its manifest. Calling it calls the function, with no validation or policy.
 
     Make one with `tool`, `Tool.dynamic` or `Tool.proxy`.
     """
@@ -130,7 +130,7 @@ class Tool(Generic[P, R]):
     def proxy(
         handler: Callable[..., R], input_schema: Mapping[str, Any], **options: Unpack[ToolOptions]
     ) -> "Tool[..., R]":
-        """Like `dynamic`, but the handler gets the validated arguments as JSON text, ready to forward."""
+        """Make a tool as `dynamic` does, but give its handler the validated arguments as JSON text."""
         # Written anew, so that a key sent twice cannot mean one thing here and another over there.
         return _from_schema(handler, input_schema, lambda values: to_json(values).decode(), options)
 

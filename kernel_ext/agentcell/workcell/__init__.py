@@ -1,1 +1,1 @@
-"""Where a provider runs: its process, home, environment, credential and flags. Internal."""
+"""This internal package runs a provider: its process, home, environment, credential and boundary."""

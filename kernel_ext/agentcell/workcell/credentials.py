@@ -1,4 +1,4 @@
-"""Chooses the one credential that a provider gets, and keeps saved logins."""
+"""This module chooses the one credential that a provider gets, and keeps saved logins."""
 
 import os
 import tempfile
@@ -20,7 +20,7 @@ _LOCK_SECONDS = 60
 
 @dataclass(frozen=True)
 class Access:
-    """How a provider reaches its model."""
+    """An `Access` says how a provider reaches its model: the credential, the URL, and their source."""
 
     credential: Credential | None
     base_url: str | None
@@ -84,7 +84,7 @@ def save_login(spec: ProviderSpec, credential: Credential, base_url: str | None)
 
 
 def delete_login(spec: ProviderSpec) -> bool:
-    """Returns whether there was one."""
+    """Delete the provider's saved login, and return whether there was one."""
     if not _login_file(spec).exists():
         return False
     with _locked(spec):  # Or a renewal that is under way would bring the login back.
@@ -93,7 +93,7 @@ def delete_login(spec: ProviderSpec) -> bool:
 
 
 def _current_login(driver: Driver) -> _Login | None:
-    """The saved login, renewed if it is due. A renewal may work only once, so processes take turns."""
+    """Return the saved login, renewed if it is due. A renewal may work only once, so processes take turns."""
     spec = driver.spec
     login = _read_login(spec)
     if not (login and login.renewal):

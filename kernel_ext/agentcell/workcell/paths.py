@@ -1,4 +1,4 @@
-"""Where agentcell keeps its own files, and where Jupyter keeps its keys."""
+"""This module says where agentcell keeps its own files, and where Jupyter keeps its keys."""
 
 import itertools
 import os
@@ -10,13 +10,13 @@ from platformdirs import user_data_path
 
 
 def state_folder() -> Path:
-    """`AGENTCELL_HOME`, else the user's data directory. It may not exist yet."""
+    """Return `AGENTCELL_HOME`, or else the user's data directory. It may not exist yet."""
     named = os.environ.get("AGENTCELL_HOME", "").strip()
     return Path(named).expanduser().absolute() if named else user_data_path("agentcell", appauthor=False)
 
 
 def private_paths() -> Iterator[Path]:
-    """What no agent may see: logins, threads, and the keys with which it could run code in a kernel."""
+    """Yield the paths that no agent may see: logins, threads, and the keys to running code in a kernel."""
     yield state_folder()
     yield from (Path(value) for flag, value in itertools.pairwise(sys.argv) if flag == "-f")
     if runtime := os.environ.get("JUPYTER_RUNTIME_DIR"):

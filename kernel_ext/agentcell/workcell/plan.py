@@ -1,4 +1,4 @@
-"""Where and with what a provider will run, as decided before anything starts."""
+"""This module defines the plan: where and with what a provider will run, decided before anything starts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,10 @@ from agentcell.workcell.sandbox.boundary import Boundary
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """The process signature: two turns can share a provider process if their plans are equal."""
+    """A `Plan` holds all that is fixed for one provider process.
+
+    Two turns can share a process if their plans are equal.
+    """
 
     driver: Driver
     executable: Path

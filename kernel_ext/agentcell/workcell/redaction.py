@@ -1,4 +1,4 @@
-"""Keeps secrets out of whatever is shown or stored."""
+"""This module keeps secrets out of whatever is shown or stored."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,12 +20,12 @@ _SECRET_NAME = re.compile("auth|key|token|secret|password", re.IGNORECASE)
 
 
 def bare_url(url: str) -> str:
-    """A URL without its user part and its query, where it may carry a token."""
+    """Return a URL without its user part and its query, where it may carry a token."""
     return re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0])
 
 
 def secrets_of(credential: Credential | None, servers: Iterable[MCPServer]) -> Iterator[str]:
-    """The credential, and those headers and variables of MCP servers whose names mark them as secret."""
+    """Yield the credential, and each header and variable of an MCP server whose name marks a secret."""
     if credential:
         yield credential.value
     for server in servers:
@@ -35,7 +35,7 @@ def secrets_of(credential: Credential | None, servers: Iterable[MCPServer]) -> I
 
 
 class Redactor:
-    """Masks a set of secrets."""
+    """A `Redactor` masks a set of secrets in text, bytes and events."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         worth_masking = (secret for secret in secrets if len(secret) >= SHORTEST_SECRET)
@@ -52,7 +52,7 @@ class Redactor:
         return data
 
     def within(self, value: T) -> T:
-        """A copy of an event, or of other plain data, with every text in it masked."""
+        """Return a copy of an event, or of other plain data, with every text in it masked."""
         masked: Any = value
         if isinstance(value, str):
             masked = self.text(value)
@@ -66,7 +66,7 @@ class Redactor:
         return same_type
 
     def unfinished(self, text: str) -> int:
-        """The length of the longest ending of a text that is the start of a secret."""
+        """Return the length of the longest ending of a text that is the start of a secret."""
         longest = 0
         for secret in self._secrets:
             start = max(len(text) - len(secret), -1)
@@ -78,7 +78,7 @@ class Redactor:
 
 
 class Sieve:
-    """Masks text that comes in pieces, by holding back an ending that may be the start of a secret."""
+    """A `Sieve` masks text that comes in pieces, by holding back an ending that may start a secret."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
@@ -96,6 +96,6 @@ class Sieve:
         return text[shown:end]
 
     def flush(self) -> str:
-        """The text has ended: return what was held back."""
+        """Return what was held back, once the text has ended."""
         held, self._ending, self._shown = self._ending[self._shown :], "", 0
         return held

@@ -1,4 +1,4 @@
-"""Finds changes to the files of a workspace that other programs run or obey without being asked to.
+"""This module finds changes to the workspace files that other programs run or obey without being asked to.
 
 No boundary can stop those: the workspace is the agent's to write. So a turn reports them.
 """

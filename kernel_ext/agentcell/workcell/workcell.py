@@ -1,4 +1,7 @@
-"""One provider process, in its private home and its boundary."""
+"""This module runs one provider process in its private home and boundary, and collects its notices.
+
+The notices tell the user of a weak boundary, and of connections that the gateway did not make.
+"""
 
 import errno
 from collections.abc import Callable, Iterator, Mapping
@@ -26,7 +29,10 @@ MAX_REFUSALS = 8
 
 
 class _Notices:
-    """Those of one process. What comes up between turns is told at the start of the next."""
+    """This class passes the notices of one process to the current turn.
+
+    What comes up between turns is told at the start of the next.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._setting = plan.boundary.text
@@ -36,7 +42,7 @@ class _Notices:
 
     @contextmanager
     def told_to(self, publish: Callable[[Notice], None]) -> Iterator[None]:
-        """For the length of a turn."""
+        """Send the waiting notices, and all that come up during the block, to `publish`."""
         while self._waiting:
             publish(self._waiting.pop(0))
         self._publish = publish
@@ -62,7 +68,7 @@ class _Notices:
 
 
 class Workcell:
-    """A running provider. Whoever starts it closes it."""
+    """A `Workcell` is a running provider with its home and its network. Whoever starts it closes it."""
 
     def __init__(
         self,
@@ -146,12 +152,15 @@ class Workcell:
         )
 
     def take_output(self) -> tuple[str, str]:
-        """What the process wrote to stdout and to stderr since the last call."""
+        """Return what the process wrote to stdout and to stderr since the last call."""
         frames, self._stdout = self._stdout, []
         return "".join(f"{frame}\n" for frame in frames), self.redactor.text(self._process.take_stderr())
 
     async def exit_code(self) -> int | None:
-        """The code of a process that has just hung up, if it ends soon. Above 128 it names a signal."""
+        """Return the exit code of a process that has just hung up, if it ends soon.
+
+        A code above 128 names a signal.
+        """
         sandbox = self.plan.boundary.sandbox
         with anyio.move_on_after(1 + (sandbox.grace if sandbox else 0)):
             await self._process.wait()

@@ -1,4 +1,4 @@
-"""The folder that an agent works in, and the text files that a user hands it."""
+"""This module chooses the folder that an agent works in, and reads the text files that a user gives it."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ _MAX_TEXT_BYTES = 2**20
 
 
 def choose_workspace(path: Path) -> Path | None:
-    """The folder to hand over. One that holds the user's home holds their keys too, and never is."""
+    """Return the folder that the agent gets, or `None` if it holds the user's home, and so their keys."""
     folder = path.expanduser().resolve()
     if not folder.is_dir():
         raise UsageError(f"The workspace {folder} is not a folder. Create it, or name another.")
@@ -20,7 +20,10 @@ def choose_workspace(path: Path) -> Path | None:
 
 
 def workspace_instructions(workspace: Path | None, names: tuple[str, ...]) -> list[str]:
-    """The text of the workspace's instruction files. No link is followed to what the agent may not see."""
+    """Return the text of the workspace's instruction files.
+
+    No link is followed to what the agent may not see.
+    """
     private = [path.resolve() for path in private_paths()]
     files = dict.fromkeys((workspace / name).resolve() for name in names) if workspace else {}
     return [

@@ -1,1 +1,4 @@
-"""`Agent.map`: one prompt, asked about every row of a table. Internal; see `agentcell` itself."""
+"""This internal package implements `Agent.map`, which asks one prompt about every row of a table.
+
+Its public names are exported by `agentcell` itself.
+"""

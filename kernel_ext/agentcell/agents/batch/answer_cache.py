@@ -1,4 +1,4 @@
-"""A batch's dealings with the store, which may be away for a while."""
+"""This module reads and writes a batch's answers in the store, which may be out of reach for a while."""
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -20,7 +20,7 @@ _CLOSE_SECONDS = 5
 
 
 class AnswerCache:
-    """Finds and keeps answers by key. Those that finish during one write share the next."""
+    """An `AnswerCache` finds and stores answers by key. Those that finish during one write share the next."""
 
     def __init__(self, store: ThreadStore, *, reuse: bool) -> None:
         self._store = store
@@ -38,7 +38,7 @@ class AnswerCache:
         return await self._patiently(self._store.answers, keys if self._reuse else ())
 
     async def keep(self, key: str, answer: str) -> None:
-        """Returns once the answer is durable."""
+        """Store an answer, and return once it is durable."""
         self._unsaved[key] = answer
         async with self._writing:
             if key in self._unsaved:

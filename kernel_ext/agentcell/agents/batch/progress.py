@@ -1,4 +1,4 @@
-"""How far a batch has come, as data and as a line of text."""
+"""This module reports how far a batch has come, as data and as a line of text."""
 
 import sys
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ _BAR = 20
 
 @dataclass(frozen=True, kw_only=True)
 class MapProgress:
-    """A batch at one moment. `str` gives it in a line."""
+    """A `MapProgress` holds the counts of a batch at one moment. `str` gives them in a line."""
 
     total: int
     answered: int = 0
@@ -36,7 +36,7 @@ class MapProgress:
 
     @property
     def rate(self) -> float:
-        """Rows a second, of those that were sent."""
+        """The number of rows that finish in a second, counting only those that were sent."""
         return (self.done - self.reused) / self.seconds if self.seconds else 0
 
     @property
@@ -49,7 +49,7 @@ class MapProgress:
 
 
 def facts(progress: MapProgress) -> list[str]:
-    """What stands beside a bar."""
+    """Return the short facts that are shown beside a progress bar."""
     rate, left, cost = progress.rate, progress.seconds_left, progress.usage.cost
     possible = [
         progress.reused and f"{progress.reused:,} reused",
@@ -64,7 +64,7 @@ def facts(progress: MapProgress) -> list[str]:
 
 
 class TextBar:
-    """Draws progress on one line of stderr, in a terminal or a notebook."""
+    """A `TextBar` draws progress on one line of stderr, in a terminal or a notebook."""
 
     def __init__(self) -> None:
         self._line = ""

@@ -1,4 +1,7 @@
-"""Rows that are answered elsewhere. A worker gets a row_config and a row; the store stays with the caller."""
+"""This module has rows answered on an executor's workers.
+
+A worker gets a `RowConfig` and a row. The store stays with the caller.
+"""
 
 import asyncio
 import os
@@ -18,7 +21,7 @@ from agentcell.errors import AgentcellError, SetupError, UsageError
 
 
 class ExecutorRunner:
-    """Answers rows on an executor, which stays its owner's to shut down."""
+    """An `ExecutorRunner` answers rows on an executor, which stays its owner's to shut down."""
 
     def __init__(self, executor: Any) -> None:
         if hasattr(executor, "get_executor"):
@@ -43,7 +46,7 @@ class ExecutorRunner:
         return outcome
 
     async def close(self) -> None:
-        """Workers end their idle providers by themselves."""
+        """Do nothing, since workers end their idle providers by themselves."""
 
     async def _submit(self, *arguments: Any) -> Result | AgentcellError:
         future = await anyio.to_thread.run_sync(self._executor.submit, answer_row, *arguments)
@@ -61,7 +64,7 @@ class ExecutorRunner:
 
 
 def answer_row(row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result | AgentcellError:
-    """The task that a worker runs. Failures are returned, or an executor would log them as its own."""
+    """Answer one row on a worker. A failure is returned, or an executor would log it as its own."""
     try:
         result = _loop.wait(
             _loop.submit(_local_runner(os.getpid()).ask(row_config, row, correction, upcoming))
@@ -73,5 +76,8 @@ def answer_row(row_config: RowConfig, row: str, correction: str, upcoming: int) 
 
 @cache
 def _local_runner(process: int) -> LocalRunner:
-    """One for each process id, so that a forked worker does not take over its parent's providers."""
+    """Return the runner of this process id.
+
+    Each has its own, so that a forked worker does not take over its parent's providers.
+    """
     return LocalRunner()

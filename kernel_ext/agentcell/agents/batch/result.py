@@ -1,4 +1,7 @@
-"""What a batch gives back, and how it fails."""
+"""This module defines what a batch gives back: `MapResult`, or `MapError` if it ends early.
+
+It also turns the answers into pandas or polars tables, and into a short preview in text and HTML.
+"""
 
 import importlib
 import json
@@ -30,7 +33,7 @@ _ERROR_CHARACTERS = 300
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MapResult:
-    """The answers of `Agent.map`, in the order of its rows."""
+    """A `MapResult` holds the answers of `Agent.map`, in the order of its rows."""
 
     values: list[Any]
     """For each row its text, or its value if the call had `output=`. `None` where there is no answer."""
@@ -49,11 +52,14 @@ class MapResult:
         return self.progress.usage
 
     def to_series(self, name: str = "answer") -> Any:
-        """The values, on the input's index. It is polars for polars input, and pandas for any other."""
+        """Return the values, on the input's index.
+
+        It is polars for polars input, and pandas for any other.
+        """
         return _series(self._rows, self.values, name)
 
     def to_frame(self) -> Any:
-        """The input's columns, then one for each field of the answer (or just `answer`), and `error`.
+        """Return the input's columns, then one for each field of the answer (or just `answer`), and `error`.
 
         A new column whose name is taken gets the suffix `_answer`.
         """
@@ -75,7 +81,9 @@ class MapResult:
 
 
 class MapError(RunError):
-    """A batch ended before its last row. `result` holds the answers that it had by then.
+    """A `MapError` says that a batch ended before its last row.
+
+    `result` holds the answers that it had by then.
 
     `reason` is `cancelled`; or that of the rows, if they all failed alike; or `halted`, by the token budget
     or by the fault in `__cause__`.
@@ -88,7 +96,7 @@ class MapError(RunError):
 
 
 def _answer_columns(values: list[Any], fields: Sequence[str]) -> list[Column]:
-    """A column for each field of a record, or one for values that have no fields."""
+    """Return a column for each field of a record, or one for values that have no fields."""
     if not fields:
         return [("answer", values)]
     return [(name, [_field(value, name) for value in values]) for name in fields]
@@ -130,7 +138,10 @@ def _input_frame(rows: Rows) -> Any:
 
 
 def _without_enums(value: Any) -> Any:
-    """One member of an Enum would make polars keep its whole struct as an object."""
+    """Replace each member of an Enum with its value.
+
+    A single one would make polars keep its whole struct as an object.
+    """
     if isinstance(value, dict):
         return {name: _without_enums(item) for name, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
@@ -150,7 +161,7 @@ def _library(rows: Rows) -> Any:
 
 
 def preview(result: MapResult) -> Part:
-    """The first rows and the first failures, as text and as a table."""
+    """Return the first rows and the first failures, as text and as a table."""
     positions = sorted({*range(min(_FIRST_ROWS, len(result))), *islice(result.errors, _FIRST_FAILURES)})
     columns = _answer_columns([result.values[position] for position in positions], result._fields)
     head = ["", "row", *(name for name, _ in columns)]
@@ -171,7 +182,7 @@ def preview(result: MapResult) -> Part:
 
 
 def _table_row(tag: str, cells: Sequence[str], width: int) -> str:
-    """The last cell takes the room of any that are missing."""
+    """Return one row of an HTML table. The last cell takes the room of any that are missing."""
     *first, last = map(escape, cells)
     others = "".join(f"<{tag}>{cell}</{tag}>" for cell in first)
     return f'<tr>{others}<{tag} colspan="{width - len(first)}">{last}</{tag}></tr>'

@@ -1,4 +1,8 @@
-"""Getting one row answered: at the pace that the model bears, and again if that may help."""
+"""This module gets one row answered, and handles the failures on the way.
+
+`Attempts` tries a row again if that may help, `Throttle` keeps to the pace that the model bears, and
+`Breaker` says when the whole batch should give up.
+"""
 
 import random
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -29,7 +33,10 @@ _RETRIES: dict[Reason, int] = {"rate_limited": PAUSES, "model_unavailable": PAUS
 
 
 class Throttle:
-    """Finds the number of rows at once that a model bears: half after a refusal, then slowly more again."""
+    """A `Throttle` finds how many rows at once a model bears.
+
+    It halves that number after a refusal, and then slowly raises it again.
+    """
 
     def __init__(self, most: int) -> None:
         self.wave = 0
@@ -58,7 +65,7 @@ class Throttle:
 
     @contextmanager
     def retrying(self) -> Iterator[None]:
-        """The pace does not rise while a row waits for another try, or one row could lose every time."""
+        """Keep the pace from rising while a row waits for another try, or one row could lose every time."""
         self._retrying += 1
         try:
             yield
@@ -86,7 +93,7 @@ class Throttle:
 
 
 class Breaker:
-    """Notices that rows fail alike, one after the other, so that the rest need not be tried."""
+    """A `Breaker` notices that rows fail alike, one after the other, so that the rest need not be tried."""
 
     def __init__(self) -> None:
         self._last: RunError | None = None
@@ -100,7 +107,10 @@ class Breaker:
         self._last = error
 
     def cause(self, *, any_answer: bool, at_end: bool = False) -> RunError | None:
-        """The failure to give up over. Once any row has an answer, it takes more to blame the question."""
+        """Return the failure that should end the batch, if any.
+
+        Once any row has an answer, it takes more failures to blame the question.
+        """
         if self._last is None or (at_end and any_answer):
             return None
         general = self._last.reason in _NOT_THE_ROWS_FAULT
@@ -109,7 +119,7 @@ class Breaker:
 
 
 class RowRunner(Protocol):
-    """Whoever runs rows: processes here, or workers elsewhere."""
+    """A `RowRunner` runs rows, on processes here or on workers elsewhere."""
 
     async def ask(self, row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result: ...
 
@@ -118,14 +128,17 @@ class RowRunner(Protocol):
 
 @dataclass(frozen=True)
 class Answered:
-    """An answer as it is stored, and as the caller gets it."""
+    """`Answered` holds a row's answer twice: as it is stored, and as the caller gets it."""
 
     text: str
     value: Any
 
 
 class Attempts:
-    """`spend` hears of every attempt, and `may_go_on` is asked just before each."""
+    """`Attempts` asks about a row until it has an answer, or another try would not help.
+
+    `spend` is called with the result of every attempt, and `may_go_on` is asked just before each.
+    """
 
     def __init__(
         self,
@@ -142,7 +155,7 @@ class Attempts:
         self._may_go_on = may_go_on
 
     async def answer(self, row: str, upcoming: int) -> Answered | RunError | None:
-        """`None` if the batch was halted first."""
+        """Return a row's answer or its last failure, or `None` if the batch was halted first."""
         correction = ""
         for tries in count(1):
             with self._throttle.retrying() if tries > 1 else nullcontext():

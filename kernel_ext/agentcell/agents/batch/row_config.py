@@ -1,4 +1,7 @@
-"""What a batch asks about each row, and of whom. Answers are stored under it, and workers are sent it."""
+"""This module defines what a batch asks about each row, and of whom.
+
+Answers are stored under a digest of that configuration, and workers are sent a copy of it.
+"""
 
 import hashlib
 import json
@@ -25,7 +28,7 @@ _WAYS_THERE = ("model", "base_url", "credentials", "executable")
 
 
 class AnswerType(OutputType):
-    """Checks an answer, but gives it back as the text that can be stored and sent between machines."""
+    """An `AnswerType` checks an answer, but returns it as text that can be stored and sent elsewhere."""
 
     def validate(self, text: str) -> str:
         self.value(text)
@@ -43,13 +46,13 @@ class AnswerType(OutputType):
         return tuple(schema.get("properties", ()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Only the schema travels. The type may exist only in a notebook, and drag its globals along."""
+        """Pickle only the schema. The type may exist only in a notebook, and drag its globals along."""
         return AnswerType, (Any, self.schema)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RowConfig:
-    """Everything about a row's run but the row."""
+    """A `RowConfig` holds everything about a row's run but the row."""
 
     request: Request
     output: AnswerType | None
@@ -62,7 +65,10 @@ class RowConfig:
     """Only so that it is hidden from the provider."""
 
     def run_config(self, row: str, correction: str) -> RunConfig:
-        """Decided anew for every row, since a login may need renewing in mid-batch. It can block."""
+        """Return the configuration of one row's run.
+
+        It is decided anew for every row, since a login may need renewing in mid-batch. This can block.
+        """
         data = Attachment((Part(_ROW.format(row)), Part(correction)))
         agent = AgentConfig(
             driver=self.driver,
@@ -75,14 +81,14 @@ class RowConfig:
         return make_run_config(agent, prompt, self.output, bare=self.toolbox is None)
 
     def value(self, answer: str) -> Any:
-        """Raises `InvalidOutputError` if the answer is not of the type."""
+        """Return the value in an answer. Raises `InvalidOutputError` if it is not of the type."""
         return self.output.value(answer) if self.output else answer
 
     def key(self, row: str) -> str:
         return hashlib.sha256(f"{self._question}{row}".encode()).hexdigest()
 
     def portable(self) -> Self:
-        """The row_config for a worker. Raises `UsageError` rather than let a secret or a function travel."""
+        """Return a copy to send to a worker. Raises `UsageError` if it would hold a secret or a function."""
         url, options = self.driver.base_url, self.options
         if self.driver.credentials or (url and any(mark in url for mark in "@?")):
             raise UsageError(

@@ -1,4 +1,4 @@
-"""What a batch runs over, and each of its rows as JSON."""
+"""This module reads the input of a batch, and turns each of its rows into JSON."""
 
 import dataclasses
 import json
@@ -22,7 +22,10 @@ _EXACT_INTEGERS = 2**53
 
 
 class Rows:
-    """A list, a Series or a frame, cut to `limit`. A table's data is not copied."""
+    """`Rows` is the input of a batch: a list, a Series or a frame, cut to `limit`.
+
+    A table's data is not copied.
+    """
 
     def __init__(self, source: Any, limit: int | None) -> None:
         self.library: Library | None = None
@@ -40,7 +43,10 @@ class Rows:
         return len(self.source)
 
     def texts(self, start: int, stop: int) -> list[str]:
-        """Some rows as JSON. The index is left out, so a row that moves is still the same row."""
+        """Return a range of rows as JSON.
+
+        The index is left out, so a row that moves is still the same row.
+        """
         texts = []
         for position, row in enumerate(self._cut(start, stop), start):
             try:
@@ -76,7 +82,7 @@ def _json(row: object) -> str:
 
 
 def _plain(value: Any) -> object:
-    """A value in JSON's types, the same whichever library holds it."""
+    """Convert a value to JSON's types, in the same way whichever library holds it."""
     if isinstance(value, str):
         return value
     if is_a(value, "numpy.generic", "numpy.ndarray"):  # At a finer unit, times would become bare numbers.

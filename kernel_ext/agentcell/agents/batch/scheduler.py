@@ -1,4 +1,8 @@
-"""A batch from start to end: take what the store has, then ask for the rest, a few at a time."""
+"""This module runs a batch from start to end, and keeps count of it.
+
+`Batch` takes the answers that the store has, then asks for the rest, a few at a time. `Tally` collects the
+answers, failures and usage from which progress and the result are made.
+"""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +30,10 @@ _CHUNK = 500
 
 
 class Tally:
-    """Written on the background loop. `progress` may be read from any thread."""
+    """A `Tally` collects the answers, failures and usage of a batch.
+
+    It is written on the background loop. `progress` may be read from any thread.
+    """
 
     def __init__(self, rows: Rows) -> None:
         self.scripted = False
@@ -90,7 +97,10 @@ class _Halt(NamedTuple):
 
 
 class Batch:
-    """A batch on the background loop. Its public methods are safe from any thread."""
+    """A `Batch` runs all rows of one `Agent.map` on the background loop.
+
+    Its public methods are safe from any thread.
+    """
 
     def __init__(
         self,
@@ -221,7 +231,10 @@ class Batch:
         self._row_ended.set()
 
     async def _keep(self, row: _Row, equals: list[int], answer: Answered) -> None:
-        """A row counts as finished once its answer is safe. If that fails, the caller still gets it."""
+        """Store a row's answer, and only then count the row as finished.
+
+        If storing fails, the caller still gets the answer.
+        """
         self._breaker.answered()
         try:
             if self._cache:
@@ -234,7 +247,7 @@ class Batch:
 
     @contextmanager
     def _halting_on_faults(self) -> Iterator[None]:
-        """A fault ends the batch, but the rows that are under way are paid for, and may finish."""
+        """Halt the batch if the block raises. The rows that are under way are paid for, and may finish."""
         try:
             yield
         except Exception as fault:

@@ -1,4 +1,4 @@
-"""External MCP servers, given the way that MCP clients' configuration files give them."""
+"""This module reads external MCP servers, in the form that MCP clients' configuration files have."""
 
 import json
 import re
@@ -45,7 +45,10 @@ def _disabled(entry: object) -> bool:
 
 
 def _refuse_the_unsupported(name: str, entry: Mapping[str, Any]) -> None:
-    """Passed over, a list of allowed tools or a misspelt key would give another server than was meant."""
+    """Raise `UsageError` for a setting that is not supported.
+
+    If it were ignored, a list of allowed tools or a misspelt key would give another server than was meant.
+    """
     for key in entry:
         if key not in _KEYS:
             raise UsageError(f"MCP server {name!r} has the setting {key!r}, which is not supported. {_SHAPE}")

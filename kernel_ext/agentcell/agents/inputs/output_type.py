@@ -1,4 +1,4 @@
-"""Structured output. Whatever the provider promises, the value is validated here."""
+"""This module asks for structured output, and validates the value whatever the provider promises."""
 
 import json
 import re
@@ -15,11 +15,11 @@ _FENCE = re.compile(r"^```\w*\n(.*?)^```\s*$", re.DOTALL | re.MULTILINE)
 
 
 class InvalidOutputError(Exception):
-    """An answer is not a value of the requested type. The message is written for the agent."""
+    """This error says that an answer is not of the requested type. Its message is written for the agent."""
 
 
 class OutputType:
-    """A type that the answer must have."""
+    """An `OutputType` is a type that the answer must have."""
 
     def __init__(self, annotation: Any, schema: dict[str, Any] | None = None) -> None:
         if isinstance(annotation, dict):  # pydantic would take it for one of its internal schemas.
@@ -46,7 +46,7 @@ class OutputType:
 
     @property
     def instruction(self) -> str:
-        """For a provider with no support of its own."""
+        """The text that asks for the type, for a provider with no structured output of its own."""
         schema = json.dumps(self.schema)
         return f"End with one JSON value and nothing else. It must match this schema:\n{schema}"
 
@@ -61,7 +61,7 @@ class OutputType:
         return text
 
     def validate(self, text: str) -> Any:
-        """The value in an answer, which may stand in a code fence."""
+        """Return the value in an answer, which may stand in a code fence."""
         fenced = _FENCE.findall(text)
         try:
             return self._adapter.validate_json(fenced[0] if len(fenced) == 1 else text)

@@ -1,4 +1,4 @@
-"""What a caller may pass as a prompt."""
+"""This module checks what a caller passes as a prompt: text, images and attachments."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ IMAGE_TYPES = {
 
 @dataclass(frozen=True)
 class Attachment:
-    """Goes to the model with a prompt, but is not part of what the person asked."""
+    """An `Attachment` goes to the model with a prompt, but is not part of what the person asked."""
 
     parts: tuple[Part, ...]
     review: str = ""
@@ -37,7 +37,7 @@ PromptLike = str | Sequence[str | bytes | PathLike[str] | Attachment]
 
 @dataclass(frozen=True)
 class Request:
-    """A checked prompt."""
+    """A `Request` is a checked prompt."""
 
     asked: str
     attachments: tuple[Attachment, ...]
@@ -58,7 +58,7 @@ def read_prompt(prompt: PromptLike) -> Request:
 
 
 def review(name: str, parts: Sequence[Part], call_id: str = "") -> Ask:
-    """The request to let the model see some data."""
+    """Return the request to let the model see some data."""
     text = "\n".join(part.text for part in parts if not part.data)
     images = tuple(part for part in parts if part.data)
     return Ask("share", f"Share {name} with the model", Part(text), call_id=call_id, images=images)

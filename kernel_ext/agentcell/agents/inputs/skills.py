@@ -1,4 +1,4 @@
-"""Skills: instructions that an agent loads when it needs them."""
+"""This module reads skills, which are instructions that an agent loads when it needs them."""
 
 import json
 import re
@@ -19,7 +19,10 @@ _WITH_A_COLON = re.compile(r"(?<=^description: )\w.*: .*$(?!\n[ \t])", re.MULTIL
 
 @dataclass(frozen=True)
 class Skill:
-    """A skill written in place. The agent reads `description` to decide when to load `instructions`."""
+    """A `Skill` is a skill that is written in Python instead of in a folder.
+
+    The agent reads `description` to decide when to load `instructions`.
+    """
 
     name: str
     description: str
@@ -31,7 +34,10 @@ class Skill:
 
 
 def skill_files(sources: Iterable[Skill | str | PathLike[str]]) -> dict[str, bytes]:
-    """The files of all skills, as `name/path`. The same skill may come twice, but not two of one name."""
+    """Return the files of all skills, as `name/path`.
+
+    The same skill may come twice, but not two of one name.
+    """
     skills: dict[str, dict[str, bytes]] = {}
     for source in sources:
         try:
@@ -76,7 +82,10 @@ def _read_folder(folder: Path) -> dict[str, bytes]:
 
 
 def _read_main(file: Path) -> str:
-    """Providers pass over a skill in silence if its front matter is missing, or untidy in these ways."""
+    """Read a `SKILL.md`, check its front matter, and tidy it.
+
+    Providers silently ignore a skill whose front matter is missing, or untidy in these ways.
+    """
     found = _FRONT_MATTER.match(text := read_text(file))
     head = found[1].replace("\N{NO-BREAK SPACE}", " ") if found else ""
     if not (found and re.search("^description:", head, re.MULTILINE)):

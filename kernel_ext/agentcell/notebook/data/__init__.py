@@ -1,4 +1,4 @@
-"""What an agent may learn about a notebook's values: plain functions, with no kernel in sight.
+"""This package tells an agent about a notebook's values, in plain functions that need no kernel.
 
 pandas, polars, pyarrow, NumPy and matplotlib are understood, but never imported: a value of theirs can only
 exist once the user has imported them.

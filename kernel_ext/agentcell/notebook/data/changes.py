@@ -1,4 +1,4 @@
-"""What a step of code did to a namespace, told without any of its values."""
+"""This module says what a step of code did to a namespace, without showing any of its values."""
 
 import weakref
 from collections import Counter
@@ -18,7 +18,7 @@ _ROOM = 400
 
 
 class Snapshot:
-    """The outline of a namespace at one moment: identities, shapes and columns.
+    """A `Snapshot` is the outline of a namespace at one moment: identities, shapes and columns.
 
     No data is read or kept alive, so its cost does not grow with the number of rows. The price is that cells
     overwritten in place go unnoticed. Modules and names that start with `_` are skipped.
@@ -79,7 +79,7 @@ def _outline(value: Any) -> _Outline:
 
 
 def _mark(value: Any) -> object:
-    """Something that changes when a name is bound to another value."""
+    """Return a mark of the value, which changes when its name is bound to another one."""
     if type(value) in (list, tuple, set, dict):  # These have no weak references, so their first items help.
         items = islice(value.values() if type(value) is dict else value, _FIRST_ITEMS)
         return id(value), *map(_identity, items)

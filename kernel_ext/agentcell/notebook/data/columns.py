@@ -1,4 +1,4 @@
-"""One view of every library's tables: columns by position, whatever their labels are."""
+"""This module gives one view of every library's tables: columns by position, whatever their labels are."""
 
 import sys
 from collections import Counter
@@ -14,7 +14,7 @@ from agentcell.notebook.data.reprs import cell
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A column of a table, or a level of its pandas index.
+    """A `Column` is a column of a table, or a level of its pandas index.
 
     Attributes:
         label: What the library calls it. pandas allows any value here, and the same one twice.
@@ -30,7 +30,7 @@ class Column:
 
 
 def columns_of(table: Any) -> list[Column]:
-    """The columns of a frame, lazy frame or Series, after those of its index. No data is read."""
+    """Return the columns of a frame, lazy frame or Series, after those of its index. No data is read."""
     if is_a(table, LAZY):
         return [Column(name, dtype, lambda: None) for name, dtype in table.collect_schema().items()]
     if is_a(table, "polars.DataFrame"):
@@ -49,7 +49,7 @@ def columns_of(table: Any) -> list[Column]:
 
 
 def names_of(columns: list[Column]) -> list[str]:
-    """A distinct text name for each column. Those that would share `a` become `a#1` and `a#2`."""
+    """Return a distinct text name for each column. Those that would share `a` become `a#1` and `a#2`."""
     texts = [str(c.label) if isinstance(c.label, str) else cell(c.label, 200) for c in columns]
     counts = Counter(texts)
     taken = set(texts)
@@ -66,12 +66,12 @@ def names_of(columns: list[Column]) -> list[str]:
 
 
 def values_of(series: Any) -> list[Any]:
-    """The cells of any library's Series, as Python values."""
+    """Return the cells of any library's Series, as Python values."""
     return list(series.to_pylist() if hasattr(type(series), "to_pylist") else series.to_list())
 
 
 def rows_of(series: Any, start: int, stop: int) -> Any:
-    """A view of part of any library's Series."""
+    """Return a view of part of any library's Series."""
     return (series.iloc if is_a(series, "pandas.Series") else series)[start:stop]
 
 

@@ -1,4 +1,8 @@
-"""Describing a value to a model."""
+"""This module describes a value to a model, in a bounded amount of text.
+
+It covers tables, arrays, figures and other values, and profiles each column of a table: its missing values,
+and its range or some examples.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -73,7 +77,10 @@ def _table(table: Any) -> list[str]:
 
 
 def _schema(columns: list[Column], styles: list[Callable[[Column], str]]) -> list[str]:
-    """Use the richest style in which every column fits: one that goes unnamed is one the model cannot use."""
+    """List the columns, in the richest style in which all of them fit.
+
+    The model cannot use a column that goes unnamed.
+    """
     for style in styles:
         lines = fitting(map(style, columns), _ROOM)
         if len(lines) == len(columns):
@@ -161,14 +168,20 @@ def _range(array: Any) -> str:
 
 @dataclass(frozen=True)
 class _Profile:
-    """The facts about a column. The null count and the range are of all of it, never of a sample."""
+    """A profile holds the facts about a column.
+
+    The null count and the range are of all of it, never of a sample.
+    """
 
     nulls: str
     values: str
 
 
 def _profile(column: Column) -> _Profile:
-    """Look through a column. One that cannot be read does not spoil its table's description."""
+    """Read a column, and return its profile.
+
+    One that cannot be read does not spoil its table's description.
+    """
     return attempt(lambda: _read_profile(column.read()), lambda _: _Profile("unreadable", ""))
 
 

@@ -1,4 +1,4 @@
-"""Matplotlib figures: finding, drawing and describing them."""
+"""This module finds, draws and describes matplotlib figures."""
 
 import io
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _DPI = 100  # Fixed, because a figure's own follows the screen that it was last 
 
 
 def figure_of(value: Any) -> Any:
-    """The Figure that the value is, is an Axes of, or wraps. None if there is none."""
+    """Return the Figure that the value is, is an Axes of, or wraps. None if there is none."""
     if is_a(value, "matplotlib.figure.Figure"):
         return value
     if is_a(value, "matplotlib.axes.Axes", "matplotlib.figure.SubFigure"):
@@ -28,7 +28,7 @@ def figure_of(value: Any) -> Any:
 
 
 def is_figure(value: object) -> bool:
-    """Whether the value is a matplotlib Figure or Axes, or a seaborn-style grid with a `.figure`."""
+    """Return whether the value is a matplotlib Figure or Axes, or a seaborn-style grid with a `.figure`."""
     return figure_of(value) is not None
 
 

@@ -1,4 +1,8 @@
-"""Telling what a value is, without importing its library or running its code."""
+"""This module tells what kind of value something is, and sums it up in a line with its type and size.
+
+It imports none of the value's libraries, and runs none of the user's code. `attempt` is for the callers that
+do have to run such code.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -23,17 +27,20 @@ _UNITS: dict[Any, str] = {
 
 
 def is_table(value: object) -> bool:
-    """Whether the value is a frame, a lazy frame or a Series."""
+    """Return whether the value is a frame, a lazy frame or a Series."""
     return is_a(value, *FRAMES, *SERIES, LAZY)
 
 
 def is_data(value: object) -> bool:
-    """Whether the value is a pandas, polars or pyarrow frame, lazy frame or Series, or a NumPy array."""
+    """Tell whether the value is a NumPy array, or a table of pandas, polars or pyarrow.
+
+    A table is a frame, a lazy frame or a Series.
+    """
     return is_table(value) or is_a(value, ARRAY)
 
 
 def library_of(value: object) -> str:
-    """The top-level package that defines the value's class."""
+    """Return the top-level package that defines the value's class."""
     return str(type(value).__module__).partition(".")[0]
 
 
@@ -48,7 +55,7 @@ def attempt(action: Callable[[], T], otherwise: Callable[[BaseException], T]) ->
 
 
 def summary(value: object) -> str:
-    """One short line, like `pandas DataFrame, 344 rows x 8 columns`.
+    """Sum a value up in one short line, like `pandas DataFrame, 344 rows x 8 columns`.
 
     It holds none of the value's content, and none of a user's own code runs to make it.
     """
@@ -58,13 +65,13 @@ def summary(value: object) -> str:
 
 
 def type_name(value: object) -> str:
-    """The name of the value's class, with its library where several have a class of that name."""
+    """Return the name of the value's class, with its library where several have a class of that name."""
     library, name = library_of(value), one_line(type(value).__name__, 60)
     return f"{library} {name}" if library in {"pandas", "polars", "pyarrow", "numpy", "matplotlib"} else name
 
 
 def shape_of(value: Any) -> tuple[int, ...] | None:
-    """The dimensions of a table or array, or the length of a built-in container. Otherwise None."""
+    """Return the dimensions of a table or array, or the length of a built-in container. Otherwise None."""
     # Each class is asked rather than the value, which passes over whatever a user's subclass overrides.
     classes: tuple[Any, ...] = type(value).__mro__
     for cls in classes:
@@ -79,7 +86,7 @@ def shape_of(value: Any) -> tuple[int, ...] | None:
 
 
 def unit_of(value: object) -> str:
-    """What the first dimension of the value counts."""
+    """Return what the first dimension of the value counts."""
     if is_a(value, *FRAMES, *SERIES):
         return "row"
     return next((unit for cls, unit in _UNITS.items() if issubclass(type(value), cls)), "item")

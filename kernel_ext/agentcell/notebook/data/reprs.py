@@ -1,4 +1,4 @@
-"""Showing any value in a bounded space, however large or broken it is."""
+"""This module shows any value in a bounded space, however large or broken it is."""
 
 import datetime
 from collections import deque
@@ -15,13 +15,13 @@ _DEPTH = 6
 
 
 def bounded_repr(value: object, limit: int) -> str:
-    """Like `repr`, but it stops at `limit` characters and does not raise."""
+    """Return a value's `repr`, cut at `limit` characters. It does not raise."""
     pieces = attempt(lambda: _take(_pieces(value, limit, 0), limit), lambda error: [_failure(value, error)])
     return clip("".join(pieces), limit)
 
 
 def cell(value: Any, limit: int) -> str:
-    """One cell of a table, on one line. Text is quoted, so that `1` and `'1'` can be told apart."""
+    """Format one cell of a table, on one line. Text is quoted, so that `1` and `'1'` can be told apart."""
     if is_a(value, "numpy.number", "numpy.bool_", "numpy.datetime64", "numpy.timedelta64"):
         return str(value)
     if issubclass(type(value), datetime.date | datetime.time | datetime.timedelta | Decimal) or is_a(

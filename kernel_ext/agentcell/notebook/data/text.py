@@ -1,4 +1,4 @@
-"""Fitting words, lists and tables into a number of characters."""
+"""This module fits words, lists and tables into a number of characters."""
 
 from collections.abc import Iterable, Sequence
 
@@ -17,7 +17,10 @@ def one_line(text: str, limit: int) -> str:
 
 
 def fitting(parts: Iterable[str], room: int, gap: int = 1) -> list[str]:
-    """The leading parts that fit in `room`, with `gap` characters after each. The rest are never made."""
+    """Return the leading parts that fit in `room`, with `gap` characters after each.
+
+    The rest are never made.
+    """
     taken = []
     for part in parts:
         room -= len(part) + gap

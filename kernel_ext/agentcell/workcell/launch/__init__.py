@@ -1,1 +1,1 @@
-"""Starting a provider's process: its command, home, environment and supervisor."""
+"""This package starts a provider's process: its command, home, environment and supervisor."""

@@ -1,4 +1,4 @@
-"""The folder in which a CLI unpacks itself.
+"""This module keeps the cache folder in which a CLI unpacks itself.
 
 It outlasts the process and holds code, so an agent must not write to it. Inside a boundary it is read-only,
 and is filled beforehand by a run of the CLI that has no agent, no workspace and no network.
@@ -21,7 +21,10 @@ from agentcell.workcell.sandbox.mounts import show
 
 
 def cache_folder(plan: Plan) -> Path:
-    """An image has one of its own, since what it unpacks must never run on the host."""
+    """Return the CLI's cache folder.
+
+    An image has its own, since what it unpacks must never run on the host.
+    """
     image = plan.boundary.image_id
     name = f"{plan.driver.spec.name}-{_digest(image)}" if image else plan.driver.spec.name
     return (user_cache_path("agentcell", appauthor=False) / name).resolve()

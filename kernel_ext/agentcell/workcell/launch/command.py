@@ -1,4 +1,4 @@
-"""Finds a provider's CLI."""
+"""This module checks a provider's command line: it finds the CLI, and refuses flags that are not allowed."""
 
 import importlib.util
 import re
@@ -12,14 +12,17 @@ from agentcell.workcell.sandbox.boundary import Boundary
 
 
 def executable_within(boundary: Boundary, driver: Driver) -> Path:
-    """An image brings its own CLIs, and finds them on its own PATH."""
+    """Return the CLI to run inside a boundary.
+
+    An image brings its own CLIs, and finds them on its own PATH.
+    """
     if boundary.image_id:
         return Path(driver.executable or driver.spec.command)
     return find_executable(driver)
 
 
 def find_executable(driver: Driver) -> Path:
-    """The named program, else the one on PATH, else the one in the vendor's wheel."""
+    """Return the driver's CLI: the named program, else the one on PATH, else the vendor's wheel's."""
     spec = driver.spec
     if driver.executable:
         if found := shutil.which(Path(driver.executable).expanduser()):
@@ -73,5 +76,8 @@ def _refusal(spec: ProviderSpec, word: str) -> UsageError:
 
 
 def _same(name: str, typed: str) -> bool:
-    """Some parsers ignore the case of a long flag. That of a letter always counts."""
+    """Tell whether a typed flag is this one.
+
+    Some parsers ignore the case of a long flag, but never that of a single letter.
+    """
     return name.lower() == typed.lower() if name.startswith("--") else name == typed

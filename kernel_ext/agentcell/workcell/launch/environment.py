@@ -1,4 +1,4 @@
-"""The environment of a provider process: an allow-list, never a copy of ours."""
+"""This module builds the environment of a provider process from an allow-list, never from a copy of ours."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ _PASSED = (
 
 
 def base_environment(home: Path, temporary: Path) -> dict[str, str]:
-    """What every provider gets, before its adapter's own variables."""
+    """Return the variables that every provider gets, before its adapter's own."""
     bypass = os.environ.get("NO_PROXY") or os.environ.get("no_proxy")
     bundle = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE", "")
     return {
@@ -36,10 +36,13 @@ def base_environment(home: Path, temporary: Path) -> dict[str, str]:
 
 
 def search_path() -> str:
-    """The agent's `python` is the one that the notebook runs on."""
+    """Return the provider's PATH, on which `python` is the one that the notebook runs on."""
     return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
 
 
 def proxy_environment(url: str) -> dict[str, str]:
-    """Takes the place of the user's own proxy, whose address may hold a password."""
+    """Return the variables that name the gateway as the proxy.
+
+    They replace the user's own proxy, whose address may hold a password.
+    """
     return dict.fromkeys(PROXIES, url) | dict.fromkeys(_BYPASS, _LOOPBACK)

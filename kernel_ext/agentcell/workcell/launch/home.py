@@ -1,4 +1,4 @@
-"""A provider's private home: made for one process, and removed with it."""
+"""This module makes a provider's private home, which belongs to one process and is removed with it."""
 
 import os
 import shutil
@@ -11,7 +11,10 @@ from agentcell.errors import UsageError
 
 
 class Home:
-    """A folder that only this user can open, with a home, a temporary folder and a spare workspace in it."""
+    """A `Home` is a folder with a provider's home, a temporary folder and a spare workspace in it.
+
+    Only this user can open it.
+    """
 
     def __init__(self, baseline: Path | None = None) -> None:
         self.root = Path(tempfile.mkdtemp(prefix="agentcell-")).resolve()
@@ -42,7 +45,10 @@ class Home:
                 target.chmod(0o700)
 
     def read(self, pattern: str) -> dict[str, bytes]:
-        """The files that match a glob. Links are passed over: the agent could point one at a secret."""
+        """Return the files that match a glob.
+
+        Links are passed over: the agent could point one at a secret.
+        """
         found = {}
         for file in sorted(self.path.glob(pattern)):
             if file.is_file() and file.resolve() == file:
@@ -52,7 +58,10 @@ class Home:
         return found
 
     def policy(self, spec: ProviderSpec) -> list[Path]:
-        """The files and folders that say what the provider may do. A folder that is missing is made."""
+        """Return the files and folders that say what the provider may do.
+
+        A folder that is missing is made.
+        """
         names = [*self._baseline, *spec.policy, *([f"{spec.skills}/"] if spec.skills else [])]
         for name in names:
             if name.endswith("/"):

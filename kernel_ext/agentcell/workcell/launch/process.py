@@ -1,4 +1,4 @@
-"""Starts a spec as a supervised process, in a sandbox or on the host."""
+"""This module starts a `ProcessSpec` as a supervised process, in a sandbox or on the host."""
 
 import asyncio
 import os
@@ -24,10 +24,12 @@ _CLOSE_SECONDS = 8
 
 
 class Process:
-    """Whoever starts it closes it; if they die first, its supervisor does.
+    """A `Process` is a running program under a supervisor, with its standard streams.
+
+    Whoever starts it closes it. If they die first, the supervisor does.
 
     Attributes:
-        source: The standard output of the spec's program.
+        source: The standard output of the program.
         sink: Its standard input.
     """
 
@@ -42,7 +44,7 @@ class Process:
 
     @classmethod
     async def start(cls, spec: ProcessSpec, sandbox: Sandbox | None, folder: Path) -> Self:
-        """`folder` takes the process's own files, and is removed when it ends.
+        """Start the program. `folder` takes the process's own files, and is removed when it ends.
 
         Raises:
             SetupError: The sandbox did not start.
@@ -63,14 +65,14 @@ class Process:
 
     @property
     def returncode(self) -> int | None:
-        """Above 128 it names a signal."""
+        """The exit code, or `None` while it runs. A code above 128 names a signal."""
         return self._process.returncode
 
     async def wait(self) -> int:
         return await self._process.wait()
 
     def take_stderr(self) -> str:
-        """What was written since the last call."""
+        """Return what the process has written to stderr since the last call."""
         return self._stderr.read().decode(errors="replace")
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Runs a provider, and sees to it that nothing of it outlives the host process.
+"""This script runs a provider, and makes sure that nothing of it outlives the host process.
 
 Usage: python -I -S supervisor.py HOST_PID GRACE FOLDER COMMAND...
 
@@ -16,7 +16,10 @@ POLL_SECONDS = 0.1
 if sys.platform == "win32":
 
     def supervise(host: int, command: list[str], grace: float) -> int:
-        """A job object takes in every descendant, and kills them when its last handle closes."""
+        """Run the command, and return its exit code.
+
+        A job object takes in every descendant, and kills them when its last handle closes.
+        """
         import _winapi
         import ctypes
         import subprocess
@@ -40,7 +43,7 @@ else:
     import signal
 
     def supervise(host: int, command: list[str], grace: float) -> int:
-        """Returns the command's exit code, or 128 plus the signal that ended it."""
+        """Run the command, and return its exit code, or 128 plus the signal that ended it."""
         if sys.platform == "linux" and not grace:
             import ctypes
 
@@ -84,7 +87,7 @@ else:
                 os.wait()
 
     def children() -> list[int]:
-        """Our own children, on Linux. Elsewhere orphans do not fall to us."""
+        """Return the ids of our own children, on Linux. Elsewhere we do not inherit orphans."""
         found = []
         for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):  # noqa: PTH208
             try:

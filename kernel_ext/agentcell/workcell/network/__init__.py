@@ -1,1 +1,1 @@
-"""A confined provider's network: its loopback ports, and the gateway behind them."""
+"""This package is a confined provider's network: its loopback ports, and the gateway behind them."""

@@ -1,4 +1,4 @@
-"""Answers what is asked from inside a boundary: requests to the model, and requests for other hosts."""
+"""This module answers the requests from inside a boundary: those to the model, and those to other hosts."""
 
 import re
 from collections.abc import Sequence
@@ -43,15 +43,15 @@ class Gateway:
         await self._upstream.prepare(route.url)
 
     async def serve_route(self, route: Route, stream: ByteStream) -> None:
-        """Stand in for an API."""
+        """Serve one connection to a route, by forwarding its listed requests with the real key."""
         await serve_http(stream, lambda exchange: self._answer_route(route, exchange))
 
     async def serve_proxy(self, stream: ByteStream) -> None:
-        """Be the HTTP proxy to the allowed hosts. No key is ever added here."""
+        """Serve one connection as the HTTP proxy to the allowed hosts. No key is ever added here."""
         await serve_http(stream, self._answer_proxy)
 
     async def serve_port(self, address: Address, stream: ByteStream) -> None:
-        """Stand in for a port of the host's own loopback."""
+        """Forward one connection to a port of the host's own loopback."""
         async with self._upstream.tunnel(address) as outside:
             await splice(stream, outside)
 
@@ -121,7 +121,10 @@ class Gateway:
             await exchange.refuse(502, f"Cannot reach {address}: {str(error) or type(error).__name__}")
 
     def _with_key(self, value: bytes) -> bytes:
-        """Only where a key belongs: a server would quote it from a header that it cannot read."""
+        """Put the real key in a header's value, if the placeholder stands where a key belongs.
+
+        Anywhere else, a server that cannot read the header might quote the key.
+        """
         scheme, space, secret = value.rpartition(b" ")
         meant = secret == self._placeholder and scheme.lower() in (b"", b"bearer", b"token")
         return scheme + space + self._key if meant else value

@@ -1,4 +1,4 @@
-"""Hosts, and the rules that allow them."""
+"""This module parses network addresses, and the `allow=` rules that open them."""
 
 import re
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ _NAME = r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63}){0,15}|\[[0-9a-f:.]{2,45}\]"
 
 
 class Address(NamedTuple):
-    """A host in lower case, with brackets if it is an IPv6 address, and a port."""
+    """An `Address` is a port and a host in lower case, with brackets if it is an IPv6 address."""
 
     host: str
     port: int
 
     @classmethod
     def of(cls, url: str) -> Self:
-        """Raises `ValueError` unless it is an http or https URL."""
+        """Return the address of a URL. Raises `ValueError` unless it is an http or https URL."""
         parts = urlsplit(url)
         name = (parts.hostname or "").rstrip(".").encode("idna").decode()
         host = f"[{name}]" if ":" in name else name
@@ -40,7 +40,7 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True)
 class Rule:
-    """A host, or with `*.` every host below a domain. Without a port it means 80 and 443."""
+    """A `Rule` allows a host, or with `*.` every host below a domain. Without a port it means 80 and 443."""
 
     host: str
     port: int | None

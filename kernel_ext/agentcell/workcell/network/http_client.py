@@ -1,4 +1,4 @@
-"""The gateway's way out: directly or through the company's proxy, trusting the company's certificates."""
+"""This module makes the gateway's outgoing connections, with the user's proxy and certificate settings."""
 
 import os
 import ssl
@@ -34,7 +34,10 @@ _TIMEOUT = {"timeout": {"connect": _CONNECT_SECONDS}}  # A model may think for a
 
 
 class Upstream:
-    """Keeps connections between requests. Its owner closes it."""
+    """`Upstream` is the gateway's HTTP client.
+
+    It keeps connections between requests, and its owner closes it.
+    """
 
     def __init__(self) -> None:
         self._pools: dict[tuple[str, Address], httpcore2.AsyncConnectionPool] = {}
@@ -58,7 +61,7 @@ class Upstream:
 
     @asynccontextmanager
     async def tunnel(self, address: Address) -> AsyncIterator[ByteStream]:
-        """A raw connection."""
+        """Open a raw connection to an address, directly or through the user's proxy."""
         if (proxy := _proxy("https", address)) is None:
             with anyio.fail_after(_CONNECT_SECONDS):
                 direct = await anyio.connect_tcp(address.host.strip("[]"), address.port)

@@ -1,4 +1,4 @@
-"""The server's side of HTTP/1.1 on one connection from inside a boundary."""
+"""This module serves HTTP/1.1 on one connection from inside a boundary."""
 
 import json
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
@@ -19,12 +19,12 @@ _OF_ONE_HOP = {
 
 
 def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    """The headers that a proxy passes on, with their names in lower case."""
+    """Return the headers that a proxy passes on, with their names in lower case."""
     return [(name.lower(), value) for name, value in headers if name.lower() not in _OF_ONE_HOP]
 
 
 class Exchange:
-    """One request, read whole, and the ways to answer it."""
+    """An `Exchange` is one request, read whole, with the methods that answer it."""
 
     def __init__(self, stream: ByteStream, http: h11.Connection, request: h11.Request, body: bytes) -> None:
         self.request = request
@@ -39,7 +39,7 @@ class Exchange:
     async def respond(
         self, status: int, headers: Iterable[tuple[bytes, bytes]], body: bytes | AsyncIterable[bytes]
     ) -> None:
-        """Pass each piece on as it comes."""
+        """Send a response. Each piece of a streamed body is passed on as it comes."""
         if isinstance(body, bytes):
             headers = [*headers, (b"content-length", b"%d" % len(body))]
         reason = next((known.phrase for known in HTTPStatus if known == status), "")
@@ -57,7 +57,7 @@ class Exchange:
         await self.respond(status, [(b"content-type", b"application/json")], error.encode())
 
     async def open_tunnel(self) -> tuple[ByteStream, bytes]:
-        """Say yes to `CONNECT`. Returns the connection, and what has already been read from it."""
+        """Accept a `CONNECT` request. Returns the connection, and what has already been read from it."""
         await self._send(h11.Response(status_code=200, headers=[], reason="OK"))
         return self._stream, self._http.trailing_data[0]
 
@@ -66,7 +66,10 @@ class Exchange:
 
 
 async def serve_http(stream: ByteStream, answer: Callable[[Exchange], Awaitable[None]]) -> None:
-    """Have each request answered. An answer is cancelled when its client leaves, so the model stops too."""
+    """Call `answer` for each request on a connection.
+
+    An answer is cancelled when its client leaves, so the model stops too.
+    """
     http = h11.Connection(h11.SERVER)
     while exchange := await _read(stream, http):
         async with side_tasks() as tasks:

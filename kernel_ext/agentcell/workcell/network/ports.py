@@ -1,4 +1,4 @@
-"""The network as a confined provider sees it: a few loopback ports, each served by the gateway."""
+"""This module lays out a confined provider's network: a few loopback ports, each served by the gateway."""
 
 import socket
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ _FIRST_UNPRIVILEGED_PORT = 1024
 
 
 class Network:
-    """Says what the provider is told, and who serves each port.
+    """A `Network` holds one provider's gateway, its ports, and the addresses that the provider is told.
 
     Attributes:
         credential: What the provider gets: a placeholder, if its adapter names the routes for the key.
@@ -85,7 +85,10 @@ class Network:
         return f"http://{inside}{urlsplit(route.url).path.rstrip('/')}"
 
     def _listen(self, handler: Handler) -> Address:
-        """On a port that is free on the host too, since breakglass may share its loopback."""
+        """Give a handler a port, and return its address.
+
+        The port is free on the host too, since breakglass may share the host's loopback.
+        """
         while True:
             with socket.create_server(("127.0.0.1", 0)) as spare:
                 address = Address(*spare.getsockname())

@@ -1,1 +1,1 @@
-"""The boundaries that confine a provider, and what they show of this machine."""
+"""This package has the boundaries that confine a provider, and decides what they show of this machine."""

@@ -1,4 +1,8 @@
-"""The one description of a launch, and what turns it into a confined process."""
+"""This module holds what all sandboxes share.
+
+`ProcessSpec` describes a process, a `Sandbox` turns that into a confined command, and `probe` tries whether a
+sandbox's program works on this machine.
+"""
 
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -14,7 +18,10 @@ _PROBE_SECONDS = 30
 
 @dataclass(frozen=True, kw_only=True)
 class ProcessSpec:
-    """A process and its surroundings. On the host, the first three fields are all that counts."""
+    """A `ProcessSpec` describes a process and its surroundings.
+
+    On the host, only the first three fields count.
+    """
 
     argv: Sequence[str]
     env: Mapping[str, str] = field(repr=False)
@@ -25,7 +32,7 @@ class ProcessSpec:
 
 
 class Sandbox(Protocol):
-    """A kind of boundary that is known to work on this machine."""
+    """A `Sandbox` is a kind of boundary that is known to work on this machine."""
 
     name: ClassVar[str]
     grace: ClassVar[float]
@@ -36,14 +43,17 @@ class Sandbox(Protocol):
         """Where the system and the programs come from. `None` means from this machine."""
 
     def command(self, spec: ProcessSpec, entrypoint: Path) -> list[str]:
-        """The command that runs `entrypoint`, with the spec's `argv`, in the spec's surroundings."""
+        """Return the command that runs `spec.argv` under `entrypoint`, with its mounts and network."""
 
     def environment(self) -> dict[str, str]:
-        """What that command itself needs. The spec's own goes to the entrypoint, over its input."""
+        """Return the environment of that command itself.
+
+        The confined program's own environment goes to the entry point, over its input.
+        """
 
 
 def probe(*command: str, env: Mapping[str, str] | None = None) -> tuple[bool, str]:
-    """Whether it worked, and the last line of its output or of its complaint."""
+    """Run a command, and return whether it worked, with the last line of its output or its error."""
     try:
         ran = subprocess.run(
             command,

@@ -1,4 +1,4 @@
-"""Reads the `boundary` setting, and finds what this machine can do of it."""
+"""This module reads the `boundary` setting, and finds how much of it this machine can provide."""
 
 import os
 import shlex
@@ -22,7 +22,7 @@ _FORM = (
 
 @dataclass(frozen=True)
 class Boundary:
-    """What was asked for, or after `choose_boundary` what there is."""
+    """A `Boundary` is the parsed setting: what was asked for, or after `choose_boundary` what there is."""
 
     text: str
     name: str
@@ -73,7 +73,10 @@ def parse_boundary(text: str) -> Boundary:
 
 
 def choose_boundary(text: str) -> Boundary:
-    """Raises `SetupError` if a named boundary cannot start. Only `auto` falls back."""
+    """Parse the setting, and find its sandbox on this machine.
+
+    Raises `SetupError` if a named boundary cannot start. Only `auto` falls back.
+    """
     asked = parse_boundary(text)
     sandbox, fallback = _find_sandbox(asked.name, asked.image, os.environ.get("PATH"))
     if sandbox is None:
@@ -87,7 +90,11 @@ def forget_choices() -> None:
 
 @cache
 def _find_sandbox(name: str, image: str, _path: str | None) -> tuple[Sandbox | None, str]:
-    """Cached, since each try starts a process. An error is not: a named boundary works once it is fixed."""
+    """Return the sandbox for a boundary's name, and the reason for any fallback.
+
+    The result is cached, since each try starts a process. An error is not, so a named boundary works once it
+    is fixed.
+    """
     if name == "host":
         return None, ""
     if name != "auto":

@@ -1,4 +1,4 @@
-"""The boundary of Linux namespaces."""
+"""This module confines a process in Linux namespaces, with bubblewrap."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ _RESTRICTIONS = {
 
 @dataclass(frozen=True)
 class Bubblewrap:
-    """A `Sandbox` on this machine's own system."""
+    """`Bubblewrap` is the `Sandbox` that runs on this machine's own system."""
 
     name: ClassVar[str] = "bubblewrap"
     grace: ClassVar[float] = 0
@@ -36,7 +36,10 @@ class Bubblewrap:
 
     @classmethod
     def find(cls) -> Self:
-        """Raises `SetupError`, with the reason and the fix, if it cannot start."""
+        """Return a bubblewrap that works here.
+
+        Raises `SetupError`, with the reason and the fix, if it cannot start.
+        """
         if sys.platform != "linux":
             raise SetupError("Bubblewrap needs Linux. Use the boundary `container`.")
         if not (program := shutil.which("bwrap")):

@@ -1,4 +1,7 @@
-"""The host's end of the channels that `entrypoint` carries. Whatever comes from inside is distrusted."""
+"""This module is the host's end of the channels that `entrypoint` carries out of a boundary.
+
+Whatever comes from inside is distrusted.
+"""
 
 import marshal
 import math
@@ -21,7 +24,10 @@ MAX_CONNECTIONS = 256
 
 
 class Channel(ByteStream):
-    """One connection, or the provider's standard streams. A cancelled read or write loses nothing."""
+    """A `Channel` is the byte stream of one connection, or of the provider's stdin and stdout.
+
+    A cancelled read or write loses nothing.
+    """
 
     def __init__(self, post: Callable[[int, bytes], None]) -> None:
         self._post = post
@@ -66,7 +72,7 @@ class Channel(ByteStream):
             self.break_off()
 
     def break_off(self) -> None:
-        """Writes fail from now on, and reads once the inbox is empty."""
+        """Mark the channel as broken. Writes fail from now on, and reads once the inbox is empty."""
         if not self._broken:
             self._broken = True
             self._credit.release()
@@ -86,7 +92,7 @@ class Channel(ByteStream):
 
 
 class Multiplexer:
-    """The reader of the entry point's frames. It gives each new connection to the handler of its port."""
+    """A `Multiplexer` reads the entry point's frames, and gives each new connection to its port's handler."""
 
     def __init__(self, env: Mapping[str, str], ports: Mapping[int, Handler]) -> None:
         self._ports = ports
@@ -98,12 +104,12 @@ class Multiplexer:
         self.stdio = self._open(STDIO)
 
     async def answered(self) -> bool:
-        """Wait until the entrypoint runs, or has failed to."""
+        """Wait until the entry point has started or failed, and return whether it started."""
         await self._settled.wait()
         return self._answered
 
     async def serve(self, source: ByteReceiveStream, sink: ByteSendStream) -> None:
-        """Work until the entrypoint hangs up, or breaks the protocol."""
+        """Carry frames both ways, until the entry point hangs up or breaks the protocol."""
         frames = BufferedByteReceiveStream(source)
         self._post(STDIO, OPEN, self._greeting)
         with self._posting, self._outbox, suppress(anyio.IncompleteRead, *HUNG_UP):
@@ -151,9 +157,8 @@ class Multiplexer:
     async def _write(self, sink: ByteSendStream) -> None:
         with suppress(*HUNG_UP):
             async for frame in self._outbox:
-                waiting = (
-                    self._outbox.statistics().current_buffer_used
-                )  # One write wakes the entrypoint once.
+                # One write for all that waits wakes the entry point only once.
+                waiting = self._outbox.statistics().current_buffer_used
                 await sink.send(b"".join([frame, *(self._outbox.receive_nowait() for _ in range(waiting))]))
 
 

@@ -1,4 +1,4 @@
-"""The boundary of a container, under Podman or Docker."""
+"""This module confines a process in a container, under Podman or Docker."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ _ISOLATION = (
 
 
 def engines() -> list[str]:
-    """Raises `SetupError` if there is none."""
+    """Return the paths of the installed container engines. Raises `SetupError` if there is none."""
     if sys.platform == "win32":
         raise SetupError("A container needs paths that Linux can have too. Run the kernel under WSL.")
     if found := [program for program in map(shutil.which, ("podman", "docker")) if program]:
@@ -37,7 +37,7 @@ def engines() -> list[str]:
 
 @dataclass(frozen=True)
 class Container:
-    """A `Sandbox` whose system and CLIs are an image's. It needs `python3` there."""
+    """`Container` is the `Sandbox` whose system and CLIs are an image's. It needs `python3` there."""
 
     name: ClassVar[str] = "container"
     grace: ClassVar[float] = 4
@@ -47,7 +47,7 @@ class Container:
 
     @classmethod
     def find(cls, image: str) -> Self:
-        """The first engine that has the image. Nothing is ever pulled.
+        """Return a container on the first engine that has the image. Nothing is ever pulled.
 
         Raises:
             SetupError: With the reason and the fix.
@@ -72,12 +72,15 @@ class Container:
         return [*words, "-I", "-S", str(entrypoint), *spec.argv]
 
     def environment(self) -> dict[str, str]:
-        """The engine's client stays outside, and finds its storage or its daemon by the user's settings."""
+        """Return the user's whole environment, for the engine's client.
+
+        The client stays outside, and finds its storage or its daemon by the user's settings.
+        """
         return dict(os.environ)
 
 
 def _option(mount: Mount) -> str:
-    """Engines read it as a line of CSV, so a path may hold a comma or a quote."""
+    """Write a mount as a line of CSV, as engines read it, so that a path may hold a comma or a quote."""
     fields = ["type=bind", f"source={mount.source}", f"target={mount.path}"]
     line = io.StringIO()
     csv.writer(line).writerow(fields if mount.access == "write" else [*fields, "readonly"])

@@ -1,4 +1,4 @@
-"""The first process inside a boundary, and its only way to the outside.
+"""This script is the first process inside a boundary, and the only way from there to the outside.
 
 Usage: python -I -S entrypoint.py COMMAND...
 
@@ -66,7 +66,7 @@ def read_frame() -> tuple[int, int, bytes]:
 
 
 class SocketRelay:
-    """Copies both ways between the host and sockets in here, with a thread for each direction."""
+    """A relay copies bytes between one channel and sockets in here, with a thread for each direction."""
 
     def __init__(self, number: int, port: int, source: socket.socket, sink: socket.socket) -> None:
         self.inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -111,7 +111,7 @@ class SocketRelay:
 
 
 def stop_reading(connection: socket.socket) -> None:
-    """What has arrived is still read, and then comes the end, whoever holds the other side."""
+    """End a socket's input, whoever holds the other side. What has already arrived is still read."""
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RD)
 
@@ -147,7 +147,7 @@ def accept(listener: socket.socket, port: int) -> None:
 
 
 def main(*command: str) -> int:
-    """Returns the command's exit code, or 128 plus the signal that ended it."""
+    """Run the command, and return its exit code, or 128 plus the signal that ended it."""
     given, ports = marshal.loads(read_frame()[2])
     listeners = {port: listen(port) for port in ports}
     env = {"PATH": os.environ.get("PATH", os.defpath), **given}  # An image knows its own PATH.

@@ -1,4 +1,4 @@
-"""What a confined provider may write, what it may read, and what is hidden from it."""
+"""This module decides what a confined provider may write, what it may read, and what is hidden from it."""
 
 import os
 import tempfile
@@ -21,8 +21,8 @@ from agentcell.workcell.sandbox.mounts import Mount, hide, links_to, show
 def process_spec(
     plan: Plan, launch: Launch, home: Home, workspace: Path, more: Iterable[Mount]
 ) -> ProcessSpec:
-    """An adapter's launch in its surroundings, with no network yet."""
-    mounts = chain(_guards(plan, home, workspace), _programs(plan, launch, workspace), more)
+    """Describe the process for an adapter's launch, with its environment and mounts but no network yet."""
+    mounts = chain(_data_mounts(plan, home, workspace), _program_mounts(plan, launch, workspace), more)
     return ProcessSpec(
         argv=[str(plan.executable), *launch.args, *plan.driver.args],
         env=environment_within(plan.boundary, home) | dict(launch.env),
@@ -48,7 +48,7 @@ def replaceable_paths(plan: Plan, cache: Path) -> Iterator[Path]:
         yield from (path for path in protected if workspace in Path(os.path.realpath(path)).parents)
 
 
-def _guards(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
+def _data_mounts(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
     yield from (Mount(folder, "write") for folder in (workspace, home.path, home.temporary))
     yield from show(*home.policy(plan.driver.spec))
     if state_folder().resolve().is_relative_to(workspace):  # Or the agent could make it, with a login in it.
@@ -61,8 +61,12 @@ def _guards(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
     yield from show(*_asked_for(plan, workspace))
 
 
-def _programs(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
-    """Read-only: outside the workspace so that they can run, and in it so that they stay as they are."""
+def _program_mounts(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
+    """Yield read-only mounts for the programs that the provider needs.
+
+    Those outside the workspace are mounted so that they can run, and those in it so that they stay as they
+    are.
+    """
     from_here = plan.boundary.image_id is None
     yield from system_paths.system_mounts() if from_here else ()
     needed = _needed(plan, launch, workspace) if from_here else ()
@@ -74,7 +78,7 @@ def _programs(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
 
 
 def _needed(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Path]:
-    """What the provider and its MCP servers run on."""
+    """Yield the paths that the provider and its MCP servers need in order to run."""
     yield from map(Path, plan.driver.spec.managed)
     commands = [(server.command, server.args) for server in plan.servers.values() if server.command]
     for program, args in [(str(plan.executable), launch.args), *commands]:
@@ -95,12 +99,15 @@ def _asked_for(plan: Plan, workspace: Path) -> Iterator[Path]:
 
 
 def _foreign(paths: Iterable[Path], workspace: Path) -> Iterator[Path]:
-    """Those outside the workspace, so that what is in it stays writable."""
+    """Keep only the paths outside the workspace, so that what is in it stays writable."""
     return (path for path in paths if not Path(os.path.realpath(path)).is_relative_to(workspace))
 
 
 def _safe(paths: Iterable[Path], workspace: Path) -> Iterator[Path]:
-    """Neither what holds the user's home, nor what a link of the agent's making could lead out to."""
+    """Yield the paths that are safe to show.
+
+    One is not if it holds the user's home, or if a link of the agent's making could lead out to it.
+    """
     home = Path.home().resolve()
     for path in filter(os.path.exists, dict.fromkeys(paths)):
         real = path.resolve()

@@ -1,4 +1,4 @@
-"""Puts wishes for what a boundary shows into an order of mounts that keeps every one of them."""
+"""This module orders the paths that a boundary shows or hides, so that no mount undoes another."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ _STRICTNESS: tuple[Exposure, ...] = ("link", "write", "read", "hide")
 
 @dataclass(frozen=True)
 class Mount:
-    """A path of the host, which has the same name inside."""
+    """A `Mount` is a path of the host, which has the same name inside."""
 
     path: Path
     access: Exposure
@@ -27,7 +27,10 @@ class Mount:
 
 
 def show(*paths: Path, access: Exposure = "read") -> Iterator[Mount]:
-    """What the paths lead to, and the links on the way. A missing one is left out, or it would be litter."""
+    """Yield mounts for what the paths lead to, and for the links on the way.
+
+    A missing path is left out, since mounting it would leave an empty file behind.
+    """
     for path in filter(os.path.exists, paths):
         yield Mount(real := path.resolve(), access)
         if real != path:
@@ -39,7 +42,7 @@ def hide(*paths: Path) -> Iterator[Mount]:
 
 
 def links_to(path: Path) -> Iterator[Path]:
-    """Every symbolic link that is followed on the way to a path that exists."""
+    """Yield every symbolic link that is followed on the way to a path that exists."""
     for step in (path, *path.parents):
         if step.is_symlink():
             yield (link := step.parent.resolve() / step.name)
@@ -47,10 +50,12 @@ def links_to(path: Path) -> Iterator[Path]:
 
 
 def arrange(wishes: Iterable[Mount], covers: Path) -> list[Mount]:
-    """Outer paths come first, so the innermost wish holds; of two for one path, the stricter does.
+    """Return the mounts in the order in which to make them.
+
+    Outer paths come first, so the innermost mount holds. Of two for one path, the stricter does.
 
     Args:
-        wishes: In any order.
+        wishes: The mounts that are wanted, in any order.
         covers: A new folder for the empty files and folders that hide others.
     """
     strictest = {wish.path: wish for wish in sorted(wishes, key=lambda wish: _STRICTNESS.index(wish.access))}

@@ -1,4 +1,4 @@
-"""Which of this machine's files it takes to run a program: the system, the kernel's Python, a CLI."""
+"""This module finds the files that it takes to run a program: the system, the kernel's Python, a CLI."""
 
 import re
 import shutil
@@ -29,13 +29,13 @@ def system_mounts() -> list[Mount]:
 
 
 def kernel_mounts(workspace: Path) -> Iterator[Mount]:
-    """The Python that we run on, and its packages."""
+    """Yield mounts for the Python that we run on, and for its packages."""
     for mount in _kernel():
         yield from [mount] if mount.access == "link" else show(*_prefix_paths(mount.path, workspace))
 
 
 def editable_paths() -> Iterator[Path]:
-    """Source folders that are installed in place, through a `.pth` file."""
+    """Yield the source folders that are installed in place, through a `.pth` file."""
     for file in (file for folder in _site_folders() for file in folder.glob("*.pth")):
         with suppress(OSError, UnicodeError):
             lines = (line.strip() for line in file.read_text(encoding="utf-8").splitlines())
@@ -43,7 +43,7 @@ def editable_paths() -> Iterator[Path]:
 
 
 def program_paths(program: str, search: str, workspace: Path, depth: int = 3) -> Iterator[Path]:
-    """A program, the package that it is part of, and likewise the interpreter that it names."""
+    """Yield a program, the package that it is part of, and likewise the interpreter that it names."""
     if not depth or not (found := shutil.which(program, path=search)):
         return
     yield (named := Path(found).absolute())
@@ -62,12 +62,15 @@ def program_paths(program: str, search: str, workspace: Path, depth: int = 3) ->
 
 @cache
 def _kernel() -> list[Mount]:
-    """Found once: a link to the environment may lie in a workspace, where an agent can change it."""
+    """Return the mounts of the kernel's Python.
+
+    They are found once, since a link to the environment may lie in a workspace, where an agent can change it.
+    """
     return list(show(*map(Path, (sys.executable, sys.prefix, sys.base_prefix)), *_site_folders()))
 
 
 def _prefix_paths(prefix: Path, workspace: Path) -> list[Path]:
-    """All of an installation, unless it shares its folder with the user's own files."""
+    """Return all of an installation, or just its standard folders if the user's own files lie in it too."""
     if not any(folder.is_relative_to(prefix.resolve()) for folder in (Path.home().resolve(), workspace)):
         return [prefix]
     return [prefix / name for name in _OF_A_PREFIX if not (prefix / name).is_symlink()]

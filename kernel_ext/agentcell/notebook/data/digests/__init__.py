@@ -1,1 +1,1 @@
-"""Digests of values, by which a replay notices changed data."""
+"""This package computes digests of values, by which a replay notices changed data."""

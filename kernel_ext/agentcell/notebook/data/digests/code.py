@@ -1,4 +1,4 @@
-"""What a function, class or module consists of, for its digest.
+"""This module takes a function, class or module apart, for its digest.
 
 The user's own count by their code, and by the values that the code refers to. A library's count by name:
 following them would lead through all of the library, and differ with every release.
@@ -19,12 +19,12 @@ _DECLARATIONS = {"__annotations__", "__doc__", "__pydantic_fields__"}
 
 
 def is_code(value: object) -> bool:
-    """Whether `code_parts` takes this value."""
+    """Return whether `code_parts` takes this value."""
     return issubclass(type(value), (FunctionType, CodeType, type, ModuleType, *_WRAPPERS))
 
 
 def code_parts(value: Any) -> Iterable[object]:
-    """The parts of a function, class or module. File names and line numbers are not among them."""
+    """Return the parts of a function, class or module. File names and line numbers are not among them."""
     if isinstance(value, CodeType):
         names = value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars
         counts = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags
@@ -59,7 +59,7 @@ def _globals_read(code: CodeType) -> Iterator[str]:
 
 
 def _members(owner: object) -> dict[str, object]:
-    """What was written in a class or module, without the caches that Python and pydantic keep there."""
+    """Return what was written in a class or module, without Python's and pydantic's caches."""
     return {
         name: member
         for name, member in vars(owner).items()
@@ -70,7 +70,10 @@ def _members(owner: object) -> dict[str, object]:
 
 
 def _is_fixed(value: Any) -> bool:
-    """Whether a name says which one this is, as it does not for a closure or a class made on demand."""
+    """Tell whether a function's or class's name identifies it.
+
+    It does not for a closure, or for a class that is made on demand.
+    """
     if isinstance(value, type) and not value.__flags__ & (1 << 9):  # Not a heap type: written in C.
         return True
     found: Any = sys.modules.get(value.__module__)

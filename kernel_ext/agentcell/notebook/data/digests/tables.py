@@ -1,4 +1,4 @@
-"""What a table or array consists of, for its digest.
+"""This module takes a table or array apart, for its digest.
 
 Everything comes a block of rows at a time, so nothing is copied whole, and in a form that does not depend on
 how the library happens to lay it out in memory. The libraries' own hashes will not do: pandas takes `1` for
@@ -23,13 +23,13 @@ _TYPECODES |= {"UInt8": "B", "UInt16": "H", "UInt32": "I", "UInt64": "Q"}
 
 @dataclass(frozen=True)
 class RawBytes:
-    """A contiguous buffer, to be hashed as it is."""
+    """`RawBytes` wraps a contiguous buffer that is hashed as it is."""
 
     data: Any
 
 
 def data_parts(value: Any) -> Parts:
-    """The parts of a frame, lazy frame, Series, pandas Index, or NumPy array or scalar."""
+    """Yield the parts of a frame, lazy frame, Series, pandas Index, or NumPy array or scalar."""
     yield type(value)
     if is_a(value, "numpy.generic"):
         yield from _ndarray(sys.modules["numpy"].asarray(value))
@@ -87,7 +87,7 @@ def _numpy_block(block: Any) -> object:
 
 
 def _joined(texts: list[str]) -> RawBytes | None:
-    """Texts with a zero after each but the last, unless a zero in one of them makes that ambiguous."""
+    """Join texts with zero bytes. Returns `None` if a zero in one of them makes that ambiguous."""
     return _unambiguous("\0".join(texts).encode(errors="surrogatepass"), len(texts))
 
 
@@ -165,7 +165,10 @@ def _extension_block(block: Any) -> Parts:
 
 
 def _python_texts(cells: Any, block: Any) -> Parts:
-    """The same parts as `_arrow` gives, since pandas stores text in Arrow only where that is installed."""
+    """Yield the parts of a block of Python strings, just as `_arrow` would.
+
+    They must agree, since pandas stores text in Arrow only where that is installed.
+    """
     numpy = sys.modules["numpy"]
     try:
         yield _joined(cells.tolist()) or cells.tolist()

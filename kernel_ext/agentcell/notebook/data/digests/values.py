@@ -1,4 +1,4 @@
-"""A digest of the whole of any value, by which a replay notices that its data has changed.
+"""This module computes a digest of all of any value, by which a replay notices that its data has changed.
 
 A wrong "same" answers a question from stale data, while a wrong "different" only asks the model again. So
 whatever cannot be read faithfully gets a digest that equals no other.
@@ -31,11 +31,11 @@ _MAX_REVISITS = 100_000
 
 
 class _UnfaithfulError(Exception):
-    """No digest would do this value justice."""
+    """This error says that no digest could stand for all of a value."""
 
 
 def digest(value: object) -> str:
-    """A digest of all of a value, the same for equal data in any process. It never raises.
+    """Return a digest of all of a value, the same for equal data in any process. It never raises.
 
     Types count, so `1`, `1.0` and `"1"` differ. The order of a set or a dict does not, as with `==`. A lazy
     frame is run. A value that holds a connection, a generator or the like gets a new digest every time.
@@ -44,7 +44,7 @@ def digest(value: object) -> str:
 
 
 class _Walk:
-    """One pass over a graph of objects, each of which is hashed from the hashes of its parts."""
+    """A `_Walk` is one pass over a graph of objects, each of which is hashed from the hashes of its parts."""
 
     def __init__(self) -> None:
         # An entry holds its object too, or a temporary's id could pass to another.
@@ -71,7 +71,7 @@ class _Walk:
             return self.digest(part.values)
 
     def _parts(self, value: Any) -> Iterable[object]:
-        """What a value consists of. The first part tells kinds of value apart."""
+        """Return what a value consists of. The first part tells kinds of value apart."""
         kind = type(value)
         if kind in (list, tuple):
             return self._sequence(value)
@@ -151,7 +151,10 @@ class _Cells:
 
 
 def _state(value: Any) -> Iterable[object]:
-    """What pickle would save of an object. What pickle refuses, such as a socket or a generator, raises."""
+    """Return what pickle would save of an object.
+
+    What pickle refuses, such as a socket or a generator, raises.
+    """
     if type(value) in _VIEWS:
         return type(value).__name__, list(value)
     reducer: Any = copyreg.dispatch_table.get(type(value))
@@ -164,7 +167,10 @@ def _state(value: Any) -> Iterable[object]:
 
 
 def _json(values: Sequence[object]) -> bytes | None:
-    """Plain values at the speed of C. JSON tells `1`, `1.0`, `true` and `"1"` apart, and has only one NaN."""
+    """Encode plain values as JSON, which is fast, or return `None` if that fails.
+
+    JSON tells `1`, `1.0`, `true` and `"1"` apart, and has only one NaN.
+    """
     try:
         return json.dumps(values, ensure_ascii=False, check_circular=False).encode(errors="surrogatepass")
     except ValueError:  # An integer of thousands of digits.

@@ -1,1 +1,1 @@
-"""The read-only queries of `query_table`."""
+"""This package answers the read-only queries of `query_table`."""

@@ -1,4 +1,4 @@
-"""Answering a `Query`. Nothing in one is ever evaluated: its words only pick from fixed tables."""
+"""This module answers a `Query`. Nothing in one is ever evaluated: its words only pick from fixed tables."""
 
 import math
 from collections.abc import Callable
@@ -83,7 +83,7 @@ def _filtered(source: Source, query: Query, computed: list[str], shown: list[str
 
 
 def _rows(source: Source, query: Query) -> tuple[Frame, dict[str, str]]:
-    """The matching rows in order, and the name of each column to show, by its key."""
+    """Return the matching rows in order, and the name of each column to show, by its key."""
     shown = [source.key(name, "columns") for name in query.columns] or source.keys
     order = [source.key(sort.column, "sort") for sort in query.sort]
     frame = _filtered(source, query, order, shown[:_MAX_COLUMNS])
@@ -93,7 +93,7 @@ def _rows(source: Source, query: Query) -> tuple[Frame, dict[str, str]]:
 
 
 def _groups(source: Source, query: Query) -> tuple[Frame, dict[str, str]]:
-    """The groups in order, and the name of each column to show, by its key."""
+    """Return the groups in order, and the name of each column to show, by its key."""
     names = {source.key(name, "group_by"): name for name in query.group_by}
     by = list(names)
     aggregates = query.aggregates or [Aggregate(function="count")]

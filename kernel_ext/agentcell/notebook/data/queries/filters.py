@@ -1,4 +1,4 @@
-"""Turning a query's filters into expressions, with each value read as its column's type."""
+"""This module turns a query's filters into expressions, with each value read as its column's type."""
 
 import operator
 from collections.abc import Callable
@@ -31,7 +31,7 @@ _MAX_COMPARED = 200
 
 
 def condition(test: Filter, key: str, dtype: DType) -> nw.Expr:
-    """The expression that is true for the rows that pass a filter.
+    """Return the expression that is true for the rows that pass a filter.
 
     Raises:
         ToolError: The operator is unknown, or the value does not suit it or the column.
@@ -87,7 +87,7 @@ def _among(column: nw.Expr, dtype: DType, values: list[Any]) -> nw.Expr:
 
 
 def _ranked(categories: list[str], name: str, value: str) -> list[str]:
-    """The categories that compare so with one of them, in their own order: `low < high`."""
+    """Return the categories that pass a comparison with `value`, in their own order: `low < high`."""
     if value not in categories:
         raise ValueError(f"its categories are {listing([cell(each, 40) for each in categories], 400)}")
     rank = categories.index(value)

@@ -1,4 +1,4 @@
-"""A user's table, made safe to query.
+"""This module makes a user's table safe to query.
 
 The engine only ever sees columns called `c0`, `c1` and so on. So a label may be any value or appear twice,
 and a name from the model is never read as a pattern, as polars would read `*` or `^a.*$`.
@@ -24,12 +24,12 @@ _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 
 
 def refusal(message: str, *fixable: str) -> ToolError:
-    """An error that the model can mend by changing the named fields of its query."""
+    """Return an error that the model can mend by changing the named fields of its query."""
     return ToolError(message, code="VALIDATION_FAILED", fixable=fixable)
 
 
 def find(name: str, names: Sequence[str], field: str) -> int:
-    """The position of a name, which may be given clipped as a description showed it.
+    """Return the position of a name, which may be given clipped as a description showed it.
 
     Raises:
         ToolError: There is no such name. The message lists those there are, the closest first.
@@ -55,7 +55,7 @@ def _list(names: Sequence[str]) -> str:
 
 
 class Source:
-    """The columns of a table, by the names that a query uses."""
+    """A `Source` gives the columns of a table by the names that a query uses."""
 
     def __init__(self, table: Any) -> None:
         self._table = table
@@ -64,11 +64,11 @@ class Source:
         self.keys = [f"c{position}" for position in range(len(self.names))]
 
     def key(self, name: str, field: str) -> str:
-        """What the engine calls the column that a query names in one of its fields."""
+        """Return what the engine calls the column that a query names in one of its fields."""
         return self.keys[find(name, self.names, field)]
 
     def frame(self, computed: Iterable[str], shown: Iterable[str], *, numbered: bool) -> nw.LazyFrame[Any]:
-        """A frame of only these columns, which shares their data.
+        """Return a frame of only these columns, which shares their data.
 
         Args:
             computed: The keys of the columns to test, group or sort. In these, NaN becomes null.

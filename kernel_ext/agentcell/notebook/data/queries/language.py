@@ -1,4 +1,4 @@
-"""The language of `query_table`. A model reads these descriptions as the tool's schema."""
+"""This module defines the language of `query_table`. A model reads its classes as the tool's schema."""
 
 from typing import Any
 
