@@ -4,14 +4,13 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self, Unpack
 
 from agentcell import _loop
 from agentcell.agents.batch.call import MapCall, MapOptions
 from agentcell.agents.batch.result import MapResult
 from agentcell.agents.inputs.prompts import PromptLike
-from agentcell.agents.options import Options, SharedOptions
+from agentcell.agents.options import Options, SharedOptions, current_folder
 from agentcell.agents.providers import checked_driver, load_driver
 from agentcell.agents.result import Displayed, Result
 from agentcell.agents.run.config import DEFAULT_BOUNDARY, AgentConfig, make_run_config
@@ -96,7 +95,7 @@ class Agent(Runner):
             toolbox=Toolbox(tools),
             store=store,
             boundary=boundary,
-            options=given if "workspace" in given.given else replace(given, workspace=Path.cwd()),
+            options=given if "workspace" in given.given else replace(given, workspace=current_folder()),
         )
         self._runs = RunManager(keep_alive)
 

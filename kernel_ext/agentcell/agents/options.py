@@ -111,7 +111,18 @@ def _pinned(value: object) -> object:
     """Make a path absolute at once, so that a later change of directory does not move it."""
     if not isinstance(value, str | PathLike):
         return value
-    return Path(os.path.expanduser(value)).absolute()  # noqa: PTH111 - Path's own raises for an unknown ~user.
+    path = Path(os.path.expanduser(value))  # noqa: PTH111 - Path's own raises for an unknown ~user.
+    return path if path.is_absolute() else current_folder() / path
+
+
+def current_folder() -> Path:
+    """The working directory. Raises `UsageError` if it has been deleted."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise UsageError(
+            "The current folder has been deleted. Go to another, with %cd or os.chdir."
+        ) from None
 
 
 def _not_an_option(name: str) -> str:

@@ -6,6 +6,7 @@ interface Entry {
   node: HTMLElement;
   close: HTMLButtonElement;
   erase: () => void;
+  wasUsed?: boolean;
 }
 
 export class Dock {
@@ -27,14 +28,17 @@ export class Dock {
     close.addEventListener("click", () => {
       this.remove(view);
     });
-    heading.append("No cell shows this run any more.", close);
-    this.entries.set(view, { node, close, erase: draw(node) });
+    heading.append("No cell in this tab shows this run.", close);
+    const entry: Entry = { node, close, erase: draw(node) };
+    node.addEventListener("focusin", () => (entry.wasUsed = true));
+    this.entries.set(view, entry);
   }
 
-  /** Let the person close a run that has ended. Until then its answer stays to be read. */
+  /** Take away a run that has ended. If the person has used it here, it stays until they close it. */
   finish(view: string): void {
     const entry = this.entries.get(view);
-    if (entry) entry.close.hidden = false;
+    if (entry?.wasUsed) entry.close.hidden = false;
+    else this.remove(view);
   }
 
   remove(view: string): void {

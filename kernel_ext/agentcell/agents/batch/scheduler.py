@@ -1,6 +1,6 @@
 """This module runs a batch from start to end, and keeps count of it.
 
-`Batch` takes the answers that the store has, then asks for the rest, a few at a time. `Tally` collects the
+`Batch` takes the answers that the store has, then asks for the rest, a few at a time. `_Tally` collects the
 answers, failures and usage from which progress and the result are made.
 """
 
@@ -29,8 +29,8 @@ from agentcell.driver import Reason, Usage
 _CHUNK = 500
 
 
-class Tally:
-    """A `Tally` collects the answers, failures and usage of a batch.
+class _Tally:
+    """A `_Tally` collects the answers, failures and usage of a batch.
 
     It is written on the background loop. `progress` may be read from any thread.
     """
@@ -84,13 +84,13 @@ class Tally:
         )
 
 
-class _Row(NamedTuple):
+class _PendingRow(NamedTuple):
     position: int
     text: str
     key: str
 
 
-class _Halt(NamedTuple):
+class _EarlyEnd(NamedTuple):
     reason: Reason
     message: str
     cause: Exception | None = None
@@ -119,7 +119,7 @@ class Batch:
         self._cache = cache
         self._concurrency = concurrency
         self._budget = token_budget
-        self._tally = Tally(rows)
+        self._tally = _Tally(rows)
         self._throttle = Throttle(concurrency)
         self._breaker = Breaker()
         self._attempts = Attempts(row_config, runner, self._throttle, self._tally.spend, self._may_go_on)
@@ -128,7 +128,7 @@ class Batch:
         self._fresh: dict[str, str] = {}
         """The answers that were stored since the store was last read."""
         self._row_ended = anyio.Event()
-        self._halt: _Halt | None = None
+        self._halt: _EarlyEnd | None = None
         self._scope: anyio.CancelScope | None = None
 
     @property
@@ -147,7 +147,7 @@ class Batch:
         return end_of(self.outcome)
 
     def _stop(self) -> None:
-        self._halt = self._halt or _Halt("cancelled", "Stopped.")
+        self._halt = self._halt or _EarlyEnd("cancelled", "Stopped.")
         if self._scope:
             self._scope.cancel()
 
@@ -180,11 +180,11 @@ class Batch:
                             return
                         self._begin(row, tasks)
 
-    async def _unanswered(self, start: int) -> list[_Row]:
+    async def _unanswered(self, start: int) -> list[_PendingRow]:
         """Take the store's answers for a chunk of rows, and return the others."""
         texts = await anyio.to_thread.run_sync(self._rows.texts, start, start + _CHUNK)
         rows = [
-            _Row(position, text, self._row_config.key(text) if self._cache else str(position))
+            _PendingRow(position, text, self._row_config.key(text) if self._cache else str(position))
             for position, text in enumerate(texts, start)
             if not self._tally.is_finished(position)
         ]
@@ -206,18 +206,18 @@ class Batch:
             await self._row_ended.wait()
         self._halt = self._halt or self._failing_alike()
 
-    def _failing_alike(self, *, at_end: bool = False) -> _Halt | None:
+    def _failing_alike(self, *, at_end: bool = False) -> _EarlyEnd | None:
         cause = self._breaker.cause(any_answer=self._tally.progress().answered > 0, at_end=at_end)
-        return _Halt(cause.reason, f"The rows fail alike: {cause}", cause) if cause else None
+        return _EarlyEnd(cause.reason, f"The rows fail alike: {cause}", cause) if cause else None
 
-    def _begin(self, row: _Row, tasks: TaskGroup) -> None:
+    def _begin(self, row: _PendingRow, tasks: TaskGroup) -> None:
         if row.key in self._under_way:
             self._under_way[row.key].append(row.position)
         elif not self._reuse(row.position, self._fresh.get(row.key)):
             self._under_way[row.key] = []
             tasks.start_soon(self._settle, row)
 
-    async def _settle(self, row: _Row) -> None:
+    async def _settle(self, row: _PendingRow) -> None:
         equals = self._under_way[row.key]
         with self._halting_on_faults():
             upcoming = len(self._rows) - self._tally.progress().done - len(self._under_way)
@@ -230,7 +230,7 @@ class Batch:
         del self._under_way[row.key]
         self._row_ended.set()
 
-    async def _keep(self, row: _Row, equals: list[int], answer: Answered) -> None:
+    async def _keep(self, row: _PendingRow, equals: list[int], answer: Answered) -> None:
         """Store a row's answer, and only then count the row as finished.
 
         If storing fails, the caller still gets the answer.
@@ -251,11 +251,11 @@ class Batch:
         try:
             yield
         except Exception as fault:
-            self._halt = self._halt or _Halt("halted", str(fault) or repr(fault), fault)
+            self._halt = self._halt or _EarlyEnd("halted", str(fault) or repr(fault), fault)
 
     def _may_go_on(self) -> bool:
         if self._budget is not None and self._tally.progress().tokens >= self._budget:
-            self._halt = self._halt or _Halt("halted", f"The budget of {self._budget:,} tokens is spent.")
+            self._halt = self._halt or _EarlyEnd("halted", f"The budget of {self._budget:,} tokens is spent.")
         return self._halt is None
 
     def _conclude(self) -> MapResult:

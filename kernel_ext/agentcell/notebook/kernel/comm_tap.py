@@ -27,7 +27,7 @@ Receiver = Callable[[Mapping[str, Any], str], None]
 """Takes a message's content, and the id of the page that sent it."""
 
 
-class _Request(NamedTuple):
+class _OpenRequest(NamedTuple):
     answer: Future[dict[str, Any]]
     page: str | None
 
@@ -44,7 +44,7 @@ class CommTap:
         kernel: Any = cells.ipykernel
         self._cells = cells
         self._kernel = kernel
-        self._requests: dict[str, _Request] = {}
+        self._requests: dict[str, _OpenRequest] = {}
         self._stream = kernel.shell_stream
         self._watchers: dict[str, _Watcher] = {}
         self._blocked = False
@@ -79,7 +79,7 @@ class CommTap:
         """
         id = f"{_REQUEST}{uuid.uuid4().hex}"
         answer: Future[dict[str, Any]] = Future()
-        self._requests[id] = _Request(answer, page)
+        self._requests[id] = _OpenRequest(answer, page)
         answer.add_done_callback(lambda _: self._requests.pop(id))
         content = {"comm_id": id, "target_name": target, "data": data}
         self._kernel.session.send(self._kernel.iopub_socket, "comm_open", content)

@@ -31,7 +31,7 @@ _MAX_DISPLAYS = 100
 _INERT = ("application/javascript", "application/json", "application/pdf")
 
 
-class _Stream(io.TextIOBase):
+class _BoundedText(io.TextIOBase):
     """Keeps the start and the end of what is written, so that an endless loop cannot fill the memory."""
 
     encoding = "utf-8"
@@ -102,7 +102,7 @@ def _chunks(bundle: Mapping[str, Any]) -> list[Chunk]:
 
 def execute(shell: Any, code: str) -> list[Chunk]:
     """Run code as a cell would. Its errors are part of the output; only an interrupt is raised."""
-    stdout, stderr, failure = _Stream(sys.stdout), _Stream(sys.stderr), []
+    stdout, stderr, failure = _BoundedText(sys.stdout), _BoundedText(sys.stderr), []
     filename = f"<agent-{hashlib.sha256(code.encode(errors='replace')).hexdigest()[:8]}>"
     with _displays(shell) as displays, redirect_stdout(stdout), redirect_stderr(stderr), shell.builtin_trap:
         try:

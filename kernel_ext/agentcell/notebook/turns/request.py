@@ -65,11 +65,8 @@ class CellRequest:
 
     def tag(self, agent: AgentConfig | None) -> str:
         """What its recording is found by in a store: its key, and the workspace."""
-        try:
-            workspace = resolve.rank_options(self._session, self.arguments, agent).workspace
-            return make_tag(Path(workspace).resolve(), self.key)
-        except FileNotFoundError:
-            raise UsageError("The kernel's folder has been deleted. Go to another with %cd.") from None
+        workspace = resolve.rank_options(self._session, self.arguments, agent).workspace
+        return make_tag(Path(workspace).resolve(), self.key)
 
     def toolbox(self, agent: AgentConfig | None, *, live: bool) -> Toolbox:
         """The kernel's tools, the cell's and the Agent's. A replay sees to its own reviews."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from agentcell.agents.agent import Agent, config_of
-from agentcell.agents.options import Options, SharedOptions
+from agentcell.agents.options import Options, SharedOptions, current_folder
 from agentcell.agents.providers import first_ready_driver, load_driver
 from agentcell.agents.run.config import DEFAULT_BOUNDARY, AgentConfig, is_scripted
 from agentcell.driver import Driver
@@ -67,6 +67,7 @@ def resolve_agent(
 def rank_options(session: NotebookSession, arguments: Arguments, agent: AgentConfig | None) -> Options:
     """Put the cell's options over the Agent's, and those over the settings. It needs no provider."""
     own = agent.options if agent else Options()
+    own = own if Path(own.workspace).is_absolute() else replace(own, workspace=current_folder())
     cell = {name: value for name in ("approve", "timeout") if (value := getattr(arguments, name))}
     return own.with_defaults(_configured_options(session)).merge(cast(SharedOptions, cell))
 
