@@ -5,7 +5,6 @@ import subprocess
 import sys
 from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
@@ -17,7 +16,7 @@ from agentcell.workcell.sandbox import bubblewrap as bubblewrap_module
 from agentcell.workcell.sandbox.container import CONTAINERFILE
 from agentcell_claude import Claude
 from fake_provider import Fake
-from support import notices, require
+from support import ROOT, notices, require
 
 
 @pytest.fixture
@@ -275,7 +274,7 @@ def test_secrets_are_hidden_even_in_a_folder_that_is_opened(sh, tmp_path, monkey
 
 
 def test_an_mcp_server_runs_inside(model, make, bubblewrap):
-    script = Path(__file__).parent.parent / "toolsy" / "mcp_server.py"
+    script = ROOT / "tests" / "toolsy" / "mcp_server.py"
     servers = {"mine": {"command": sys.executable, "args": [str(script)]}}
     make(mcp=servers, boundary=bubblewrap).run("Go")
     assert any(offered["name"].startswith("mcp__mine__") for offered in model.requests[-1].body["tools"])
