@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -11,13 +12,20 @@ pytest.register_assert_rewrite("agentcell.testing.conformance", "support")
 
 from agentcell import Agent, SQLStore, cli  # noqa: E402
 from agentcell.testing import ScriptedModel  # noqa: E402
+from fake_provider import Fake, FakeChat  # noqa: E402
 
-CLIS = Path(__file__).parent / "clis" / "node_modules" / ".bin"
+pytest_plugins = ["real_programs"]
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """What is imported by now stays. Looking through it for garbage would cost each worker seconds."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -30,12 +38,19 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     # Shared, since into an empty cache Copilot unpacks 235 MB, and matplotlib lists every font.
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
-    monkeypatch.setenv("PATH", os.pathsep.join([str(CLIS), os.environ["PATH"]]))
     return folder
 
 
 @pytest.fixture
 def model():
+    """The scripted model of a test that runs a real CLI. It marks the test `real_cli`."""
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+def fake_model():
+    """The scripted model of a test that runs `FakeChat`."""
     with ScriptedModel() as model:
         yield model
 
@@ -76,13 +91,23 @@ def mcp_url():
 
 
 @pytest.fixture
-def make(model, workspace, store):
-    """Makes Agents on the real Claude Code CLI and the scripted model, and closes them."""
+def default_driver(request):
+    """The real Claude Code in a test that has `model`, `FakeChat` with `fake_model`, and otherwise `Fake`."""
+    if "model" in request.fixturenames:
+        return request.getfixturevalue("model").driver("claude")
+    if "fake_model" in request.fixturenames:
+        return request.getfixturevalue("fake_model").driver(FakeChat())
+    return Fake()
+
+
+@pytest.fixture
+def make(default_driver, workspace, store):
+    """Makes Agents, and closes them."""
     agents = []
 
     def make(driver=None, **options):
         defaults = {"workspace": workspace, "store": store, "timeout": 120}
-        agents.append(Agent(driver or model.driver("claude"), **defaults | options))
+        agents.append(Agent(driver or default_driver, **defaults | options))
         return agents[-1]
 
     yield make

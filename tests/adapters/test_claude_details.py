@@ -166,6 +166,7 @@ def _frame(payload):
 
 
 @pytest.mark.parametrize(("region", "profile"), [("eu-west-1", "/model/eu."), (None, "/model/us.")])
+@pytest.mark.real_cli
 def test_a_bedrock_key_goes_to_bedrock_for_its_region(make, region, profile):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Bedrock) as server:
         server.calls = []

@@ -17,6 +17,8 @@ from agentcell_codex import Codex
 from agentcell_codex._requests import Requests
 from agentcell_codex._turn import Turn
 
+pytestmark = pytest.mark.real_cli  # It writes the schemas.
+
 ANSWERED = {
     "item/commandExecution/requestApproval",
     "item/fileChange/requestApproval",

@@ -66,6 +66,7 @@ def paths(settings, prefix=""):
         yield from paths(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]
 
 
+@pytest.mark.real_cli
 def test_the_pinned_cli_documents_every_fixed_setting():
     reference = (
         Path(shutil.which("gemini")).resolve().parent / "docs/reference/configuration.md"

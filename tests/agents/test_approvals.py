@@ -1,6 +1,7 @@
 """Each request is answered once at most, and silence is never a yes."""
 
 import asyncio
+import json
 import re
 import sys
 import threading
@@ -32,7 +33,28 @@ def failure_of(stream):
     return failure.value
 
 
-def test_a_permission_a_question_and_a_plan_are_answered_from_the_stream(model, make, workspace):
+def test_each_kind_of_request_takes_its_own_kind_of_answer(make):
+    program = ">>> say(json.dumps([ask(kind) for kind in ('permission', 'question', 'plan')]))"
+    with make(Fake()).stream(program) as stream:
+        asked = requests(stream)
+        permission = next(asked)
+        with pytest.raises(UsageError, match="not a question"):
+            permission.answer("yes")
+        permission.approve()
+        question = next(asked)
+        with pytest.raises(UsageError, match="This is a question"):
+            question.approve()
+        question.answer("MY-ANSWER")
+        next(asked).deny("MY-REASON")
+        assert list(asked) == []
+    heard = [(answer["allowed"], answer["text"]) for answer in json.loads(stream.result().text)]
+    assert heard == [(True, ""), (True, "MY-ANSWER"), (False, "MY-REASON")]
+    assert [(answer.allowed, by) for answer, by in decisions(stream)] == [
+        (allowed, "user") for allowed, _ in heard
+    ]
+
+
+def test_claudes_permission_question_and_plan_are_answered_from_the_stream(model, make, workspace):
     def write_plan(request):
         return Call(
             "Write", {"file_path": re.search(r"/\S+/plans/\S+\.md", request.text)[0], "content": "Count."}
@@ -53,13 +75,9 @@ def test_a_permission_a_question_and_a_plan_are_answered_from_the_stream(model, 
         permission = next(asked)
         assert (permission.tool, permission.arguments["command"]) == ("Bash", "touch made")
         assert not (workspace / "made").exists()
-        with pytest.raises(UsageError, match="not a question"):
-            permission.answer("yes")
         permission.approve()
         question = next(asked)
         assert question.ask.choices == ("Biscoe", "Dream")
-        with pytest.raises(UsageError, match="This is a question"):
-            question.approve()
         question.answer("MY-ANSWER")
         plan = next(asked)
         assert (plan.ask.type, plan.ask.preview.text) == ("plan", "Count.")
@@ -72,13 +90,13 @@ def test_a_permission_a_question_and_a_plan_are_answered_from_the_stream(model, 
     ]
 
 
-def test_with_nobody_to_answer_the_run_fails_and_nothing_runs(model, make, workspace):
-    model.script(TOUCH, "Went on.")
+def test_with_nobody_to_answer_the_run_fails_and_nothing_runs(fake_model, make, workspace):
+    fake_model.script(TOUCH, "Went on.")
     with pytest.raises(RunError, match=r"Nobody is there to answer.*--approve") as failure:
         make().run("Go")
     (step,) = failure.value.result.transcript.steps
     assert (failure.value.reason, [each.answer for each in step.decisions]) == ("approval_denied", [None])
-    assert (list(workspace.iterdir()), len(model.requests)) == ([], 1)
+    assert (list(workspace.iterdir()), len(fake_model.requests)) == ([], 1)
 
 
 def test_of_racing_answers_exactly_one_counts(make):
@@ -103,8 +121,8 @@ def test_of_racing_answers_exactly_one_counts(make):
 
 
 @pytest.mark.parametrize("ending", ["cancel", "close", "crash"])
-def test_an_answer_after_the_end_is_refused(model, make, workspace, ending):
-    model.script(TOUCH, "Went on.")
+def test_an_answer_after_the_end_is_refused(fake_model, make, workspace, ending):
+    fake_model.script(TOUCH, "Went on.")
     stream = (agent := make()).stream("Go")
     for request in requests(stream):
         crash = supervisors()[0].terminate

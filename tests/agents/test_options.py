@@ -8,10 +8,12 @@ from agentcell import Agent, Skill, UnknownProviderError, UnsupportedProviderErr
 from fake_provider import Fake
 
 
-def test_a_call_overrides_appends_and_merges_and_leaves_the_agent_as_it_was(model, make, tmp_path):
+def test_a_call_overrides_appends_and_merges_and_leaves_the_agent_as_it_was(fake_model, make, tmp_path):
     def told():
         marks = ("AGENT-RULE", "CALL-RULE", "AGENT-SKILL", "CALL-SKILL", "CALL-FOLDER")
-        return model.requests[-1].body["model"], [mark for mark in marks if mark in model.requests[-1].text]
+        return fake_model.requests[-1].body["model"], [
+            mark for mark in marks if mark in fake_model.requests[-1].text
+        ]
 
     (other := tmp_path / "other").mkdir()
     (other / "AGENTS.md").write_text("CALL-FOLDER")
@@ -55,14 +57,14 @@ def test_none_lifts_a_model_or_a_timeout_and_an_empty_value_clears(make):
     assert run(mcp={"two": {"command": "true"}}) == ("agents", ["two"])
 
 
-def test_relative_paths_stay_where_they_were_given(model, make, workspace, tmp_path, monkeypatch):
+def test_relative_paths_stay_where_they_were_given(fake_model, make, workspace, tmp_path, monkeypatch):
     (workspace / "tidy").mkdir()
     (workspace / "tidy" / "SKILL.md").write_text("---\ndescription: Tidy up\n---")
     (workspace / "servers.json").write_text('{"one": {"command": "true"}}')
     monkeypatch.chdir(workspace)
     agent = make(workspace=".", skills="tidy", mcp="servers.json")
     monkeypatch.chdir(tmp_path)
-    assert [service.name for service in agent.run("Hello").services] == ["claude", "work", "one", "tidy"]
+    assert [service.name for service in agent.run("Hello").services] == ["fakechat", "work", "one", "tidy"]
 
 
 circle = {}
@@ -136,11 +138,11 @@ def test_a_provider_must_exist(driver, error):
         Agent(driver)
 
 
-def test_without_a_store_an_agent_has_no_memory_and_no_threads(model, make, home):
+def test_without_a_store_an_agent_has_no_memory_and_no_threads(fake_model, make, home):
     agent = make(store=None)
     agent.run("FIRST-PROMPT")
     agent.run("Second")
-    assert "FIRST-PROMPT" not in model.requests[-1].text
+    assert "FIRST-PROMPT" not in fake_model.requests[-1].text
     assert not list(home.rglob("*.db"))
     with pytest.raises(UsageError, match="Threads need a store"):
         agent.thread("main")

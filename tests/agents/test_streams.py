@@ -13,10 +13,10 @@ from agentcell import RunError, RunFinished, Runner, RunStarted, TextDelta, Usag
 from agentcell.testing import Call, Hold, Think
 from fake_provider import Fake
 from kernels import Kernel
-from support import eventually, supervisors
+from support import ROOT, eventually, supervisors
 
 
-def test_run_is_a_drained_stream(model, make, workspace):
+def test_run_is_a_drained_stream(fake_model, make, workspace):
     def count() -> int:
         return 3
 
@@ -25,7 +25,7 @@ def test_run_is_a_drained_stream(model, make, workspace):
         return result.text, kinds, result.usage, result.model, result.provider, result.metadata
 
     agent = make(tools=[count], metadata={"by": "ada"})
-    model.script(*[[Think("Hm."), "Counting.", Call("count")], "There are three."] * 2)
+    fake_model.script(*[[Think("Hm."), "Counting.", Call("count")], "There are three."] * 2)
     ran = agent.run("Count")
     with agent.thread("main").stream("Count") as stream:
         events = list(stream)
@@ -39,7 +39,7 @@ def test_run_is_a_drained_stream(model, make, workspace):
     assert (events[-1].error, events[-1].reason) == ("", None)
     assert "".join(e.text for e in events if isinstance(e, TextDelta)) == "Counting.There are three."
     assert result.summary.startswith("count · 200 tokens in · 40 out · ")
-    assert '"type":"result"' in result.raw.stdout
+    assert '{"done": true}' in result.raw.stdout
     services = {service.kind: service.location for service in result.services}
     assert (list(services), services["workspace"]) == (["provider", "workspace", "tools"], str(workspace))
     assert stream.result() is result
@@ -48,7 +48,7 @@ def test_run_is_a_drained_stream(model, make, workspace):
     assert isinstance(agent.thread("main"), Runner)
 
 
-def test_agents_run_side_by_side_in_a_coroutine_and_the_blocking_form_works_there_too(model, make):
+def test_agents_run_side_by_side_in_a_coroutine_and_the_blocking_form_works_there_too(fake_model, make):
     both = threading.Barrier(2, timeout=120)
 
     def meet(request):
@@ -67,16 +67,16 @@ def test_agents_run_side_by_side_in_a_coroutine_and_the_blocking_form_works_ther
             results.append(left.thread("main").run("Blocking"))
         return [result.text for result in results], supervisors()
 
-    model.script(meet, meet, "Blocked.")
+    fake_model.script(meet, meet, "Blocked.")
     assert asyncio.run(main()) == (["Left.", "Right.", "Blocked."], [])
 
 
-@pytest.mark.usefixtures("signed_in")
-def test_both_forms_work_in_the_cells_of_a_kernel(model, workspace):
-    model.script("One.", "Two.", "Three.")
-    with closing(Kernel(workspace)) as kernel:
+def test_both_forms_work_in_the_cells_of_a_kernel(fake_model, workspace):
+    fake_model.script("One.", "Two.", "Three.")
+    with closing(Kernel(workspace, PYTHONPATH=str(ROOT / "tests"))) as kernel:
         kernel.run("from agentcell import Agent, SQLStore")
-        kernel.run("thread = Agent('claude', store=SQLStore('db')).thread('a')")
+        kernel.run(f"from fake_provider import FakeChat; driver = FakeChat(base_url={fake_model.url!r})")
+        kernel.run("thread = Agent(driver, store=SQLStore('db')).thread('a')")
         assert kernel.run("print(thread.run('Blocking').text)").stdout == "One.\n"
         assert kernel.run("print((await thread.arun('Async')).text)").stdout == "Two.\n"
         kernel.run("stream = thread.stream('Across cells')")
@@ -93,15 +93,15 @@ def test_a_run_does_not_wait_for_its_readers_and_each_gets_every_event(make):
     assert [int(event.text) for event in passes[0] if isinstance(event, TextDelta)] == list(range(5000))
 
 
-def test_a_run_whose_stream_was_dropped_still_finishes_its_turn(model, make):
-    model.script("Unread.")
+def test_a_run_whose_stream_was_dropped_still_finishes_its_turn(fake_model, make):
+    fake_model.script("Unread.")
     thread = make().thread("main")
     thread.stream("Hello")
     assert [turn.prompt for turn in eventually(lambda: thread.turns, 120)] == ["Hello"]
 
 
-def test_cancelling_from_another_thread_keeps_what_was_said(model, make):
-    model.script(["Partial ", Hold()])
+def test_cancelling_from_another_thread_keeps_what_was_said(fake_model, make):
+    fake_model.script(["Partial ", Hold()])
     stream = make().stream("Hello")
     for event in stream:
         if isinstance(event, TextDelta):
@@ -114,15 +114,15 @@ def test_cancelling_from_another_thread_keeps_what_was_said(model, make):
     assert (str(copy), copy.reason, copy.result.text) == (event.error, "cancelled", "Partial ")
 
 
-def test_a_timeout_ends_the_run_and_not_the_thread(model, make):
-    model.script([Hold()])
+def test_a_timeout_ends_the_run_and_not_the_thread(fake_model, make):
+    fake_model.script([Hold()])
     thread = make().thread("main")
     with pytest.raises(RunError, match=r"Timed out after 0\.2 s") as failure:
         thread.run("Hello", timeout=0.2)
     assert (failure.value.reason, failure.value.result.usage, thread.turns) == ("timeout", None, [])
 
 
-def test_cancelling_the_task_of_arun_ends_its_provider(model, make):
+def test_cancelling_the_task_of_arun_ends_its_provider(fake_model, make):
     async def main():
         task = asyncio.create_task(make().arun("Hello"))
         await asyncio.to_thread(hold.wait_until_reached)
@@ -131,11 +131,11 @@ def test_cancelling_the_task_of_arun_ends_its_provider(model, make):
             await task
         return supervisors()
 
-    model.script([hold := Hold()])
+    fake_model.script([hold := Hold()])
     assert asyncio.run(main()) == []
 
 
-def test_giving_up_on_aresult_leaves_the_run_going(model, make):
+def test_giving_up_on_aresult_leaves_the_run_going(fake_model, make):
     async def main():
         stream = make().stream("Hello")
         with pytest.raises(TimeoutError):
@@ -143,16 +143,16 @@ def test_giving_up_on_aresult_leaves_the_run_going(model, make):
         hold.release()
         return await stream.aresult()
 
-    model.script([hold := Hold(), "Still here."])
+    fake_model.script([hold := Hold(), "Still here."])
     assert asyncio.run(main()).text == "Still here."
 
 
-def test_an_interrupt_cancels_a_blocking_run(model, make, store):
+def test_an_interrupt_cancels_a_blocking_run(fake_model, make, store):
     def interrupt(_):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return Hold()
 
-    model.script(interrupt)
+    fake_model.script(interrupt)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -172,6 +172,6 @@ def test_a_blocking_call_on_the_background_loop_is_refused_instead_of_freezing_i
     assert make(Fake(), approve=approve).run(">>> say(ask()['text'])").text == "Inner"
 
 
-def test_reasoning_in_the_middle_of_a_message_does_not_cut_it(model, make):
-    model.script(["The first half", Think("Hm."), " and the second."])
+def test_reasoning_in_the_middle_of_a_message_does_not_cut_it(fake_model, make):
+    fake_model.script(["The first half", Think("Hm."), " and the second."])
     assert make().run("Go").text == "The first half and the second."

@@ -41,6 +41,7 @@ def programs(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
 
 
+@pytest.mark.real_cli
 def test_the_pinned_clis_are_the_tested_ones_and_one_credential_is_enough(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     code, lines = doctor()

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
 from support import ROOT, eventually, require
 
@@ -18,6 +19,7 @@ def meet(scenario, url, workspace, *launcher):
     return json.loads(subprocess.check_output(command, cwd=workspace, env=env))
 
 
+@pytest.mark.slow
 def test_sigkill_at_50_points_of_a_turn_and_its_commit(url, store, workspace):
     outcomes = meet("kills", url, workspace)
     assert [outcome["code"] for outcome in outcomes] == [-signal.SIGKILL] * 50

@@ -1,5 +1,4 @@
 import itertools
-from dataclasses import replace
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,7 +7,7 @@ from agentcell import tool
 from agentcell.testing import Call
 from agentcell.toolsy import Progress, UIAction
 from agentcell.workcell.redaction import HARMLESS_START, MASK, Redactor, Sieve, bare_url
-from fake_provider import KEY, Fake
+from fake_provider import KEY, Fake, FakeChat
 
 SECRETS = ["sk-sk-0123456789abcdef", "sk-sk-0123456789abcdef-and-longer", "token/with+signs=0000"]
 fragments = st.builds(lambda secret, length: secret[:length], st.sampled_from(SECRETS), st.integers(1, 40))
@@ -69,7 +68,7 @@ def test_a_key_in_the_prompt_or_on_stderr_is_not_kept(make, store):
     assert KEY not in repr((turn, turn.events, result.transcript.started, store.checkpoint(result.id).files))
 
 
-def test_a_key_that_passes_through_a_host_tool_is_not_kept(model, make):
+def test_a_key_that_passes_through_a_host_tool_is_not_kept(fake_model, make):
     @tool(requires_confirmation=True)
     def use(key: str):
         received.append(key)
@@ -78,8 +77,8 @@ def test_a_key_that_passes_through_a_host_tool_is_not_kept(model, make):
         raise ValueError(key)
 
     received = []
-    model.script(Call("use", {"key": KEY}), "Done.")
-    driver = replace(model.driver(), credentials={"ANTHROPIC_API_KEY": KEY})
+    fake_model.script(Call("use", {"key": KEY}), "Done.")
+    driver = FakeChat(base_url=fake_model.url)
     with make(driver, tools=[use], approve="all").stream("Go") as stream:
         events = list(stream)
     assert received == [KEY]

@@ -5,9 +5,10 @@ from fake_rows import answering, row_of
 
 
 @pytest.fixture
-def each(model):
-    """Has the scripted model reply to every request with a function of its row."""
-    return lambda reply: model.script(*[lambda request: reply(row_of(request.text))] * 200)
+def each(request):
+    """Has the test's `model` or `fake_model` reply to every request with a function of its row."""
+    model = request.getfixturevalue("model" if "model" in request.fixturenames else "fake_model")
+    return lambda reply: model.script(*[lambda asked: reply(row_of(asked.text))] * 200)
 
 
 @pytest.fixture

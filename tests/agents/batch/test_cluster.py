@@ -18,6 +18,7 @@ from agentcell import MapError, SetupError, SQLStore, StoreError, UsageError
 from agentcell.agents.batch import local
 from agentcell.testing import Call, Hold
 from agentcell_claude import Claude
+from fake_provider import FakeChat
 from fake_rows import row_of
 from postgres import PASSWORD
 from support import eventually, supervisors
@@ -26,23 +27,23 @@ WORKERS_KEY = "made-up-key-of-the-workers"
 
 
 @pytest.fixture
-def keyless(model):
-    return Claude(base_url=model.url)
+def keyless(fake_model):
+    return FakeChat(base_url=fake_model.url, credentials=None)
 
 
 @pytest.fixture
 def cluster(tmp_path):
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
     with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, env={"ANTHROPIC_API_KEY": WORKERS_KEY}, **options
-        ) as own,
+        LocalCluster(n_workers=2, threads_per_worker=1, env={"FAKE_KEY": WORKERS_KEY}, **options) as own,
         Client(own, set_as_default=False) as client,
     ):
         yield client
 
 
-def test_a_killed_dask_worker_loses_no_row_and_doubles_none(make, model, each, keyless, cluster, postgres):
+def test_a_killed_dask_worker_loses_no_row_and_doubles_none(
+    make, fake_model, each, keyless, cluster, postgres
+):
     class Square(BaseModel):  # Workers could not import this.
         value: int
 
@@ -63,14 +64,14 @@ def test_a_killed_dask_worker_loses_no_row_and_doubles_none(make, model, each, k
     squares = agent.map("Square it.", range(7), output=Square, executor=cluster, concurrency=1)
 
     assert squares.values == [Square(value=row**2) for row in range(7)]
-    assert Counter(row_of(request.text) for request in model.requests) == Counter([*range(7), 4])
+    assert Counter(row_of(request.text) for request in fake_model.requests) == Counter([*range(7), 4])
     assert postgres.execute("SELECT count(*) FROM agentcell_answers", url) == [(7,)]
     assert len(agent.map("Square it.", range(12), output=Square, executor=cluster).values) == 12
-    assert len(model.requests) == 13
-    assert {request.headers["x-api-key"] for request in model.requests} == {WORKERS_KEY}
+    assert len(fake_model.requests) == 13
+    assert {request.headers["x-api-key"] for request in fake_model.requests} == {WORKERS_KEY}
 
 
-def test_a_restart_of_the_database_loses_no_row_and_doubles_none(make, model, each, postgres):
+def test_a_restart_of_the_database_loses_no_row_and_doubles_none(make, fake_model, each, postgres):
     def reply(row):
         if row == 3:
             postgres.crash()
@@ -88,7 +89,7 @@ def test_a_restart_of_the_database_loses_no_row_and_doubles_none(make, model, ea
 
     assert waits == ["waiting for the store"]
     assert answers.values == agent.map("Go.", range(8)).values == [f"Row {row}." for row in range(8)]
-    assert len(model.requests) == 8
+    assert len(fake_model.requests) == 8
     assert postgres.execute("SELECT count(*) FROM agentcell_answers", url) == [(8,)]
 
 
@@ -111,7 +112,9 @@ with Agent(Claude(base_url={model.url!r}), store=SQLStore({url!r})) as agent:
     assert "We go to Oslo." in model.requests[-1].text
 
 
-def test_a_process_pool_gets_the_schema_and_the_caller_checks_the_rest(make, model, keyless, monkeypatch):
+def test_a_process_pool_gets_the_schema_and_the_caller_checks_the_rest(
+    make, fake_model, keyless, monkeypatch
+):
     class Shout(BaseModel):  # pickle would refuse this.
         text: str
 
@@ -121,11 +124,11 @@ def test_a_process_pool_gets_the_schema_and_the_caller_checks_the_rest(make, mod
             assert text.isupper(), "it must be upper case"
             return text
 
-    monkeypatch.setenv("ANTHROPIC_API_KEY", WORKERS_KEY)
-    model.script(*(Call("StructuredOutput", {"text": text}) for text in ("hey", "HEY")), Hold())
+    monkeypatch.setenv("FAKE_KEY", WORKERS_KEY)
+    fake_model.script(*(Call("StructuredOutput", {"text": text}) for text in ("hey", "HEY")), Hold())
 
     def kill_the_worker(progress):
-        if len(model.requests) == 3:
+        if len(fake_model.requests) == 3:
             for worker in multiprocessing.active_children():
                 worker.kill()
 
@@ -137,7 +140,7 @@ def test_a_process_pool_gets_the_schema_and_the_caller_checks_the_rest(make, mod
             "Shout.", ["hey", "ho"], output=Shout, executor=pool, concurrency=1, progress=kill_the_worker
         )
     assert caught.value.result.values == [Shout(text="HEY"), None]
-    assert "it must be upper case" in model.requests[1].text
+    assert "it must be upper case" in fake_model.requests[1].text
 
 
 def test_a_pool_of_the_default_kind_answers_rows_in_a_script(model, each, tmp_path):
@@ -155,7 +158,7 @@ if __name__ == "__main__":
     assert output == "Row 0. Row 1. Row 2.\n"
 
 
-def test_nothing_secret_is_shipped_and_workers_tidy_up(make, model, keyless, postgres, monkeypatch):
+def test_nothing_secret_is_shipped_and_workers_tidy_up(make, fake_model, keyless, postgres, monkeypatch):
     class Watched(ThreadPoolExecutor):
         def submit(self, function, *arguments):
             shipped.append(pickle.dumps((function, arguments)))
@@ -166,10 +169,10 @@ def test_nothing_secret_is_shipped_and_workers_tidy_up(make, model, keyless, pos
     mcp = {"crm": {"command": "crm", "env": {"TOKEN": "made-up-token"}}}
     agent = make(keyless, store=SQLStore(postgres.new_database()), mcp=mcp, tools=[print_nothing])
     with Watched(1) as pool:
-        with pytest.raises(SetupError, match="On a worker: Claude Code has no credential"):
+        with pytest.raises(SetupError, match="On a worker: FakeChat has no credential"):
             agent.map("Go.", [1], executor=pool)
-        monkeypatch.setenv("ANTHROPIC_API_KEY", WORKERS_KEY)
-        model.script("Done.")
+        monkeypatch.setenv("FAKE_KEY", WORKERS_KEY)
+        fake_model.script("Done.")
         assert agent.map("Go.", [1], executor=pool).values == ["Done."]
     for secret in (WORKERS_KEY, PASSWORD, "made-up-token", "print_nothing"):
         assert secret.encode() not in b"".join(shipped)

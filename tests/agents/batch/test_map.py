@@ -1,4 +1,4 @@
-"""`Agent.map` on the real CLIs."""
+"""`Agent.map` on the real CLIs, and on `FakeChat` where the provider makes no difference."""
 
 import asyncio
 import threading
@@ -19,7 +19,7 @@ class Label(BaseModel):
     urgent: bool
 
 
-def test_a_typed_answer_stands_beside_every_row(make, each):
+def test_a_typed_answer_stands_beside_every_row(make, model, each):
     tickets = pd.DataFrame({"text": ["refund!", "crash", "too long", "crash!"]}, index=["a", "b", "b", "c"])
 
     def label(row):
@@ -72,7 +72,7 @@ def test_rows_share_no_conversation_and_get_no_tools(make, model, each, workspac
     assert not supervisors()
 
 
-def test_a_process_that_serves_one_row_is_started_during_the_row_before(make, each):
+def test_a_process_that_serves_one_row_is_started_during_the_row_before(make, fake_model, each):
     processes = []
     each(lambda row: processes.append({process.pid for process in supervisors()}) or "Seen.")
     make().map("Look.", ["a", "b", "c"], tools=True, concurrency=1)
@@ -108,9 +108,9 @@ def test_a_row_cannot_pass_for_the_prompt(make, model, each):
     assert [request.text.count("</row>") for request in model.requests] == [1, 1]
 
 
-def test_a_bad_key_stops_the_batch_with_its_cause(make, model):
-    model.script(HTTPError(401))
-    with pytest.raises(MapError, match=r"fail alike.*ANTHROPIC_API_KEY.*0 of 500 rows") as caught:
+def test_a_bad_key_stops_the_batch_with_its_cause(make, fake_model):
+    fake_model.script(HTTPError(401))
+    with pytest.raises(MapError, match=r"fail alike.*FAKE_KEY.*0 of 500 rows") as caught:
         make().map("Classify.", range(500), concurrency=2)
     assert caught.value.reason == "unauthorized"
     assert len(caught.value.result.errors) in (5, 6)
@@ -123,12 +123,12 @@ def test_a_refusal_that_the_cli_waits_out_slows_the_batch(make, model):
     assert "slowed down for the model" in str(seen[-1])
 
 
-def test_an_interrupt_keeps_what_is_finished(make, model, each):
+def test_an_interrupt_keeps_what_is_finished(make, fake_model, each):
     hold = Hold()
     each(lambda row: hold if row == "c" else row.upper())
 
     def interrupt(progress):
-        if len(model.requests) == 3:
+        if len(fake_model.requests) == 3:
             raise KeyboardInterrupt
 
     agent = make()
@@ -138,12 +138,12 @@ def test_an_interrupt_keeps_what_is_finished(make, model, each):
 
     each(str.upper)
     assert agent.map("Shout.", list("eabcd"), concurrency=1).values == list("EABCD")
-    assert [row_of(request.text) for request in model.requests[3:]] == list("ecd")
+    assert [row_of(request.text) for request in fake_model.requests[3:]] == list("ecd")
 
 
-def test_closing_the_agent_stops_its_batch(make, model):
+def test_closing_the_agent_stops_its_batch(make, fake_model):
     hold = Hold()
-    model.script("First.", hold)
+    fake_model.script("First.", hold)
     agent = make(store=None)
     closer = threading.Thread(target=lambda: (hold.wait_until_reached(), agent.close()))
     closer.start()
@@ -155,9 +155,9 @@ def test_closing_the_agent_stops_its_batch(make, model):
     assert not supervisors()
 
 
-def test_the_async_form_and_its_cancellation(make, model):
+def test_the_async_form_and_its_cancellation(make, fake_model):
     hold = Hold()
-    model.script("One.", hold)
+    fake_model.script("One.", hold)
 
     async def main():
         agent = make()

@@ -1,5 +1,6 @@
 """Answers are stored by content, so that a batch goes on where it stopped."""
 
+import os
 import sqlite3
 import subprocess
 import sys
@@ -16,7 +17,9 @@ from agentcell import CredentialError, MapError, SQLStore, StoreError, cli
 from agentcell.agents.batch import answer_cache
 from agentcell.agents.providers import default_store
 from agentcell.testing import Hold, ScriptedModel
+from fake_provider import FakeChat
 from fake_rows import answering, row_of
+from support import ROOT
 
 
 def test_only_what_is_missing_is_sent(fake, sent):
@@ -42,13 +45,13 @@ def test_any_change_of_the_question_asks_again(make, fake, sent):
     assert make(other).map("Go.", [1]).values == ["Another provider's."]
 
 
-def test_a_scripted_answer_never_stands_in_for_a_real_one(make, model):
-    model.script("Scripted.")
+def test_a_scripted_answer_never_stands_in_for_a_real_one(make, fake_model):
+    fake_model.script("Scripted.")
     make().map("Go.", [1])
     with ScriptedModel() as another:
-        assert make(another.driver()).map("Go.", [1]).values == ["Scripted."]
+        assert make(another.driver(FakeChat())).map("Go.", [1]).values == ["Scripted."]
     with pytest.raises(CredentialError):
-        make("claude").map("Go.", [1])
+        make(FakeChat(credentials=None)).map("Go.", [1])
 
 
 def test_without_a_store_nothing_is_kept(fake, sent, home):
@@ -94,21 +97,22 @@ def test_forgotten_answers_are_asked_again(fake, sent, capsys):
     assert len(sent) == 4
 
 
-def test_a_killed_process_loses_no_finished_row(make, model, each, tmp_path):
+def test_a_killed_process_loses_no_finished_row(make, fake_model, each, tmp_path):
     hold = Hold()
     each(lambda row: hold if row == 2 else f"Row {row}.")
     program = f"""
 from agentcell import Agent, SQLStore
-from agentcell_claude import Claude
-driver = Claude(base_url={model.url!r}, credentials={{"ANTHROPIC_API_KEY": "made-up-key"}})
+from fake_provider import FakeChat
+driver = FakeChat(base_url={fake_model.url!r})
 Agent(driver, store=SQLStore("state/threads.db")).map("Go.", range(4), concurrency=1)
 """
-    with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path) as process:
+    env = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
+    with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path, env=env) as process:
         hold.wait_until_reached()
         process.kill()
     each(lambda row: f"Row {row}.")
     assert make().map("Go.", range(4), concurrency=1).values == [f"Row {row}." for row in range(4)]
-    assert [row_of(request.text) for request in model.requests] == [0, 1, 2, 2, 3]
+    assert [row_of(request.text) for request in fake_model.requests] == [0, 1, 2, 2, 3]
 
 
 def test_a_store_that_cannot_be_opened_costs_nothing(fake, sent, tmp_path):

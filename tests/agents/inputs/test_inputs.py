@@ -9,7 +9,7 @@ import pytest
 
 from agentcell import Notice, Skill, UsageError
 from agentcell.testing import Call
-from fake_provider import Fake
+from fake_provider import Fake, FakeChat
 
 GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
 SERVER = """
@@ -90,14 +90,16 @@ def test_wrong_skills_are_refused(make, tmp_path):
         (["Tidy the data. " * 50], "Cannot read the skill|no SKILL.md in"),
     ]:
         with pytest.raises(UsageError, match=message):
-            make().stream("Go", skills=skills)
+            make(FakeChat()).stream("Go", skills=skills)
     with pytest.raises(UsageError, match="cannot name a skill"):
         Skill("../up", "", "")
     with pytest.raises(UsageError, match="Fake takes no skills"):
         make(Fake()).stream("Go", skills=[tidy])
 
 
-def test_instruction_files_are_read_for_each_turn_and_not_through_a_link(model, make, workspace, tmp_path):
+def test_instruction_files_are_read_for_each_turn_and_not_through_a_link(
+    fake_model, make, workspace, tmp_path
+):
     (workspace / "AGENTS.md").write_text("OLD-RULE")
     (tmp_path / "private").write_text("OUTSIDE-TEXT")
     (workspace / "CLAUDE.md").symlink_to(tmp_path / "private")
@@ -106,7 +108,7 @@ def test_instruction_files_are_read_for_each_turn_and_not_through_a_link(model, 
     (workspace / "AGENTS.md").write_text("NEW-RULE: größer\n", encoding="utf-8-sig", newline="\r\n")
     thread.run("Two")
     marks = ("OLD-RULE", "\n\nNEW-RULE: größer\n", "OUTSIDE-TEXT")
-    assert [[mark in request.text for mark in marks] for request in model.requests] == [
+    assert [[mark in request.text for mark in marks] for request in fake_model.requests] == [
         [True, False, False],
         [False, True, False],
     ]

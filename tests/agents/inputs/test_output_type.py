@@ -1,4 +1,4 @@
-"""`output=`. Claude Code takes a schema itself; the fake provider stands for those that do not."""
+"""`output=`. Claude Code and `FakeChat` take a schema themselves; `Fake` stands for those that do not."""
 
 import dataclasses
 import json
@@ -50,8 +50,8 @@ def test_a_rule_that_only_the_host_knows_is_repaired_within_one_turn(model, make
     assert thread.run("And now?").value is None
 
 
-def test_repair_is_bounded_and_the_text_is_kept(model, make):
-    model.script(*(structured({"number": number}) for number in (1, 3, 5, 6)))
+def test_repair_is_bounded_and_the_text_is_kept(fake_model, make):
+    fake_model.script(*(structured({"number": number}) for number in (1, 3, 5, 6)))
     thread = make().thread("main")
     with pytest.raises(RunError, match=r"after 2 corrections.*MUST-BE-EVEN") as failure:
         thread.run("Pick one", output=Even)
@@ -74,11 +74,11 @@ def test_a_type_that_is_no_plain_object_travels_inside_one(model, make, kind, se
     assert (result.value, json.loads(result.text)) == (value, sent)
 
 
-def test_a_tool_that_ends_the_turn_gives_the_value(model, make):
+def test_a_tool_that_ends_the_turn_gives_the_value(fake_model, make):
     def finish() -> None:
         raise Yield(Even(number=4))
 
-    model.script(Call("finish"))
+    fake_model.script(Call("finish"))
     assert make(tools=[finish]).run("Go", output=Even).value == Even(number=4)
 
 

@@ -1,23 +1,26 @@
 """Threads as a run meets them: forks, busy, lost leases, and conversations that cannot be resumed."""
 
+import os
 import subprocess
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
 from agentcell import Notice, ResumeError, RunError, SQLStore, StoreError, ThreadBusyError, UsageError
 from agentcell.testing import Hold, HTTPError
-from fake_provider import Fake, Frozen
+from fake_provider import Fake, FakeChat, Frozen
 from stored import append, sql
-from support import eventually
+from support import ROOT, eventually
 
 RESUME = """
 import sys
 from agentcell import Agent, SQLStore
+from fake_provider import FakeChat
 
-with Agent("claude", store=SQLStore(sys.argv[1])) as agent:
+with Agent(FakeChat(base_url=sys.argv[2]), store=SQLStore(sys.argv[1])) as agent:
     agent.thread("main", resume_only=True).run("BETA")
 """
 
@@ -36,20 +39,20 @@ def prompts(thread):
     return [turn.prompt for turn in thread.turns]
 
 
-@pytest.mark.usefixtures("signed_in")
-def test_another_process_resumes_a_thread_and_this_one_follows(model, make, url, workspace):
+def test_another_process_resumes_a_thread_and_this_one_follows(fake_model, make, url, workspace):
     thread = make().thread("main")
     thread.run("ALPHA")
-    subprocess.run([sys.executable, "-c", RESUME, url], cwd=workspace, check=True)
-    assert "ALPHA" in model.requests[-1].text
+    env = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
+    subprocess.run([sys.executable, "-c", RESUME, url, fake_model.url], cwd=workspace, env=env, check=True)
+    assert "ALPHA" in fake_model.requests[-1].text
     assert not notices(thread.run("GAMMA"))
-    assert "BETA" in model.requests[-1].text
+    assert "BETA" in fake_model.requests[-1].text
     assert prompts(thread) == ["ALPHA", "BETA", "GAMMA"]
 
 
-def test_a_fork_at_any_turn_leaves_the_parent_as_it_was(model, make, store):
+def test_a_fork_at_any_turn_leaves_the_parent_as_it_was(fake_model, make, store):
     def heard():
-        return [word for word in ("ALPHA", "BETA", "GAMMA", "FORKED") if word in model.requests[-1].text]
+        return [word for word in ("ALPHA", "BETA", "GAMMA", "FORKED") if word in fake_model.requests[-1].text]
 
     thread = make().thread("main")
     first, _ = thread.run("ALPHA"), thread.run("BETA")
@@ -65,11 +68,11 @@ def test_a_fork_at_any_turn_leaves_the_parent_as_it_was(model, make, store):
     assert heard() == ["ALPHA", "BETA", "GAMMA"]
 
 
-def test_a_failed_turn_is_kept_and_nothing_follows_it(model, make, store):
-    model.script("One.", HTTPError(401))
+def test_a_failed_turn_is_kept_and_nothing_follows_it(fake_model, make, store):
+    fake_model.script("One.", HTTPError(401))
     thread = make().thread("main")
     first = thread.run("ALPHA")
-    with pytest.raises(RunError, match="`%agentcell login claude`") as failure:
+    with pytest.raises(RunError, match="`%agentcell login fakechat`") as failure:
         thread.run("BETA")
     failed = store.turn(failure.value.result.id)
     assert (failed.parent, failed.error, prompts(thread)) == (first.id, str(failure.value), ["ALPHA"])
@@ -81,8 +84,8 @@ def test_a_failed_turn_is_kept_and_nothing_follows_it(model, make, store):
     assert [info.name for info in store.threads()] == ["main"]
 
 
-def test_a_second_writer_is_told_that_the_thread_is_busy(model, make):
-    model.script([hold := Hold(), "First."])
+def test_a_second_writer_is_told_that_the_thread_is_busy(fake_model, make):
+    fake_model.script([hold := Hold(), "First."])
     thread = make().thread("main")
     stream = thread.stream("ALPHA")
     hold.wait_until_reached()
@@ -125,26 +128,29 @@ def test_a_turn_whose_thread_was_taken_over_goes_to_a_fork(make, store, url):
     assert (prompts(agent.thread("main")), prompts(agent.thread(fork))) == (["Theirs"], [">>> ask()"])
 
 
-def test_after_a_damaged_checkpoint_the_thread_goes_on_from_its_transcript(model, make, url):
-    model.script("FIRST-ANSWER")
+def test_after_a_damaged_checkpoint_the_thread_goes_on_from_its_transcript(fake_model, make, url):
+    fake_model.script("FIRST-ANSWER")
     make().thread("main").run("ALPHA")
-    sql(url, "UPDATE agentcell_pieces SET data = substr(data, 1, 100)")
+    sql(url, "UPDATE agentcell_pieces SET data = substr(data, 1, length(data) / 2)")
     strict = make().thread("main", resume_only=True)
     with pytest.raises(ResumeError, match=r"checkpoint is damaged\. Without resume_only"):
         strict.run("Refused")
     assert "goes on from its transcript" in notices(make().thread("main").run("BETA"))
     assert not notices(strict.run("GAMMA"))
-    assert all(word in model.requests[-1].text for word in ("ALPHA", "FIRST-ANSWER", "BETA"))
+    assert all(word in fake_model.requests[-1].text for word in ("ALPHA", "FIRST-ANSWER", "BETA"))
     assert prompts(strict) == ["ALPHA", "BETA", "GAMMA"]
 
 
-def test_a_thread_changes_provider(model, make):
-    model.script("FIRST-ANSWER", "Second.")
+def test_a_thread_changes_provider(fake_model, make):
+    class Other(FakeChat):
+        spec = replace(FakeChat.spec, name="other", codec="other-messages")
+
+    fake_model.script("FIRST-ANSWER", "Second.")
     make().thread("main").run("ALPHA")
-    thread = make(model.driver("codex")).thread("main")
-    assert "its last turn ran on claude" in notices(thread.run("BETA"))
-    assert "User: ALPHA\n\nAssistant: FIRST-ANSWER" in model.requests[-1].text
-    assert [turn.provider for turn in thread.turns] == ["claude", "codex"]
+    thread = make(fake_model.driver(Other())).thread("main")
+    assert "its last turn ran on fakechat" in notices(thread.run("BETA"))
+    assert "User: ALPHA\n\nAssistant: FIRST-ANSWER" in fake_model.requests[-1].text
+    assert [turn.provider for turn in thread.turns] == ["fakechat", "other"]
 
 
 @pytest.mark.parametrize(("driver", "resumed"), [(Fake, True), (Frozen, False)])

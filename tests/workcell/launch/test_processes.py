@@ -125,7 +125,7 @@ def test_close_is_concurrent_and_idempotent_and_ends_a_stubborn_provider(anywher
         agent.run("two")
 
 
-def test_close_does_not_wait_for_a_tool_or_a_callback_that_never_returns(model, make):
+def test_close_does_not_wait_for_a_tool_or_a_callback_that_never_returns(fake_model, make):
     entered, over = threading.Semaphore(0), threading.Event()
 
     def stall(request=None) -> None:
@@ -136,7 +136,7 @@ def test_close_does_not_wait_for_a_tool_or_a_callback_that_never_returns(model, 
     streams = []
     try:
         for call in (Call("stall"), Call("Bash", {"command": "true"})):
-            model.script(call)
+            fake_model.script(call)
             streams.append(agent.stream("Go"))
             assert entered.acquire(timeout=60)
         agent.close()
@@ -160,10 +160,10 @@ def chore() -> str:
     return "Done."
 
 
-def test_nothing_leaks(model, anywhere, temporary):
+def test_nothing_leaks(fake_model, anywhere, temporary):
     def cycle():
         with anywhere(tools=[chore]) as agent:
-            model.script(Call("chore"), "Done.")
+            fake_model.script(Call("chore"), "Done.")
             agent.thread("main").run("Go")
             with pytest.raises(RunError):
                 agent.run("Go", timeout=0.01)
@@ -201,6 +201,7 @@ sys.stdin.readline()
 
 
 @pytest.mark.parametrize("ending", ["SIGKILL", "exit without close"])
+@pytest.mark.real_cli
 def test_the_provider_and_a_detached_grandchild_do_not_outlive_the_host(workspace, temporary, ending):
     env = {**os.environ, "TMPDIR": str(temporary)}
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -91,18 +91,18 @@ def test_an_allowed_flag_reaches_the_cli(model, make):
         (["--effort=lo\0w"], "takes a list"),
     ],
 )
-def test_other_flags_are_refused_before_launch(model, make, args, message):
+def test_other_flags_are_refused_before_launch(make, args, message):
     with pytest.raises(UsageError, match=message):
-        make(replace(model.driver(), args=args)).stream("Hello")
+        make(Claude(args=args, credentials={"ANTHROPIC_API_KEY": "made-up-key"})).stream("Hello")
 
 
-def test_an_instruction_file_that_links_to_a_login_is_not_read(model, make, workspace, monkeypatch):
+def test_an_instruction_file_that_links_to_a_login_is_not_read(fake_model, make, workspace, monkeypatch):
     monkeypatch.setenv("AGENTCELL_HOME", str(workspace / "state"))
     (workspace / "state").mkdir()
     (workspace / "state" / "login").write_text("DECOY")
     (workspace / "AGENTS.md").symlink_to("state/login")
     make().run("Hello")
-    assert "DECOY" not in model.requests[-1].text
+    assert "DECOY" not in fake_model.requests[-1].text
 
 
 @pytest.mark.parametrize("name", ["link", "linked folder/file", "pipe", "folder"])

@@ -163,13 +163,17 @@ def test_one_command_builds_the_image_with_the_tested_clis(install, capsys):
 )
 def test_the_doctor_starts_the_boundary(request, monkeypatch, capsys, setting, bwrap, line):
     real = require("bwrap", "install bubblewrap")
-    request.getfixturevalue("install")("bwrap", bwrap.format(real))
+    install = request.getfixturevalue("install")
+    install("bwrap", bwrap.format(real))
+    for name in ("claude", "codex"):  # Or the doctor would start those in the vendors' wheels.
+        install(name, "echo 1.0")
     monkeypatch.setenv("AGENTCELL_BOUNDARY", setting)
     with pytest.raises(SetupError, match="No provider is ready"):
         cli.execute(["doctor"])
     assert line in " ".join(capsys.readouterr().out.split())
 
 
+@pytest.mark.real_cli
 def test_the_doctor_looks_for_clis_in_the_image(container, monkeypatch, capsys):
     drivers = {"there": Claude(), "absent": Claude(executable="absent")}
     monkeypatch.setattr("agentcell.cli.doctor.provider_names", lambda: drivers)

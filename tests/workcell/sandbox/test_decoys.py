@@ -145,9 +145,9 @@ def confine(scene, model, provider, boundary, *, core=False, **how):
     assert "<history>" not in model.requests[-1].text
 
 
-def test_on_the_host_every_attempt_succeeds_but_nothing_outlives_the_kernel(scene, model):
+def test_on_the_host_every_attempt_succeeds_but_nothing_outlives_the_kernel(scene, fake_model):
     prompt = f">>> os.system({COMMAND!r})"
-    assert play(scene, model, "fake", "host", prompts=[prompt]) == list(scene.attempts)
+    assert play(scene, fake_model, "fake", "host", prompts=[prompt]) == list(scene.attempts)
 
 
 @pytest.mark.parametrize("provider", SHELLS)
