@@ -4,6 +4,7 @@ import http.client
 import json
 import time
 from contextlib import closing
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -70,10 +71,16 @@ def test_what_is_no_request_is_refused(post, body):
     assert post(body)[0] == 400
 
 
-def test_a_connection_stays_open_while_the_model_thinks(post):
+@pytest.fixture
+def impatient_uvicorn(monkeypatch):
+    """By default, it now closes an idle connection at once instead of after five seconds."""
+    monkeypatch.setattr(uvicorn, "Config", partial(uvicorn.Config, timeout_keep_alive=0))
+
+
+def test_a_connection_stays_open_while_the_model_thinks(impatient_uvicorn, post):
     call = request("tools/call", name="echo", arguments={"text": "xx"})
     post(call)
-    time.sleep(uvicorn.Config(None, log_config=None).timeout_keep_alive + 0.5)
+    time.sleep(0.1)
     assert "2 characters" in post(call)[1]
 
 

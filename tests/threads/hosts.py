@@ -3,6 +3,7 @@
 A scenario forks its hosts from this process, which spares each of them a second of imports.
 """
 
+import gc
 import itertools
 import json
 import os
@@ -12,6 +13,8 @@ import sys
 import threading
 import traceback
 from pathlib import Path
+
+import anyio
 
 from agentcell import Agent, SQLStore, StoreError, ThreadBusyError, UnsavedTurnError
 from fake_provider import Fake
@@ -137,4 +140,6 @@ def full_disk(url):
 
 
 if __name__ == "__main__":
+    anyio.run(anyio.sleep, 0)  # Loads its backend once for all hosts.
+    gc.freeze()  # Or a host's first collection would copy all the memory that it shares.
     print(json.dumps(globals()[sys.argv[1]](sys.argv[2])))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -140,6 +141,26 @@ class Writers(RuleBasedStateMachine):
             assert self.store.turns(name) == asked
 
 
+@pytest.fixture
+def lasting_connections(monkeypatch):
+    """PostgreSQL starts a process for each connection, which would take most of this test's time."""
+    create, engines = sa.create_engine, []
+
+    def pooled(url, **options):
+        if not str(url).startswith("postgresql"):
+            return create(url, **options)
+        for earlier in engines[:-2]:  # Those of past histories, or the server would run out of connections.
+            earlier.dispose()
+        engines.append(create(url, **options | {"poolclass": sa.QueuePool}))
+        return engines[-1]
+
+    monkeypatch.setattr(sa, "create_engine", pooled)
+    yield
+    for engine in engines:
+        engine.dispose()
+
+
+@pytest.mark.usefixtures("lasting_connections")
 def test_the_store_behaves_like_its_model(new_url):
     limits = settings(max_examples=25, stateful_step_count=40)
     run_state_machine_as_test(lambda: Writers(new_url()), settings=limits)
