@@ -1,8 +1,17 @@
 import json
 
+import pytest
+
 from agentcell.testing import Call
 from agentcell.testing.conformance import Conformance
-from agentcell_claude import Claude
+from agentcell_claude import Claude, _driver
+
+
+@pytest.fixture(autouse=True)
+def one_retry(monkeypatch):
+    """Lowers the adapter's limit, which takes some 8 s to reach."""
+    assert int(_driver._ENV["CLAUDE_CODE_MAX_RETRIES"]) in range(1, 6)
+    monkeypatch.setitem(_driver._ENV, "CLAUDE_CODE_MAX_RETRIES", "1")
 
 
 class TestClaude(Conformance):

@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +14,7 @@ from agentcell import RunError, Skill
 from agentcell.driver import Answer, RPCError, Usage
 from agentcell.testing import Call
 from agentcell.testing.conformance import Conformance
-from agentcell_codex import Codex, _connection
+from agentcell_codex import Codex, _connection, _settings
 from agentcell_codex._requests import Requests
 from agentcell_codex._settings import thread_settings
 from agentcell_codex._turn import Turn
@@ -33,6 +35,18 @@ def patch(body):
     return script(f"text(await tools.apply_patch({json.dumps(text)}))")
 
 
+@pytest.fixture
+def one_retry(monkeypatch, tmp_path):
+    """Lowers the adapter's limit, which takes some 6 s to reach."""
+    baseline = shutil.copytree(_settings.BASELINE, tmp_path / "baseline")
+    file = baseline / "codex" / "baseline.toml"
+    text, count = re.subn(r"(?m)^stream_max_retries = [1-5]\b", "stream_max_retries = 1", file.read_text())
+    assert count == 1
+    file.write_text(text)
+    monkeypatch.setattr(_settings, "BASELINE", baseline)
+
+
+@pytest.mark.usefixtures("one_retry")
 class TestCodex(Conformance):
     driver = Codex()
 

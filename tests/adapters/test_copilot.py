@@ -14,7 +14,7 @@ from agentcell.errors import CredentialError, NotInstalledError
 from agentcell.testing import Call, Think, _chat
 from agentcell.testing.conformance import Conformance
 from agentcell.workcell.credentials import find_access
-from agentcell_copilot import Copilot
+from agentcell_copilot import Copilot, _retries
 
 PLAYER = Path(__file__).with_name("copilot_player.py")
 TOKEN = "github_pat_made_up"
@@ -45,6 +45,19 @@ def deny(request):
     request.deny("MY-REASON")
 
 
+@pytest.fixture
+def one_retry(monkeypatch):
+    """The adapter's patience of 10 s runs out at the first retry."""
+    retried = _retries.Retries.retried
+
+    def lose_patience(self):
+        monkeypatch.setattr(_retries, "_PATIENCE_SECONDS", 0)
+        return retried(self)
+
+    monkeypatch.setattr(_retries.Retries, "retried", lose_patience)
+
+
+@pytest.mark.usefixtures("one_retry")
 class TestCopilot(Conformance):
     driver = Copilot()
 
