@@ -36,6 +36,9 @@ def test_sigkill_at_50_points_of_a_turn_and_its_commit(url, store, workspace):
     eventually(lambda: not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(workspace)])
 
 
+@pytest.mark.parametrize(
+    "new_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
+)
 def test_eight_processes_race_for_one_thread_of_a_new_store(url, store, workspace):
     codes, reports = zip(*meet("race", url, workspace), strict=True)
     said = [word for report in reports for word in report]
