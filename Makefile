@@ -6,10 +6,18 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 STATIC := kernel_ext/agentcell/notebook/static
 export PATH := $(BIN):$(PATH)
 
-.PHONY: lab test lint format assets bench peers pins
+.PHONY: lab quick quick-tests test lint lint-python format assets bench peers pins
 
 lab: .venv/lab  ## Open the tour in JupyterLab
 	jupyter lab --ServerApp.allow_root=True --ServerApp.root_dir=notebooks notebooks/tour.ipynb
+
+quick: .venv/dev labextension/node_modules  ## Lint, types, and the tests that need no real CLI and no browser
+	@$(MAKE) --no-print-directory --jobs 3 lint-python .venv/typescript quick-tests
+
+quick-tests: .venv/dev
+	tests/offline pytest --quiet --numprocesses $(WORKERS) --dist worksteal --ignore tests/browser \
+		-m 'not (real_cli or browser or slow)'
+	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pyarrow pytest --quiet tests/notebook/data/with_arrow.py
 
 test: lint tests/clis/node_modules  ## Check everything. The tests get an empty environment and loopback only
 	tests/offline pytest --numprocesses $(WORKERS) --dist worksteal --durations 10
@@ -19,11 +27,19 @@ test: lint tests/clis/node_modules  ## Check everything. The tests get an empty 
 lint: .venv/dev assets
 	@test -z "$$(git status --porcelain $(STATIC))" || { git status --short $(STATIC); \
 		echo "The built assets did not match their source. They are rebuilt now: commit them."; exit 1; }
+	@$(MAKE) --no-print-directory --jobs 2 lint-python .venv/typescript
+
+lint-python: .venv/dev
 	ruff check
 	ruff format --check
 	mypy
 	lint-imports
+
+# eslint and tsc take some ten seconds, so they run again only after a change. Folders count, for deleted files.
+.venv/typescript: $(shell find labextension/src) $(wildcard labextension/*.json labextension/*.mjs) \
+		labextension/node_modules | .venv/dev
 	npm --prefix labextension run lint
+	touch $@
 
 format: .venv/dev
 	ruff check --fix
