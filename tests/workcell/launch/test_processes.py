@@ -14,7 +14,7 @@ from functools import partial
 import psutil
 import pytest
 
-from agentcell import CredentialError, NotInstalledError, RunError, SetupError, TextDelta, UsageError
+from agentcell import Agent, CredentialError, NotInstalledError, RunError, SetupError, TextDelta, UsageError
 from agentcell.agents.run.process_pool import MAX_IDLE
 from agentcell.testing import Call, Hold
 from agentcell_claude import Claude
@@ -85,6 +85,25 @@ def test_only_a_few_processes_stay_idle(make):
     agent = make(Fake())
     pids = [pid(agent.thread(str(number))) for number in range(MAX_IDLE + 2)]
     eventually(lambda: [psutil.pid_exists(each) for each in pids] == [False] * 2 + [True] * MAX_IDLE)
+
+
+def test_a_dropped_agent_releases_its_processes_and_a_kept_thread_does_not(workspace, store):
+    def thread(name):
+        return Agent(Fake(), workspace=workspace, store=store).thread(name)
+
+    kept = thread("kept")
+    its_process = pid(kept)
+    results = [thread("dropped").run(str(number)) for number in range(6)]
+    finished, going = thread("finished").stream("one"), thread("going").stream(">>> say(ask()['text'])")
+    finished.result()
+    for event in going:  # Its Agent is gone, and the run is not.
+        if event.kind == "approval_request":
+            event.deny("Still here")
+    eventually(lambda: len(supervisors()) == 1)
+    assert (results[-1].text.split(), going.result().text) == (list("012345"), "Still here")
+    assert pid(kept) == its_process
+    del kept
+    eventually(lambda: not supervisors())
 
 
 def test_a_process_that_died_while_idle_is_replaced(make):
