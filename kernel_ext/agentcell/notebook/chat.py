@@ -1,6 +1,7 @@
 """The chat panel of a notebook, and its prompt box."""
 
 import itertools
+import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -94,8 +95,8 @@ class Chat(VBox):  # type: ignore[misc]
         self._turns: dict[str, HTMLMath] = {}
         self._prompts: list[_SentPrompt] = []
         self._log = VBox()
-        self._composer = composer = Composer(thread=runner.name if isinstance(runner, Thread) else "")
-        composer.view = composer.model_id
+        id, thread = uuid.uuid4().hex, runner.name if isinstance(runner, Thread) else ""
+        self._composer = composer = Composer(model_id=id, view=id, thread=thread)
         super().__init__([VBox([self._log]).add_class("agentcell-history"), composer], **kwargs)
         self.add_class("agentcell-chat")
         self._refresh()
