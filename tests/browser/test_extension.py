@@ -190,6 +190,7 @@ def test_a_waiting_approval_is_announced_and_survives_a_reload(lab, model):
     lab.button("Allow").click()
     expect(lab.button("Keep as code")).to_be_visible()
     expect(status).to_be_hidden()
+    eventually(lambda: "After the reload." in (lab.folder / "analysis.ipynb").read_text())
     (output,) = lab.save().cells[1].outputs
     assert output.data.keys() == {"text/html", "text/markdown", "text/plain"}
     assert "After the reload." in output.data["text/plain"]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import anyio.to_thread
@@ -101,6 +102,7 @@ class ApprovalPolicy:
         approve: The mode, or the callback.
         provider: Who asks. A replay has none, so no grant to a provider covers a recording's code.
         boundary: What confines the provider.
+        workspace: The folder that it works in.
         recorded: The calls that this user allowed when a replayed turn was first asked.
         standing: The standing grants of the notebook that shows the run.
         scopes: Those of them that the run lies in.
@@ -109,6 +111,7 @@ class ApprovalPolicy:
     approve: str | Callable[[ApprovalRequest], object]
     provider: str | None = None
     boundary: Boundary | None = None
+    workspace: Path | None = None
     recorded: Collection[Ask] = ()
     standing: Grants = field(default_factory=Grants)
     scopes: Sequence[Scope] = ()
@@ -118,11 +121,12 @@ class ApprovalPolicy:
         """The standing grants that cover this run. They count only where a person would be asked."""
         if self.approve not in ("ask", "sandboxed"):
             return []
-        return [each for each in self.standing if each.scope in self.scopes and each.holder == self._holder]
+        in_scope = (each for each in self.standing if each.scope in self.scopes)
+        return [each for each in in_scope if each == self._grant_for(each.scope, each.category, each.tool)]
 
     def grant(self, ask: Ask, scope: Scope) -> None:
         """Always allow the tool that is asked about, for this provider in this boundary."""
-        self.standing.add(Grant(scope, *self._holder, ask.category, ask.tool))
+        self.standing.add(self._grant_for(scope, ask.category, ask.tool))
 
     def decide(self, ask: Ask) -> Decision | None:
         """Apply the first rule that fits. `None` leaves the request to the person or the callback."""
@@ -141,10 +145,12 @@ class ApprovalPolicy:
                 return Decision(Answer(True, grant.scope.span), "policy")
         return None
 
-    @property
-    def _holder(self) -> tuple[str | None, Boundary | None]:
-        """The provider, and what its boundary is and lets through, however that was written."""
-        return self.provider, self.boundary and replace(self.boundary, text="", fallback="")
+    def _grant_for(self, scope: Scope, category: str, tool: str) -> Grant:
+        """The grant that this run would need. How its boundary was spelt makes no difference."""
+        boundary = self.boundary and replace(self.boundary, text="", fallback="")
+        return Grant(
+            scope, self.provider, boundary, None if category == "host" else self.workspace, category, tool
+        )
 
 
 class Gate:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from agentcell.workcell.sandbox.boundary import Boundary
 
@@ -23,17 +24,16 @@ class Grant:
     provider: str | None
     """`None` stands for replays."""
     boundary: Boundary | None
+    workspace: Path | None
+    """The folder that a provider's own tool works in. A host tool runs in the kernel, and has none."""
     category: str
     """Part of the tool's identity: a provider's own tool is not the host tool of the same name."""
     tool: str
 
-    @property
-    def holder(self) -> tuple[str | None, Boundary | None]:
-        return self.provider, self.boundary
-
     def __str__(self) -> str:
         holder = f"{self.provider} on {self.boundary.name}" if self.boundary else "replays"
-        return f"{self.tool} for {holder}, {self.scope.span}"
+        folder = f" in {self.workspace}" if self.workspace else ""
+        return f"{self.tool} for {holder}{folder}, {self.scope.span}"
 
 
 class Grants:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import traitlets
 from anywidget import AnyWidget
@@ -19,6 +20,7 @@ from agentcell.agents.agent import Agent, Runner, Thread, config_of
 from agentcell.agents.grants import Grant, Scope
 from agentcell.agents.plain_text import short_name
 from agentcell.agents.providers import provider_names
+from agentcell.agents.run.base import BaseRun
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.errors import AgentcellError, UsageError
@@ -36,6 +38,8 @@ from agentcell.notebook.views.cell_output import WIDGET_MARK
 from agentcell.notebook.views.live import STATIC
 
 _SHOWN_TURNS = 30
+
+_latest_in_cell: WeakValueDictionary[str | None, "Chat"] = WeakValueDictionary()
 
 
 class Composer(AnyWidget):
@@ -88,6 +92,7 @@ class Chat(VBox):  # type: ignore[misc]
         self._controller = session.controller
         self._page = session.page
         self._page.greet()
+        _latest_in_cell[self._page.cell] = self
         self._cells = session.kernel.execution
         self._agent = config_of(runner) if isinstance(runner, Agent | Thread) else None
         self._foreign = None if self._agent else runner
@@ -207,17 +212,24 @@ class Chat(VBox):  # type: ignore[misc]
 
     def _begin(self, prompt: _SentPrompt) -> None:
         """Start a prompt whose turn has come. If it cannot start, its text goes back into the box."""
-        assert prompt.handle is not None
-        with self._reporting_errors():
-            if not prompt.handle.is_stopped:
-                finished = self._controller.attach(prompt.handle, self._start(prompt, prompt.handle))
-                end = partial(self._end, prompt)
-                return finished.add_done_callback(lambda _: self._controller.main_thread.call_soon(end))
-        if self.comm:
-            self._composer.send({"type": "returned", "text": prompt.text})
-        return self._end(prompt)
+        controller, handle, finished = self._controller, prompt.handle, None
+        assert handle is not None
+        try:
+            with self._reporting_errors():
+                if not handle.is_stopped:  # It runs the user's own code, so an interrupt can end it.
+                    prepare = partial(self._prepare, prompt, handle)
+                    run = controller.main_thread.call_now(prepare, handle.executor)
+                    finished = controller.attach(handle, controller.start(run))
+        finally:
+            if finished:
+                finished.add_done_callback(
+                    lambda _: controller.main_thread.call_soon(partial(self._end, prompt))
+                )
+            else:
+                self._give_back(prompt.text)
+                self._end(prompt)
 
-    def _start(self, prompt: _SentPrompt, handle: RunHandle) -> Stream:
+    def _prepare(self, prompt: _SentPrompt, handle: RunHandle) -> Stream | BaseRun:
         handle.page.greet()
         if self._foreign:
             return self._foreign.stream(prompt.text)
@@ -225,9 +237,15 @@ class Chat(VBox):  # type: ignore[misc]
         request, last = CellRequest(self._session, arguments, handle, CellRef(None)), tracker.refresh().last
         agent = resolve.resolve_agent(self._session, arguments, tracker.turn(last), self._agent)
         prompt.follows = last
-        return self._controller.start(
-            self._controller.runs.prepare(configure_turn(request, agent, tracker, last))
-        )
+        return self._controller.runs.prepare(configure_turn(request, agent, tracker, last))
+
+    def _give_back(self, text: str) -> None:
+        """Return an unsent prompt to its box, or to the chat that has replaced this one in its cell."""
+        shown = self if self._cells or not self._page.cell else _latest_in_cell.get(self._page.cell, self)
+        if shown is not self:
+            shown._composer.error = f"{shown._composer.error}\nNot sent: {text}".strip()
+        elif self.comm:
+            self._composer.send({"type": "returned", "text": text})
 
     def _end(self, prompt: _SentPrompt) -> None:
         """Put a turn away. A clean one of a thread comes back from the store, and any other stays."""

@@ -225,3 +225,55 @@ def test_a_widget_that_cannot_be_made_leaves_a_notice_and_a_prompt(kernel, model
     assert "The live view failed (ModuleNotFoundError" in cell.text
     kernel.type("y")
     assert "Done." in cell.wait().text
+
+
+def test_a_cell_within_a_step_is_not_the_end_of_the_users_cell(start, model):
+    kernel = start(widgets=False)
+    kernel.run(IMPATIENT)
+    model.script(python("%%capture\nx = 1"), python("x += 1"), "Done.")
+    cell = kernel.run(
+        "get_ipython().run_cell_magic('capture', '', 'pass')\n%agent say-one", answers=["y", "y"]
+    )
+    assert (len(cell.prompts), kernel.value("x")) == (2, "2")
+
+    chat = kernel.chat()
+    kernel.complete("pri")
+    model.script(python("%%capture\nx = 3"), "Done.", "Still here.")
+    chat.say("say-two").click("allow")
+    chat.say("say-three")
+    chat.wait()
+    assert heard(model) == ["one", "two", "three"]
+
+
+def test_an_interrupt_while_a_prompt_is_read_gives_it_back_and_frees_its_thread(kernel, model, workspace):
+    kernel.run(f"class Slow:\n    def __repr__(self): exec({WAIT!r})\nslow = Slow()")
+    chat = kernel.chat()
+    chat.say("about @slow")
+    kernel.wait_for((workspace / "began").exists)
+    kernel.interrupt()
+    assert kernel.wait_for(lambda: chat.returned) == ["about @slow"]
+    kernel.run("%agent say-next")
+    assert heard(model) == ["next"]
+
+
+def test_a_chat_that_replaces_another_shows_what_that_one_never_sent(kernel, model):
+    model.script(Hold())
+    old = kernel.chat(id="a")
+    old.say("say-running")
+    old.say("a long thought").see("Queued")
+    new = kernel.chat(id="a")
+    assert kernel.wait_for(lambda: new.state["error"]) == "Not sent: a long thought"
+
+
+def test_a_box_that_was_left_open_cannot_allow_a_later_request(start, model):
+    kernel = start(widgets=False)
+    kernel.run(IMPATIENT)
+    model.script(python("x = 1"), python("x = 2"), "Done.")
+    cell = kernel.start("%agent go")
+    kernel.wait_for(lambda: cell.prompts)
+    kernel.connect(cell)
+    cell.click("allow")
+    cell.answers += ["y", "#1 no"]
+    cell.send(type="shown", shown=False)
+    assert "begin this answer with #1" in cell.wait().prompts[-1]
+    assert kernel.value("x") == "1"

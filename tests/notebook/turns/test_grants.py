@@ -33,12 +33,15 @@ def test_a_grant_holds_for_one_provider_in_one_boundary(kernel, model, workspace
         "from agentcell import Agent\nfrom agentcell_codex import Codex\n"
         f"codex = Codex(base_url={model.url!r}, credentials={{'OPENAI_API_KEY': 'made-up'}})\n"
         "host, spelt, glass = (Agent('claude', boundary=b) for b in ('host', 'bubblewrap', 'breakglass'))\n"
-        "wider = Agent('claude', boundary='allow=localhost:8099')"
+        "wider = Agent('claude', boundary='allow=localhost:8099')\n"
+        "!mkdir other\nelsewhere = Agent('claude', workspace='other')"
     )
     grant(kernel, model, TOUCH)
     grant(kernel, model, python("1"))
-    for name, asks in {"claude": False, "spelt": False, "host": True, "glass": True, "wider": True}.items():
+    for name in ("claude", "spelt", "host", "glass", "wider", "elsewhere"):
+        asks = name not in ("claude", "spelt")
         assert is_asked(kernel, model, TOUCH, f"%agent -a {name} --aside go") == asks, name
+    assert not is_asked(kernel, model, python("1"), "%agent -a elsewhere --aside the kernel is the same")
     assert is_asked(kernel, model, python("1"), "%agent -a codex --aside go")
     assert is_asked(kernel, model, TOUCH, "host.stream('go')")
     assert not is_asked(kernel, model, TOUCH, "spelt.stream('go')")

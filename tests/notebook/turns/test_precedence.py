@@ -18,9 +18,14 @@ def test_what_an_agent_was_given_beats_a_setting_even_if_it_is_the_default(start
         assert "SET-RULE" not in model.requests[-1].text
 
     model.script(python("ran = True"), "Fine.")
-    chat = kernel.chat("Chat(a)")
+    kernel.run("b = Agent('claude', approve='ask', timeout=None, model=None)")
+    kernel.run("%config AgentMagics.model = 'set-model'")
+    chat = kernel.chat("Chat(b)")
     chat.say("go").click("deny")
     chat.wait()
+    model.script(python("ran = True"), "Fine.")
+    kernel.start("%agent a cell goes on with the chat's Agent").click("deny")
+    assert model.requests[-1].body["model"] != "set-model"
     kernel.run("def mark() -> None:\n    'Mark it.'\n    global ran; ran = True")
     model.script(Call("mark"), "Fine.")
     cell = kernel.start("%agent -a a --each [1] --tools mark go")

@@ -36,7 +36,8 @@ class ProviderRun(BaseRun):
     """One turn of a provider, from its first event to its last."""
 
     def __init__(self, config: RunConfig, pool: ProcessPool) -> None:
-        policy = ApprovalPolicy(config.options.approve, config.plan.driver.spec.name, config.plan.boundary)
+        plan = config.plan
+        policy = ApprovalPolicy(config.options.approve, plan.driver.spec.name, plan.boundary, plan.workspace)
         super().__init__(policy, config.options.timeout)
         self._config = config
         self._spec = config.plan.driver.spec

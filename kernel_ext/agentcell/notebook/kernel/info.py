@@ -4,12 +4,16 @@ import hashlib
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from agentcell.errors import AgentcellError
+from agentcell.notebook.kernel.main_thread import IN_TOOL
+
+_EXECUTE = "execute_request"
 
 
 @dataclass(frozen=True)
@@ -30,15 +34,17 @@ class Kernel:
         self.ipykernel = getattr(shell, "kernel", None)
         self.loop = getattr(self.ipykernel, "io_loop", None)
         """Its callbacks run on the main thread, while no cell does."""
-        self.request: dict[str, Any] = {}
+        self.request: dict[str, Any] = dict(self.ipykernel.get_parent("shell")) if self.ipykernel else {}
         """The message that ran the latest cell."""
         self.is_busy = True
+        self.after_cell: list[Callable[[Any], None]] = []
+        """Called with the result of each cell that the front end ran."""
+        self._cell: object = None
         self._calls = self._executions = 0
         self._token = os.urandom(4).hex()
         self.first_folder = Path(shell.starting_dir)
         self._vs_code_file = shell.user_ns.get("__vsc_ipynb_file__")  # Kept, since `%reset` deletes it.
-        self._after_cell(shell.last_execution_result)
-        self._before_cell()
+        self._note_error(shell.last_execution_result)
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
 
@@ -95,14 +101,25 @@ class Kernel:
         self._calls += 1
         return CellRef(self.cell_id, self._calls - 1) if self.is_busy else CellRef(None)
 
-    def _before_cell(self, _info: object = None) -> None:
-        self.is_busy, self._calls = True, 0
+    def _before_cell(self, info: object) -> None:
+        """Note a new cell. One that runs within another, as under `%%capture` or in a step, is none."""
         request = dict(self.ipykernel.get_parent("shell")) if self.ipykernel else {}
-        self._executions += request.get("header") != self.request.get("header")  # `%%capture` nests a cell.
-        self.request = request
+        is_within = self.is_busy and request.get("header") == self.request.get("header")
+        if not (IN_TOOL.get() or is_within) and request.get("msg_type", _EXECUTE) == _EXECUTE:
+            self.is_busy, self.request, self._cell, self._calls = True, request, info, 0
+            self._executions += 1
 
     def _after_cell(self, result: Any) -> None:
-        self.is_busy = False
+        if IN_TOOL.get():
+            return
+        self._note_error(result)
+        # The cell that loaded the extension began unseen. Unlike those within it, it is in the history.
+        if not result or (result.info is self._cell if self._cell else result.info.store_history):
+            self.is_busy = False
+            for listener in self.after_cell:
+                listener(result)
+
+    def _note_error(self, result: Any) -> None:
         error = result and (result.error_in_exec or result.error_before_exec)
         if isinstance(error, Exception) and not isinstance(error, AgentcellError):
             frames = error.__traceback__ and error.__traceback__.tb_next  # The first is IPython's own.

@@ -1,9 +1,10 @@
 """The kernel's end of the bridge to the JupyterLab extension, whose own end is `bridge.ts`."""
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -68,8 +69,17 @@ class LabBridge:
         return _result(reply)
 
     def tell(self, client: str | None, **request: object) -> None:
-        """Send a request, and wait for nothing."""
-        self._send(client, request).cancel()
+        """Send a request without waiting. If the page stays silent, its successor gets it too."""
+
+        def again() -> None:
+            with suppress(ToolError):
+                if reply.cancel():
+                    self.change(client, **request)
+
+        reply, timer = self._send(client, request), threading.Timer(_PATIENCE_SECONDS[True][0], again)
+        reply.add_done_callback(lambda _: timer.cancel())
+        timer.daemon = True
+        timer.start()
 
     def _send(self, client: str | None, request: dict[str, object]) -> Reply:
         tap, page = self._tap(), client and self._successors.get(client, client)

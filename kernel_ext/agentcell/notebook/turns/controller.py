@@ -52,7 +52,7 @@ class Controller:
         self.until_restart = Scope("until restart")
         self._handles: list[RunHandle] = []
         self._widgets_show: bool | None = None
-        kernel.shell.events.register("post_run_cell", self._after_cell)
+        kernel.after_cell.append(self._after_cell)
 
     # What every kind of run goes through
 
@@ -76,7 +76,10 @@ class Controller:
         handle.ticket = self._turns.join(threads)
         return handle.ticket
 
-    def start(self, run: BaseRun) -> Stream:
+    def start(self, run: BaseRun | Stream) -> Stream:
+        """Start a run. A stream's has started already, and is left to its own Agent."""
+        if isinstance(run, Stream):
+            return run
         self.runs.launch(run)
         return Stream(run)
 
@@ -143,7 +146,7 @@ class Controller:
     def detach(self, handle: RunHandle, run: BaseRun | Stream) -> Stream:
         """Start a run, or take one that is going, and let it go on under the cell after its end."""
         with self.main_thread.holding_interrupts():
-            stream = run if isinstance(run, Stream) else self.start(run)
+            stream = self.start(run)
             self._show_in_cell(handle)
             handle.is_detached = True
             self.attach(handle, stream).add_done_callback(lambda _: self._close_cell(handle, handle.error))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import anyio
 import anyio.to_thread
@@ -53,7 +54,8 @@ class EachRun(BaseRun):
         self, request: CellRequest, prepare: Callable[[Approve], MapCall], agent: AgentConfig
     ) -> None:
         options, self._boundary = agent.options, choose_boundary(agent.boundary)
-        policy = ApprovalPolicy(options.approve, agent.driver.spec.name, self._boundary)
+        workspace = Path(options.workspace).resolve()
+        policy = ApprovalPolicy(options.approve, agent.driver.spec.name, self._boundary, workspace)
         super().__init__(policy, timeout=None)  # The timeout is for each row.
         self._request = request
         self._call = prepare(self._decide if options.approve in ("ask", "sandboxed") else options.approve)

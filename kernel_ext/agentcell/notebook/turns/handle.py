@@ -61,6 +61,7 @@ class RunHandle:
         self.reader: EventReader | None = None
         self._main_thread = main_thread
         self._keyboard = MainThreadExecutor(main_thread)
+        self._abandoned = 0
         self._typing: ApprovalRequest | None = None
         self._requests: dict[str, ApprovalRequest] = {}
         self._started: RunStarted | None = None
@@ -117,9 +118,11 @@ class RunHandle:
         if not ((request := self.request) and self._started):
             return
         span = next(iter(self.answers.scopes.values())).span
+        code = f"#{self._abandoned}" if self._abandoned else ""  # The kernel cannot tell which box answered.
         lines = [
             self.live and self.live.failure and f"The live view failed ({self.live.failure}).",
             is_elsewhere and f"The agent that was asked {self._started.prompt[:60]!r} waits for you.",
+            code and f"An earlier box may still be open, so begin this answer with {code}.",
             typed_prompt(request.ask, self._started.boundary, span),
         ]
         prompt, self._typing = "\n".join(line for line in lines if line), request
@@ -128,11 +131,12 @@ class RunHandle:
                 lambda: input(prompt) if request.is_open else "", self._keyboard
             )
         except InterruptedError:
-            return
+            self._abandoned += 1
         except (EOFError, NotImplementedError):  # The second is what a kernel with no stdin raises.
             self.stop()
         else:
-            self.answers.answer_typed(request, line)
+            if line.startswith(code):
+                self.answers.answer_typed(request, line.removeprefix(code))
 
     def leave_saved_output(self, error: str) -> None:
         """Replace the widget for good. Pass an `error` that no exception will report."""

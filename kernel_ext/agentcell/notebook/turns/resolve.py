@@ -49,8 +49,8 @@ def resolve_agent(
     origin = origin_of(last) if last else None
     named_before = origin.agent if origin else None
     name = arguments.agent or named_before
-    if given:  # A chat's own Agent inherits nothing. The thread keeps it only if a cell has named it.
-        agent, last, name = given, None, name if find_agent(name, session.namespace) is given else None
+    if given:  # A chat's own Agent inherits nothing, and later cells inherit it.
+        agent, last, name = given, None, _variable_of(given, session.namespace)
     elif name:
         agent = find_agent(name, session.namespace) or _provider(name, inherited=not arguments.agent)
     else:
@@ -58,7 +58,8 @@ def resolve_agent(
     model = arguments.model
     if not last or last.provider == agent.driver.spec.name:  # Models of another provider would not suit it.
         inherited = (origin or last).model if last and name == named_before else None
-        model = model or inherited or (None if _own_model(agent) else session.setting("model"))
+        has_own = agent.driver.model or "model" in agent.options.given
+        model = model or inherited or (None if has_own else session.setting("model"))
     options = rank_options(session, arguments, agent).merge({"model": model} if model else {})
     boundary = _boundary(session) if agent.boundary is DEFAULT_BOUNDARY else agent.boundary
     return ResolvedAgent(replace(agent, options=options, boundary=boundary), name, model)
@@ -94,6 +95,11 @@ def identity(name: str, namespace: Mapping[str, Any]) -> str:
     """The agent as a recording's key has it. For a variable, that is the provider and model it holds now."""
     agent = find_agent(name, namespace)
     return f"{name}: {agent.driver.spec.name} {_own_model(agent)}" if agent else name.lower()
+
+
+def _variable_of(agent: AgentConfig, namespace: Mapping[str, Any]) -> str | None:
+    held = ((name, value) for name, value in list(namespace.items()) if issubclass(type(value), Agent))
+    return next((name for name, value in held if config_of(value) is agent and name[0] != "_"), None)
 
 
 def _unnamed(session: NotebookSession, provider: str | None) -> AgentConfig:
