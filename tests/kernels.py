@@ -81,6 +81,8 @@ class Cell(Widget):
     outputs: list = field(default_factory=list)
     prompts: list = field(default_factory=list)
     stdout: str = ""
+    sequence: list = field(default_factory=list)
+    """Its outputs and the text that it printed, in the order they came."""
 
     @property
     def status(self):
@@ -93,7 +95,10 @@ class Cell(Widget):
 
     @property
     def text(self):
-        return "\n".join(output["data"]["text/plain"] for output in self.outputs)
+        """All that it shows, as plain text."""
+        return "\n".join(
+            each.get("text") or each.get("data", {}).get("text/plain", "") for each in self.sequence
+        )
 
     @property
     def html(self):
@@ -109,7 +114,7 @@ class Cell(Widget):
 
     def finished(self):
         """Wait for the saved output of a run that outlasts its cell."""
-        self.kernel.wait_for(lambda: self.html)
+        self.kernel.wait_for(lambda: self.html and (self.closed or not self.comm))
         return self
 
 
@@ -207,9 +212,11 @@ class Kernel:
     def connect(self, cell):
         """Show the widget that is a cell's last output."""
         output = cell.outputs[-1]
-        cell.comm = self._shown[output["transient"]["display_id"]] = output["data"][WIDGET]["model_id"]
-        self._views[cell.comm].append(cell)
-        cell.send(type="hello")
+        comm = self._shown[output["transient"]["display_id"]] = output["data"][WIDGET]["model_id"]
+        if comm != cell.comm:
+            cell.comm = comm
+            self._views[comm].append(cell)
+            cell.send(type="hello")
 
     def reload(self):
         """Forget all that the widgets have shown, and ask for it again as a new page does."""
@@ -266,8 +273,9 @@ class Kernel:
         elif kind == "update_display_data":
             for output in self._displays[content["transient"]["display_id"]]:
                 output.update(content)
-            for view in self._views.get(self._shown.pop(content["transient"]["display_id"], None), ()):
-                view.closed = True
+            comm = self._shown.pop(content["transient"]["display_id"], None)
+            for view in self._views.get(comm, ()):
+                view.closed = "agentcell_piece" not in content["metadata"]  # Else it has only moved down.
         elif cell := self._cells.get(message["parent_header"].get("msg_id")):
             self._on_cell(cell, kind, content)
 
@@ -278,12 +286,16 @@ class Kernel:
             cell.idle = content["execution_state"] == "idle"
         elif kind == "stream":
             cell.stdout += content["text"]
+            cell.sequence.append(content)
+        elif kind == "clear_output":
+            cell.sequence.append(content)
         elif kind == "input_request":
             cell.prompts.append(content["prompt"])
             if cell.answers:
                 self._client.input(cell.answers.pop(0))
         elif kind in ("display_data", "execute_result"):
             cell.outputs.append(output := {"transient": {}, **content})
+            cell.sequence.append(output)
             self._displays[output["transient"].get("display_id")].append(output)
             if content["metadata"].get("agentcell_widget") == "run" and self._widgets:
                 self.connect(cell)

@@ -1,5 +1,6 @@
 """Small helpers that tests in several folders use."""
 
+import json
 import os
 import re
 import shutil
@@ -24,7 +25,18 @@ def python(code):
 
 def heard(model):
     """The test's prompts, such as `say-a`, in the conversation that the model was sent last."""
-    return re.findall(r"\bsay-(\w+)", model.requests[-1].text)
+    return prompts_in(model.requests[-1])
+
+
+def prompts_in(request):
+    """Those of a request, without the ones that it only tells of as unfinished."""
+    return re.findall(r"\bsay-(\w+)", re.sub(r"(?s)<unfinished>.*?</unfinished>", "", request.text))
+
+
+def last_result(request):
+    """The newest tool result in a request to the model, as JSON text."""
+    blocks = [b for m in request.body["messages"] if isinstance(m["content"], list) for b in m["content"]]
+    return json.dumps([block for block in blocks if block["type"] == "tool_result"][-1], ensure_ascii=False)
 
 
 def notices(result):

@@ -4,6 +4,8 @@
 export interface Saved {
   data: Record<string, string>;
   metadata: Record<string, never>;
+  /** Whether it is all of the run, and so also takes the place of the pieces and outputs above the widget. */
+  isWhole?: boolean;
 }
 
 export interface Announcement {

@@ -97,7 +97,7 @@ def narrate_entry(entry: Entry) -> str:
                 outcome and f"→ {outcome}",
             ]
             body = "\n".join(truncate(detail, _STEP_CHARACTERS) for detail in details if detail)
-            title = "" if call.preview.text.startswith(call.title) else call.title
+            title = "" if call.title in call.preview.text else call.title
             return "\n    ".join([f"[{call.name}] {title}".rstrip(), *body.splitlines()])
         case ApprovalResolved():
             return f"[{entry.ask.title}] {describe_decision(entry)}"
@@ -109,8 +109,8 @@ def narrate_entry(entry: Entry) -> str:
             return f"[Note] {entry.text}"
 
 
-def narrate(transcript: Transcript) -> str:
-    return "\n\n".join(filter(None, map(narrate_entry, transcript)))
+def narrate(entries: Sequence[Entry]) -> str:
+    return "\n\n".join(filter(None, map(narrate_entry, entries)))
 
 
 def primer(turns: Sequence[Turn]) -> str:

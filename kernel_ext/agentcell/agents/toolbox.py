@@ -52,6 +52,8 @@ class Card:
     preview: Callable[[Mapping[str, Any]], Part] | None = None
     verify: Callable[[Mapping[str, Any]], object] | None = None
     """Raises `ToolError` if the preview would not be true. It may block."""
+    summary: Callable[[Mapping[str, Any]], str] | None = None
+    """Gives the call in a few words, for the line that stands for it."""
 
 
 class Toolbox:
@@ -92,8 +94,9 @@ class Toolbox:
             schema = self._by_name[name].manifests[name].input_schema.get("properties", {}).get(key)
             if len(arguments) == 1 and isinstance(schema, dict) and "contentMediaType" in schema:
                 preview = Part(value, schema["contentMediaType"])
-        if (card := self._cards.get(name)) and card.preview:
-            preview = card.preview(arguments)
+        if card := self._cards.get(name):
+            preview = card.preview(arguments) if card.preview else preview
+            title = card.summary(arguments) if card.summary else title
         return ToolCall(id, name, arguments, "host", title, preview)
 
     async def run(self, call: ToolCall, host: Host) -> Reply:

@@ -1,6 +1,7 @@
 /** The outputs of a notebook that show a widget. */
 
 import { type ICodeCellModel, isCodeCellModel } from "@jupyterlab/cells";
+import { isDisplayData } from "@jupyterlab/nbformat";
 import type { NotebookPanel } from "@jupyterlab/notebook";
 
 import type { Saved } from "../announcements";
@@ -32,8 +33,11 @@ export function holds(panel: NotebookPanel, view: string): boolean {
   return widgetOutputs(panel).some((output) => output.view === view);
 }
 
-export function replaceWidget(panel: NotebookPanel, view: string, saved: Saved): void {
+export function replaceWidget(panel: NotebookPanel, view: string, { data, metadata, isWhole }: Saved): void {
   for (const { cell, index } of widgetOutputs(panel).filter((output) => output.view === view)) {
-    cell.outputs.set(index, { output_type: "display_data", ...saved });
+    const [outputs, saved] = [cell.outputs.toJSON(), { output_type: "display_data", data, metadata }];
+    const first = outputs.findIndex((output) => isDisplayData(output) && output.metadata.agentcell_piece === view);
+    if (isWhole && first >= 0) cell.outputs.fromJSON([...outputs.slice(0, first), saved, ...outputs.slice(index + 1)]);
+    else cell.outputs.set(index, saved);
   }
 }

@@ -1,15 +1,7 @@
 """What an agent can see of a kernel and do in it."""
 
-import json
-
 from agentcell.testing import Call
-from support import python
-
-
-def last_result(request):
-    """The newest tool result in a request to the model, as JSON text."""
-    blocks = [b for m in request.body["messages"] if isinstance(m["content"], list) for b in m["content"]]
-    return json.dumps([block for block in blocks if block["type"] == "tool_result"][-1], ensure_ascii=False)
+from support import last_result, python
 
 
 def results(kernel, model, *calls, options="--approve all", prompt="go"):
@@ -45,7 +37,7 @@ def test_run_python_captures_all_output_and_leaves_the_history_alone(start, mode
     assert "from a shell" in magic
     assert "wasawaited" in awaited
     assert "MainThread" in main
-    assert not cell.stdout
+    assert all(text in cell.stdout for text in ("to out", "KeyError", "from a shell"))
     after = kernel.run("print(_, len(Out), len(In))")
     assert after.stdout == f"mine 1 {before + 3}\n"
     assert after.reply["execution_count"] == before + 2
@@ -61,8 +53,7 @@ def test_plots_reach_the_page_and_the_model_once_each(kernel, model):
         Call("inspect_variable", {"name": "figure"}),
     )
     assert [result.count('"image/png"') for result in seen] == [1, 1, 1, 1]
-    assert cell.html.count('<img src="data:image/png') == 4
-    assert len(cell.outputs) == 1
+    assert (sum("image/png" in output["data"] for output in cell.outputs), cell.html.count("<img")) == (3, 1)
     assert len(kernel.run("plt.plot([3]);").outputs) == 1
 
 

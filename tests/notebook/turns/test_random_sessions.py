@@ -5,14 +5,13 @@ own account of what must follow, and after each action waits until the kernel an
 """
 
 import random
-import re
 from dataclasses import dataclass, field
 
 import pytest
 
 from agentcell.agents.providers import default_store
 from agentcell.testing import Hold
-from support import python
+from support import prompts_in, python
 
 ACTIONS = 45
 
@@ -45,7 +44,7 @@ class Sitting:
         self.chat = kernel.chat(id="chat")
 
     def reply(self, request):
-        *_, name = heard = re.findall(r"say-(\w+)", request.text)
+        *_, name = heard = prompts_in(request)
         if f"-{name}-end" in request.text:
             return f"Answer {name}."
         self.turns[name].heard = heard

@@ -43,8 +43,8 @@ class ProviderRun(BaseRun):
         self._spec = config.plan.driver.spec
         self._writer = ThreadWriter(config.position, self._publish) if config.position else None
         self._conversation = Conversation(config, pool, self.gate, self._transcript, self._publish)
-        redactor = Redactor(secrets_of(config.plan.access.credential, config.plan.servers.values()))
-        self._prompt = redactor.text(config.request.asked)
+        self.redactor = Redactor(secrets_of(plan.access.credential, plan.servers.values()))
+        self._prompt = self.redactor.text(config.request.asked)
         self._created = datetime.now(UTC)
         self._value: Any = None
 

@@ -45,6 +45,8 @@ class Position:
     tag: str = ""
     preface: tuple[Event, ...] = ()
     """What led up to the turn, and belongs in its record."""
+    failed: Callable[[Turn], object] = lambda _: None
+    """Called with a turn that failed or was stopped."""
     committed: Callable[[Turn], object] = lambda _: None
     """Called with a clean turn as soon as it is stored, on a worker thread."""
 
@@ -97,6 +99,7 @@ class ThreadWriter:
 
     async def record(self, turn: Turn) -> None:
         """Keep a failed turn, without moving the thread."""
+        self.position.failed(turn)
         with suppress(StoreError):  # Nothing was finished, and the turn's own error matters more.
             await _finish(self._store.commit, replace(turn, thread=self.thread), None, None)
 

@@ -6,8 +6,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
-from contextlib import contextmanager, suppress
+from concurrent.futures import Executor, Future, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -44,10 +44,12 @@ def interruptible(handler: Callable[[int, Any], object] = signal.default_int_han
 @dataclass(eq=False)
 class _Job:
     work: Callable[[], Any]
-    owner: Executor | None
+    owner: "MainThreadExecutor | None"
     """`None` for agentcell's own bookkeeping, which no interrupt may cut short."""
     future: Future[Any] = field(default_factory=Future)
     stopped: bool = False
+    by_user: bool = False
+    """Whether it was Interrupt Kernel that stopped it."""
 
 
 class MainThreadQueue:
@@ -55,9 +57,11 @@ class MainThreadQueue:
 
     Args:
         kernel_loop: The loop whose callbacks run while no cell does. A terminal has none.
+        hearing_clicks: Wraps the jobs that run between cells, so that Stop reaches them.
     """
 
-    def __init__(self, kernel_loop: Any) -> None:
+    def __init__(self, kernel_loop: Any, hearing_clicks: Callable[[], AbstractContextManager[None]]) -> None:
+        self._hearing_clicks = hearing_clicks
         self._kernel_loop = kernel_loop
         self._jobs: deque[_Job] = deque()
         self._lock = threading.Lock()
@@ -69,7 +73,7 @@ class MainThreadQueue:
         self._signalled = self._held = False
         self._first_held: float | None = None
 
-    def call_soon(self, work: Callable[[], T], owner: Executor | None = None) -> Future[T]:
+    def call_soon(self, work: Callable[[], T], owner: "MainThreadExecutor | None" = None) -> Future[T]:
         """Add a job, from any thread."""
         with self._lock:
             self._jobs.append(job := _Job(work, owner))
@@ -78,7 +82,7 @@ class MainThreadQueue:
             self._kernel_loop.add_callback(self._between_cells)
         return job.future
 
-    def call_now(self, work: Callable[[], T], owner: Executor) -> T:
+    def call_now(self, work: Callable[[], T], owner: "MainThreadExecutor") -> T:
         """Run a job ahead of all others, on this thread. Raises `InterruptedError` if it is stopped."""
         job = _Job(work, owner)
         with self.holding_interrupts():
@@ -120,9 +124,9 @@ class MainThreadQueue:
         for alarm in tuple(self._sleepers):
             alarm.put(None)
 
-    def is_running(self, owner: Executor) -> bool:
-        """Whether the calling code is part of one of that owner's jobs."""
-        return on_main_thread() and any(job.owner is owner for job in self._begun)
+    def begun(self, owner: Executor) -> list[_Job]:
+        """That owner's jobs that the main thread is in the middle of."""
+        return [job for job in list(self._begun) if job.owner is owner]
 
     def interrupt(self, owner: Executor) -> None:
         """End the owner's running job, if it has one. Neither the user's code nor another run's is hit."""
@@ -159,6 +163,8 @@ class MainThreadQueue:
 
     def _on_interrupt(self, *_: object) -> None:
         is_ours, self._signalled = self._signalled, False
+        for job in () if is_ours else self._begun:  # Noted, since their code may swallow it.
+            job.stopped = job.by_user = True
         if self._active:
             raise KeyboardInterrupt
         if not is_ours:  # One of ours was meant for a job that has just ended.
@@ -174,7 +180,8 @@ class MainThreadQueue:
             raise KeyboardInterrupt
 
     def _between_cells(self) -> None:
-        with suppress(KeyboardInterrupt):
+        has_steps = any(job.owner for job in list(self._jobs))
+        with self._hearing_clicks() if has_steps else nullcontext(), suppress(KeyboardInterrupt):
             self.run_pending()
 
     def _take(self, owner: Executor | None) -> _Job | None:
@@ -196,10 +203,8 @@ class MainThreadQueue:
         try:
             job.future.set_result(self._run_step(job) if is_step else job.work())
         except KeyboardInterrupt:
-            self._active = None
+            self._active, self._held = None, self._held or not job.stopped
             job.future.set_exception(InterruptedError("The user interrupted it."))
-            if not job.stopped:
-                raise
         except BaseException as error:
             job.future.set_exception(error)
         finally:
@@ -215,16 +220,33 @@ class MainThreadQueue:
         finally:
             with self._lock:
                 self._active = None
+            if job.by_user and job.owner:  # It ends the job's run, and the cell that waits.
+                self._held = True
+                job.owner.on_interrupt()
 
 
 class MainThreadExecutor(Executor):
-    """One run's way into the queue. The jobs that it submits are those that `interrupt` can end."""
+    """One run's way into the queue. `on_interrupt` is called when Interrupt Kernel has hit a job of it."""
 
-    def __init__(self, queue: MainThreadQueue) -> None:
+    def __init__(self, queue: MainThreadQueue, on_interrupt: Callable[[], None] = lambda: None) -> None:
+        self.on_interrupt = on_interrupt
         self._queue = queue
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         return self._queue.call_soon(partial(fn, *args, **kwargs), self)
 
     def interrupt(self) -> None:
+        """End its running job, if it has one."""
         self._queue.interrupt(self)
+
+    def check_interrupt(self) -> None:
+        """Raise `KeyboardInterrupt` in a job that has had one."""
+        if any(job.stopped for job in self._queue.begun(self)):
+            raise KeyboardInterrupt
+
+    def end(self) -> None:
+        """End its running job, and wait until that has ended. One that is ending already is left to do so."""
+        if jobs := self._queue.begun(self):
+            if not all(job.stopped for job in jobs):
+                self.interrupt()
+            wait([job.future for job in jobs])

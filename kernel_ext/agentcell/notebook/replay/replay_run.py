@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import anyio.lowlevel
+
 from agentcell.agents.approvals import ApprovalPolicy
 from agentcell.agents.inputs.output_type import InvalidOutputError, OutputType
 from agentcell.agents.inputs.prompts import review
@@ -27,8 +29,9 @@ from agentcell.driver import (
     ToolResult,
 )
 from agentcell.notebook.replay.recordings import ReplayError
-from agentcell.notebook.tools.execution import STDERR, TRACEBACK
-from agentcell.notebook.tools.kernel_tools import CHANGE_CELLS, NOT_REPLAYED
+from agentcell.notebook.tools.capture import STDERR, STDOUT, TRACEBACK
+from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART
+from agentcell.notebook.views.code import printable
 
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
 
@@ -139,6 +142,7 @@ class ReplayRun(BaseRun):
         for event in (*withheld, result):
             self._publish(event)
         self._done += (event for event in self.log.events[first:] if event.kind != "approval_request")
+        await anyio.lowlevel.checkpoint()  # A step that was stopped differs, and that is no news.
         if differs:
             raise DifferenceError(f"{call.name} gave another result", self._done)
 
@@ -188,7 +192,7 @@ def _refused(decision: ApprovalResolved) -> bool:
 
 def _is_outside(step: Step) -> bool:
     """Whether its effect lies outside the kernel, and so has outlasted the restart."""
-    return step.call.category != "host" or step.call.name in CHANGE_CELLS
+    return step.call.category != "host" or step.call.name in OUTLAST_RESTART
 
 
 def _ran(step: Step) -> bool:
@@ -197,9 +201,14 @@ def _ran(step: Step) -> bool:
     )
 
 
-def _comparable(parts: Iterable[Part]) -> list[tuple[str, str]]:
-    """A result without what differs between equal runs: addresses, pixels, warnings and paths."""
-    texts = ((part.mime, part.text) for part in parts if part.mime != STDERR)
+def _comparable(parts: Sequence[Part]) -> list[tuple[str, str]]:
+    """A result without what differs between equal runs: addresses, pixels, warnings and paths.
+
+    Printed text comes first and as one, which is how version 1 recorded it.
+    """
+    printed = "".join(part.text for part in parts if part.mime == STDOUT)
+    shown = ((part.mime, part.text) for part in parts if part.mime not in (STDOUT, STDERR))
+    texts = [("text/plain", printed)] * bool(printed) + [(mime, printable(text)) for mime, text in shown]
     return [
         (mime, _ADDRESS.sub("0x", text.strip().rpartition("\n")[2] if mime == TRACEBACK else text))
         for mime, text in texts

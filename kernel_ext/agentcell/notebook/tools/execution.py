@@ -1,177 +1,191 @@
-"""Runs the agent's code in the user's namespace, and captures all that it shows.
+"""The execution of an agent's code in the user's namespace, on the main thread.
 
-It does not go through `shell.run_cell`, which would swallow an interrupt, print into the cell, and
-touch `_`, `Out` and the history.
+It does not go through `shell.run_cell`, which would swallow an interrupt and touch `_`, `Out` and `In`.
 """
 
 import ast
-import base64
+import asyncio
 import hashlib
 import inspect
-import io
 import linecache
+import re
 import sys
+import threading
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from typing import Any, TextIO
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager
+from types import CodeType
+from typing import Any
 
-from anyio.from_thread import start_blocking_portal
-from IPython.core.displaypub import DisplayPublisher
+from IPython.core.page import display_page
 from IPython.display import display
 
 from agentcell.notebook.data import figure_png, is_figure
-from agentcell.toolsy import Chunk
+from agentcell.notebook.tools.capture import Capture
+from agentcell.notebook.tools.patching import patched
 
-STDERR, TRACEBACK = "text/x-stderr", "text/x-traceback"
-
-_KEPT_CHARACTERS = 10_000
-"""Of each end of a long output."""
-_MAX_DISPLAYS = 100
-_INERT = ("application/javascript", "application/json", "application/pdf")
+_INSTALL = re.compile(r"\b(pip3?|conda|mamba)\b.* install\b")
+_EXIT = "The step ends here. The kernel goes on: only the user can end or restart it."
 
 
-class _BoundedText(io.TextIOBase):
-    """Keeps the start and the end of what is written, so that an endless loop cannot fill the memory."""
+def execute(shell: Any, code: str, capture: Capture, check_interrupt: Callable[[], None]) -> None:
+    """Run code as a cell would. Its errors, and an interrupt, are part of its output.
 
-    encoding = "utf-8"
-
-    def __init__(self, real: TextIO) -> None:
-        self._real = real
-        self._head = ""
-        self._tail: list[str] = []
-        self._tail_length = self._length = 0
-        self._taken = False
-
-    def write(self, text: str) -> int:
-        if self._taken:  # A logging handler, say, holds on to the stream that it was made with.
-            return self._real.write(text)
-        room = _KEPT_CHARACTERS - len(self._head)
-        self._head += text[:room]
-        self._tail.append(text[room:])
-        self._tail_length += len(self._tail[-1]) + 1
-        self._length += len(text)
-        if self._tail_length > 4 * _KEPT_CHARACTERS:
-            self._tail, self._tail_length = ["".join(self._tail)[-_KEPT_CHARACTERS:]], _KEPT_CHARACTERS
-        return len(text)
-
-    def take(self, mime: str) -> list[Chunk]:
-        """What was written. What comes later goes to the notebook."""
-        self._taken = True
-        tail = "".join(self._tail)[-_KEPT_CHARACTERS:]
-        cut = self._length - len(self._head) - len(tail)
-        text = f"{self._head}\n[… {cut:,} characters cut …]\n{tail}" if cut else self._head + tail
-        return [Chunk(text, mime)] if text else []
-
-
-class _Displays(DisplayPublisher):
-    """Stands in for the shell's publisher."""
-
-    def __init__(self, real: DisplayPublisher) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.shown: dict[object, list[Chunk]] = {}
-        self._real = real
-
-    def publish(self, data: Mapping[str, Any], metadata: Any = None, *_: Any, **options: Any) -> None:
-        key = (options.get("transient") or {}).get("display_id") or object()
-        if key not in self.shown and len(self.shown) >= _MAX_DISPLAYS:
-            self.shown["overflow"] = [Chunk(f"[Only the first {_MAX_DISPLAYS} displays are kept.]")]
-        elif any(mime.startswith("application/") and mime not in _INERT for mime in data):
-            # An interactive chart or a widget works only as an output of its own.
-            self._real.publish(data, metadata)
-            self.shown[key] = [Chunk("[An interactive output was shown to the user. You cannot see it.]")]
-        else:
-            self.shown[key] = _chunks(data)
-
-    def clear_output(self, wait: bool = False) -> None:
-        self.shown.clear()
-
-    def set_parent(self, parent: object) -> None:
-        """The kernel calls this on whatever publisher is in place."""
-
-
-def _chunks(bundle: Mapping[str, Any]) -> list[Chunk]:
-    for mime in ("image/png", "image/jpeg"):
-        if image := bundle.get(mime):
-            return [Chunk(image if isinstance(image, bytes) else base64.b64decode(image), mime)]
-    text, html = str(bundle.get("text/markdown") or bundle.get("text/plain", "")), bundle.get("text/html")
-    if html and (not text or text.startswith("<IPython.")):
-        text = str(html)
-    return [Chunk(text), *([Chunk(str(html), "text/html")] if html else ())]
-
-
-def execute(shell: Any, code: str) -> list[Chunk]:
-    """Run code as a cell would. Its errors are part of the output; only an interrupt is raised."""
-    stdout, stderr, failure = _BoundedText(sys.stdout), _BoundedText(sys.stderr), []
+    Args:
+        shell: The kernel's shell.
+        code: The code, which may use IPython's syntax.
+        capture: What takes its outputs.
+        check_interrupt: Raises `KeyboardInterrupt` once there was one, even if something has swallowed it.
+    """
     filename = f"<agent-{hashlib.sha256(code.encode(errors='replace')).hexdigest()[:8]}>"
-    with _displays(shell) as displays, redirect_stdout(stdout), redirect_stderr(stderr), shell.builtin_trap:
+    with capture.listening(), shell.builtin_trap, _within_step(shell, capture, check_interrupt):
         try:
-            with _new_figures(displays) as show:
-                show(_evaluate(shell, code, filename))
-        except KeyboardInterrupt:
-            raise
+            with _new_figures(shell) as show:
+                statements = _compile(shell, code, filename)
+                awaits = any(statement.co_flags & inspect.CO_COROUTINE for statement in statements)
+                (_run_on_own_loop if awaits else _run_at_once)(_run(shell, statements, show, check_interrupt))
         except BaseException as error:
-            failure = [Chunk(_report(error, filename), TRACEBACK, is_error=True)]
-        finally:
-            printed = [*stdout.take("text/plain"), *stderr.take(STDERR)]
-    shown = (chunk for chunks in displays.shown.values() for chunk in chunks)
-    return [*printed, *shown, *failure]
+            capture.fail(_report(error, filename))
 
 
-def _evaluate(shell: Any, code: str, filename: str) -> object:
+def _compile(shell: Any, code: str, filename: str) -> list[CodeType]:
+    """Compile each statement. The last one gives its value, if it has one to show."""
     source = shell.transform_cell(code)
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    module = ast.parse(source, filename)
-    last = module.body[-1] if module.body and not source.rstrip().endswith(";") else None
-    if not isinstance(last, ast.Expr):
-        return _run(shell, module, "exec", filename)
-    module.body.pop()
-    _run(shell, module, "exec", filename)
-    return _run(shell, ast.Expression(last.value), "eval", filename)
+    body = shell.transform_ast(shell.compile.ast_parse(source, filename)).body
+    trees: list[ast.Module | ast.Expression] = [ast.Module([statement], []) for statement in body]
+    if (
+        body
+        and isinstance(body[-1], ast.Expr)
+        and not shell.displayhook.semicolon_at_end_of_expression(source)
+    ):
+        trees[-1] = ast.Expression(body[-1].value)
+    with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
+        return [
+            shell.compile(tree, filename, "exec" if isinstance(tree, ast.Module) else "eval")
+            for tree in trees
+        ]
 
 
-def _run(shell: Any, tree: ast.Module | ast.Expression, mode: str, filename: str) -> object:
-    compiled = compile(tree, filename, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    value = eval(compiled, shell.user_global_ns, shell.user_ns)
-    if not compiled.co_flags & inspect.CO_COROUTINE:
-        return value
-    with start_blocking_portal() as portal:  # The kernel's own loop is stuck under this cell.
-        return portal.call(lambda: value)
+async def _run(
+    shell: Any,
+    statements: list[CodeType],
+    show: Callable[[object], None],
+    check_interrupt: Callable[[], None],
+) -> BaseException | None:
+    """Run the statements. Returns the error that ended them: raised, `StopIteration` would become another."""
+    try:
+        for statement in statements:
+            value = eval(statement, shell.user_global_ns, shell.user_ns)
+            value = await value if statement.co_flags & inspect.CO_COROUTINE else value
+            check_interrupt()
+            show(value)
+    except BaseException as error:
+        return error
+    return None
+
+
+def _run_at_once(step: Coroutine[Any, Any, BaseException | None]) -> None:
+    try:
+        step.send(None)
+    except StopIteration as end:
+        error = end.value
+    if error:
+        raise error
+
+
+def _run_on_own_loop(step: Coroutine[Any, Any, BaseException | None]) -> None:
+    """Run it on this thread, where an interrupt reaches it. The kernel's own loop is stuck under the cell."""
+    outer = asyncio._get_running_loop()
+    with ExitStack() as back:
+        if outer and (task := asyncio.current_task()):
+            asyncio._leave_task(outer, task)
+            back.callback(asyncio._enter_task, outer, task)
+        asyncio._set_running_loop(None)
+        back.callback(asyncio._set_running_loop, outer)
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:  # It cancels what is left.
+            error = runner.run(step)
+    if error:
+        raise error
 
 
 def _report(error: BaseException, filename: str) -> str:
+    """The traceback from the step's own code on, without the frames of this package."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename != filename:
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+    report = traceback.TracebackException(type(error), error, frames)
+    ours = ("execution.py", "main_thread.py", "capture.py", "step_output.py")
+    report.stack[:] = [
+        f for f in report.stack if not ("agentcell" in f.filename and f.filename.endswith(ours))
+    ]
+    return "".join(report.format())
 
 
 @contextmanager
-def _displays(shell: Any) -> Iterator[_Displays]:
-    real, figures = shell.display_pub, shell.display_formatter.mimebundle_formatter
-    shell.display_pub = displays = _Displays(real)
-    # Whatever format the user prefers, the model can see only pixels.
-    earlier = figures.for_type_by_name(
-        "matplotlib.figure", "Figure", lambda figure: {"image/png": figure_png(figure)}
+def _within_step(shell: Any, capture: Capture, check_interrupt: Callable[[], None]) -> Iterator[None]:
+    """Change those parts of IPython that would end the kernel, hide an interrupt, or bypass the outputs."""
+    thread, system, getoutput, expand = (
+        threading.current_thread(),
+        shell.system,
+        shell.getoutput,
+        shell.var_expand,
     )
-    try:
-        yield displays
-    finally:
-        shell.display_pub = real
-        figures.pop("matplotlib.figure.Figure", None)
-        if earlier:
-            figures.for_type_by_name("matplotlib.figure", "Figure", earlier)
+
+    def instead_of_exit(real: Callable[..., Any]) -> Callable[..., Any]:
+        def end(*arguments: Any, **options: Any) -> Any:
+            if threading.current_thread() is thread:
+                raise SystemExit(_EXIT)
+            return real(*arguments, **options)  # The user's own restart comes on another thread.
+
+        return end
+
+    def run_command(command: str) -> None:
+        # `$name` is looked up in the caller's frame, and this function and the lambda are two more.
+        with patched(shell, "var_expand", lambda text, depth: expand(text, depth + 2)):
+            system(command)
+        check_interrupt()
+        if (code := shell.user_ns.get("_exit_code")) and _INSTALL.search(command):
+            raise RuntimeError(f"The installation failed with exit code {code}. Try install_packages.")
+        if code:
+            capture.tell(f"[The command ended with exit code {code}.]\n")
+
+    def read_command(*arguments: Any, depth: int = 0, **options: Any) -> Any:
+        output = getoutput(*arguments, depth=depth + 1, **options)
+        check_interrupt()
+        return output
+
+    changes: list[tuple[object, str, object]] = [
+        (shell, "ask_exit", instead_of_exit(shell.ask_exit)),
+        (shell, "system", run_command),
+        (shell, "getoutput", read_command),
+        (shell, "_showtraceback", lambda _type, _value, lines: capture.fail("\n".join(lines))),
+    ]
+    if kernel := getattr(shell, "kernel", None):
+        changes.append((kernel, "do_shutdown", instead_of_exit(kernel.do_shutdown)))
+    pager, shell.hooks.show_in_pager = shell.hooks.show_in_pager, display_page
+    with ExitStack() as undo:
+        undo.callback(setattr, shell.hooks, "show_in_pager", pager)
+        for change in changes:
+            undo.enter_context(patched(*change))
+        yield
 
 
 @contextmanager
-def _new_figures(displays: _Displays) -> Iterator[Any]:
+def _new_figures(shell: Any) -> Iterator[Callable[[object], None]]:
     """Show and close the figures that the block leaves open. Gives a function that shows a value."""
     before = _open_figures()
 
-    def show(value: object) -> None:
+    def show_figure(figure: Any) -> None:
+        data, metadata = shell.display_formatter.format(figure)
+        if not any(mime.startswith("image/") for mime in data):  # The inline backend is not in use.
+            data["image/png"] = figure_png(figure)
+        shell.display_pub.publish(data, metadata)
+
+    def show(value: Any) -> None:
         if is_figure(value):
-            if getattr(value, "figure", value) not in _open_figures() - before:
-                displays.publish({"image/png": figure_png(value)})
+            if (figure := getattr(value, "figure", value)) not in _open_figures() - before:
+                show_figure(figure)
         elif value is not None:
             display(value)
 
@@ -180,7 +194,7 @@ def _new_figures(displays: _Displays) -> Iterator[Any]:
     finally:
         for figure in sorted(_open_figures() - before, key=lambda figure: figure.number):
             sys.modules["matplotlib.pyplot"].close(figure)
-            displays.publish({"image/png": figure_png(figure)})
+            show_figure(figure)
 
 
 def _open_figures() -> set[Any]:

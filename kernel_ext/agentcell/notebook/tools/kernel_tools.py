@@ -1,20 +1,28 @@
 """The tools through which an agent sees and uses the kernel."""
 # ruff: noqa: D417 - The model reads these docstrings, and `env` is not one of its arguments.
 
-from collections.abc import Iterator
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Executor
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
+import anyio
+import anyio.to_thread
 from pydantic import Field
 
 from agentcell.agents.toolbox import Card
 from agentcell.notebook import data
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
+from agentcell.notebook.kernel.main_thread import MainThreadExecutor
 from agentcell.notebook.tools import cell_tools
+from agentcell.notebook.tools.capture import Capture
 from agentcell.notebook.tools.execution import execute
+from agentcell.notebook.tools.install import INSTALL_CARD, install_packages
 from agentcell.notebook.tools.variables import Variables
 from agentcell.notebook.views.html import CHANGES
+from agentcell.notebook.views.step_output import StepOutput
 from agentcell.toolsy import Chunk, Pause, Registry, RunEnv, Session, Tool, ToolError, UIAction, tool
 
 INSTRUCTIONS = """\
@@ -28,12 +36,22 @@ asks the user each time: prefer a few complete steps to many small ones.
 variables, and say what you called them.
 - Your run_python steps run again when the notebook does. Keep them deterministic: seed what is random, and \
 print no times.
+- To add a missing package, call install_packages.
 - Plots and tables that your code shows appear in the notebook. Do not save them or repeat them in words.
 - Never edit the open .ipynb as a file: the editor would overwrite your change, or lose theirs. Use \
 read_cells, and insert_cell or edit_cell when they want a cell added or corrected.
 - Answer briefly, in Markdown, with the finding first. Write formulas as $...$."""
 
 _MAX_LISTED = 300
+_SET_UP = re.compile(
+    r"(?m)^(from \S+ import \([^)]*\)|(import|from|%matplotlib|%config|%load_ext) [^;\n]*;?)"
+)
+
+
+class StepOutputs(NamedTuple):
+    """The source of each step's way to its cell. `make` takes the shell and the call's id."""
+
+    make: Callable[[Any, str], StepOutput | None]
 
 
 @tool(read_only=True)
@@ -97,23 +115,46 @@ def ask_user(question: str, choices: list[str] = []) -> None:  # noqa: B006 - It
 
 
 @tool(requires_confirmation=True)
-def run_python(
+async def run_python(
     code: Annotated[str, Field(json_schema_extra={"contentMediaType": "text/x-python"})], env: RunEnv
-) -> Iterator[Chunk | UIAction]:
+) -> AsyncIterator[Chunk | UIAction]:
     """Run Python in the user's kernel, as a cell would. Variables persist, and the user sees the output.
 
-    You get what it prints, the value of its last line, its errors, and matplotlib figures as images.
+    You get what it prints, the value of its last line, its errors, and its charts as images.
 
     Args:
-        code: The code. IPython's magics and top-level await work.
+        code: The code. Begin it with a short comment that says what it does. Magics and await work.
     """
-    variables = env.require(Variables)
+    executor = env.require(MainThreadExecutor)
+    step = executor.submit(_run_step, code, env)
+    try:
+        await asyncio.shield(asyncio.wrap_future(step))
+    except asyncio.CancelledError:
+        if step.cancel():
+            raise
+        with anyio.CancelScope(shield=True):  # It has begun, so what it showed and changed must be told.
+            await anyio.to_thread.run_sync(executor.end)
+        if not step.done():  # It runs on a thread that no interrupt reaches.
+            raise
+    for piece in step.result():
+        yield piece
+
+
+def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
+    variables, shell = env.require(Variables), env.require(Kernel).shell
     variables.note_code(code)
     before = data.Snapshot(variables.listed())
-    output = execute(env.require(Kernel).shell, code)
-    if changes := before.changes(variables.listed()):
-        yield UIAction(CHANGES, changes)
-    yield from output
+    capture = Capture(shell, env.require(StepOutputs).make(shell, env.call.id))
+    execute(shell, code, capture, env.require(MainThreadExecutor).check_interrupt)
+    changes = before.changes(variables.listed())
+    return [*([UIAction(CHANGES, changes)] if changes else ()), *capture.chunks()]
+
+
+def _step_title(arguments: Mapping[str, Any]) -> str:
+    """What a step does: its first comment, or else its first line that is not set-up."""
+    code = str(arguments.get("code", ""))
+    lines = [line.strip() for line in _SET_UP.sub("", code).splitlines() if line.strip("#-= \t")]
+    return next(iter(lines), code.strip().partition("\n")[0]).removeprefix("#").strip()
 
 
 def _lookup(variables: Variables, name: str) -> Any:
@@ -133,20 +174,33 @@ _TOOLS: tuple[Tool[..., Any], ...] = (
     last_error,
     ask_user,
     run_python,
+    install_packages,
 )
 
 NOT_REPLAYED = frozenset({"list_variables", "last_error", "ask_user", "read_cells"})
 """They tell of the session rather than of the data, and would differ on every run."""
-CHANGE_CELLS = frozenset({"insert_cell", "edit_cell"})
-"""What they did is in the notebook already."""
+OUTLAST_RESTART = frozenset({"insert_cell", "edit_cell", "install_packages"})
+"""What they did is in the notebook or the environment already."""
 
 
 def cards(page: NotebookPage) -> dict[str, Card]:
-    return {"run_python": Card("Run this Python"), **cell_tools.cards(page)}
+    return {
+        "run_python": Card("Run this Python", summary=_step_title),
+        "install_packages": INSTALL_CARD,
+        **cell_tools.cards(page),
+    }
 
 
-def kernel_tools(kernel: Kernel, page: NotebookPage, variables: Variables, executor: Executor) -> Session:
+def kernel_tools(
+    kernel: Kernel,
+    page: NotebookPage,
+    variables: Variables,
+    executor: MainThreadExecutor,
+    outputs: StepOutputs,
+) -> Session:
     env = RunEnv()
+    env.put(MainThreadExecutor, executor)
+    env.put(StepOutputs, outputs)
     env.put(Kernel, kernel)
     env.put(NotebookPage, page)
     env.put(Variables, variables)

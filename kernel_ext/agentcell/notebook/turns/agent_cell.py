@@ -173,6 +173,7 @@ class AgentCell:
         )
         handle.metadata = lambda: output_metadata(origin_so_far(config), handle.events)
         run = controller.runs.prepare(config)
+        handle.redactor = run.redactor
         # A terminal and a headless run have no place for a run to go on in, so there the cell waits for it.
         if self._arguments.background and self._session.kernel.has_front_end:
             handle.cells = self._session.kernel.execution

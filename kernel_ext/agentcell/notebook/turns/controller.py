@@ -20,7 +20,7 @@ from agentcell.notebook.kernel.main_thread import MainThreadQueue, on_main_threa
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.queue import TurnQueue
 from agentcell.notebook.views.answers import ApprovalAnswers
-from agentcell.notebook.views.cell_output import CellOutput
+from agentcell.notebook.views.pieces import Pieces
 from agentcell.notebook.views.terminal import TerminalView
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Controller:
 
     def __init__(self, kernel: Kernel, tap: Callable[[], CommTap | None]) -> None:
         self.runs = RunManager(KEEP_ALIVE_SECONDS)
-        self.main_thread = MainThreadQueue(kernel.loop)
+        self.main_thread = MainThreadQueue(kernel.loop, self._hearing_clicks)
         self.grants = Grants(self._show_grants)
         self.listeners: list[Callable[[], None]] = []
         self._kernel = kernel
@@ -112,7 +112,7 @@ class Controller:
         """Give the running cell a handle, which is closed with the block unless its run is detached."""
         self.main_thread.run_pending()  # A chat's prompt that was sent before this cell goes before it.
         handle = self.open(page, Scope("in this cell"), attended=not self._kernel.headless)
-        handle.outputs.append(CellOutput(self._kernel.shell))
+        handle.pieces = Pieces(self._kernel.shell)
         try:
             yield handle
         finally:
@@ -168,10 +168,11 @@ class Controller:
 
     def _show_in_cell(self, handle: RunHandle) -> None:
         """Give a cell's handle the best view that this front end has, unless it has one."""
-        output = handle.outputs[0]
+        assert handle.pieces is not None
+        output = handle.pieces.last
         if self._kernel.ipykernel is None:
             handle.terminal = handle.terminal or TerminalView()
-        elif handle.attended and not output.is_shown:
+        elif handle.attended and not (handle.live or output.is_shown):
             try:
                 output.show_widget(self.open_widget(handle).model_id)
             except Exception as error:  # Say, a broken installation of ipywidgets.
@@ -183,7 +184,7 @@ class Controller:
     def _wait(self, executor: Executor, future: Future[Any]) -> Any:
         """Wait for a run's next event or its end, as `Stream` does."""
         if on_main_thread() and not future.done():
-            if self.main_thread.is_running(executor):
+            if self.main_thread.begun(executor):
                 raise UsageError("A step cannot wait for its own run. Use the result in a later cell.")
             self._serve(future, None)
         return _loop.wait(future)

@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING, Any
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.stream import Stream, run_of
 from agentcell.agents.transcript import Transcript
-from agentcell.driver import ApprovalResolved, Event, RunFinished, RunStarted
+from agentcell.driver import ApprovalResolved, Event, RunFinished, RunStarted, TextDelta, ThinkingDelta
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
-from agentcell.notebook.kernel.main_thread import MainThreadExecutor, MainThreadQueue
+from agentcell.notebook.kernel.main_thread import MainThreadExecutor, MainThreadQueue, on_main_thread
 from agentcell.notebook.views import saved
 from agentcell.notebook.views.answers import ApprovalAnswers
 from agentcell.notebook.views.cards import typed_prompt
 from agentcell.notebook.views.cell_output import CellOutput, EventReader
+from agentcell.notebook.views.pieces import Pieces
+from agentcell.notebook.views.step_output import StepOutput
 from agentcell.notebook.views.terminal import TerminalView
+from agentcell.workcell.redaction import Redactor
 
 if TYPE_CHECKING:
     from agentcell.notebook.views.live import LiveView
@@ -34,7 +37,8 @@ class RunHandle:
         attended: Whether a person can answer at all.
         live: Its widget, if it has one.
         terminal: Its view in a terminal.
-        outputs: Where it is shown, first under its own cell. A chat's turn has none.
+        pieces: Its outputs under its own cell. A chat's turn has none.
+        redactor: What masks its secrets in its steps' outputs.
         cells: The cells that show it, each with the number of that execution. It stops when the last of them
             has been run again. This is empty for a run that the notebook did not start.
         metadata: Gives its recording, once it has ended well.
@@ -48,11 +52,12 @@ class RunHandle:
     ) -> None:
         self.page = page
         self.answers = answers
-        self.executor = MainThreadExecutor(main_thread)
+        self.executor = MainThreadExecutor(main_thread, self.stop)
         self.attended = attended
         self.live: LiveView | None = None
         self.terminal: TerminalView | None = None
-        self.outputs: list[CellOutput] = []
+        self.pieces: Pieces | None = None
+        self.redactor = Redactor([])
         self.cells: dict[str, int] = {}
         self.metadata: Callable[[], Mapping[str, Any]] = dict
         self.ticket: Future[None] | None = None
@@ -60,6 +65,7 @@ class RunHandle:
         self.stream: Stream | None = None
         self.reader: EventReader | None = None
         self._main_thread = main_thread
+        self._copies: list[CellOutput] = []
         self._keyboard = MainThreadExecutor(main_thread)
         self._abandoned = 0
         self._typing: ApprovalRequest | None = None
@@ -88,26 +94,46 @@ class RunHandle:
         """Show a run. The future is done once its last event has been shown."""
         self.stream = stream
         self.answers.attach(run_of(stream).gate)
+        if self.pieces:
+            self.pieces.follow(run_of(stream).log.events)
         self.reader = EventReader(stream, self._show, attended=self.attended)
-        self.reader.finished.add_done_callback(lambda _: self.executor.interrupt())
         if self.is_stopped:
             stream.cancel()
         return self.reader.finished
 
     def stop(self) -> None:
         """End the run, or its wait in the queue. It is safe from any thread."""
+        if self.is_stopped:  # The step has swallowed the first interrupt.
+            self.executor.interrupt()
         self.is_stopped = True
+        if self.live:
+            self.live.show_stopping()
         if self.ticket:
             self.ticket.cancel()
         if self.stream:
             self.stream.cancel()
+
+    def step_output(self, shell: Any, call_id: str) -> StepOutput | None:
+        """The way to its cell for a step's outputs. There is one only while that cell waits for the run."""
+        pieces, live = self.pieces, self.live
+        if not pieces or self.is_detached or self.terminal or not on_main_thread():
+            return None
+
+        def cut() -> None:
+            if live:
+                live.show_only_below((*pieces.cuts, call_id))
+            pieces.cut(call_id, live.model_id if live else None)
+
+        # A widget stays above the outputs while they come, so that its Stop does.
+        begin, end = (lambda: None, cut) if live else (cut, lambda: None)
+        return StepOutput(shell, self.redactor, begin, end)
 
     def show_again(self, shell: Any, execution: Mapping[str, int]) -> bool:
         """Show its widget under the running cell too. Returns whether it had one to show."""
         with self._output_lock:
             if not self.live or self._is_saved:
                 return False
-            self.outputs.append(output := CellOutput(shell))
+            self._copies.append(output := CellOutput(shell))
             output.show_widget(self.live.model_id)
             if self.cells:
                 self.cells.update(execution)
@@ -142,24 +168,41 @@ class RunHandle:
         """Replace the widget for good. Pass an `error` that no exception will report."""
         with self._output_lock:
             self._is_saved = True
-        if self.outputs and not self.terminal and (self.events or self.outputs[0].is_shown):
-            transcript = Transcript(self.events)
-            bundle = saved.bundle(transcript, error, self.answers.grants) if self.events else _NEVER_ASKED
-            metadata = self.metadata() if self.events and not self.error else {}
-            for output in self.outputs:
-                output.show(bundle, metadata if output is self.outputs[0] else {})
-            if self.live:
-                self.live.retire(bundle, metadata)
-            if self._is_in_file:  # Or the file would keep a widget that no later kernel knows.
-                self.page.save()
+        pieces, grants = self.pieces, self.answers.grants
+        if self.terminal or not (pieces or self._copies):
+            return
+        metadata = self.metadata() if self.events and not self.error else {}
+        if pieces and self.events:
+            pieces.finish(error, grants, metadata)
+        elif pieces and pieces.last.is_shown:
+            pieces.last.show(_NEVER_ASKED, {})
+        if self.live:
+            whole = saved.bundle(Transcript(self.events), error, grants) if self.events else _NEVER_ASKED
+            for output in self._copies:
+                output.show(whole, {})
+            self.live.retire(whole, metadata)
+        if self._is_in_file:  # Or the file would keep a widget that no later kernel knows.
+            self.page.save()
 
     def _show(self, event: Event) -> None:
-        if view := self.live or self.terminal:
-            try:
+        if isinstance(event, RunFinished):  # No view says that it has ended while a tool of it still runs.
+            self.executor.end()
+        self._draw(event)
+        self._note(event)
+
+    def _draw(self, event: Event) -> None:
+        view = self.live or self.terminal
+        try:
+            if view:
                 view.add(event)
-            except Exception as error:
-                with suppress(Exception):  # The run's requests must get through all the same.
+            if self.pieces and not isinstance(event, TextDelta | ThinkingDelta):
+                self.pieces.redraw()
+        except Exception as error:
+            with suppress(Exception):  # The run's requests must get through all the same.
+                if view:
                     view.fail(error)
+
+    def _note(self, event: Event) -> None:
         match event:
             case RunStarted():
                 self._started = event

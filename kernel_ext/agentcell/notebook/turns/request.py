@@ -15,7 +15,7 @@ from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.replay.recordings import make_key, make_tag
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
-from agentcell.notebook.tools.kernel_tools import cards, kernel_tools, user_tools
+from agentcell.notebook.tools.kernel_tools import StepOutputs, cards, kernel_tools, user_tools
 from agentcell.notebook.tools.variables import Variables
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
@@ -71,8 +71,10 @@ class CellRequest:
     def toolbox(self, agent: AgentConfig | None, *, live: bool) -> Toolbox:
         """The kernel's tools, the cell's and the Agent's. A replay sees to its own reviews."""
         page, executor = self._handle.page, self._handle.executor
+        # What the person may hold back from the model stays out of the notebook until they have decided.
+        outputs = StepOutputs((lambda _shell, _id: None) if self.review else self._handle.step_output)
         sessions = [
-            kernel_tools(self._session.kernel, page, self.variables, executor),
+            kernel_tools(self._session.kernel, page, self.variables, executor, outputs),
             user_tools(self.functions, executor),
             *(agent.toolbox.sessions if agent else ()),
         ]

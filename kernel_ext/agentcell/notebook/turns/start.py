@@ -5,15 +5,22 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
+from agentcell._text import cut_middle
 from agentcell.agents.inputs.prompts import Attachment
+from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.run.config import RunConfig, make_run_config
 from agentcell.agents.run.thread_writer import ExpectedHead, Position
-from agentcell.driver import Event, Part
+from agentcell.agents.transcript import Message, Step, Transcript
+from agentcell.driver import Event, Part, RunFinished
 from agentcell.notebook.replay.recordings import METADATA_KEY, Origin
 from agentcell.notebook.tools.kernel_tools import INSTRUCTIONS
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
 from agentcell.notebook.turns.tracker import ThreadTracker
+from agentcell.notebook.views.html import CHANGES
+from agentcell.threads.store import Turn
+
+_ACCOUNT_CHARACTERS = 20_000
 
 
 def configure_turn(
@@ -39,6 +46,11 @@ def configure_turn(
     """
     aside, config = request.arguments.is_aside, agent.config
     attachments = [*request.attachments(), *(Attachment((Part(text),)) for text in told)]
+    if unfinished := [
+        turn for turn in tracker.unfinished if turn.parent == parent and not request.arguments.new
+    ]:
+        account = Part("\n\n".join(map(_account, unfinished)))
+        attachments.append(Attachment((account,), "the unfinished turn" if request.review else ""))
     origin = Origin(
         id=uuid.uuid4().hex,
         key=request.key,
@@ -55,6 +67,7 @@ def configure_turn(
         expected=ExpectedHead(tracker.place.head, parent, fork_if_busy=not tracker.shared),
         tag=tag or request.tag(config),
         preface=tuple(preface),
+        failed=(lambda _: None) if aside else tracker.unfinished.append,
         committed=partial(tracker.asked, origin=origin.id, aside=aside),
     )
     # The digests grow while the turn reads variables. They are stored, as they are then, when it ends.
@@ -63,6 +76,23 @@ def configure_turn(
     config = replace(config, toolbox=request.toolbox(config, live=True), position=position)
     config = config.with_options({"instructions": instructions, "metadata": {METADATA_KEY: record}})
     return make_run_config(config, [request.prompt, *attachments], request.type)
+
+
+def _account(turn: Turn) -> str:
+    """A turn that did not finish, for the next one. The provider's own conversation does not have it."""
+    told = [f"User: {turn.prompt}"]
+    for entry in Transcript(turn.events):
+        told += [narrate_entry(entry)] if isinstance(entry, Message | Step) else []
+        changes = (
+            [each.payload for each in entry.actions if each.action == CHANGES]
+            if isinstance(entry, Step)
+            else []
+        )
+        told += (f"It changed: {change}" for change in changes)
+    record = cut_middle("\n\n".join(filter(None, told)), _ACCOUNT_CHARACTERS)
+    was_stopped = any(isinstance(event, RunFinished) and event.reason == "cancelled" for event in turn.events)
+    how = "The user stopped the turn below" if was_stopped else "The turn below failed"
+    return f"{how} before this message. Its steps were not undone.\n<unfinished>\n{record}\n</unfinished>"
 
 
 def origin_so_far(config: RunConfig) -> Origin:

@@ -1,6 +1,7 @@
 """One kernel's place in one thread, kept in step with the store."""
 
 import threading
+from collections import deque
 from dataclasses import replace
 from itertools import islice
 
@@ -10,6 +11,7 @@ from agentcell.notebook.turns.cursor import ThreadView, TurnRef
 from agentcell.threads.store import ThreadStore, Turn
 
 _FOLLOWED_TURNS = 20
+_UNFINISHED_TURNS = 3
 
 
 class ThreadTracker:
@@ -29,6 +31,8 @@ class ThreadTracker:
         """The origins that this kernel has asked or replayed."""
         self.has_moved = False
         """Whether this kernel has added to the conversation."""
+        self.unfinished: deque[Turn] = deque(maxlen=_UNFINISHED_TURNS)
+        """The turns that this kernel has seen fail or stop since the last one that went well."""
         self._marks: dict[str, TurnRef] = {}
         self.place = ThreadView(self._marks)
         self._loaded = False
@@ -67,6 +71,7 @@ class ThreadTracker:
             self.place = replace(self.place, asked=self.place.asked | {turn.id})
             if not aside:
                 self.thread, self.has_moved = turn.thread, True
+                self.unfinished.clear()
                 self.place = replace(self.place, cursor=turn.id, head=turn.id)
 
     def replayed(self, turn: Turn, origin: str, *, aside: bool) -> None:

@@ -19,20 +19,28 @@ _WIDGET = "application/vnd.jupyter.widget-view+json"
 _PLACEHOLDER = "The agent is working… If this stays, `%agentcell show` has the run."
 
 
+def publish(
+    publisher: Any, data: Mapping[str, Any], metadata: Mapping[str, Any], id: str | None, *, update: bool
+) -> None:
+    """Display something, past the capture that a running step has put on the publisher."""
+    transient = {"display_id": id} if id else {}
+    type(publisher).publish(publisher, dict(data), dict(metadata), transient=transient, update=update)
+
+
 class CellOutput:
     """One output of the running cell. Whatever is shown in it takes the place of what was shown before."""
 
     def __init__(self, shell: Any) -> None:
         self.is_shown = False
-        self._publisher = shell.display_pub  # Taken now: `run_python` swaps it while it runs.
-        self._display = {"display_id": uuid.uuid4().hex}
+        self._publisher = shell.display_pub
+        self._id = uuid.uuid4().hex
 
     def show_widget(self, model_id: str) -> None:
         view = {"version_major": 2, "version_minor": 0, "model_id": model_id}
         self.show({_WIDGET: view, "text/plain": _PLACEHOLDER}, {WIDGET_MARK: "run"})
 
     def show(self, data: Mapping[str, Any], metadata: Mapping[str, Any]) -> None:
-        self._publisher.publish(dict(data), dict(metadata), transient=self._display, update=self.is_shown)
+        publish(self._publisher, data, metadata, self._id, update=self.is_shown)
         self.is_shown = True
 
 

@@ -91,11 +91,15 @@ def grant_button(grant: Grant) -> str:
     return f'<span class="ac-grant">{grant_badge(grant)}{button}</span>'
 
 
-def state(transcript: Transcript, *, waiting: bool = False, queued: bool = False) -> str:
+def state(
+    transcript: Transcript, *, waiting: bool = False, queued: bool = False, stopping: bool = False
+) -> str:
     """The header's right side: how the run stands, and how long it took."""
     end = transcript.finished
     if queued:
         label, colour = "Queued", style.GREY
+    elif end is None and stopping:
+        label, colour = "Stopping", style.AMBER
     elif end is None:
         label, colour = ("Waiting for you", style.AMBER) if waiting else ("Working", style.BLUE)
     elif end.reason == "cancelled":
@@ -163,12 +167,12 @@ def image(part: Part) -> str:
 
 
 def _step(step: Step, running: bool) -> str:
-    """A folded card. Pictures, tables and what changed stay in sight."""
+    """A step as a card. Its code folds, and so does the text of a tool that only looks."""
     call, parts = step.call, step.result.parts if step.result else ()
-    tables = {part: _TABLES.clean(part.html) for part in parts if "<table" in part.html}
     is_diff = call.preview.mime == "text/x-diff"
     if is_diff and step.result and not step.result.is_error:
         parts = ()  # They would only say that it worked.
+    in_sight = [part for part in parts if call.name == "run_python" or part.data or "<table" in part.html]
     inside = [
         call.preview.text
         and code_block(
@@ -176,7 +180,7 @@ def _step(step: Step, running: bool) -> str:
             language(call.preview),
             f"{_SECTION};{style.SCROLL}",
         ),
-        *(_output(part) for part in parts if part.text.strip() and part not in tables),
+        *(_output(part) for part in parts if part not in in_sight),
     ]
     is_open = is_diff and len(call.preview.text) < 3000
     folded = tag(
@@ -184,8 +188,7 @@ def _step(step: Step, running: bool) -> str:
     )
     shown = [
         _progress(step.progress) if step.progress and running and not step.result else "",
-        *(tag("div", f"{_SECTION};padding:6px 12px;{style.SCROLL}", table) for table in tables.values()),
-        *(image(part) for part in parts if part.data),
+        *map(_output, in_sight),
         *map(_action, step.actions),
         *(
             tag("div", _SMALL, escape(f"{d.ask.title} — {describe_decision(d)}"))
@@ -219,6 +222,12 @@ def _summary(step: Step, running: bool) -> str:
 
 
 def _output(part: Part) -> str:
+    if part.data:
+        return image(part)
+    if "<table" in part.html:
+        return tag("div", f"{_SECTION};padding:6px 12px;{style.SCROLL}", _TABLES.clean(part.html))
+    if not part.text.strip():
+        return ""
     text = escape(printable(cut_middle(part.text, MAX_SHOWN_CHARACTERS)).strip("\n"))
     colour = f";color:{style.RED}" if part.mime == "text/x-traceback" else ""
     return tag("pre", f"{style.PRE};{_SECTION};{style.SCROLL};background-color:transparent{colour}", text)

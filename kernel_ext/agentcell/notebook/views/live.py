@@ -4,7 +4,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -96,7 +96,8 @@ class LiveView(AnyWidget):
         """Take in an event, from any thread. A second `RunStarted` replaces the run that is shown."""
         with self._changing():
             if isinstance(event, RunStarted):
-                self._source, self._resend = PatchSource(self._answers), True
+                earlier, self._source, self._resend = self._source, PatchSource(self._answers), True
+                self._source.cuts, self._source.is_stopping = earlier.cuts, earlier.is_stopping
             elif isinstance(event, ToolAction):
                 self._actions.append({"action": event.action, "payload": _plain(event.payload)})
             self._source.add(event)
@@ -104,6 +105,15 @@ class LiveView(AnyWidget):
     def show_queued(self) -> None:
         with self._changing():
             self._source.is_queued = True
+
+    def show_stopping(self) -> None:
+        with self._changing():
+            self._source.is_stopping = True
+
+    def show_only_below(self, cuts: Sequence[str]) -> None:
+        """Leave out what stands above these steps' outputs."""
+        with self._changing():
+            self._source.cuts = cuts
 
     def redraw(self) -> None:
         """Send what has changed with no event, which is the standing grants."""
@@ -119,10 +129,10 @@ class LiveView(AnyWidget):
     def retire(self, data: Mapping[str, str], metadata: Mapping[str, Any]) -> None:
         """Note that the saved output has replaced it, except in a page that was reloaded or closed.
 
-        For those the latest few stay open, and hand that output over.
+        For those the latest few stay open, and hand over the whole run as one output.
         """
         with self._guard:
-            self._saved = {"data": data, "metadata": metadata}
+            self._saved = {"data": data, "metadata": metadata, "isWhole": True}
             self._stop = lambda: None  # Or the view would keep the whole run alive, its raw output included.
             self._resend |= self.pages > 1
             self._wake()

@@ -1,7 +1,7 @@
 """The patches that keep a page's copy of a run up to date. Each carries only what is new."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
 from agentcell._text import encodable
@@ -11,6 +11,7 @@ from agentcell.driver import ApprovalResolved, Event, RunFinished
 from agentcell.notebook.views import html, markdown, style
 from agentcell.notebook.views.answers import ApprovalAnswers
 from agentcell.notebook.views.cards import card
+from agentcell.notebook.views.pieces import split
 
 
 class Patch(TypedDict):
@@ -25,7 +26,9 @@ class PatchSource:
     """One run as keyed blocks of HTML. Adding an event is cheap: rendering waits for `patches`."""
 
     def __init__(self, answers: ApprovalAnswers) -> None:
-        self.is_queued = False
+        self.is_queued = self.is_stopping = False
+        self.cuts: Sequence[str] = ()
+        """The steps down to which static pieces above the widget show the run."""
         self.transcript = Transcript()
         self.requests: dict[str, ApprovalRequest] = {}
         self._answers = answers
@@ -73,12 +76,19 @@ class PatchSource:
         transcript = self.transcript
         yield "facts", html.facts(transcript)
         yield "grants", "".join(map(html.grant_button, self._answers.grants))
-        yield "state", html.state(transcript, waiting=bool(self.requests), queued=self.is_queued)
+        yield (
+            "state",
+            html.state(
+                transcript, waiting=bool(self.requests), queued=self.is_queued, stopping=self.is_stopping
+            ),
+        )
         if self.is_queued:
             yield "queued", html.note("This waits for the turn before it in its thread.", style.GREY)
         yield "footer", html.footer(transcript)
         asking = {r.ask.call_id: r for r in reversed(self.requests.values()) if r.id not in self._loose_cards}
-        changed, self._changed = sorted(self._changed), set()
+        above = {str(index) for piece in split(transcript, self.cuts) for index in piece} if self.cuts else ()
+        yield from ((key, "") for key in list(self._sent) if above and key.partition(".")[0] in above)
+        changed, self._changed = [index for index in sorted(self._changed) if str(index) not in above], set()
         for index in changed:
             match transcript[index]:
                 case Message(kind="text") as message:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from html import escape
+from typing import NamedTuple
 
 from agentcell._text import cut_middle, encodable
 from agentcell.agents.grants import Grant
@@ -15,22 +16,48 @@ from agentcell.notebook.views.style import tag
 _IGNORE_MATH = "mathjax_ignore tex2jax_ignore"
 
 
-def bundle(transcript: Transcript, error: str = "", grants: Sequence[Grant] = ()) -> dict[str, str]:
+class Piece(NamedTuple):
+    """Some entries of a run. The first piece has its header, and the last its footer."""
+
+    transcript: Transcript
+    entries: Sequence[Entry]
+    is_first: bool = True
+    is_last: bool = True
+
+
+def bundle(run: Transcript | Piece, error: str = "", grants: Sequence[Grant] = ()) -> dict[str, str]:
     """A run in three MIME types. Pass an `error` that is not shown elsewhere, and the grants in force."""
-    ending = f"\n\n{printable(error)}" if error else ""
-    heading = _heading(transcript, grants)
+    piece = run if isinstance(run, Piece) else Piece(run, run)
+    heading = _heading(piece.transcript, grants) if piece.is_first else ""
+    closing = summary(piece.transcript) if piece.is_last else ""
+    blocks = [heading and markdown.defuse(f"**{heading}**"), *map(_markdown_entry, piece.entries)]
     forms = {
-        "text/html": page(transcript, error, grants),
-        "text/markdown": _markdown(transcript, heading) + markdown.defuse(ending),
-        "text/plain": _plain(transcript, heading) + ending,
+        "text/html": page(piece, error, grants),
+        "text/markdown": _paragraphs(*blocks, markdown.defuse(closing), markdown.defuse(printable(error))),
+        "text/plain": printable(
+            _paragraphs(
+                heading, cut_middle(narrate(piece.entries), html.MAX_MESSAGE_CHARACTERS), closing, error
+            )
+        ),
     }
     return {mime: encodable(text) for mime, text in forms.items()}
 
 
-def page(transcript: Transcript, error: str = "", grants: Sequence[Grant] = ()) -> str:
-    body = "".join(map(html.entry_html, transcript)) + (error and html.note(error, style.RED))
-    header = html.facts(transcript, *_standing(grants)) + html.state(transcript)
-    return frame(header, body, html.footer(transcript))
+def page(run: Transcript | Piece, error: str = "", grants: Sequence[Grant] = ()) -> str:
+    transcript, entries, is_first, is_last = run if isinstance(run, Piece) else Piece(run, run)
+    running = not (transcript.finished or is_last)
+    body = "".join(html.entry_html(entry, running=running) for entry in entries)
+    # A piece cannot know that it will be drawn again, so it does not say "Working".
+    state = "" if running else html.state(transcript)
+    header = html.facts(transcript, *_standing(grants)) + state if is_first else ""
+    if is_last and not is_first and transcript.finished and transcript.finished.error:
+        body += tag("div", "margin:4px 0;font-size:12px", state)
+    footer = html.footer(transcript) if is_last else ""
+    return (
+        frame(header, body + (error and html.note(error, style.RED)), footer)
+        if header or body or footer
+        else ""
+    )
 
 
 def farewell() -> dict[str, str]:
@@ -51,7 +78,7 @@ def _standing(grants: Sequence[Grant]) -> list[str]:
 
 
 def frame(header: str, body: str, footer: str = "") -> str:
-    parts = tag("div", style.HEADER, header), body and tag("div", style.BODY, body), footer
+    parts = header and tag("div", style.HEADER, header), tag("div", style.BODY, body), footer
     return tag("div", style.FRAME, *parts, attributes=f'class="agentcell {_IGNORE_MATH}"')
 
 
@@ -61,13 +88,8 @@ def prompt(text: str) -> str:
     return tag("div", style.PROMPT, shown, attributes=f'class="{_IGNORE_MATH}"')
 
 
-def _markdown(transcript: Transcript, heading: str) -> str:
-    blocks = [
-        markdown.defuse(f"**{heading}**"),
-        *map(_markdown_entry, transcript),
-        markdown.defuse(summary(transcript)),
-    ]
-    return "\n\n".join(filter(None, blocks))
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def _markdown_entry(entry: Entry) -> str:
@@ -76,11 +98,6 @@ def _markdown_entry(entry: Entry) -> str:
         return markdown.defuse(text)
     fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
     return f"{fence}\n{printable(text)}\n{fence}"
-
-
-def _plain(transcript: Transcript, heading: str) -> str:
-    body = cut_middle(narrate(transcript), html.MAX_MESSAGE_CHARACTERS)
-    return printable("\n\n".join(filter(None, (heading, body, summary(transcript)))))
 
 
 def _heading(transcript: Transcript, grants: Sequence[Grant]) -> str:

@@ -25,7 +25,7 @@ class TerminalView:
     """A view that prints events in the order they come."""
 
     def __init__(self) -> None:
-        self._out = sys.stdout  # Taken now: `run_python` swaps it while its code runs.
+        self._out = sys.stdout
         self._transcript = Transcript()
         self._message: str | None = None
 

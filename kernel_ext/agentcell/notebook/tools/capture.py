@@ -1,0 +1,167 @@
+"""The capture of a step's outputs: what it prints and displays, in order, as the model will read it.
+
+It taps the kernel's own streams and publisher, so a logging handler from an earlier cell is heard too.
+"""
+
+import base64
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, ClassVar
+
+from agentcell.notebook.tools.patching import patched
+from agentcell.notebook.views.code import printable
+from agentcell.notebook.views.step_output import StepOutput, TextEnds
+from agentcell.toolsy import Chunk
+
+STDOUT, STDERR, TRACEBACK = "text/x-stdout", "text/x-stderr", "text/x-traceback"
+
+_MAX_DISPLAYS = 100
+_MAX_STRETCHES = 200
+"""Of printed text. Later text joins the last stretch of its stream, so that memory stays bounded."""
+_INERT = ("application/javascript", "application/json", "application/pdf")
+
+Bundle = Mapping[str, Any]
+
+
+class Capture:
+    """The outputs of one step. With a `page` they also go to the cell, as they happen."""
+
+    _open: ClassVar[list["Capture"]] = []
+    """There are several if a step waits for another run. Only the last one hears."""
+
+    def __init__(self, shell: Any, page: StepOutput | None) -> None:
+        self._shell = shell
+        self._page = page
+        self._outputs: dict[object, tuple[str, TextEnds] | Bundle] = {}
+        self._last_text: dict[str, TextEnds] = {}
+        self._displays = 0
+        self._clears_next = False
+        self._lock = threading.RLock()
+        # The threads that a step starts are part of it, and so are those that read its file descriptors.
+        watchers = {getattr(stream, "watch_fd_thread", None) for stream in (sys.stdout, sys.stderr)}
+        self._strangers = set(threading.enumerate()) - watchers - {threading.current_thread()}
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        publisher = self._shell.display_pub
+        taps: list[tuple[object, str, Callable[..., Any]]] = [
+            (publisher, "publish", self._publish),
+            (publisher, "clear_output", self._clear),
+            (sys.stdout, "write", partial(self._write, STDOUT)),
+            (sys.stderr, "write", partial(self._write, STDERR)),
+            *((stream, "flush", self._flush) for stream in (sys.stdout, sys.stderr)),
+        ]
+        with ExitStack() as undo:
+            if self._page:
+                undo.enter_context(self._page)
+            for target, name, tap in taps:
+                undo.enter_context(patched(target, name, self._own(tap, getattr(target, name))))
+            self._open.append(self)
+            undo.callback(self._open.remove, self)
+            yield
+
+    def tell(self, text: str, mime: str = STDERR) -> None:
+        """Add text that only the model needs."""
+        with self._lock:
+            if self._clears_next:
+                self._forget()
+            last = next(reversed(self._outputs.values()), None)
+            is_new = not (isinstance(last, tuple) and last[0] == mime) and len(self._outputs) < _MAX_STRETCHES
+            if is_new or mime not in self._last_text:
+                self._last_text[mime] = TextEnds()
+                self._outputs[object()] = mime, self._last_text[mime]
+            self._last_text[mime].add(text)
+
+    def fail(self, report: str) -> None:
+        """Add an error. It is no error output, at which nbval and others would take the cell for failed."""
+        self.tell(report, TRACEBACK)
+        if self._page:
+            self._page.write("stderr", report)
+
+    def chunks(self) -> list[Chunk]:
+        """All of it, with each redrawn line and each updated display as it stands in the end."""
+        chunks = []
+        for output in self._outputs.values():
+            if not isinstance(output, tuple):
+                chunks += _chunks(output)
+            elif text := printable(str(output[1])):
+                chunks.append(Chunk(text, output[0], is_error=output[0] == TRACEBACK))
+        if self._displays > _MAX_DISPLAYS:
+            chunks.append(Chunk(f"[Only the first {_MAX_DISPLAYS} displays are kept.]"))
+        return chunks
+
+    def _own(self, tap: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap a tap so that it hears this step alone. A library may keep it beyond the step's end."""
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            is_ours = self._open[-1:] == [self] and threading.current_thread() not in self._strangers
+            return tap(*arguments, **options) if is_ours else real(*arguments, **options)
+
+        return call
+
+    def _write(self, mime: str, text: str) -> int:
+        if not isinstance(text, str):  # Libraries find out in this way whether a stream takes bytes.
+            raise TypeError(f"write() argument must be str, not {type(text).__name__}")
+        if text:
+            self.tell(text, mime)
+            if self._page:
+                self._page.write("stdout" if mime == STDOUT else "stderr", text)
+        return len(text)
+
+    def _flush(self) -> None:
+        if self._page:
+            self._page.flush()
+
+    def _publish(
+        self,
+        data: Bundle,
+        metadata: Any = None,
+        *_: Any,
+        transient: Any = None,
+        update: bool = False,
+        **__: Any,
+    ) -> None:
+        id = (transient or {}).get("display_id")
+        with self._lock:
+            if self._clears_next:
+                self._forget()
+            self._displays += not update
+            if id in self._outputs or self._displays <= _MAX_DISPLAYS:
+                self._outputs[id or object()] = data
+            elif not update:
+                return
+        if self._page:
+            self._page.display(data, metadata or {}, id, update=update)
+        elif update or _is_interactive(data):  # It works only as an output of its own.
+            publisher = self._shell.display_pub
+            type(publisher).publish(publisher, data, metadata, transient=transient, update=update)
+
+    def _clear(self, wait: bool = False) -> None:
+        with self._lock:
+            self._clears_next = True
+            if not wait:
+                self._forget()
+        if self._page:
+            self._page.clear(wait=wait)
+
+    def _forget(self) -> None:
+        self._outputs, self._last_text, self._displays, self._clears_next = {}, {}, 0, False
+
+
+def _is_interactive(bundle: Bundle) -> bool:
+    return any(mime.startswith("application/") and mime not in _INERT for mime in bundle)
+
+
+def _chunks(bundle: Bundle) -> list[Chunk]:
+    if _is_interactive(bundle):
+        return [Chunk("[An interactive output was shown to the user. You cannot see it.]")]
+    for mime in ("image/png", "image/jpeg"):
+        if image := bundle.get(mime):
+            return [Chunk(image if isinstance(image, bytes) else base64.b64decode(image), mime)]
+    text, html = str(bundle.get("text/markdown") or bundle.get("text/plain", "")), bundle.get("text/html")
+    if html and (not text or text.startswith("<IPython.")):
+        text = str(html)
+    return [Chunk(text), *([Chunk(str(html), "text/html")] if html else ())]

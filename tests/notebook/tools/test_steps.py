@@ -1,0 +1,182 @@
+"""A step is a cell: it has a plain cell's outputs, and Stop ends it and loses nothing."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from agentcell.testing import Call, Hold, HTTPError
+from kernels import WIDGET
+from support import heard, last_result, python
+
+DATA = runpy.run_path(str(Path(__file__).with_name("snippets.py")))
+BEGAN = "import os, time; open('began', 'w').close()\n"
+UNTIL_GO = "while not os.path.exists('go'): time.sleep(0.01)\n"
+
+
+def own_outputs(cell):
+    """What a page shows of the code's own outputs, without ids, which differ from run to run."""
+    shown = []
+    for output in cell.sequence:
+        if "name" in output and shown and shown[-1][0] == output["name"]:
+            shown[-1][1] += output["text"]
+        elif "name" in output:
+            shown.append([output["name"], output["text"]])
+        elif "data" not in output:
+            shown.append(["clear", ""])
+        elif not re.match(r'<div class="agentcell |$', output["data"].get("text/html", "none")):
+            shown.append(["display", {"data": output["data"], "metadata": output["metadata"]}])
+    ids = r"0x[0-9a-f]+|[0-9a-f]{32}|[0-9a-f]{8}-[0-9a-f-]{27}|(?<=-id-)\d+"
+    return json.loads(re.sub(ids, "ID", json.dumps(shown)))
+
+
+def step(kernel, model, code, **options):
+    model.script(python(code), "Done.")
+    return kernel.run("%agent --approve all --replay never --new go", **options)
+
+
+def test_a_step_has_the_outputs_of_a_plain_cell(start, model):
+    plain, agents = start(), start()
+    for kernel in (plain, agents):
+        kernel.run(DATA["SETUP"])
+    differences = {}
+    for number, (name, code) in enumerate(DATA["SNIPPETS"].items()):
+        expected = own_outputs(plain.run(code))
+        cell = step(agents, model, code, stdin=number % 4 > 0)  # Every fourth as under papermill.
+        assert '"is_error": true' not in last_result(model.requests[-1]), name
+        assert expected or name in ("capture", "semicolon and comment", "nothing")
+        if own_outputs(cell) != expected:
+            differences[name] = str(own_outputs(cell))[:300], str(expected)[:300]
+    assert differences == {}
+
+
+@pytest.mark.parametrize("ipykernel", [6, 7])
+def test_outputs_come_live_and_stand_between_the_pieces_of_the_run(start, model, workspace, ipykernel):
+    kernel = start(ipykernel=ipykernel)
+    first = python(f"# Count the rows\nimport json\nprint('OUT-1')\n{BEGAN}{UNTIL_GO}rows = 1")
+    model.script(["SAY-1", first], ["SAY-2", python("quiet = 1")], python("'OUT-2'"), "SAY-3")
+    cell = kernel.start("%agent go")
+    cell.click("always", "cell")
+    kernel.wait_for(lambda: "OUT-1" in cell.stdout)
+    assert WIDGET in cell.sequence[0]["data"]
+    (workspace / "go").touch()
+    said = re.findall(r"(?<!')(?:SAY|OUT)-\d|^'OUT-2'$", cell.wait().text, re.MULTILINE)
+    assert said == ["SAY-1", "OUT-1", "SAY-2", "'OUT-2'", "SAY-3"]
+    top, middle, _, bottom = (output["data"].get("text/html") for output in cell.outputs)
+    assert all(text in top for text in ("Done", ">Count the rows<", "new: rows"))
+    assert ("new: quiet" in middle, "tokens in" in middle, "tokens in" in bottom) == (True, False, True)
+    assert [list(output["metadata"]) for output in cell.outputs] == [[], [], [], ["agentcell"]]
+
+
+def test_a_card_stays_in_reach_when_a_later_call_is_allowed_first(kernel, model):
+    kernel.run("def ask() -> str:\n    'Ask.'\n    return 'asked'")
+    kernel.run(f"%env KEY=made-up\n%agentcell login copilot --from-env KEY --base-url {model.url}")
+    model.script([Call("ask"), python("print('OUT')")], "Done.")
+    cell = kernel.start("%agent -a copilot --tools ask go")
+    kernel.wait_for(lambda: cell.live.count("data-request") == 2)
+    request = re.search(r'Run this Python" data-request="(\w+)"', cell.live)[1]
+    cell.send(type="answer", request=request, action="allow", text="")
+    kernel.wait_for(lambda: len(cell.outputs) == 2 and "Run this Python" not in cell.live)
+    cell.click("allow")
+    assert cell.wait().text.count("asked") == 1
+
+
+def test_the_model_reads_outputs_in_order_and_as_they_end(kernel, model):
+    def read(code):
+        cell = step(kernel, model, code)
+        return [block["text"] for block in json.loads(last_result(model.requests[-1]))["content"]], cell
+
+    assert read("print('A'); display(1); print('B'); display(2)")[0] == ["A\n", "1", "B\n", "2"]
+    assert read("for n in range(9000): print(f'\\r{n} of 9000', end='')")[0] == ["8999 of 9000"]
+    assert "Return the number of items" in read("len?")[0][0]
+    assert "exit code 3" in read("!exit 3")[0][0]
+    loop = "for n in range(3):\n    clear_output(wait=True); print('round', n); display(n)"
+    texts, cell = read(f"from IPython.display import clear_output\n{loop}")
+    assert texts == ["round 2\n", "2"]
+    assert [output["data"]["text/plain"] for _, output in own_outputs(cell)] == texts
+
+
+def test_another_threads_output_and_a_secret_are_not_the_steps(kernel, model, workspace):
+    chatter = "import os, threading, time\ndef chatter():\n    while True: print('CHATTER'); time.sleep(0.01)"
+    kernel.run(f"{chatter}\nthreading.Thread(target=chatter, daemon=True).start()")
+    key = "'sk-ant-api03-made-up' + '-key-for-a-scripted-model'"
+    cell = step(kernel, model, f"time.sleep(0.1); print('mine', {key}); {key}")
+    assert ("mine" in last_result(model.requests[-1]), "CHATTER" in model.requests[-1].text) == (True, False)
+    assert "made-up-key" not in json.dumps(cell.sequence)
+
+
+def test_a_step_that_prints_without_end_is_held_back(kernel, model, workspace):
+    model.script(python("while True: print('x' * 99, flush=True)"))
+    cell = kernel.start("%agent --approve all go")
+    kernel.wait_for(lambda: len(cell.stdout) > 190_000)
+    cell.send(type="stop")
+    assert "Stopped" in cell.wait().error
+    assert len(cell.stdout) < 300_000
+    assert len(cell.sequence) < 200
+
+
+@pytest.mark.parametrize("how", ["stop", "interrupt"])
+def test_one_stop_ends_any_step_and_keeps_what_it_did(start, model, workspace, how):
+    kernel = start(sales=True)
+    for slow in (
+        f"{BEGAN}time.sleep(600)",
+        "!touch began; sleep 600",
+        "for _ in range(2):\n    !touch began; sleep 600\n    after = 1",
+        "got = !touch began; sleep 600",
+        f"import asyncio\nawait asyncio.sleep(0)\n{BEGAN}while True: spins += 1",
+        f"{BEGAN}await asyncio.sleep(600)",
+        f"try:\n    {BEGAN}    time.sleep(600)\nexcept KeyboardInterrupt: pass",
+    ):
+        kernel.run("spins = 0; rows = sales")
+        model.script(python(f"rows = rows[:1]\nprint('so far')\ndisplay('shown')\n{slow}\nafter = 1"))
+        cell = kernel.start("%agent --approve all go")
+        kernel.wait_for((workspace / "began").exists)
+        cell.send(type="stop") if how == "stop" else kernel.interrupt()
+        assert "Stopped" in cell.wait().error, slow
+        assert ("so far" in cell.stdout, "'shown'" in cell.text, "3 -&gt; 1 row" in cell.html) == (True,) * 3
+        assert kernel.value("('after' in dir(), spins)") == f"(False, {kernel.value('spins')})"
+        (workspace / "began").unlink()
+
+
+@pytest.mark.parametrize("line", ["", "--background"])
+def test_code_that_will_not_stop_shows_as_stopping(kernel, model, workspace, line):
+    stubborn = "while not os.path.exists('go'):\n    try: open('began', 'w').close(); time.sleep(600)\n"
+    model.script(python(f"import os, time\n{stubborn}    except: open('caught', 'w').close()"))
+    cell = kernel.start(f"%agent --approve all {line} go")
+    kernel.wait_for((workspace / "began").exists)
+    cell.send(type="stop")
+    kernel.wait_for((workspace / "caught").exists)
+    cell.see("Stopping")
+    (workspace / "go").touch()
+    assert "Stopped" not in cell.live
+    cell.send(type="stop")
+    assert "Stopped" in cell.finished().html
+
+
+def test_no_exit_ends_the_kernel(kernel, model):
+    for leave in ("exit()", "quit(1)", "get_ipython().kernel.do_shutdown(True)", "import sys; sys.exit()"):
+        cell = step(kernel, model, f"print('no data')\n{leave}\nafter = 1")
+        assert ("no data" in cell.stdout, "SystemExit" in last_result(model.requests[-1])) == (True, True)
+    step(kernel, model, "exit")
+    assert kernel.value("('after' in dir(), get_ipython().exit_now)") == "(False, False)"
+
+
+def test_the_next_turn_knows_the_ones_that_did_not_finish(start, model):
+    kernel = start(sales=True)
+    kernel.run("%agent say-first")
+    model.script(python("sales = sales[:2]; print('cut', 'down')"), ["Plotting. ", Hold()])
+    cell = kernel.start("%agent --approve all Drop the last row and plot it")
+    cell.see("Plotting.")
+    cell.send(type="stop")
+    cell.wait()
+    model.script(HTTPError(401))
+    kernel.fail("%agent And label it")
+    model.script("Aside.", "On a log scale.", "Afresh.")
+    for code in ("%agent --aside say-aside", "%agent No, use a log scale and carry on"):
+        kernel.run(code)
+        told = ("Drop the last row", "sales[:2]", "cut down", "3 -> 2 rows", "Plotting.", "And label it")
+        assert [text for text in told if model.requests[-1].text.count(text) != 1] == []
+    kernel.run("%agent say-last")
+    assert (heard(model), model.requests[-1].text.count("Drop the last row")) == (["first", "last"], 1)
