@@ -73,6 +73,7 @@ class Turn(threading.Thread):
         skills = [file.read_text() for file in sorted(HOME.glob("skills/*/SKILL.md"))]
         body = {
             "model": SETTINGS["model"],
+            "reasoning_effort": SETTINGS["effort"],
             "stream": True,
             "messages": [{"role": "system", "content": [SETTINGS["instructions"], *skills]}, *self._messages],
             "tools": [{"type": "function", "function": tool} for tool in self._host_tools],

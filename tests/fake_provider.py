@@ -73,6 +73,7 @@ class FakeChat(Fake):
         codec="fake-messages",
         skills="skills",
         native_output="process",
+        efforts=("low", "high"),
     )
 
     def launch(self, setup):
@@ -84,6 +85,7 @@ class FakeChat(Fake):
         }
         settings = {
             "model": setup.model,
+            "effort": setup.effort,
             "instructions": setup.instructions,
             "structured": bool(setup.output_schema),
         }

@@ -55,6 +55,8 @@ class ClaudeConnection:
 
     async def turn(self, prompt: Prompt, host: Host) -> str | None:
         self._interrupted = False
+        if self._setup.effort:  # The CLI lowers or drops an effort that the model lacks, without a word.
+            await self._request("get_settings")
         images = [
             {"type": "image", "source": {"type": "base64", "media_type": image.mime, "data": image.base64}}
             for image in prompt.images
@@ -62,7 +64,7 @@ class ClaudeConnection:
         content = [*images, {"type": "text", "text": prompt.text}]
         # Without client_composed, a leading / runs a command and @/a/path sends that file unasked.
         await self._say(content, client_composed=True)
-        turn = Turn(host, self._setup.workspace)
+        turn = Turn(host, self._setup.workspace, self._setup.effort)
         asking: dict[str, anyio.CancelScope] = {}
         async with side_tasks() as tasks:
             while (message := await self._wire.receive()).get("type") != "result":
@@ -85,8 +87,7 @@ class ClaudeConnection:
 
     async def interrupt(self) -> None:
         self._interrupted = True
-        request = {"subtype": "interrupt"}
-        await self._wire.send({"type": "control_request", "request_id": uuid.uuid4().hex, "request": request})
+        await self._request("interrupt")
 
     async def reset(self) -> None:
         await self._say("/clear")
@@ -99,6 +100,10 @@ class ClaudeConnection:
     def checkpoint(self, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:
         transcript = max(read(f"claude/projects/*/{self._session}.jsonl").values(), key=len, default=b"")
         return Checkpoint(CODEC, _VERSION, {_TRANSCRIPT: whole_lines(transcript)}, {"session": self._session})
+
+    async def _request(self, subtype: str, **fields: object) -> None:
+        request = {"subtype": subtype, **fields}
+        await self._wire.send({"type": "control_request", "request_id": uuid.uuid4().hex, "request": request})
 
     async def _say(self, content: object, **options: bool) -> None:
         message = {"role": "user", "content": content}

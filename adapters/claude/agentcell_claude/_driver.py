@@ -21,6 +21,7 @@ from agentcell.driver import (
     Setup,
     Wire,
 )
+from agentcell.errors import UsageError
 from agentcell_claude._connection import CODEC, ClaudeConnection, restored_files
 
 _BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
@@ -98,6 +99,7 @@ class Claude(Driver):
         instruction_files=("AGENTS.md", "CLAUDE.md"),
         codec=CODEC,
         native_output="process",
+        efforts=("low", "medium", "high", "xhigh", "max"),
     )
 
     def launch(self, setup: Setup) -> Launch:
@@ -113,6 +115,10 @@ class Claude(Driver):
             args.append(f"--append-system-prompt-file={setup.home / 'instructions.md'}")
         if setup.model:
             args.append(f"--model={setup.model}")
+        if setup.effort:
+            if any(arg.partition("=")[0] == "--effort" for arg in self.args):  # That one would win.
+                raise UsageError("The effort is given twice. Take --effort out of the driver's args.")
+            args.append(f"--effort={setup.effort}")
         if setup.output_schema:
             args.append(f"--json-schema={json.dumps(setup.output_schema)}")
         if setup.resume:

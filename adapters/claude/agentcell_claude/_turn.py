@@ -36,10 +36,11 @@ class Turn:
         started: Whether the CLI got as far as having a conversation.
     """
 
-    def __init__(self, host: Host, workspace: Path) -> None:
+    def __init__(self, host: Host, workspace: Path, effort: str | None = None) -> None:
         self.started = False
         self._host = host
         self._workspace = workspace
+        self._effort = effort
         self._message = ""
         self._cut_short = False
         self._streamed: set[str] = set()
@@ -55,6 +56,8 @@ class Turn:
                 self._system(message)
             case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
                 self._limit(limit)
+            case {"type": "control_response", "response": {"response": {"applied": dict(applied)}}}:
+                self._check_effort(applied)
             case {"type": "stream_event", "event": event} if own:
                 self._stream(event)
             case {"type": "assistant", "error": str(error)}:  # The result repeats its text.
@@ -63,9 +66,7 @@ class Turn:
                 for block in blocks:
                     self._block(block, id, own=own)
             case {"type": "user", "message": {"content": list(blocks)}}:
-                for block in blocks:
-                    if block.get("type") == "tool_result" and block["tool_use_id"] not in self._hidden:
-                        self._host.emit(tool_result(block, message.get("tool_use_result")))
+                self._results(blocks, message.get("tool_use_result"))
 
     def outcome(self, result: Message) -> str | None:
         """Return the structured output, valid or not: the core checks it. Raises if the turn failed."""
@@ -78,6 +79,11 @@ class Turn:
             raise ProviderError.from_status(status, cause)
         error = self._error if result.get("terminal_reason") == "api_error" else ""
         raise ProviderError(detail, _REASONS.get(error, "agent_error"))
+
+    def _results(self, blocks: list[Message], details: object) -> None:
+        for block in blocks:
+            if block.get("type") == "tool_result" and block["tool_use_id"] not in self._hidden:
+                self._host.emit(tool_result(block, details))
 
     def _system(self, message: Message) -> None:
         match message:
@@ -100,6 +106,11 @@ class Turn:
         for server in message.get("mcp_servers", []):
             if server.get("status") not in ("connected", "pending"):
                 self._tell(f"The MCP server {server.get('name')} is not available ({server.get('status')}).")
+
+    def _check_effort(self, applied: Message) -> None:
+        if (used := applied.get("effort")) != self._effort:
+            instead = f"uses {used}" if used else "sends none"
+            self._tell(f"{applied.get('model')} lacks the effort {self._effort}, so Claude Code {instead}.")
 
     def _retry(self, message: Message) -> None:
         status, error = message.get("error_status"), str(message.get("error", "")).replace("_", " ")

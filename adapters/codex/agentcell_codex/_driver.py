@@ -20,6 +20,7 @@ class Codex(Driver):
 
     Args:
         effort: How hard the model reasons, such as `"low"` or `"high"`, if not as it does by default.
+            The `effort` of an Agent, a call or a cell wins over it.
         issuer: The server that signs a ChatGPT subscription in, and renews that sign-in.
     """
 
@@ -46,6 +47,7 @@ class Codex(Driver):
         managed=("/etc/codex",),
         codec=CODEC,
         native_output="turn",
+        efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
     )
 
     effort: str | None = None
@@ -53,7 +55,7 @@ class Codex(Driver):
 
     def launch(self, setup: Setup) -> Launch:
         files = {
-            "codex/config.toml": config_file(setup, self.effort).encode(),
+            "codex/config.toml": config_file(setup, setup.effort or self.effort).encode(),
             # A resumed conversation hears of changes to this file, but not of new `developerInstructions`.
             "codex/AGENTS.md": setup.instructions.encode(),
             **(restored_files(setup.resume) if setup.resume else {}),

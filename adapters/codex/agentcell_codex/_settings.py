@@ -39,6 +39,7 @@ def thread_settings(setup: Setup, hidden_skills: Iterable[str]) -> Message:
     return {
         "cwd": str(setup.workspace),
         "model": setup.model,
+        "modelProvider": "agentcell",  # Unless named, a resumed conversation keeps its model and effort.
         # Codex's own sandbox cannot start as root or in most containers, and it runs an approved command
         # that it blocked once more outside. So there is none, and every command and patch is asked.
         "sandbox": "danger-full-access",

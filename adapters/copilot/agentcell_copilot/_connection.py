@@ -65,6 +65,8 @@ class CopilotConnection:
                 if self._setup.resume:
                     raise ResumeError("Copilot CLI could not read its conversation") from error
                 raise ProviderError(str(error)) from error
+            if self._setup.resume and "reasoningEffort" not in options:
+                await self._clear_effort()
 
     async def turn(self, prompt: Prompt, host: Host) -> None:
         self._turn = turn = Turn(host, self._setup.workspace)
@@ -110,6 +112,15 @@ class CopilotConnection:
             f"This Copilot CLI does not speak version {_PROTOCOL} of the server protocol. "
             "Run `npm install -g @github/copilot@1.0.102`."
         )
+
+    async def _clear_effort(self) -> None:
+        """Go back to the model's default. A resumed session keeps the effort of its last turn."""
+        try:
+            match await self._call("session.model.getCurrent"):
+                case {"modelId": str(model), "reasoningEffort": str()}:
+                    await self._call("session.model.switchTo", modelId=model, reasoningEffort=None)
+        except RPCError as error:
+            raise ProviderError(f"Copilot CLI would not change its effort: {error}") from error
 
     async def _follow(
         self, events: ObjectReceiveStream[Message], turn: Turn, permissions: Permissions

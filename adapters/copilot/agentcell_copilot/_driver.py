@@ -62,6 +62,7 @@ class Copilot(Driver):
         codec=CODEC,
         native_output="turn",
         framing="content-length",
+        efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
     )
 
     def launch(self, setup: Setup) -> Launch:
@@ -74,6 +75,8 @@ class Copilot(Driver):
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         options = session_options(setup) | choose_access(setup).options | _flag_options(self.args)
+        if setup.effort:
+            options["reasoningEffort"] = setup.effort
         connection = CopilotConnection(wire, setup)
         await connection.open(options)
         return connection

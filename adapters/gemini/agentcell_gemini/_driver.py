@@ -25,6 +25,7 @@ from agentcell.driver import (
     Wire,
 )
 from agentcell_gemini._context import CONTEXT, SKILLS, check_own_context, list_skills, verbatim
+from agentcell_gemini._effort import EFFORTS, model_configs
 from agentcell_gemini._journal import CODEC, JOURNAL, PROJECT, SESSION, first_content
 from agentcell_gemini._session import GeminiSession
 
@@ -74,6 +75,7 @@ class Gemini(Driver):
         managed=("/etc/gemini-cli",),
         instruction_files=("AGENTS.md",),  # It reads GEMINI.md by itself.
         codec=CODEC,
+        efforts=EFFORTS,
     )
 
     def launch(self, setup: Setup) -> Launch:
@@ -83,6 +85,8 @@ class Gemini(Driver):
         settings: dict[str, Any] = {"security": {"auth": {"selectedType": auth_type}}}
         if setup.bare:  # One is left, or the CLI would send the model a set of tools that is empty.
             settings["tools"] = {"core": ["list_directory"]}
+        if setup.effort:
+            settings["modelConfigs"] = model_configs(setup.effort)
         if host := setup.servers.get(HOST_SERVER):  # Here, since the protocol has no trust and no time-out.
             server = {"httpUrl": host.url, "headers": dict(host.headers)}
             settings["mcpServers"] = {HOST_SERVER: {**server, "trust": True, "timeout": HOST_TOOL_MS}}

@@ -23,6 +23,7 @@ from agentcell.driver import (
     Wire,
 )
 from agentcell_acp import Session, Turn
+from agentcell_gemini._effort import has_levels
 from agentcell_gemini._failures import explain
 from agentcell_gemini._journal import JOURNAL, Journal, captured
 
@@ -49,6 +50,8 @@ class GeminiSession(Session):
         self._journal.begin_turn()
         self._interrupted_at = None
         await super().turn(prompt, host)
+        if self.setup.effort and (model := self._journal.model) and not has_levels(model):
+            host.emit(Notice(f"Gemini CLI has no thinking levels for {model}, so the effort had no effect."))
         if self._journal.summarised:
             host.emit(Notice("The conversation was long, so Gemini CLI summarised its earlier part."))
         if self._interrupted_at or self._journal.summarised:

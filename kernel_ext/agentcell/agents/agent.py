@@ -68,7 +68,8 @@ class Agent(Runner):
         boundary: What confines the provider: `auto`, `bubblewrap`, `container` or `host`. Behind it may stand
             `allow=HOST,HOST`, `read=PATH`, `image=NAME` and `breakglass`, as in `"auto allow=example.org"`.
         keep_alive: Seconds for which a thread's idle process waits for the next turn.
-        **options: Defaults for every run. `model`; `workspace`, the folder that the agent works in;
+        **options: Defaults for every run. `model`; `effort`, how hard it reasons, such as `low` or `high`;
+            `workspace`, the folder that the agent works in;
             `instructions`; `skills`, as folders or `Skill`s; `mcp`, servers by name or a JSON file of them;
             `approve`, one of `ask`, `deny`, `sandboxed` and `all`, or a function of the request; `timeout`
             in seconds; `spawn`, to force a new process; and `metadata`, which is stored with each turn.

@@ -26,6 +26,7 @@ class SharedOptions(TypedDict, total=False):
     """The keyword arguments that both `Agent(...)` and a call take."""
 
     model: str | None
+    effort: str | None
     workspace: str | PathLike[str]
     instructions: str
     skills: Sequence[SkillSource]
@@ -38,6 +39,7 @@ class SharedOptions(TypedDict, total=False):
 
 _SHAPES: dict[str, tuple[Any, str]] = {
     "model": (str | None, "a model's name"),
+    "effort": (str | None, "a level, such as 'low' or 'high'"),
     "workspace": (str | PathLike, "a folder's path"),
     "instructions": (str, "text. For a file, pass Path(...).read_text()"),
     "skills": (Iterable | Skill | PathLike, "a list of folders and Skills"),
@@ -50,6 +52,7 @@ class Options:
     """The options in force for a run. Those that nobody gave have their defaults."""
 
     model: str | None = None
+    effort: str | None = None
     workspace: str | PathLike[str] = "."
     instructions: str = ""
     skills: tuple[SkillSource, ...] = ()
@@ -87,7 +90,9 @@ class Options:
         for name in given.keys() - SharedOptions.__annotations__:
             raise UsageError(_not_an_option(name))
         changes: dict[str, Any] = {
-            name: value for name, value in given.items() if value is not None or name in ("model", "timeout")
+            name: value
+            for name, value in given.items()
+            if value is not None or name in ("model", "effort", "timeout")
         }
         for name, (kind, wanted) in _SHAPES.items():
             if name in changes and not isinstance(changes[name], kind):

@@ -80,6 +80,8 @@ class ProviderSpec:
     native_output: Literal["process", "turn"] | None = None
     """Whether the provider takes an output schema, and if it is fixed at launch or given with each turn."""
     framing: Framing = "lines"
+    efforts: tuple[str, ...] = ()
+    """The values that `Setup.effort` may have, lowest first. All others are refused."""
 
     def keys_for(self, base_url: str | None) -> tuple[str, ...]:
         """Return the credential keys, best first for that address."""
@@ -159,6 +161,8 @@ class Setup:
     resume: Checkpoint | None
     bare: bool = False
     """The model is only to answer: offer it none of the provider's own tools, as far as the CLI allows."""
+    effort: str | None = None
+    """How hard the model is to reason. Report a `Notice` if the CLI will not pass it on to this model."""
 
     @property
     def model_url(self) -> str | None:

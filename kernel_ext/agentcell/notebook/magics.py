@@ -20,7 +20,7 @@ from agentcell.notebook.syntax.arguments import parse, read_value
 if TYPE_CHECKING:
     from agentcell.notebook.session import NotebookSession
 
-_TEXT_SETTINGS = ("model", "share", "replay", "recordings", "boundary")
+_TEXT_SETTINGS = ("model", "effort", "share", "replay", "recordings", "boundary")
 
 
 def _setting(help: str) -> Any:
@@ -33,6 +33,7 @@ class AgentMagics(Magics):
 
     agent = _setting("A provider's name, a Driver or an Agent, for a thread that has no turns yet.")
     model = _setting("The model, for a thread that has not named one.")
+    effort = _setting("How hard the model reasons, such as low or high.")
     approve = _setting("ask (the default), deny, sandboxed or all.")
     timeout = _setting("Seconds after which a run is stopped. By default there is no limit.")
     share = _setting("sample (the default) or review.")
@@ -68,6 +69,7 @@ class AgentMagics(Magics):
 
           -a AGENT        a provider (claude, codex, ...), or a variable with a Driver or an Agent
           -m MODEL        the model; both stay in force for the thread
+          --effort LEVEL  how hard the model reasons in this cell, such as low or high
           -t NAME         use this thread instead of the notebook's own
           --new           start the conversation afresh
           --fork NAME     branch the conversation into the thread NAME

@@ -26,6 +26,7 @@ class Plan:
     workspace: Path | None
     """`None` stands for a scratch folder."""
     model: str | None
+    effort: str | None = None
     instructions: str
     skills: Mapping[str, bytes] = field(repr=False)
     """Files by their path below the provider's skills folder."""

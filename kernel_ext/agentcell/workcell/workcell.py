@@ -113,6 +113,7 @@ class Workcell:
                     base_url=plan.access.base_url,
                     detours=network.detours if network else {},
                     model=plan.model,
+                    effort=plan.effort,
                     instructions=plan.instructions,
                     servers=network.servers if network else servers,
                     output_schema=plan.output_schema,

@@ -71,3 +71,15 @@ def test_a_replay_has_the_policy_of_the_threads_agent_and_not_of_the_configured_
     assert kernel.run("%agent -a careful hello", "a").replayed
     assert "was denied" in kernel.fail("%agent go", "b").error
     assert kernel.value("'ran' in dir()") == "False"
+
+
+def test_the_effort_ranks_like_the_others_and_a_recording_holds_only_at_its_own(start, model):
+    kernel = start(AGENTCELL_EFFORT="medium")
+    kernel.run(f"{AGENT}a = Agent('claude', effort='high')")
+    for id, line in {"a": "", "b": "-a a --effort LOW", "c": ""}.items():
+        kernel.run(f"%agent {line} go {id}", id)
+    assert [each.body["output_config"]["effort"] for each in model.requests] == ["medium", "low", "high"]
+
+    kernel = start()
+    assert kernel.run("%agent --effort medium go a", "a").replayed
+    assert not start(AGENTCELL_EFFORT="low").run("%agent go a", "a").replayed

@@ -142,4 +142,6 @@ class RowConfig:
             [driver.spec.name, self.model, self._address, settings],
             self.toolbox and sorted(tool["name"] for tool in self.toolbox.listing),
         ]
+        if self.options.effort is not None:  # Only then, so that answers stored without one keep their keys.
+            facts.append(self.options.effort)
         return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()

@@ -14,7 +14,7 @@ from agentcell.agents.inputs.skills import skill_files
 from agentcell.agents.options import Options, SharedOptions
 from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.toolbox import Toolbox
-from agentcell.driver import Driver, Part, Prompt
+from agentcell.driver import Driver, Part, Prompt, ProviderSpec
 from agentcell.errors import UsageError
 from agentcell.threads.store import ThreadStore
 from agentcell.workcell.credentials import find_access
@@ -83,6 +83,13 @@ class RunConfig:
         return Prompt(encodable("\n\n".join(texts)), tuple(part for part in parts if part.data), schema)
 
 
+def check_effort(spec: ProviderSpec, effort: str | None) -> None:
+    """Refuse an effort that the provider does not take. Some CLIs would go on at their default."""
+    if effort is not None and effort not in spec.efforts:
+        advice = f"Use one of: {', '.join(spec.efforts)}." if spec.efforts else "It has none: leave it out."
+        raise UsageError(f"{spec.title} does not take the effort {effort!r:.80}. {advice}")
+
+
 def make_run_config(agent: AgentConfig, prompt: PromptLike, output: Any, *, bare: bool = False) -> RunConfig:
     """Decide everything about one run. A `bare` one gets no workspace and none of the provider's tools."""
     driver, options, position = agent.driver, agent.options, agent.position
@@ -92,6 +99,7 @@ def make_run_config(agent: AgentConfig, prompt: PromptLike, output: Any, *, bare
     check_flags(spec, driver.args)
     if (model := options.model or driver.model) and not model.isprintable():
         raise UsageError(f"The model's name {model!r:.80} holds an invisible character. Type it anew.")
+    check_effort(spec, options.effort)
     if options.skills and not spec.skills:
         raise UsageError(f"{spec.title} takes no skills. Put their text in instructions=.")
     workspace = None if bare else choose_workspace(Path(options.workspace))
@@ -105,6 +113,7 @@ def make_run_config(agent: AgentConfig, prompt: PromptLike, output: Any, *, bare
         secrets=tuple(path for each in stores if (path := getattr(each, "path", None))),
         workspace=workspace,
         model=model,
+        effort=options.effort,
         instructions=encodable("\n\n".join(filter(None, instructions))),
         skills=skill_files(options.skills),
         servers=load_servers(options.mcp),

@@ -28,6 +28,7 @@ class Arguments:
     prompt: str = ""
     agent: str | None = None
     model: str | None = None
+    effort: str | None = None
     thread: str | None = None
     fork: str | None = None
     new: bool = False
@@ -106,6 +107,7 @@ _FLAGS = ("new", "aside", "background", "fix")
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("agent", "model", "thread", "fork", "type", "each"), str),
     **dict.fromkeys(_ONLY_WITH_EACH, _count),
+    "effort": str.lower,
     "output": _name,
     "tools": _names,
     **{name: partial(_choice, choices) for name, choices in CHOICES.items()},

@@ -53,6 +53,8 @@ class CellRequest:
             raise UsageError(
                 f"The prompt mentions over {MAX_MENTIONS} variables. Let the agent look them up."
             )
+        agent = resolve.given_agent(session, arguments.agent)
+        effort = resolve.rank_options(session, arguments, agent).effort
         self.key = make_key(
             prompt=self.prompt,
             schema=self.output and self.output.object_schema,
@@ -61,6 +63,7 @@ class CellRequest:
             model=arguments.model,
             thread=[arguments.thread, arguments.fork, arguments.new, arguments.is_aside],
             error=self._error,
+            **({"effort": effort} if effort else {}),  # Recordings made without one keep their keys.
         )
 
     def tag(self, agent: AgentConfig | None) -> str:

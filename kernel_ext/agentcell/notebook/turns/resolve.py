@@ -23,7 +23,7 @@ from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.threads.store import ThreadStore, Turn
 from agentcell.workcell.credentials import find_access
 
-_SHARED = ("workspace", "instructions", "skills", "mcp", "approve", "timeout")
+_SHARED = ("effort", "workspace", "instructions", "skills", "mcp", "approve", "timeout")
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def rank_options(session: NotebookSession, arguments: Arguments, agent: AgentCon
     """Put the cell's options over the Agent's, and those over the settings. It needs no provider."""
     own = agent.options if agent else Options()
     own = own if Path(own.workspace).is_absolute() else replace(own, workspace=current_folder())
-    cell = {name: value for name in ("approve", "timeout") if (value := getattr(arguments, name))}
+    cell = {name: value for name in ("effort", "approve", "timeout") if (value := getattr(arguments, name))}
     return own.with_defaults(_configured_options(session)).merge(cast(SharedOptions, cell))
 
 
