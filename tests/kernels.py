@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -96,9 +98,10 @@ class Cell(Widget):
     @property
     def text(self):
         """All that it shows, as plain text."""
-        return "\n".join(
-            each.get("text") or each.get("data", {}).get("text/plain", "") for each in self.sequence
+        texts = (
+            each.get("text") or f"\n{each.get('data', {}).get('text/plain', '')}\n" for each in self.sequence
         )
+        return "".join(texts).strip("\n")
 
     @property
     def html(self):
@@ -169,7 +172,9 @@ class Kernel:
         self._composers = {}
         self._shown = {}
         self._displays = defaultdict(list)
-        self._manager = KernelManager()
+        # Not TCP: another worker may take a port between its choice and the kernel's start.
+        self._sockets = tempfile.mkdtemp()
+        self._manager = KernelManager(transport="ipc", ip=f"{self._sockets}/kernel")
         argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         self._manager._kernel_spec = KernelSpec(argv=argv, language="python")
         session = {"JPY_SESSION_NAME": str(folder / notebook)} if notebook else {}
@@ -241,6 +246,7 @@ class Kernel:
         if self._manager.has_kernel:
             self._client.stop_channels()
             self._manager.shutdown_kernel(now=True)
+            shutil.rmtree(self._sockets)
 
     def send(self, kind, content, metadata=None):
         message = self._client.session.msg(kind, content, metadata=metadata)

@@ -123,8 +123,8 @@ class Lab:
         return self.cell(index).locator(".jp-OutputArea")
 
     def finished(self, index):
-        """The output of a run that has ended."""
-        return self.output(index).locator(".jp-RenderedHTML")
+        """The last piece of a run that has ended."""
+        return self.output(index).locator(".jp-RenderedHTML").last
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)

@@ -34,8 +34,9 @@ def test_run_all_approve_see_the_plot_and_read_it_again_with_no_kernel(lab, mode
     lab.screenshots("finished")
 
     notebook = lab.save()
-    (output,) = notebook.cells[1].outputs
-    assert output.data.keys() == {"text/html", "text/markdown", "text/plain"}
+    above, plot, below = (output.data.keys() for output in notebook.cells[1].outputs)
+    assert above == below == {"text/html", "text/markdown", "text/plain"}
+    assert "image/png" in plot
     notebook.metadata.kernelspec.name = "not-installed"  # It also makes the notebook untrusted.
     nbformat.write(notebook, workspace / "received.ipynb")
     lab.open("received.ipynb", route="lab/workspaces/other/tree", kernel=False)
@@ -47,7 +48,7 @@ def test_run_all_approve_see_the_plot_and_read_it_again_with_no_kernel(lab, mode
     subprocess.run([sys.executable, "-m", "nbconvert", "--to=html", workspace / "received.ipynb"], check=True)
     lab.page.route("https://**", lambda route: route.abort())
     lab.page.goto((workspace / "received.html").as_uri())
-    assert_reads_whole(lab.page.locator(".agentcell"))
+    assert_reads_whole(lab.page.locator(".jp-Cell").nth(1).locator(".jp-OutputArea"))
     lab.screenshot("nbconvert")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcell import SQLStore, ThreadBusyError, UsageError
+from agentcell import SQLStore, ThreadBusyError, Usage, UsageError, UsageReported
 from agentcell.cli import execute
 from agentcell.testing import Call
 from stored import append, new_turn, sql
@@ -154,3 +154,21 @@ def test_a_wrong_command_erases_nothing(store, magic, words, error, message):
     with pytest.raises(error, match=message):
         magic(*words.split())
     assert names(store) == ["held", "sales"]
+
+
+def test_usage_totals_each_thread_with_its_failed_turns(store, magic):
+    def spent(*usages):
+        return {"events": tuple(UsageReported(usage) for usage in usages)}
+
+    assert "no threads" in magic("usage")
+    first = append(store, "priced", **spent(Usage(1000, 20, 300, 0.5), Usage(500, 5, 0, 0.25)))
+    store.commit(new_turn("priced", first.id, error="Stopped.", **spent(Usage(1, 2, 0, 1))), None, None)
+    append(store, "free", **spent(Usage(7, 3)))
+    append(store, "free")  # A replay reports nothing.
+    assert [
+        re.split(r"\s{2,}", line.strip("* ")) for line in magic("usage", thread="free").splitlines()[1:]
+    ] == [
+        ["free", "1", "7", "0", "3", "unknown"],
+        ["priced", "2", "1,501", "300", "27", "$1.75"],
+        ["Total", "3", "1,508", "300", "30", "at least $1.75"],
+    ]

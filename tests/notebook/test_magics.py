@@ -175,7 +175,7 @@ def test_markup_from_the_model_and_from_tools_stays_text(kernel, model):
     cell.click("deny", markup)
     cell.wait()
     model.script(Call("run_python", {"code": code}), "Done.")
-    shown = live + cell.html + kernel.run("%agent --approve all again").html
+    shown = live + cell.html + kernel.run("%agent --background --approve all again").finished().html
     assert "&lt;script&gt;alert(1)" in shown
     assert not re.search(r"<script|<img|href=", shown)
     markdown = re.sub(r"(?s)```.*?```", "", cell.outputs[0]["data"]["text/markdown"])
@@ -188,6 +188,6 @@ def test_huge_output_is_cut_for_the_page_and_for_the_model(kernel, model):
     assert "characters cut …]" in model.requests[-1].text
     assert "the end" in model.requests[-1].text
     assert len(model.requests[-1].text) < 500_000
-    assert cell.html.count("characters cut …]") == 2
-    assert len(json.dumps(cell.outputs[0]["data"])) < 1_000_000
+    assert (cell.stdout.count("characters cut …]"), cell.html.count("characters cut …]")) == (1, 1)
+    assert len(json.dumps([output["data"] for output in cell.outputs]) + cell.stdout) < 1_000_000
     assert kernel.value("len(answer.split())") == "400000"

@@ -72,7 +72,8 @@ class Agent(Runner):
             `workspace`, the folder that the agent works in;
             `instructions`; `skills`, as folders or `Skill`s; `mcp`, servers by name or a JSON file of them;
             `approve`, one of `ask`, `deny`, `sandboxed` and `all`, or a function of the request; `timeout`
-            in seconds; `spawn`, to force a new process; and `metadata`, which is stored with each turn.
+            in seconds; `max_steps`, the most tool calls in a turn;
+            `spawn`, to force a new process; and `metadata`, which is stored with each turn.
     """
 
     def __init__(

@@ -33,6 +33,7 @@ class SharedOptions(TypedDict, total=False):
     mcp: MCPSource
     approve: Approve
     timeout: float | None
+    max_steps: int | None
     spawn: bool
     metadata: Mapping[str, Any]
 
@@ -59,6 +60,7 @@ class Options:
     mcp: MCPSource = field(default_factory=dict)
     approve: Approve = "ask"
     timeout: float | None = None
+    max_steps: int | None = None
     spawn: bool = False
     metadata: Mapping[str, Any] = field(default_factory=dict)
     given: frozenset[str] = frozenset()
@@ -74,6 +76,10 @@ class Options:
         ):
             raise UsageError(
                 f"timeout={self.timeout!r} is no time. Give seconds above zero, or None for no limit."
+            )
+        if self.max_steps is not None and not (type(self.max_steps) is int and self.max_steps > 0):
+            raise UsageError(
+                f"max_steps={self.max_steps!r} is no count. Give one above zero, or None for no limit."
             )
         try:
             to_json(self.metadata, fallback=repr)  # Found only at the commit, this would cost the turn.
@@ -92,7 +98,7 @@ class Options:
         changes: dict[str, Any] = {
             name: value
             for name, value in given.items()
-            if value is not None or name in ("model", "effort", "timeout")
+            if value is not None or name in ("model", "effort", "timeout", "max_steps")
         }
         for name, (kind, wanted) in _SHAPES.items():
             if name in changes and not isinstance(changes[name], kind):

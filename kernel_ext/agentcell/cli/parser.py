@@ -72,6 +72,8 @@ def _parser(own: str | None, more: Sequence[Callable[[], None]] = ()) -> _Parser
     command("logout", "logins", "delete a saved credential").add_argument("provider")
     command("threads", "threads", "list the threads, most recently used first", own=own)
 
+    command("usage", "threads", "total the tokens and the cost of each thread", own=own)
+
     show = command("show", "threads", "print a thread's turns")
     show.add_argument("name", nargs="?", default=own, help="a thread, or a notebook's path or file name")
     show.add_argument(

@@ -1,4 +1,4 @@
-"""This module has the `threads`, `show` and `forget` commands."""
+"""This module has the `threads`, `usage`, `show` and `forget` commands."""
 
 import difflib
 import os
@@ -7,10 +7,12 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from agentcell._text import dollars
 from agentcell.agents.plain_text import narrate, summary
 from agentcell.agents.providers import default_store
 from agentcell.agents.transcript import Transcript
 from agentcell.cli.terminal import say, say_table
+from agentcell.driver import Usage
 from agentcell.errors import StoreError, ThreadBusyError, UsageError
 from agentcell.threads.store import ThreadInfo, ThreadStore, Turn
 
@@ -28,6 +30,28 @@ def threads(own: str | None) -> None:
         say_table(table if own else [row[1:] for row in table])
     else:
         say("There are no threads yet.")
+
+
+def usage(own: str | None) -> None:
+    """Total all that was asked in each thread, failed turns and asides too. A replay costs nothing."""
+    store = default_store()
+    spent = {
+        info.name: [each for turn in store.turns(info.name) if (each := Transcript(turn.events).usage)]
+        for info in store.threads()
+    }
+    if not spent:
+        return say("There are no threads yet.")
+    rows = [("*" if name == own else "", name, *_totals(turns)) for name, turns in spent.items()]
+    everything = ("", "Total", *_totals([each for turns in spent.values() for each in turns]))
+    table = [("", "THREAD", "TURNS", "TOKENS IN", "CACHED", "OUT", "COST"), *rows, everything]
+    return say_table(table if own else [row[1:] for row in table])
+
+
+def _totals(turns: list[Usage]) -> list[str]:
+    total, priced = sum(turns, Usage()), sum(each.cost is not None for each in turns)
+    counts = (len(turns), total.input_tokens, total.cached_tokens, total.output_tokens)
+    cost = "unknown" if total.cost is None else dollars(total.cost)
+    return [*(f"{count:,}" for count in counts), f"at least {cost}" if 0 < priced < len(turns) else cost]
 
 
 def show(name: str | None, everything: bool) -> None:

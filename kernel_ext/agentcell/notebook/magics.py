@@ -36,6 +36,7 @@ class AgentMagics(Magics):
     effort = _setting("How hard the model reasons, such as low or high.")
     approve = _setting("ask (the default), deny, sandboxed or all.")
     timeout = _setting("Seconds after which a run is stopped. By default there is no limit.")
+    max_steps = _setting("The most tool calls in a turn. By default there is no limit.")
     share = _setting("sample (the default) or review.")
     replay = _setting("auto (the default), only or never.")
     recordings = _setting("A saved notebook whose recordings may be replayed.")
@@ -82,6 +83,7 @@ class AgentMagics(Magics):
           --share MODE    sample (default), or review: see all data before the model does
           --replay MODE   auto (default), only, or never
           --timeout S     stop after S seconds
+          --max-steps N   stop when the agent wants more than N steps
           --fix           attach the last error and its cell; the prompt may then be empty
 
         For a whole table::

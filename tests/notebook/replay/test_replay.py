@@ -26,7 +26,7 @@ def record(kernel, model):
     cell = kernel.start(CELLS["sum"], "sum")
     cell.click("allow")
     assert cell.wait().status == "ok"
-    assert str(Path.home().parent) not in json.dumps(cell.outputs[0]["metadata"]) + cell.text
+    assert str(Path.home().parent) not in json.dumps(cell.outputs[-1]["metadata"]) + cell.text
     return cell
 
 
@@ -46,7 +46,7 @@ def test_restart_and_run_all_replays(start, model):
     _, cell, _ = [kernel.run(code, id) for id, code in CELLS.items()]
     assert cell.replayed
     assert "Allowed before" in cell.html
-    assert cell.html.count("<img") == 1
+    assert sum("image/png" in output["data"] for output in cell.outputs) == 1
     assert len(model.requests) == asked
     assert not supervisors(kernel.pid)
 

@@ -84,7 +84,7 @@ def test_a_step_can_wait_for_another_run_but_not_for_its_own(kernel, model):
     cell = kernel.start("%agent --approve all wait for it")
     cell.see("run_python")
     pause.release()
-    assert "→ Inner." in cell.wait().text
+    assert cell.wait().stdout == "Inner.\n"
     assert "cannot wait for its own run" in model.requests[-2].text
 
 

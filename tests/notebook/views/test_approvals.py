@@ -3,7 +3,7 @@
 import pytest
 
 from agentcell.testing import Call, Hold
-from support import IMPATIENT, python
+from support import IMPATIENT, heard, python
 
 both_ipykernels = pytest.mark.parametrize("ipykernel", [6, 7])
 
@@ -39,7 +39,7 @@ def test_a_run_can_be_ended_at_every_stage(start, model, workspace, ipykernel, h
     ]
     for options, reply, reach in stages:
         model.script(reply)
-        cell, queued = kernel.start(f"%agent {options} -o answer abandon this"), kernel.start("ran = True")
+        cell, queued = kernel.start(f"%agent {options} -o answer say-abandoned"), kernel.start("ran = True")
         reach(cell)
         cell.send(type="stop") if how == "stop" else kernel.interrupt()
         assert len(cell.wait().reply["traceback"]) == 1, cell.error
@@ -48,8 +48,8 @@ def test_a_run_can_be_ended_at_every_stage(start, model, workspace, ipykernel, h
         assert queued.wait().status == "aborted"
     assert kernel.value("{'ran', 'answer'} & set(dir())") == "set()"
     model.script("Ready.")
-    assert "Ready." in kernel.run("%agent now answer").text
-    assert "abandon this" not in model.requests[-1].text
+    assert "Ready." in kernel.run("%agent say-answer").text
+    assert heard(model) == ["answer"]
 
 
 def test_always_allow_covers_one_tool_for_one_cell_or_until_restart(kernel, model):

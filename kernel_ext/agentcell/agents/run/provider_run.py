@@ -13,8 +13,9 @@ from agentcell.agents.run.config import RunConfig, is_scripted
 from agentcell.agents.run.conversation import Conversation
 from agentcell.agents.run.process_pool import ProcessPool
 from agentcell.agents.run.thread_writer import ThreadWriter
+from agentcell.agents.run.watchdog import Watchdog
 from agentcell.agents.transcript import for_the_record
-from agentcell.driver import Notice, ProviderError, Reason, RunStarted
+from agentcell.driver import Notice, ProviderError, Reason, RunStarted, side_tasks
 from agentcell.errors import AgentcellError, StoreError
 from agentcell.threads.store import Turn
 from agentcell.workcell.redaction import Redactor, secrets_of
@@ -42,7 +43,8 @@ class ProviderRun(BaseRun):
         self._config = config
         self._spec = config.plan.driver.spec
         self._writer = ThreadWriter(config.position, self._publish) if config.position else None
-        self._conversation = Conversation(config, pool, self.gate, self._transcript, self._publish)
+        self._watchdog = Watchdog(config.options.max_steps, self.gate, self._publish, self._stop)
+        self._conversation = Conversation(config, pool, self.gate, self._transcript, self._watchdog.hear)
         self.redactor = Redactor(secrets_of(plan.access.credential, plan.servers.values()))
         self._prompt = self.redactor.text(config.request.asked)
         self._created = datetime.now(UTC)
@@ -93,7 +95,9 @@ class ProviderRun(BaseRun):
 
     async def _work(self) -> None:
         try:
-            self._value = await self._conversation.converse(self._writer)
+            async with side_tasks() as tasks:
+                tasks.start_soon(self._watchdog.watch_for_silence)
+                self._value = await self._conversation.converse(self._writer)
         except AgentcellError:
             raise
         except Exception as error:

@@ -41,6 +41,7 @@ class Arguments:
     share: str | None = None
     replay: str | None = None
     timeout: float | None = None
+    max_steps: int | None = None
     fix: bool = False
     each: str | None = None
     limit: int | None = None
@@ -112,6 +113,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "tools": _names,
     **{name: partial(_choice, choices) for name, choices in CHOICES.items()},
     "timeout": _seconds,
+    "max_steps": _count,
 }
 OPTIONS = tuple(sorted(f"--{name.replace('_', '-')}" for name in (*_FLAGS, *_READERS)))
 

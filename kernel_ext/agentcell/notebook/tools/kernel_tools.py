@@ -36,7 +36,6 @@ asks the user each time: prefer a few complete steps to many small ones.
 variables, and say what you called them.
 - Your run_python steps run again when the notebook does. Keep them deterministic: seed what is random, and \
 print no times.
-- To add a missing package, call install_packages.
 - Plots and tables that your code shows appear in the notebook. Do not save them or repeat them in words.
 - Never edit the open .ipynb as a file: the editor would overwrite your change, or lose theirs. Use \
 read_cells, and insert_cell or edit_cell when they want a cell added or corrected.
@@ -119,6 +118,8 @@ async def run_python(
     code: Annotated[str, Field(json_schema_extra={"contentMediaType": "text/x-python"})], env: RunEnv
 ) -> AsyncIterator[Chunk | UIAction]:
     """Run Python in the user's kernel, as a cell would. Variables persist, and the user sees the output.
+
+    To add a missing package, use install_packages.
 
     You get what it prints, the value of its last line, its errors, and its charts as images.
 

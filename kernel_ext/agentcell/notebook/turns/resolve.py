@@ -23,7 +23,8 @@ from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.threads.store import ThreadStore, Turn
 from agentcell.workcell.credentials import find_access
 
-_SHARED = ("effort", "workspace", "instructions", "skills", "mcp", "approve", "timeout")
+_SHARED = ("effort", "workspace", "instructions", "skills", "mcp", "approve", "timeout", "max_steps")
+_OF_A_CELL = ("effort", "approve", "timeout", "max_steps")
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def rank_options(session: NotebookSession, arguments: Arguments, agent: AgentCon
     """Put the cell's options over the Agent's, and those over the settings. It needs no provider."""
     own = agent.options if agent else Options()
     own = own if Path(own.workspace).is_absolute() else replace(own, workspace=current_folder())
-    cell = {name: value for name in ("effort", "approve", "timeout") if (value := getattr(arguments, name))}
+    cell = {name: value for name in _OF_A_CELL if (value := getattr(arguments, name))}
     return own.with_defaults(_configured_options(session)).merge(cast(SharedOptions, cell))
 
 

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from agentcell._text import encodable
 from agentcell.notebook.views.cell_output import publish
 from agentcell.workcell.redaction import Redactor
 
@@ -90,6 +91,7 @@ class StepOutput:
                 self._end()
 
     def write(self, stream: str, text: str) -> None:
+        text = encodable(text)
         with self._lock:
             self._prepare()
             if self._has_cleared and not _is_captured_by_widget():
