@@ -58,7 +58,8 @@ def test_with_no_installer_it_says_why_and_asks_nobody(kernel, model):
     def result(step, mode):
         model.script(step, "Done.")
         kernel.run(f"%agent --approve {mode} go")
-        assert '"is_error": true' in (text := last_result(model.requests[-1]))
+        text = last_result(model.requests[-1])
+        assert '"is_error": true' in text
         return text
 
     assert "Try install_packages" in result(python("%pip install no-such-package\nimport tiny"), "all")
