@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from agentcell import Notice
-from agentcell.testing import Call
+from agentcell.testing import Call, Hold
 
 ROOT = Path(__file__).parent.parent
 IMPATIENT = "from agentcell.notebook.turns import controller; controller.PATIENCE_SECONDS[None] = 0.1"
@@ -37,6 +37,11 @@ def last_result(request):
     """The newest tool result in a request to the model, as JSON text."""
     blocks = [b for m in request.body["messages"] if isinstance(m["content"], list) for b in m["content"]]
     return json.dumps([block for block in blocks if block["type"] == "tool_result"][-1], ensure_ascii=False)
+
+
+def once_told(mark):
+    """Replies that answer only a request with the mark. One without is about to be interrupted."""
+    return [lambda request: "Steered." if mark in request.text else Hold()] * 2
 
 
 def notices(result):

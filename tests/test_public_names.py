@@ -15,14 +15,15 @@ PUBLIC = {
         ResumeError Retrying RunError RunFinished RunStarted Runner SQLStore SetupError Skill StoreError
         Stream TextDelta ThinkingDelta Thread ThreadBusyError ThreadInfo ThreadStore ToolAction ToolCall
         ToolError ToolProgress ToolResult Turn UnknownProviderError UnsavedTurnError
-        UnsupportedProviderError Usage UsageError UsageReported tool
+        UnsupportedProviderError Usage UsageError UsageReported UserMessage tool
     """,
     "agentcell.driver": """
         Answer ApprovalResolved Ask Category Checkpoint Connection Credential Driver Event HOST_SERVER
         HOST_TOOL_MS Host Launch MCPServer MODEL Message ModelChosen Notice Part Peer PlanUpdated Prompt
-        ProviderError ProviderSpec RPCError Reason Retrying Reusable Route RunFinished RunStarted Setup Task
-        TextDelta ThinkingDelta ToolAction ToolCall ToolProgress ToolResult Usage UsageReported Wire
-        WireError arguments_preview command_preview content_part diff_preview open_below parse_message
+        ProviderError ProviderSpec RPCError Reason Retrying Reusable Route RunFinished RunStarted Setup
+        Steerable Task TextDelta ThinkingDelta ToolAction ToolCall ToolProgress ToolResult Usage
+        UsageReported UserMessage Wire WireError
+        arguments_preview command_preview content_part diff_preview open_below parse_message
         permission_ask question_ask short_path side_tasks whole_lines
     """,
     "agentcell.notebook": "Chat",

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         ToolResult,
         Usage,
         UsageReported,
+        UserMessage,
     )
     from agentcell.errors import (
         AgentcellError,
@@ -97,6 +98,7 @@ __all__ = [
     "Usage",
     "UsageError",
     "UsageReported",
+    "UserMessage",
     "tool",
 ]
 
@@ -112,7 +114,7 @@ _NAMES_BY_MODULE = {
         *("ApprovalResolved", "Driver", "Event", "ModelChosen", "Notice"),
         *("PlanUpdated", "Retrying", "RunFinished", "RunStarted", "TextDelta"),
         *("ThinkingDelta", "ToolAction", "ToolCall", "ToolProgress", "ToolResult"),
-        *("Usage", "UsageReported"),
+        *("Usage", "UsageReported", "UserMessage"),
     ),
     "agentcell.errors": (
         *("AgentcellError", "ApprovalClosedError", "CredentialError", "NotInstalledError", "ResumeError"),

@@ -12,7 +12,7 @@ from agentcell import RunError, Skill, TextDelta, Usage, tool
 from agentcell.testing import Call, Hold, HTTPError, Think
 from agentcell.toolsy import Yield
 from agentcell_acp import ACP
-from support import ROOT, notices, supervisors
+from support import ROOT, notices, once_told, supervisors
 
 SETTINGS = {
     "model": "mine/small",
@@ -69,6 +69,18 @@ def test_a_thread_streams_in_one_process_and_then_goes_on_from_its_transcript(
     (notice,) = notices(thread.run("Go on", spawn=True))
     assert "goes on from its transcript" in notice
     assert [model.requests[-1].text.count(mark) for mark in marks] == [1] * len(marks)
+
+
+def test_a_message_interrupts_after_a_denied_step_whose_reason_is_still_told(model, make, opencode):
+    def decide(request):
+        stream.send("MY-MESSAGE")
+        request.deny("MY-REASON")
+
+    model.script(Call("bash", {"command": "touch x"}), *once_told("MY-MESSAGE"))
+    stream = make(opencode, approve=decide).stream("FIRST-PROMPT")
+    assert [entry.kind for entry in stream.result().transcript] == ["step", "user_message", "text"]
+    marks = ("FIRST-PROMPT", "MY-REASON", "MY-MESSAGE")
+    assert [model.requests[-1].text.count(mark) for mark in marks] == [1, 1, 1]
 
 
 def test_commands_edits_and_host_tools_are_asked_once(model, make, opencode, workspace):

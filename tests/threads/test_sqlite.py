@@ -50,6 +50,21 @@ def test_a_version_1_store_still_opens_and_resumes(tmp_path, workspace):
         assert agent.thread("branch", resume_only=True).run("new").text == "Héllo 🐧\nnew"
 
 
+def test_a_version_2_store_still_opens_and_resumes(tmp_path, workspace):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as connection:
+        connection.executescript(Path(__file__).with_name("store_v2.sql").read_text())
+    store = SQLStore(tmp_path / "old.db")
+    (turn,) = store.turns("main")
+    assert agentcell.UserMessage("And 🐧") in turn.events
+    with Agent(Fake(), store=store, workspace=workspace, boundary="host") as agent:
+        assert agent.thread("main", resume_only=True).run("new").text.split("\n") == [
+            "Go",
+            "",
+            "And 🐧",
+            "new",
+        ]
+
+
 def test_nothing_is_made_before_its_use_and_then_it_is_private(path):
     store = SQLStore(path)
     assert not path.parent.exists()

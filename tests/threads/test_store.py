@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from agentcell import ResumeError, SQLStore, StoreError, ThreadBusyError, UsageError
+from agentcell import ResumeError, SQLStore, StoreError, ThreadBusyError, UsageError, UserMessage
 from agentcell.threads import lease_holder, schema
 from stored import append, files, new_turn, sql
 
@@ -257,12 +257,12 @@ def test_a_damaged_turn_names_the_one_to_go_on_from(store, url):
 
 def test_a_store_from_a_newer_version_is_refused_even_if_it_was_open_before(store, url):
     first = append(store)
-    sql(url, "UPDATE agentcell_version SET number = number + 1")
+    sql(url, "UPDATE agentcell_version SET number = number + 2")
     for handle in (SQLStore(url), store):
         for call in (handle.head, handle.acquire, handle.forget):
             with pytest.raises(StoreError, match="Upgrade agentcell, or use another store"):
                 call("main")
-    sql(url, "UPDATE agentcell_version SET number = number - 1")
+    sql(url, "UPDATE agentcell_version SET number = number - 2")
     assert store.turns("main") == [first]
 
 
@@ -271,6 +271,14 @@ def test_a_store_that_names_no_version_is_refused(store, url):
     sql(url, "DELETE FROM agentcell_version")
     with pytest.raises(StoreError, match="names no format"):
         SQLStore(url).threads()
+
+
+def test_a_store_keeps_format_1_until_a_turn_needs_format_2(store, url):
+    turns, formats = [], []
+    for fields in ({}, {"events": (UserMessage("Use a log scale."),)}, {}):
+        turns.append(append(store, **fields))
+        formats += sql(url, "SELECT number FROM agentcell_version")
+    assert (formats, SQLStore(url).turns("main")) == ([(1,), (2,), (2,)], turns)
 
 
 def test_migrations_run_once_and_all_or_nothing(store, url, monkeypatch):
@@ -282,7 +290,7 @@ def test_migrations_run_once_and_all_or_nothing(store, url, monkeypatch):
     monkeypatch.setattr(schema, "_MIGRATIONS", (*known, step, step))
     with pytest.raises(StoreError):
         SQLStore(url).threads()
-    assert sql(url, "SELECT number FROM agentcell_version") == [(len(known) + 1,)]
+    assert sql(url, "SELECT number FROM agentcell_version") == [(1,)]
     monkeypatch.setattr(schema, "_MIGRATIONS", (*known, step))
     assert SQLStore(url).turns("main") == SQLStore(url).turns("main") == [first]
     assert sql(url, "SELECT number, colour FROM agentcell_version, agentcell_threads") == [

@@ -118,10 +118,12 @@ class Session(ABC):
                     response = await self._call("session/prompt", sessionId=self.id, prompt=blocks)
                 except RPCError as error:
                     if turn.interrupted:  # Some agents report their own cancellation as an error.
-                        return
+                        break
                     raise turn.failure(error) from None
                 follow_up = turn.conclude(response)
                 blocks = [_text(follow_up)] if follow_up else []
+        # An interrupt has left these untold.
+        self.preamble += "".join(f"{denial}\n" for denial in turn._take_denials())
 
     async def interrupt(self) -> None:
         assert self._turn is not None

@@ -119,16 +119,15 @@ class Turn:
         self._prompts += 1
         if isinstance(reported := response.get("usage"), dict):
             self.host.emit(UsageReported(_usage(reported)))
-        stop, denials, self._denials = str(response.get("stopReason")), self._denials, []
         if self.interrupted:
             return ""
+        stop, denials = str(response.get("stopReason")), self._take_denials()
         if stop == "refusal":
             raise ProviderError("The model refused to go on. Ask in another way.")
         if stop in _LIMITS:
             self.host.emit(Notice(_LIMITS[stop]))
         elif denials:
-            told = (f"The user denied {call.name} ({call.title}). {why}".strip() for call, why in denials)
-            return "\n".join([*told, "Go on with that in mind, and end with your whole answer."])
+            return "\n".join([*denials, "Go on with that in mind, and end with your whole answer."])
         elif stop == "cancelled":
             raise ProviderError("The agent cancelled the turn by itself. Run it again.")
         return ""
@@ -136,6 +135,11 @@ class Turn:
     def failure(self, error: RPCError) -> ProviderError:
         """Return the error that an error response to a prompt stands for."""
         return failure(error)
+
+    def _take_denials(self) -> list[str]:
+        """Return the denials that the agent has not been told of, each as a sentence."""
+        denials, self._denials = self._denials, []
+        return [f"The user denied {call.name} ({call.title}). {why}".strip() for call, why in denials]
 
     async def _ask(self, state: CallState) -> Answer | None:
         with anyio.CancelScope() as scope:

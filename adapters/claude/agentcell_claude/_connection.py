@@ -52,9 +52,11 @@ class ClaudeConnection:
         self._session: str = setup.resume.state["session"] if setup.resume else ""
         self._totals: Counter[str] = Counter()
         self._interrupted = False
+        self._turn: Turn | None = None
 
     async def turn(self, prompt: Prompt, host: Host) -> str | None:
         self._interrupted = False
+        turn = self._turn = Turn(host, self._setup.workspace, self._setup.effort)
         if self._setup.effort:  # The CLI lowers or drops an effort that the model lacks, without a word.
             await self._request("get_settings")
         images = [
@@ -63,31 +65,29 @@ class ClaudeConnection:
         ]
         content = [*images, {"type": "text", "text": prompt.text}]
         # Without client_composed, a leading / runs a command and @/a/path sends that file unasked.
-        await self._say(content, client_composed=True)
-        turn = Turn(host, self._setup.workspace, self._setup.effort)
-        asking: dict[str, anyio.CancelScope] = {}
-        async with side_tasks() as tasks:
-            while (message := await self._wire.receive()).get("type") != "result":
-                match message:
-                    case {"type": "control_request", "request_id": id, "request": request}:
-                        asking[id] = anyio.CancelScope()
-                        tasks.start_soon(self._answer, id, request, host, asking[id])
-                    case {"type": "control_request"}:  # It would wait for the answer for ever.
-                        raise ProviderError("Claude Code sent an unreadable request.", "provider_crash")
-                    case {"type": "control_cancel_request", "request_id": id} if id in asking:
-                        asking[id].cancel()
-                    case _:
-                        turn.translate(message)
-        if turn.started:
-            self._session = message["session_id"]
-            host.emit(UsageReported(self._usage(message)))
-        elif self._setup.resume:
-            raise ResumeError("Claude Code could not read its conversation")
-        return None if self._interrupted else turn.outcome(message)
+        await self._say(content, client_composed=True, uuid=str(uuid.uuid4()))
+        while True:  # A message that comes after the last step gets a result of its own.
+            result = await self._follow(turn, host)
+            if turn.started.is_set():
+                self._session = result["session_id"]
+                host.emit(UsageReported(self._usage(result)))
+            elif self._setup.resume:
+                raise ResumeError("Claude Code could not read its conversation")
+            output = None if self._interrupted else turn.outcome(result)
+            if not await self._takes_up_a_message(turn):
+                self._turn = None
+                return output
+
+    async def steer(self, text: str) -> None:
+        if turn := self._turn:
+            await turn.started.wait()
+        if turn and turn is self._turn and turn.has_receipts and not self._interrupted:
+            turn.queued[id := str(uuid.uuid4())] = text
+            await self._say([{"type": "text", "text": text}], client_composed=True, uuid=id)
 
     async def interrupt(self) -> None:
         self._interrupted = True
-        await self._request("interrupt")
+        await self._request("interrupt", cancel_queued=True)
 
     async def reset(self) -> None:
         await self._say("/clear")
@@ -101,11 +101,35 @@ class ClaudeConnection:
         transcript = max(read(f"claude/projects/*/{self._session}.jsonl").values(), key=len, default=b"")
         return Checkpoint(CODEC, _VERSION, {_TRANSCRIPT: whole_lines(transcript)}, {"session": self._session})
 
+    async def _follow(self, turn: Turn, host: Host) -> Message:
+        """Translate and answer the CLI's messages up to the next result, and return that."""
+        asking: dict[str, anyio.CancelScope] = {}
+        async with side_tasks() as tasks:
+            while (message := await self._wire.receive()).get("type") != "result":
+                match message:
+                    case {"type": "control_request", "request_id": id, "request": request}:
+                        asking[id] = anyio.CancelScope()
+                        tasks.start_soon(self._answer, id, request, host, asking[id])
+                    case {"type": "control_request"}:  # It would wait for the answer for ever.
+                        raise ProviderError("Claude Code sent an unreadable request.", "provider_crash")
+                    case {"type": "control_cancel_request", "request_id": id} if id in asking:
+                        asking[id].cancel()
+                    case _:
+                        turn.translate(message)
+        return message
+
+    async def _takes_up_a_message(self, turn: Turn) -> bool:
+        """Wait until the CLI has begun on one of the queued messages, or has dropped them all."""
+        taken = turn.taken
+        while turn.queued and turn.taken == taken:
+            turn.translate(await self._wire.receive())
+        return turn.taken > taken
+
     async def _request(self, subtype: str, **fields: object) -> None:
         request = {"subtype": subtype, **fields}
         await self._wire.send({"type": "control_request", "request_id": uuid.uuid4().hex, "request": request})
 
-    async def _say(self, content: object, **options: bool) -> None:
+    async def _say(self, content: object, **options: object) -> None:
         message = {"role": "user", "content": content}
         await self._wire.send({"type": "user", "message": message, "parent_tool_use_id": None, **options})
 

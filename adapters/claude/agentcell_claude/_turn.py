@@ -6,6 +6,8 @@ Those of an unknown type or shape are passed over.
 import json
 from pathlib import Path
 
+import anyio
+
 from agentcell.driver import (
     Host,
     Message,
@@ -18,6 +20,7 @@ from agentcell.driver import (
     Task,
     TextDelta,
     ThinkingDelta,
+    UserMessage,
 )
 from agentcell_claude._tools import tool_call, tool_result
 
@@ -33,11 +36,17 @@ class Turn:
     """A `Turn` translates the messages of one turn, up to its result.
 
     Attributes:
-        started: Whether the CLI got as far as having a conversation.
+        started: Set once the CLI has got as far as having a conversation.
+        queued: The user's messages that the CLI has not yet taken up, by id.
+        taken: How many of them it has taken up.
+        has_receipts: Whether the CLI says what becomes of a message. One that does not is not steered.
     """
 
     def __init__(self, host: Host, workspace: Path, effort: str | None = None) -> None:
-        self.started = False
+        self.started = anyio.Event()
+        self.queued: dict[str, str] = {}
+        self.taken = 0
+        self.has_receipts = False
         self._host = host
         self._workspace = workspace
         self._effort = effort
@@ -58,6 +67,8 @@ class Turn:
                 self._limit(limit)
             case {"type": "control_response", "response": {"response": {"applied": dict(applied)}}}:
                 self._check_effort(applied)
+            case {"type": "command_lifecycle", "command_uuid": str(id), "state": str(state)}:
+                self._lifecycle(id, state)
             case {"type": "stream_event", "event": event} if own:
                 self._stream(event)
             case {"type": "assistant", "error": str(error)}:  # The result repeats its text.
@@ -80,6 +91,15 @@ class Turn:
         error = self._error if result.get("terminal_reason") == "api_error" else ""
         raise ProviderError(detail, _REASONS.get(error, "agent_error"))
 
+    def _lifecycle(self, id: str, state: str) -> None:
+        self.has_receipts = True
+        if id in self.queued and state != "queued":
+            text = self.queued.pop(id)
+            if state == "started":
+                self.taken += 1
+                self._output = None  # It answered what was asked before.
+                self._host.emit(UserMessage(text))
+
     def _results(self, blocks: list[Message], details: object) -> None:
         for block in blocks:
             if block.get("type") == "tool_result" and block["tool_use_id"] not in self._hidden:
@@ -101,7 +121,7 @@ class Turn:
                     self._host.emit(ModelChosen(message["fallback_model"]))
 
     def _init(self, message: Message) -> None:
-        self.started = True
+        self.started.set()
         self._host.emit(ModelChosen(message.get("model", "")))
         for server in message.get("mcp_servers", []):
             if server.get("status") not in ("connected", "pending"):

@@ -1,5 +1,6 @@
 """This module opens, runs and captures a conversation with `codex app-server`."""
 
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -78,6 +79,12 @@ class CodexConnection:
             raise turn.failure
         return None
 
+    async def steer(self, text: str) -> None:
+        assert self._turn is not None
+        await self._turn.started.wait()
+        self._turn.queued[id := uuid.uuid4().hex] = text
+        await self._tell(text, clientUserMessageId=id)
+
     async def interrupt(self) -> None:
         if self._turn:
             await self._turn.results_saved()
@@ -135,12 +142,12 @@ class CodexConnection:
         paths = (skill["path"] for folder in listed["data"] for skill in folder["skills"])
         return sorted(path for path in paths if not Path(path).is_relative_to(self._setup.home))
 
-    async def _tell(self, text: str) -> None:
+    async def _tell(self, text: str, **fields: str) -> None:
         """Add a message to the running turn."""
         assert self._turn is not None
         message = {"threadId": self._thread, "expectedTurnId": self._turn.id, "input": [_text(text)]}
         with suppress(RPCError):  # The turn is over, so there is nobody to tell.
-            await self._peer.request("turn/steer", message)
+            await self._peer.request("turn/steer", message | fields)
 
     def _notified(self, turn: Turn, method: str, params: Message) -> None:
         match method, params:

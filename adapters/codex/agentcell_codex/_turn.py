@@ -27,6 +27,7 @@ from agentcell.driver import (
     ToolResult,
     Usage,
     UsageReported,
+    UserMessage,
 )
 from agentcell_codex._tools import tool_call, tool_result
 
@@ -48,6 +49,7 @@ class Turn:
 
     Attributes:
         running: The tool calls that have no result yet, by id.
+        queued: The user's messages that Codex has not yet taken up, by id.
         tokens: Codex's count for the whole conversation.
     """
 
@@ -60,11 +62,14 @@ class Turn:
         self.workspace = workspace
         self.tokens = tokens
         self.running: dict[str, ToolCall] = {}
+        self.queued: dict[str, str] = {}
+        self.started = anyio.Event()
         self.ended = anyio.Event()
         self.failure: ProviderError | None = None
         self._host = host
         self._warned = warned
         self._streamed: set[str] = set()
+        self._taken: list[str] = []
         self._retries = 0
         self._unsaved: anyio.Event | None = None
 
@@ -72,6 +77,7 @@ class Turn:
         match method, params:
             case "turn/started", {"turn": {"id": str(id)}}:
                 self.id = id
+                self.started.set()
             case "turn/completed", {"turn": {"status": "failed"} | {"error": dict()} as turn}:
                 # A turn that Codex breaks off by itself is "interrupted", and has an error too.
                 self.failure = _failure(turn.get("error"), retried=self._retries > 0)
@@ -132,6 +138,14 @@ class Turn:
                 emit(Notice(f"The MCP server {name} is not available (failed)."))
 
     def _start(self, item: Message) -> None:
+        if item.get("type") == "userMessage":
+            if text := self.queued.pop(str(item.get("clientId")), None):
+                self._taken.append(text)
+            return
+        while (
+            self._taken
+        ):  # Only now: Codex also takes messages up as a turn ends, and asks the model no more.
+            self._host.emit(UserMessage(self._taken.pop(0)))
         if (call := tool_call(item, self.workspace)) and call.id not in self.running:
             self.running[call.id] = call
             self._host.emit(call)

@@ -88,6 +88,16 @@ class CopilotConnection:
         if turn.failure and not turn.interrupted:
             raise turn.failure
 
+    async def steer(self, text: str) -> None:
+        assert self._turn is not None
+        await self._turn.started.wait()
+        if not (self._turn.over or self._turn.interrupted):
+            self._turn.queued.append(text)
+            try:
+                await self._call("session.send", prompt=text, mode="immediate")
+            except RPCError as error:
+                raise ProviderError(f"Copilot CLI refused a message: {error}") from error
+
     async def interrupt(self) -> None:
         if self._turn:
             self._turn.interrupted = True

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import anyio
+
 from agentcell.driver import (
     Host,
     Message,
@@ -16,6 +18,7 @@ from agentcell.driver import (
     ToolCall,
     Usage,
     UsageReported,
+    UserMessage,
 )
 from agentcell_copilot._retries import Retries
 from agentcell_copilot._tools import tool_call, tool_result
@@ -37,9 +40,11 @@ class Turn:
         self.retries = Retries()
         self.calls: dict[str, ToolCall] = {}
         """The calls that have no result yet."""
+        self.started = anyio.Event()
+        self.queued: list[str] = []
+        """The user's messages that the CLI has not yet taken up."""
         self._host = host
         self._workspace = workspace
-        self._started = False
         self._model = ""
         self._streamed: set[str] = set()
         self._message = ""
@@ -132,8 +137,12 @@ class Turn:
 
     def _progress(self, kind: str, data: Message) -> None:
         match kind, data:
-            case ("user.message", _) | ("session.warning", {"originatingMessageId": _}):
-                self._started = True  # A prompt that a policy blocks gets only the warning.
+            case "user.message", _:
+                self.started.set()
+                self._take_up(str(data.get("content")))
+            case "session.warning", {"originatingMessageId": _}:  # All that a blocked message gets.
+                self.started.set()
+                del self.queued[:1]
             case "model.call_failure", {"source": "top_level"}:
                 self.retries.failed(data)
             case "assistant.turn_retry", _:
@@ -144,11 +153,20 @@ class Turn:
                 self.retries, self.failure = Retries(), ProviderError(_FILTERED) if filtered else None
             case "session.error", _:
                 self.retries, self.failure = Retries(), self._error(data)
-            case "session.idle", {"aborted": True} if self._started:
+            case "session.idle", {"aborted": True} if self.started.is_set():
                 self.over = True
                 self.failure = self.failure or ProviderError("Copilot CLI stopped the turn. Run it again.")
             case "session.idle", _:  # One that is left over from between the turns does not count.
-                self.over = self._started or self.interrupted or self.failure is not None
+                self.over = (
+                    (self.started.is_set() and not self.queued)
+                    or self.interrupted
+                    or self.failure is not None
+                )
+
+    def _take_up(self, content: str) -> None:
+        if text := next((text for text in self.queued if text.strip() == content.strip()), None):
+            self.queued.remove(text)
+            self._host.emit(UserMessage(text))
 
     def _error(self, data: Message) -> ProviderError:
         message = str(data.get("message") or "Copilot CLI gave no reason")

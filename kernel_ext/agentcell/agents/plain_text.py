@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import PureWindowsPath
 
 from agentcell._text import dollars
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
-from agentcell.driver import ApprovalResolved, Notice, PlanUpdated, Retrying, ToolResult, Usage
+from agentcell.driver import ApprovalResolved, Notice, PlanUpdated, Retrying, ToolResult, Usage, UserMessage
 from agentcell.threads.store import Turn
 from agentcell.toolsy import truncate
 
@@ -107,10 +108,25 @@ def narrate_entry(entry: Entry) -> str:
             return f"[Retry {entry.attempt}] {entry.message}"
         case Notice():
             return f"[Note] {entry.text}"
+        case UserMessage():
+            return f"[User] {entry.text}"
 
 
 def narrate(entries: Sequence[Entry]) -> str:
     return "\n\n".join(filter(None, map(narrate_entry, entries)))
+
+
+def _dialogue(turn: Turn) -> str:
+    """One turn, with the speaker named at each change."""
+    entries = (entry for entry in Transcript(turn.events) if isinstance(entry, Message | Step | UserMessage))
+    lines = [f"User: {turn.prompt}"]
+    for _, group in groupby(entries, lambda entry: isinstance(entry, UserMessage)):
+        stretch = list(group)
+        if messages := [f"User: {entry.text}" for entry in stretch if isinstance(entry, UserMessage)]:
+            lines += messages
+        else:
+            lines.append("Assistant: " + "\n\n".join(map(narrate_entry, stretch)))
+    return "\n\n".join(lines)
 
 
 def primer(turns: Sequence[Turn]) -> str:
@@ -118,10 +134,7 @@ def primer(turns: Sequence[Turn]) -> str:
     told: list[str] = []
     room = MAX_PRIMER_CHARACTERS
     for turn in reversed(turns):
-        said = "\n\n".join(
-            narrate_entry(entry) for entry in Transcript(turn.events) if isinstance(entry, Message | Step)
-        )
-        text = truncate(f"User: {turn.prompt}\n\nAssistant: {said}", MAX_PRIMER_CHARACTERS // 4)
+        text = truncate(_dialogue(turn), MAX_PRIMER_CHARACTERS // 4)
         if (room := room - len(text)) < 0:
             told.append("(Earlier turns are left out.)")
             break

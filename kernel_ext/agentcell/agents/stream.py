@@ -47,6 +47,17 @@ class Stream(Displayed):
         """Stop the run, from any thread. It ends with the reason `cancelled`, unless it has already ended."""
         self._run.cancel()
 
+    def send(self, text: str) -> None:
+        """Give the running agent a message, from any thread. It returns at once.
+
+        The agent gets it at its next step, where the run has a `UserMessage`. If the run fails or is stopped
+        before that, a `Notice` quotes the message.
+
+        Raises:
+            UsageError: The text is empty, the turn has ended, or the run is a replay or a batch.
+        """
+        self._run.send(text)
+
     def result(self) -> Result:
         """Wait for the end. If nobody reads the stream meanwhile, a request for approval fails the run.
 

@@ -22,6 +22,7 @@ from agentcell.driver import (
     ToolResult,
     Usage,
     UsageReported,
+    UserMessage,
 )
 from agentcell.driver.events import Recorded
 
@@ -55,7 +56,7 @@ class Step:
     kind: Literal["step"] = "step"
 
 
-Entry = Message | Step | ApprovalResolved | PlanUpdated | Retrying | Notice
+Entry = Message | Step | ApprovalResolved | PlanUpdated | Retrying | Notice | UserMessage
 
 
 class Transcript(Sequence[Entry]):
@@ -114,7 +115,7 @@ class Transcript(Sequence[Entry]):
                 return self._plan
             case Retrying():
                 return self._put(event, at=len(self) - 1 if self and isinstance(self[-1], Retrying) else None)
-            case Notice():
+            case Notice() | UserMessage():
                 return self._put(event)
             case RunStarted():
                 self.started, self.model = event, event.model

@@ -17,6 +17,7 @@ from agentcell.driver.contract import (
     Reusable,
     Route,
     Setup,
+    Steerable,
     whole_lines,
 )
 from agentcell.driver.events import (
@@ -42,6 +43,7 @@ from agentcell.driver.events import (
     ToolResult,
     Usage,
     UsageReported,
+    UserMessage,
 )
 from agentcell.driver.files import open_below
 from agentcell.driver.previews import (
@@ -90,6 +92,7 @@ __all__ = [
     "RunFinished",
     "RunStarted",
     "Setup",
+    "Steerable",
     "Task",
     "TextDelta",
     "ThinkingDelta",
@@ -99,6 +102,7 @@ __all__ = [
     "ToolResult",
     "Usage",
     "UsageReported",
+    "UserMessage",
     "Wire",
     "WireError",
     "arguments_preview",

@@ -242,6 +242,23 @@ class Reusable(Protocol):
         """
 
 
+@runtime_checkable
+class Steerable(Protocol):
+    """A `Steerable` is a `Connection` that can bring a message into a running turn.
+
+    Any other is interrupted once its running steps have ended, and gets the message as its next prompt.
+    """
+
+    async def steer(self, text: str) -> None:
+        """Give the agent a message at its next step. Like a prompt, it must reach the model as typed.
+
+        Emit a `UserMessage` with the same text when the model gets it. The core sends any message that has
+        none as the next prompt, so the provider must have dropped those by the time that `turn` returns.
+
+        It is called once `turn` has begun, for one message at a time, and cancelled when `turn` returns.
+        """
+
+
 @dataclass(frozen=True, kw_only=True)
 class Driver(ABC):
     """A `Driver` stands for a provider and how to reach it.

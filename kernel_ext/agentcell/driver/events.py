@@ -4,7 +4,7 @@ Drivers report the provider's side, and the core adds the rest.
 """
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -263,6 +263,14 @@ class Notice(_FromWire, Event):
 
 
 @dataclass(frozen=True)
+class UserMessage(_FromWire, Event):
+    """This event carries a message that was sent to the running turn, at the point where the agent got it."""
+
+    text: str
+    kind: Literal["user_message"] = field(default="user_message", repr=False)
+
+
+@dataclass(frozen=True)
 class UsageReported(Event):
     """This event says what the run has consumed since the last report."""
 
@@ -293,7 +301,13 @@ Recorded = (
     | PlanUpdated
     | Retrying
     | Notice
+    | UserMessage
     | UsageReported
     | RunFinished
 )
 """The events that outlast their run. Their fields are a stored format."""
+
+
+def format_of(events: Iterable[Event]) -> int:
+    """Return the oldest format of stores and recordings that can hold these events."""
+    return 2 if any(isinstance(event, UserMessage) for event in events) else 1

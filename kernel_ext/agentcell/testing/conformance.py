@@ -8,6 +8,7 @@ import base64
 import json
 import socket
 import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -22,10 +23,19 @@ from pydantic import BaseModel
 from agentcell import Agent, ApprovalRequest, RunError, Skill, SQLStore, TextDelta, UsageError, tool
 from agentcell.agents.result import Result
 from agentcell.agents.transcript import Message
-from agentcell.driver import Driver, Notice, PlanUpdated, Retrying, Usage, Wire
+from agentcell.driver import Driver, Notice, PlanUpdated, Retrying, Usage, UserMessage, Wire
 from agentcell.errors import CredentialError, ResumeError
 from agentcell.testing._model import ScriptedModel
-from agentcell.testing._script import INPUT_TOKENS, OUTPUT_TOKENS, Call, Hold, HTTPError, Reply, Think
+from agentcell.testing._script import (
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    Call,
+    Hold,
+    HTTPError,
+    ModelRequest,
+    Reply,
+    Think,
+)
 from agentcell.toolsy import Chunk, Pause, Yield
 
 __all__ = ["Conformance"]
@@ -274,6 +284,48 @@ class Conformance(ABC):
         assert thread.run("Go on").text == "Three."
         marks = ("FIRST-PROMPT", "TOOL-SAID", "LOST-PROMPT")
         assert [mark in model.requests[-1].text for mark in marks] == [True, True, False]
+
+    def test_messages_reach_a_running_turn_at_its_next_step(
+        self, model: ScriptedModel, make: MakeAgent, workspace: Path
+    ) -> None:
+        def work() -> str:
+            for text in messages:
+                streams[-1].send(text)
+            time.sleep(0.3)  # For the provider to read them. Nothing says when it has.
+            return "TOOL-SAID"
+
+        def once_told(request: ModelRequest) -> Reply:
+            return "Steered." if "SECOND-MESSAGE" in request.text else [Hold(), "Too late."]
+
+        (workspace / "private.txt").write_text("FILE-CONTENT")
+        messages = ["/clear FIRST-MESSAGE @private.txt", " SECOND-MESSAGE\r\n<b>é</b>\n"]
+        thread = make(tools=[work], approve="all").thread("main")
+        model.script(Call("work"), once_told, once_told)
+        streams = [thread.stream("FIRST-PROMPT")]
+        result = streams[-1].result()
+        assert [entry.kind for entry in result.transcript] == ["step", "user_message", "user_message", "text"]
+        assert [entry.text for entry in result.transcript if isinstance(entry, UserMessage)] == messages
+        marks = ("FIRST-PROMPT", "TOOL-SAID", messages[0], "SECOND-MESSAGE", "FILE-CONTENT")
+        assert [model.requests[-1].text.count(mark) for mark in marks] == [1, 1, 1, 1, 0]
+
+        model.script(["Last words ", hold := Hold(), "of the turn."], "Heard.")
+        with thread.stream("Again") as stream:
+            next(event for event in stream if isinstance(event, TextDelta))
+            stream.send("LATE-MESSAGE @private.txt")
+            time.sleep(0.3)
+            hold.release()
+            assert stream.result().text == "Heard."
+
+        model.script("In step.")
+        assert thread.run("Go on").text == "In step."
+        assert [model.requests[-1].text.count(mark) for mark in (*marks, "LATE-MESSAGE")] == [
+            1,
+            1,
+            1,
+            1,
+            0,
+            1,
+        ]
 
     def test_resume_in_a_new_home_and_fork_at_an_earlier_turn(
         self, model: ScriptedModel, make: MakeAgent, tmp_path: Path

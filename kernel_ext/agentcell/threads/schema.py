@@ -63,22 +63,32 @@ answers = sa.Table(
     sa.Column("body", sa.LargeBinary, nullable=False),  # The text, zlib-compressed.
 )
 
-_MIGRATIONS: tuple[Callable[[sa.Connection], None], ...] = ()
-"""Append only. The step at index `n` turns version `n + 1` into version `n + 2`."""
+_MIGRATIONS: tuple[Callable[[sa.Connection], None] | None, ...] = (None,)
+"""Append only. The step at index `n` turns version `n + 1` into version `n + 2`.
+
+`None` stands for a version that only adds a kind of event. A store reaches it through `raise_format`, with
+the first turn that needs it, so older releases can read the store until then.
+"""
 
 
 def prepare(connection: sa.Connection, location: str) -> None:
     """Create the tables or migrate them, within the caller's transaction."""
-    current = len(_MIGRATIONS) + 1
+    steps = {number: step for number, step in enumerate(_MIGRATIONS, start=2) if step}
     if not sa.inspect(connection).has_table(version.name):
         _metadata.create_all(connection)
         if connection.dialect.name == "postgresql":
             _index_names(connection)
-        connection.execute(version.insert().values(number=current))
+        connection.execute(version.insert().values(number=max(steps, default=1)))
     found = require_known(connection, location)
-    for number, step in enumerate(_MIGRATIONS[found - 1 :], start=found + 1):
-        step(connection)
-        connection.execute(version.update().values(number=number))
+    for number, step in steps.items():
+        if number > found:
+            step(connection)
+            raise_format(connection, number)
+
+
+def raise_format(connection: sa.Connection, number: int) -> None:
+    """Mark the store as having at least this format."""
+    connection.execute(version.update().where(version.c.number < number).values(number=number))
 
 
 def _index_names(connection: sa.Connection) -> None:

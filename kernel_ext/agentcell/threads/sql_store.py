@@ -13,6 +13,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from agentcell.driver import Checkpoint
+from agentcell.driver.events import format_of
 from agentcell.errors import ResumeError, StoreError, ThreadBusyError, UsageError
 from agentcell.threads.encoding import (
     decode_answer,
@@ -24,7 +25,7 @@ from agentcell.threads.encoding import (
 )
 from agentcell.threads.lease_holder import is_dead, this_process
 from agentcell.threads.postgres import SCHEMES, Postgres
-from agentcell.threads.schema import answers, leases, pieces, threads, turns
+from agentcell.threads.schema import answers, leases, pieces, raise_format, threads, turns
 from agentcell.threads.sqlite import SQLite
 from agentcell.threads.store import Lease, ThreadInfo, Turn
 
@@ -150,6 +151,7 @@ class SQLStore:
                 _require_turn(db, turn.parent)
             header = _add_checkpoint(db, turn, checkpoint) if checkpoint else None
             db.execute(row.values(checkpoint=header))
+            raise_format(db, format_of(turn.events))
             _touch(db, turn.thread, **({"head": turn.id} if lease else {}))
 
     def name(self, thread: str, id: str | None, *, replace: bool = False) -> None:

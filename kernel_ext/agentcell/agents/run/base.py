@@ -18,6 +18,7 @@ from agentcell.agents.approvals import ApprovalPolicy, Gate
 from agentcell.agents.result import Result, RunError
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, ProviderError, Reason, RunFinished
+from agentcell.errors import UsageError
 
 
 class EventLog:
@@ -82,6 +83,10 @@ class BaseRun(ABC):
     def cancel(self) -> None:
         message = "Stopped. The conversation is as it was before this turn."
         _loop.call_soon(partial(self._stop, "cancelled", message))
+
+    def send(self, text: str) -> None:
+        """Give the agent a message. Only a provider's turn takes one."""
+        raise UsageError("A replay or a batch takes no messages. Wait for its end, and ask a new prompt.")
 
     def ended(self) -> Future[None]:
         """A future of the caller's own, which they may cancel without touching the run."""

@@ -1,6 +1,7 @@
-"""The exchange with a provider: get a process, send the prompt, and have an invalid value corrected."""
+"""The exchange with a provider: get a process, send the prompt and later messages, and get a valid value."""
 
 from collections.abc import Callable
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from agentcell.agents.inputs.prompts import review
 from agentcell.agents.result import Raw, Service
 from agentcell.agents.run.config import RunConfig
 from agentcell.agents.run.host import TurnHost
+from agentcell.agents.run.inbox import Inbox
 from agentcell.agents.run.process_pool import PooledProcess, ProcessPool
 from agentcell.agents.run.thread_writer import ThreadWriter
 from agentcell.agents.transcript import Transcript
@@ -21,6 +23,7 @@ from agentcell.driver import (
     Part,
     Prompt,
     ProviderError,
+    Steerable,
     TextDelta,
     WireError,
     side_tasks,
@@ -38,6 +41,7 @@ class Conversation:
         config: RunConfig,
         pool: ProcessPool,
         gate: Gate,
+        inbox: Inbox,
         transcript: Transcript,
         publish: Callable[[Event], None],
     ) -> None:
@@ -46,6 +50,7 @@ class Conversation:
         self._config = config
         self._pool = pool
         self._gate = gate
+        self._inbox = inbox
         self._transcript = transcript
         self._publish = publish
         self._process: PooledProcess | None = None
@@ -55,7 +60,7 @@ class Conversation:
         """Run the turn. Returns the validated value, if one was asked for."""
         try:
             async with watching(self._config.plan.workspace, self._publish):
-                return await self._value(await self._open(writer))
+                return await self._conclude(await self._open(writer))
         except WireError as error:
             raise await self._crash(error) from None
 
@@ -88,6 +93,7 @@ class Conversation:
                     else None
                 )
                 self._process = await self._pool.start(config.plan, resume)
+            message += self._messages()
             return await self._ask(config.prompt(*message))
         except ResumeError as error:
             assert writer is not None
@@ -98,7 +104,7 @@ class Conversation:
         primer = Part(await writer.primer())
         self._publish(Notice(f"{problem} The agent goes on from its transcript."))
         self._process = await self._pool.start(config.plan, None)
-        return await self._ask(config.prompt(primer, *message))
+        return await self._ask(config.prompt(primer, *message, *self._messages()))
 
     async def _message(self) -> list[Part]:
         """The prompt, and those of its attachments that the person does not hold back."""
@@ -108,6 +114,10 @@ class Conversation:
             shared = not name or (await self._gate.ask(review(name, attachment.parts))).allowed
             parts += attachment.parts if shared else [Part(f"The user chose not to share {name}.")]
         return parts
+
+    def _messages(self) -> list[Part]:
+        """The messages that wait, for the next prompt to carry."""
+        return [Part(text) for text in self._inbox.take()]
 
     async def _ask(self, prompt: Prompt) -> str:
         assert self._process is not None
@@ -124,6 +134,7 @@ class Conversation:
             host = TurnHost(
                 self._hear,
                 self._gate,
+                self._inbox,
                 self._config.toolbox,
                 process.connection,
                 process.workcell.redactor,
@@ -131,6 +142,8 @@ class Conversation:
             )
             if process.endpoint:
                 process.endpoint.handler = host.call_tool
+            if isinstance(process.connection, Steerable):
+                tasks.start_soon(self._steer, process.connection)
             try:
                 value = await process.connection.turn(prompt, host)
             finally:
@@ -146,27 +159,42 @@ class Conversation:
                 self._publish(TextDelta(answer, f"output-{len(self._transcript)}"))
         return "".join(part.text for part in host.last_reply.parts) if host.last_reply else answer
 
+    async def _steer(self, connection: Steerable) -> None:
+        async with aclosing(self._inbox.arrivals()) as arrivals:
+            async for text in arrivals:
+                await connection.steer(text)
+
     def _hear(self, event: Event) -> None:
         """A correction is a message of its own, even from a provider that uses an id again."""
         if self._repairs and isinstance(event, TextDelta):
             event = replace(event, message=f"{event.message}+{self._repairs}")
         self._publish(event)
 
-    async def _value(self, answer: str) -> Any:
-        if (output := self._config.output) is None:
-            return None
+    async def _conclude(self, answer: str) -> Any:
+        """Go on until the agent has answered every message, and its last answer is valid."""
+        output = self._config.output
         while True:
+            if parts := self._messages():
+                answer = await self._ask(self._config.prompt(*parts))
+                continue
             try:
-                return output.validate(answer)
+                value = output.validate(answer) if output else None
             except InvalidOutputError as error:
                 problem = str(error)
-            self._repairs += 1
-            if self._repairs > REPAIRS:
-                message = f"The answer was still invalid after {REPAIRS} corrections ({problem})."
-                raise ProviderError(message, "invalid_output")
-            self._publish(Notice(f"The answer is invalid ({problem}). Asking for a correction."))
-            repair = f"That answer is invalid: {problem}. Give the whole value again, corrected."
-            answer = await self._ask(self._config.prompt(Part(repair)))
+            else:
+                if self._inbox.close_if_empty():
+                    return value
+                continue
+            answer = await self._repair(problem)
+
+    async def _repair(self, problem: str) -> str:
+        self._repairs += 1
+        if self._repairs > REPAIRS:
+            message = f"The answer was still invalid after {REPAIRS} corrections ({problem})."
+            raise ProviderError(message, "invalid_output")
+        self._publish(Notice(f"The answer is invalid ({problem}). Asking for a correction."))
+        repair = f"That answer is invalid: {problem}. Give the whole value again, corrected."
+        return await self._ask(self._config.prompt(Part(repair)))
 
     async def _crash(self, error: WireError) -> ProviderError:
         assert self._process is not None

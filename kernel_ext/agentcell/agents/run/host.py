@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 
 from agentcell._text import cut_middle
 from agentcell.agents.approvals import Gate
+from agentcell.agents.run.inbox import Inbox
 from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS, Reply, Toolbox
 from agentcell.driver import (
     Answer,
@@ -17,11 +18,13 @@ from agentcell.driver import (
     Connection,
     Event,
     Part,
+    Steerable,
     TextDelta,
     ThinkingDelta,
     ToolCall,
     ToolResult,
     UsageReported,
+    UserMessage,
 )
 from agentcell.workcell.redaction import Redactor, Sieve
 
@@ -39,6 +42,7 @@ class TurnHost:
         self,
         publish: Callable[[Event], None],
         gate: Gate,
+        inbox: Inbox,
         toolbox: Toolbox,
         connection: Connection,
         redactor: Redactor,
@@ -48,6 +52,7 @@ class TurnHost:
         """The reply of a tool that ended the turn."""
         self._publish = publish
         self._gate = gate
+        self._inbox = inbox
         self._toolbox = toolbox
         self._connection = connection
         self._redactor = redactor
@@ -57,28 +62,27 @@ class TurnHost:
         self._announced: list[ToolCall] = []
         self._announcement = anyio.Event()
         self._replies: dict[str, Reply] = {}
+        self._running: set[str] = set()
+        self._interrupted = False
 
     def emit(self, event: Event) -> None:
-        if self.last_reply and not isinstance(event, ToolResult | UsageReported):
+        if self._interrupted and not isinstance(event, ToolResult | UsageReported):
             return None  # The model may get a word in before the interrupt lands.
         if isinstance(event, TextDelta | ThinkingDelta):
             return self._emit_delta(event)
         self.flush()
-        if isinstance(event, ToolCall) and event.category == "host":
-            event = self._toolbox.describe(event.id, event.name, event.arguments)
-            self._announced.append(event)
-            self._announcement.set()
-            self._announcement = anyio.Event()
-        elif isinstance(event, ToolResult):
-            self._announced = [call for call in self._announced if call.id != event.call_id]
-            if reply := self._replies.pop(event.call_id, None):
-                return self._recorded(reply)
-            event = replace(event, parts=tuple(map(_bounded, event.parts)))
+        match event:
+            case ToolCall():
+                return self._begin_step(event)
+            case ToolResult():
+                return self._end_step(event)
+            case UserMessage():
+                return self._inbox.delivered(event.text)
         return self._show(event)
 
     async def ask(self, ask: Ask) -> Answer:
         self.flush()
-        if self.last_reply:
+        if self._interrupted:
             return Answer(False, "The turn is over.")
         return await self._gate.ask(self._redactor.within(ask))
 
@@ -132,10 +136,30 @@ class TurnHost:
         self._publish(result := ToolResult(call.id, parts, reply.is_error))
         return result
 
-    def _recorded(self, reply: Reply) -> None:
+    def _begin_step(self, call: ToolCall) -> None:
+        self._running.add(call.id)
+        if call.category == "host":
+            call = self._toolbox.describe(call.id, call.name, call.arguments)
+            self._announced.append(call)
+            self._announcement.set()
+            self._announcement = anyio.Event()
+        self._show(call)
+
+    def _end_step(self, result: ToolResult) -> None:
         """The provider has the result in its conversation, so the turn can end here and still be resumed."""
-        if reply.ends_turn and not self.last_reply:
+        self._running.discard(result.call_id)
+        self._announced = [call for call in self._announced if call.id != result.call_id]
+        if not (reply := self._replies.pop(result.call_id, None)):
+            self._show(replace(result, parts=tuple(map(_bounded, result.parts))))
+        elif reply.ends_turn and not self.last_reply:
             self.last_reply = reply
+            self._interrupt()
+        if self._inbox and not self._running and not isinstance(self._connection, Steerable):
+            self._interrupt()  # The waiting messages become its next prompt.
+
+    def _interrupt(self) -> None:
+        if not self._interrupted:
+            self._interrupted = True
             self._tasks.start_soon(self._connection.interrupt)
 
     def _show(self, event: Event) -> None:

@@ -11,6 +11,7 @@ from agentcell.agents.result import Result, UnsavedTurnError
 from agentcell.agents.run.base import BaseRun
 from agentcell.agents.run.config import RunConfig, is_scripted
 from agentcell.agents.run.conversation import Conversation
+from agentcell.agents.run.inbox import Inbox
 from agentcell.agents.run.process_pool import ProcessPool
 from agentcell.agents.run.thread_writer import ThreadWriter
 from agentcell.agents.run.watchdog import Watchdog
@@ -44,11 +45,17 @@ class ProviderRun(BaseRun):
         self._spec = config.plan.driver.spec
         self._writer = ThreadWriter(config.position, self._publish) if config.position else None
         self._watchdog = Watchdog(config.options.max_steps, self.gate, self._publish, self._stop)
-        self._conversation = Conversation(config, pool, self.gate, self._transcript, self._watchdog.hear)
         self.redactor = Redactor(secrets_of(plan.access.credential, plan.servers.values()))
+        self._inbox = Inbox(lambda event: self._watchdog.hear(self.redactor.within(event)))
+        self._conversation = Conversation(
+            config, pool, self.gate, self._inbox, self._transcript, self._watchdog.hear
+        )
         self._prompt = self.redactor.text(config.request.asked)
         self._created = datetime.now(UTC)
         self._value: Any = None
+
+    def send(self, text: str) -> None:
+        self._inbox.put(text)
 
     async def _execute(self) -> None:
         self._announce()
@@ -56,6 +63,7 @@ class ProviderRun(BaseRun):
             async with self._writer.opened() if self._writer else nullcontext():
                 await self._turn()
         finally:
+            self._inbox.close()
             await self._conversation.finish()
 
     def _announce(self) -> None:
@@ -87,6 +95,7 @@ class ProviderRun(BaseRun):
             await self._stoppable()
         except ProviderError as error:
             await self._conversation.finish()  # First of all, the agent must stop acting.
+            self._inbox.close()
             if self._writer:
                 await self._writer.record(self._as_turn(self._writer, error))
             raise

@@ -91,5 +91,5 @@ class RecordingLookup:
             agent, model = last.agent, arguments.model or last.model
         else:
             agent, model = arguments.agent, arguments.model
-        fields = recording.model_dump(include=set(Origin.model_fields))
+        fields = recording.model_dump(include=set(Origin.model_fields) - {"version"})
         return Origin.model_validate(fields | {"cell": self.request.cell, "agent": agent, "model": model})

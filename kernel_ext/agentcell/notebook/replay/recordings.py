@@ -15,13 +15,15 @@ from agentcell._text import cut_middle
 from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS
 from agentcell.agents.transcript import for_the_record
 from agentcell.driver import ApprovalResolved, Event, Part, RunStarted, ThinkingDelta, ToolCall, ToolResult
-from agentcell.driver.events import Recorded
+from agentcell.driver.events import Recorded, format_of
 from agentcell.errors import AgentcellError
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.threads.store import Turn
 
 METADATA_KEY = "agentcell"
-VERSION = 1
+VERSION = 2
+"""The newest format that can be read. A recording is written in the oldest one that holds its events."""
+_KEY_VERSION = 1
 MAX_NOTEBOOK_BYTES = 500 * 2**20
 MAX_EVENTS = 50_000
 
@@ -50,12 +52,13 @@ class Recording(Origin):
 
     model_config = ConfigDict(val_json_bytes="base64", defer_build=True)
 
+    version: Literal[1, 2] = 1  # type: ignore[assignment]
     events: Annotated[list[Annotated[Recorded, Field(discriminator="kind")]], Field(max_length=MAX_EVENTS)]
 
 
 def make_key(**facts: object) -> str:
     """Hash what a cell asks. Two cells ask the same if their keys are equal."""
-    return hashlib.sha256(json.dumps([VERSION, facts], sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps([_KEY_VERSION, facts], sort_keys=True).encode()).hexdigest()[:32]
 
 
 def make_tag(workspace: Path, key: str) -> str:
@@ -73,7 +76,8 @@ def origin_of(turn: Turn) -> Origin | None:
 def output_metadata(origin: Origin, events: Iterable[Event]) -> dict[str, Any]:
     """The recording as it travels in a notebook."""
     travelling = [_for_travel(event) for event in for_the_record(events)]
-    recording = {**origin.model_dump(include=set(Origin.model_fields)), "events": travelling}
+    recording = origin.model_dump(include=set(Origin.model_fields))
+    recording |= {"version": format_of(travelling), "events": travelling}
     return {
         METADATA_KEY: to_jsonable_python(recording, bytes_mode="base64", inf_nan_mode="null", fallback=repr)
     }

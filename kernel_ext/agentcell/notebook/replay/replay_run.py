@@ -27,6 +27,7 @@ from agentcell.driver import (
     TextDelta,
     ThinkingDelta,
     ToolResult,
+    UserMessage,
 )
 from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.tools.capture import STDERR, STDOUT, TRACEBACK
@@ -120,7 +121,7 @@ class ReplayRun(BaseRun):
                     skipped += [entry.call.name] * (_ran(entry) and _is_outside(entry))
                     for event in (entry.call, *map(_quoted, entry.decisions), *filter(None, [entry.result])):
                         self._publish(event)
-                case PlanUpdated():
+                case PlanUpdated() | UserMessage():
                     self._publish(entry)
         self._bind()
         if skipped:

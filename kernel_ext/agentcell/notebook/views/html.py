@@ -27,6 +27,7 @@ from agentcell.driver import (
     RunStarted,
     ToolAction,
     ToolProgress,
+    UserMessage,
 )
 from agentcell.notebook.views import markdown, style
 from agentcell.notebook.views.code import code_block, language, printable, reveal
@@ -145,6 +146,8 @@ def entry_html(entry: Entry, *, running: bool = False) -> str:
             return note(f"{entry.message.rstrip('.')}. Trying again (attempt {entry.attempt}).", style.AMBER)
         case Notice():
             return note(entry.text, style.BLUE)
+        case UserMessage():
+            return tag("div", style.PROMPT, escape(cut_middle(entry.text, MAX_SHOWN_CHARACTERS)))
 
 
 def note(text: str, colour: str) -> str:

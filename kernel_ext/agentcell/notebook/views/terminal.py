@@ -15,6 +15,7 @@ from agentcell.driver import (
     TextDelta,
     ToolCall,
     ToolResult,
+    UserMessage,
 )
 from agentcell.notebook.views.code import printable
 
@@ -46,7 +47,7 @@ class TerminalView:
             case ToolResult():
                 text = cut_middle(result_text(event), _RESULT_CHARACTERS)
                 self._line("\n".join(f"    {line}" for line in text.splitlines()))
-            case Notice() | PlanUpdated() | Retrying():
+            case Notice() | PlanUpdated() | Retrying() | UserMessage():
                 self._line(narrate_entry(event))
             case RunFinished():
                 self._line(summary(self._transcript))
