@@ -5,7 +5,7 @@ import type { Batch } from "./store";
 /** The kernel's HTML for that case, sent ahead. */
 export type Farewell = Record<"frame" | "state" | "note" | "cardStyle", string>;
 
-const NOT_IN_THE_BODY = ["facts", "grants", "state", "footer", "queued"];
+const NOT_IN_THE_BODY = ["facts", "grants", "state", "footer", "queued", "outbox"];
 
 /** A batch that shows the run as stopped, with all that it had so far, and that holds its saved output. */
 export function lastBatch(blocks: ReadonlyMap<string, string>, farewell: Farewell): Batch {
@@ -30,6 +30,8 @@ export function lastBatch(blocks: ReadonlyMap<string, string>, farewell: Farewel
     actions: [],
     elapsed: null,
     waiting: false,
+    takesMessages: false,
+    receipts: {},
     saved: { data: { "text/html": frame.innerHTML, "text/plain": text }, metadata: {} },
   };
 }

@@ -3,6 +3,7 @@
 import type { AnyWidget } from "@anywidget/types";
 
 import { announce, type RunState } from "../announcements";
+import { Draft } from "./draft";
 import { type Farewell, lastBatch } from "./farewell";
 import { type Batch, Store } from "./store";
 import { RunView } from "./view";
@@ -14,11 +15,12 @@ const SETTLE_MILLISECONDS = 1000;
 
 const widget: AnyWidget<State> = () => {
   let store: Store;
+  let draft: Draft;
   let views = 0;
   let changed: () => void;
 
   const draw = (parent: HTMLElement): (() => void) => {
-    const view = new RunView(store);
+    const view = new RunView(store, draft);
     parent.append(view.node);
     return () => {
       view.dispose();
@@ -51,6 +53,7 @@ const widget: AnyWidget<State> = () => {
       store = new Store((request) => {
         model.send(request);
       });
+      draft = new Draft(store);
       model.on("msg:custom", (batch: Batch) => {
         store.receive(batch);
       });
@@ -61,6 +64,7 @@ const widget: AnyWidget<State> = () => {
       store.send({ type: "hello" });
       changed();
       return () => {
+        draft.end();
         latest = { isOver: true, waiting: false, saved: null };
         tell();
       };

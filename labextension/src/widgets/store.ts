@@ -22,6 +22,9 @@ export interface Batch {
   /** Seconds since the run began, or null once it has ended. */
   elapsed: number | null;
   waiting: boolean;
+  takesMessages: boolean;
+  /** Whether the run accepted each message, by its id. */
+  receipts: Record<string, boolean>;
   saved: Saved | null;
 }
 
@@ -29,6 +32,7 @@ export type Request =
   | { type: "hello" | "resend" | "stop" }
   | { type: "shown"; shown: boolean }
   | { type: "failed"; error: string }
+  | { type: "message"; id: string; text: string }
   | { type: "withdraw"; grant: string }
   | { type: "answer"; request: string; action: string; text: string };
 
@@ -37,6 +41,7 @@ export class Store {
   readonly listeners = new Set<(batch: Batch) => void>();
   /** When the run began, on this page's clock. */
   began: number | null = null;
+  takesMessages = false;
   private expected: number | null = null;
 
   constructor(readonly send: (request: Request) => void) {}
@@ -52,6 +57,7 @@ export class Store {
     }
     this.expected = batch.number + 1;
     this.began = batch.elapsed === null ? null : performance.now() - batch.elapsed * 1000;
+    this.takesMessages = batch.takesMessages;
     for (const { key, keep, html } of batch.patches) {
       this.blocks.set(key, (this.blocks.get(key) ?? "").slice(0, keep) + html);
     }

@@ -1,5 +1,6 @@
 /** The view of a store. The kernel writes the HTML and escapes what is in it; this only places it. */
 
+import type { Draft } from "./draft";
 import type { Batch, Store } from "./store";
 
 const FRAME = `
@@ -11,6 +12,11 @@ const FRAME = `
     <button type="button" name="stop">Stop</button>
   </header>
   <div class="ac-body"></div>
+  <div data-block="outbox" class="ac-outbox"></div>
+  <div class="ac-message">
+    <textarea rows="1" aria-label="Message to the agent" placeholder="Tell the agent something while it works"></textarea>
+    <button type="button" name="message">Send message</button>
+  </div>
   <footer data-block="footer"></footer>`;
 
 export class RunView {
@@ -20,7 +26,14 @@ export class RunView {
     this.tick();
   }, 500);
 
-  constructor(private readonly store: Store) {
+  private readonly leaveDraft: () => void;
+
+  constructor(
+    private readonly store: Store,
+    private readonly draft: Draft,
+  ) {
+    this.node.innerHTML = FRAME;
+    this.leaveDraft = draft.show(this.part(".ac-message textarea") as HTMLTextAreaElement);
     this.node.className = "agentcell agentcell-live mathjax_ignore tex2jax_ignore";
     this.node.setAttribute("aria-label", "Agent run");
     this.node.tabIndex = -1;
@@ -33,6 +46,7 @@ export class RunView {
 
   dispose(): void {
     clearInterval(this.timer);
+    this.leaveDraft();
     this.store.listeners.delete(this.onBatch);
   }
 
@@ -46,9 +60,10 @@ export class RunView {
   };
 
   private drawAll(): void {
-    this.node.innerHTML = FRAME;
+    this.part(".ac-body").replaceChildren();
     this.blocks.clear();
     for (const part of this.node.querySelectorAll<HTMLElement>("[data-block]")) {
+      part.replaceChildren();
       this.blocks.set(part.dataset.block ?? "", part);
     }
     for (const key of this.store.blocks.keys()) this.draw(key);
@@ -76,11 +91,13 @@ export class RunView {
     const minutes = seconds < 60 ? "" : `${String(Math.floor(seconds / 60))} min `;
     this.part(".ac-clock").textContent = `${minutes}${String(seconds % 60)} s`;
     this.part(".ac-clock").hidden = this.part("[name=stop]").hidden = began === null;
+    this.part(".ac-message").hidden = !this.store.takesMessages;
   }
 
   private readonly onClick = ({ target }: MouseEvent): void => {
     const button = (target as Element).closest("button");
     if (button?.name === "stop") this.store.send({ type: "stop" });
+    else if (button?.name === "message") this.draft.send();
     else if (button?.name === "withdraw") this.store.send({ type: "withdraw", grant: button.value });
     else if (button) this.answer(button, button.name, button.value);
   };

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from agentcell.testing import Hold
+from support import python
 
 SAMPLE = Path(__file__).with_name("recording-2.ipynb")
 CELL = "%agent --background -o run Plot it"
@@ -31,3 +32,23 @@ def test_a_recording_of_format_2_replays_from_its_file_and_then_from_the_store(s
     for settings in ({"AGENTCELL_RECORDINGS": str(SAMPLE)}, {}):
         cell = start(AGENTCELL_REPLAY="only", **settings).run(CELL, "b")
         assert (cell.replayed, "[User] Use a <log> scale" in cell.text) == (True, True)
+
+
+def test_the_message_box_gets_a_receipt_for_each_message_and_a_replay_has_no_box(start, model):
+    kernel = start()
+    model.script(["Linear. ", hold := Hold()], python("x = 1"), "Logarithmic.")
+    cell = kernel.start("%agent Plot it", "a")
+    cell.see("Linear.")
+    assert cell.batches[-1]["takesMessages"]
+    cell.send(type="message", id="first", text="Use a log scale")
+    cell.send(type="message", id="empty", text=" ")
+    kernel.wait_for(lambda: cell.batches[-1]["receipts"] == {"first": True, "empty": False})
+    hold.release()
+    cell.click("allow")
+    assert "[User] Use a log scale" in cell.wait().text
+    cell.send(type="message", id="late", text="And in red")
+    kernel.wait_for(lambda: cell.batches[-1]["receipts"].get("late") is False)
+
+    cell = start(AGENTCELL_RECORDINGS=str(SAMPLE)).start(CELL, "b").wait()
+    assert cell.replayed
+    assert not any(batch["takesMessages"] for batch in cell.batches)

@@ -4,8 +4,137 @@ function announce(detail) {
   return !window.dispatchEvent(new CustomEvent(EVENT, { detail, cancelable: true }));
 }
 
+// src/widgets/draft.ts
+var PANEL = `
+  <p role="alert"></p>
+  <div class="ac-message">
+    <textarea rows="3" aria-label="Unsent message"></textarea>
+    <button type="button">Close</button>
+  </div>`;
+var TOO_LATE = "The turn ended before this was sent. Copy it into your next prompt.";
+var Draft = class {
+  constructor(store) {
+    this.store = store;
+    store.listeners.add(this.onBatch);
+  }
+  store;
+  text = "";
+  isOver = false;
+  boxes = /* @__PURE__ */ new Set();
+  /** The messages that the kernel has not yet accepted, by id. */
+  unconfirmed = /* @__PURE__ */ new Map();
+  /** The box that has the focus, or had it when it left the page. */
+  active = null;
+  panel = null;
+  observer = new MutationObserver(() => {
+    this.keepFocus();
+  });
+  /** Show the text in a view's box. Returns what ends that. */
+  show(box) {
+    this.connect(box);
+    this.boxes.add(box);
+    return () => this.boxes.delete(box);
+  }
+  send() {
+    if (this.isOver || !this.text.trim()) return;
+    const id = Math.random().toString(36).slice(2);
+    this.unconfirmed.set(id, this.text);
+    this.store.send({ type: "message", id, text: this.text });
+    this.write("");
+  }
+  /** Give back whatever the run has not accepted. */
+  end() {
+    if (this.isOver) return;
+    this.isOver = true;
+    for (const id of [...this.unconfirmed.keys()].reverse()) this.takeBack(id);
+    if (this.text.trim()) {
+      const box = this.openPanel(TOO_LATE);
+      if (this.active) this.moveFocus(box);
+    } else {
+      this.closePanel();
+    }
+    this.observer.disconnect();
+  }
+  onBatch = ({ receipts, elapsed }) => {
+    for (const [id, accepted] of Object.entries(receipts)) {
+      if (accepted) this.unconfirmed.delete(id);
+      else this.takeBack(id);
+    }
+    if (elapsed === null) this.end();
+    else this.isOver = false;
+  };
+  takeBack(id) {
+    const text = this.unconfirmed.get(id);
+    if (this.unconfirmed.delete(id)) this.write([text, this.text].filter(Boolean).join("\n"));
+  }
+  write(text) {
+    this.text = text;
+    for (const box of [...this.boxes, this.panel?.querySelector("textarea")]) {
+      if (box && box.value !== text) box.value = text;
+    }
+  }
+  connect(box) {
+    box.value = this.text;
+    box.addEventListener("input", () => {
+      this.write(box.value);
+    });
+    box.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing || this.isOver) return;
+      event.preventDefault();
+      this.send();
+    });
+    box.addEventListener("focus", () => {
+      this.active = box;
+      if (!this.isOver) this.observer.observe(document.body, { childList: true, subtree: true });
+    });
+    box.addEventListener("blur", () => {
+      queueMicrotask(() => {
+        if (this.active !== box || !box.isConnected || document.activeElement === box) return;
+        this.active = null;
+        this.observer.disconnect();
+        if (!this.isOver) this.closePanel();
+      });
+    });
+  }
+  /** Let typing go on when its view is replaced: in the next view, and until then in the panel. */
+  keepFocus() {
+    if (!this.active || this.active.isConnected && this.boxes.has(this.active)) return;
+    const next = [...this.boxes].find((box) => box.offsetParent);
+    this.moveFocus(next ?? this.openPanel(""));
+    if (next) this.closePanel();
+  }
+  moveFocus(box) {
+    if (!this.active || this.active === box) return;
+    box.setSelectionRange(this.active.selectionStart, this.active.selectionEnd);
+    this.active = box;
+    box.focus({ preventScroll: true });
+  }
+  /** Show the text over the page, since its place in the output is gone. */
+  openPanel(notice) {
+    const isNew = !this.panel;
+    const panel = this.panel ??= Object.assign(document.createElement("aside"), { innerHTML: PANEL });
+    const [alert, box, close] = [...panel.querySelectorAll("p, textarea, button")];
+    if (isNew) {
+      panel.className = "agentcell-live agentcell-unsent";
+      panel.dataset.lmSuppressShortcuts = "true";
+      close.addEventListener("click", () => {
+        this.active = null;
+        this.closePanel();
+      });
+      this.connect(box);
+      document.body.append(panel);
+    }
+    if (notice) alert.textContent = notice;
+    return box;
+  }
+  closePanel() {
+    this.panel?.remove();
+    this.panel = null;
+  }
+};
+
 // src/widgets/farewell.ts
-var NOT_IN_THE_BODY = ["facts", "grants", "state", "footer", "queued"];
+var NOT_IN_THE_BODY = ["facts", "grants", "state", "footer", "queued", "outbox"];
 function lastBatch(blocks, farewell) {
   const header = { facts: blocks.get("facts") ?? "", state: farewell.state };
   const body = parse([...blocks].map(([key, html]) => NOT_IN_THE_BODY.includes(key) ? "" : html).join(""));
@@ -27,6 +156,8 @@ function lastBatch(blocks, farewell) {
     actions: [],
     elapsed: null,
     waiting: false,
+    takesMessages: false,
+    receipts: {},
     saved: { data: { "text/html": frame.innerHTML, "text/plain": text }, metadata: {} }
   };
 }
@@ -44,6 +175,7 @@ var Store = class {
   listeners = /* @__PURE__ */ new Set();
   /** When the run began, on this page's clock. */
   began = null;
+  takesMessages = false;
   expected = null;
   receive(batch) {
     if (batch.whole) {
@@ -55,6 +187,7 @@ var Store = class {
     }
     this.expected = batch.number + 1;
     this.began = batch.elapsed === null ? null : performance.now() - batch.elapsed * 1e3;
+    this.takesMessages = batch.takesMessages;
     for (const { key, keep, html } of batch.patches) {
       this.blocks.set(key, (this.blocks.get(key) ?? "").slice(0, keep) + html);
     }
@@ -78,10 +211,18 @@ var FRAME = `
     <button type="button" name="stop">Stop</button>
   </header>
   <div class="ac-body"></div>
+  <div data-block="outbox" class="ac-outbox"></div>
+  <div class="ac-message">
+    <textarea rows="1" aria-label="Message to the agent" placeholder="Tell the agent something while it works"></textarea>
+    <button type="button" name="message">Send message</button>
+  </div>
   <footer data-block="footer"></footer>`;
 var RunView = class {
-  constructor(store) {
+  constructor(store, draft) {
     this.store = store;
+    this.draft = draft;
+    this.node.innerHTML = FRAME;
+    this.leaveDraft = draft.show(this.part(".ac-message textarea"));
     this.node.className = "agentcell agentcell-live mathjax_ignore tex2jax_ignore";
     this.node.setAttribute("aria-label", "Agent run");
     this.node.tabIndex = -1;
@@ -92,13 +233,16 @@ var RunView = class {
     this.drawAll();
   }
   store;
+  draft;
   node = document.createElement("section");
   blocks = /* @__PURE__ */ new Map();
   timer = setInterval(() => {
     this.tick();
   }, 500);
+  leaveDraft;
   dispose() {
     clearInterval(this.timer);
+    this.leaveDraft();
     this.store.listeners.delete(this.onBatch);
   }
   onBatch = (batch) => {
@@ -110,9 +254,10 @@ var RunView = class {
     }
   };
   drawAll() {
-    this.node.innerHTML = FRAME;
+    this.part(".ac-body").replaceChildren();
     this.blocks.clear();
     for (const part of this.node.querySelectorAll("[data-block]")) {
+      part.replaceChildren();
       this.blocks.set(part.dataset.block ?? "", part);
     }
     for (const key of this.store.blocks.keys()) this.draw(key);
@@ -137,10 +282,12 @@ var RunView = class {
     const minutes = seconds < 60 ? "" : `${String(Math.floor(seconds / 60))} min `;
     this.part(".ac-clock").textContent = `${minutes}${String(seconds % 60)} s`;
     this.part(".ac-clock").hidden = this.part("[name=stop]").hidden = began === null;
+    this.part(".ac-message").hidden = !this.store.takesMessages;
   }
   onClick = ({ target }) => {
     const button = target.closest("button");
     if (button?.name === "stop") this.store.send({ type: "stop" });
+    else if (button?.name === "message") this.draft.send();
     else if (button?.name === "withdraw") this.store.send({ type: "withdraw", grant: button.value });
     else if (button) this.answer(button, button.name, button.value);
   };
@@ -165,10 +312,11 @@ var RunView = class {
 var SETTLE_MILLISECONDS = 1e3;
 var widget = () => {
   let store;
+  let draft;
   let views = 0;
   let changed;
   const draw = (parent) => {
-    const view = new RunView(store);
+    const view = new RunView(store, draft);
     parent.append(view.node);
     return () => {
       view.dispose();
@@ -198,6 +346,7 @@ var widget = () => {
       store = new Store((request) => {
         model.send(request);
       });
+      draft = new Draft(store);
       model.on("msg:custom", (batch) => {
         store.receive(batch);
       });
@@ -208,6 +357,7 @@ var widget = () => {
       store.send({ type: "hello" });
       changed();
       return () => {
+        draft.end();
         latest = { isOver: true, waiting: false, saved: null };
         tell();
       };

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agentcell.agents.approvals import ApprovalRequest
+from agentcell.agents.run.provider_run import ProviderRun
 from agentcell.agents.stream import Stream, run_of
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import ApprovalResolved, Event, RunFinished, RunStarted, TextDelta, ThinkingDelta
@@ -96,6 +97,8 @@ class RunHandle:
         self.answers.attach(run_of(stream).gate)
         if self.pieces:
             self.pieces.follow(run_of(stream).log.events)
+        if self.live and isinstance(run_of(stream), ProviderRun):
+            self.live.show_message_box(stream.send)
         self.reader = EventReader(stream, self._show, attended=self.attended)
         if self.is_stopped:
             stream.cancel()

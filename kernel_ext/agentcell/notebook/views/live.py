@@ -18,6 +18,7 @@ from agentcell.driver import Event, RunStarted, ToolAction
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.views import saved
 from agentcell.notebook.views.answers import ApprovalAnswers
+from agentcell.notebook.views.message_box import MessageBox
 from agentcell.notebook.views.patches import PatchSource
 
 STATIC = Path(__file__).parent.parent / "static"
@@ -72,6 +73,7 @@ class LiveView(AnyWidget):
         self._stop = stop
         self._tap = tap
         self._source = PatchSource(answers)
+        self._box = MessageBox()
         self._actions: list[dict[str, Any]] = []
         self._began = time.monotonic()
         self._batch = 0
@@ -101,6 +103,12 @@ class LiveView(AnyWidget):
             elif isinstance(event, ToolAction):
                 self._actions.append({"action": event.action, "payload": _plain(event.payload)})
             self._source.add(event)
+            self._box.add(event)
+
+    def show_message_box(self, send: Callable[[str], None]) -> None:
+        """Offer a box whose messages go to `send`, until the run ends."""
+        with self._changing():
+            self._box.send = send
 
     def show_queued(self) -> None:
         with self._changing():
@@ -134,6 +142,7 @@ class LiveView(AnyWidget):
         with self._guard:
             self._saved = {"data": data, "metadata": metadata, "isWhole": True}
             self._stop = lambda: None  # Or the view would keep the whole run alive, its raw output included.
+            self._box.send = None
             self._resend |= self.pages > 1
             self._wake()
         self._replaced.set()  # Its sender is free for the next cell.
@@ -167,6 +176,10 @@ class LiveView(AnyWidget):
                 self.fail(error)
             case {"type": "stop"}:
                 self._stop()
+            case {"type": "message", "id": str(id), "text": str(text)}:
+                with self._changing():  # So its receipt is in any batch that ends the run.
+                    self._box.submit(id, text)
+                    self._resend |= not self._box.receipts[id]  # A refusal changes no block.
             case {"type": "withdraw", "grant": str(name)}:
                 self._answers.withdraw(name)
             case {"type": "answer", "request": str(id), "action": str(action), "text": str(text)}:
@@ -204,6 +217,7 @@ class LiveView(AnyWidget):
                 return None
             source, whole, self._resend = self._source, self._resend, False
             actions, self._actions = [] if self.failure else self._actions, []
+            source.outbox = self._box.waiting_html()
             patches = source.patches(whole=whole, failure=self.failure)
             self._batch += bool(patches or actions)
             is_over = source.transcript.finished or self._saved
@@ -214,6 +228,8 @@ class LiveView(AnyWidget):
                 "actions": actions,
                 "elapsed": None if is_over else time.monotonic() - self._began,
                 "waiting": bool(source.requests),
+                "takesMessages": bool(self._box.send) and not (is_over or self.failure),
+                "receipts": dict(self._box.receipts),
                 "saved": self._saved if whole else None,
             }
 

@@ -26,6 +26,8 @@ class PatchSource:
     """One run as keyed blocks of HTML. Adding an event is cheap: rendering waits for `patches`."""
 
     def __init__(self, answers: ApprovalAnswers) -> None:
+        self.outbox = ""
+        """The HTML of the messages that wait for the agent."""
         self.is_queued = self.is_stopping = False
         self.cuts: Sequence[str] = ()
         """The steps down to which static pieces above the widget show the run."""
@@ -84,6 +86,7 @@ class PatchSource:
         )
         if self.is_queued:
             yield "queued", html.note("This waits for the turn before it in its thread.", style.GREY)
+        yield "outbox", self.outbox
         yield "footer", html.footer(transcript)
         asking = {r.ask.call_id: r for r in reversed(self.requests.values()) if r.id not in self._loose_cards}
         above = {str(index) for piece in split(transcript, self.cuts) for index in piece} if self.cuts else ()
