@@ -13,23 +13,19 @@ SENT = {
     "copilot": lambda body: body.get("reasoning_effort"),
     "gemini": lambda body: body["generationConfig"]["thinkingConfig"].get("thinkingLevel", "").lower(),
 }
+DEFAULTS = {"codex": "low", "copilot": None}
+"""What those send by default that write the effort into their conversations, and so could keep it."""
 
 
 def test_each_turn_of_a_conversation_is_asked_at_its_own_effort(make, model, provider):
-    thread = make(model.driver(provider), effort="medium").thread("main")
-    results = [thread.run("FIRST-PROMPT"), thread.run("Again", effort="low")]
-    assert [SENT[provider](request.body) for request in model.requests] == ["medium", "low"]
-    assert "FIRST-PROMPT" in model.requests[-1].text
-    assert [notices(result) for result in results] == [[], []]
-
-
-@pytest.mark.parametrize("provider", ["codex", "copilot"])  # These write the effort into their conversations.
-def test_an_effort_does_not_outlast_the_call_that_gave_it(make, model, provider):
+    turns = {"high": "high", "medium": "medium"}
+    if provider in DEFAULTS:
+        turns[None] = DEFAULTS[provider]
     thread = make(model.driver(provider)).thread("main")
-    for effort in (None, "xhigh", None):
-        thread.run("Go", effort=effort)
-    default, *later = (SENT[provider](request.body) for request in model.requests)
-    assert later == ["xhigh", default]
+    for effort, sent in turns.items():
+        assert notices(thread.run(f"PROMPT-{effort}", effort=effort)) == []
+        assert SENT[provider](model.requests[-1].body) == sent
+    assert "PROMPT-high" in model.requests[-1].text
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from agentcell.toolsy import Yield
 from support import once_told
 
 
-def test_a_message_outlasts_a_denial_and_a_tool_that_ends_the_turn(make, model, provider, shell):
+def test_a_message_outlasts_a_denial_a_tool_that_ends_the_turn_and_a_value(make, model, provider, shell):
     def send(text):
         stream.send(text)
         time.sleep(0.2)  # For the CLI to read it.
@@ -30,18 +30,13 @@ def test_a_message_outlasts_a_denial_and_a_tool_that_ends_the_turn(make, model, 
         stream = thread.stream("Go")
         assert [entry.kind for entry in stream.result().transcript] == ["step", "user_message", "text"]
         assert (stream.result().text, said in model.requests[-1].text) == ("Steered.", True)
-    model.script("In step.")
-    assert thread.run("Go on").text == "In step."
 
-
-def test_the_value_is_the_one_given_after_a_message(make, model, provider):
     def value(n):
         return Call("StructuredOutput", {"n": n}) if provider == "claude" else json.dumps({"n": n})
 
     model.script([hold := Hold(), value(1)], value(2))
-    stream = make(model.driver(provider)).stream("Count", output=dict[str, int])
+    stream = thread.stream("Count", output=dict[str, int])
     hold.wait_until_reached()
-    stream.send("MY-MESSAGE")
-    time.sleep(0.2)
+    send("MY-MESSAGE")
     hold.release()
     assert (stream.result().value, model.requests[-1].text.count("MY-MESSAGE")) == ({"n": 2}, 1)

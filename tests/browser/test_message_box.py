@@ -46,6 +46,6 @@ def test_a_message_is_typed_across_a_step_and_sent_and_a_late_one_comes_back(lab
     keys.type(" red")
     expect(unsent).to_have_value("And in red")
     expect(output).to_contain_text("Use a <log> scale")
-    lab.screenshots("message-unsent")
+    lab.screenshot("message-unsent")
     lab.button("Close").click()
     expect(unsent).to_have_count(0)

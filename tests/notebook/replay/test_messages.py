@@ -25,6 +25,7 @@ def test_a_message_is_saved_and_replayed_and_only_its_recording_has_format_2(sta
     cell = kernel.run(CELL, "b")
     assert cell.replayed
     assert "Linear.\n\n[User] Use a <log> scale\n\nLogarithmic." in cell.text
+    assert not any(batch["takesMessages"] for batch in cell.batches)
     assert "takes no messages" in kernel.start("run.send('More')").wait().error
 
 
@@ -34,7 +35,7 @@ def test_a_recording_of_format_2_replays_from_its_file_and_then_from_the_store(s
         assert (cell.replayed, "[User] Use a <log> scale" in cell.text) == (True, True)
 
 
-def test_the_message_box_gets_a_receipt_for_each_message_and_a_replay_has_no_box(start, model):
+def test_the_message_box_gets_a_receipt_for_each_message(start, model):
     kernel = start()
     model.script(["Linear. ", hold := Hold()], python("x = 1"), "Logarithmic.")
     cell = kernel.start("%agent Plot it", "a")
@@ -48,7 +49,3 @@ def test_the_message_box_gets_a_receipt_for_each_message_and_a_replay_has_no_box
     assert "[User] Use a log scale" in cell.wait().text
     cell.send(type="message", id="late", text="And in red")
     kernel.wait_for(lambda: cell.batches[-1]["receipts"].get("late") is False)
-
-    cell = start(AGENTCELL_RECORDINGS=str(SAMPLE)).start(CELL, "b").wait()
-    assert cell.replayed
-    assert not any(batch["takesMessages"] for batch in cell.batches)

@@ -81,5 +81,6 @@ def test_the_effort_ranks_like_the_others_and_a_recording_holds_only_at_its_own(
     assert [each.body["output_config"]["effort"] for each in model.requests] == ["medium", "low", "high"]
 
     kernel = start()
+    kernel.run(f"{AGENT}a = Agent('claude', effort='high')")
     assert kernel.run("%agent --effort medium go a", "a").replayed
-    assert not start(AGENTCELL_EFFORT="low").run("%agent go a", "a").replayed
+    assert not kernel.run("%agent -a a go b", "b").replayed
