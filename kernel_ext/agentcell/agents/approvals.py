@@ -160,6 +160,9 @@ class Gate:
         self, policy: ApprovalPolicy, *, emit: Callable[[Event], None], fail: Callable[[Reason, str], None]
     ) -> None:
         self.policy = policy
+        self.has_person = False
+        """Whether a notebook shows the run to somebody who can answer."""
+        self.answers_by_person = 0
         self._emit = emit
         self._fail = fail
         self._waiting: list[ApprovalRequest] = []
@@ -170,11 +173,11 @@ class Gate:
         """The requests that wait for a person."""
         return [request for request in self._waiting if request.is_open]
 
-    async def ask(self, ask: Ask) -> Answer:
-        """Get a request decided, and record the decision."""
-        request, approve = ApprovalRequest(ask), self.policy.approve
+    async def ask(self, ask: Ask, *, person_only: bool = False) -> Answer:
+        """Get a request decided, and record the decision. `person_only` passes over policy and callback."""
+        request, approve = ApprovalRequest(ask), "ask" if person_only else self.policy.approve
         try:
-            if ruling := self.policy.decide(ask):
+            if not person_only and (ruling := self.policy.decide(ask)):
                 request._settle(ruling)
             elif callable(approve):
                 await self._call_back(approve, request)
@@ -187,9 +190,9 @@ class Gate:
             return Answer(True) if answer.allowed and ask.type == "permission" else answer
         finally:
             given, by = (None, None) if request._decision.cancel() else request._decision.result()
-            self._emit(
-                ApprovalResolved(request.id, ask, given, by or ("callback" if callable(approve) else "user"))
-            )
+            by = by or ("callback" if callable(approve) else "user")
+            self.answers_by_person += by == "user"
+            self._emit(ApprovalResolved(request.id, ask, given, by))
 
     def honour(self, standing: Grants, scopes: Sequence[Scope]) -> None:
         """Let a notebook's standing grants cover this run from now on. It is safe from any thread."""
@@ -210,7 +213,7 @@ class Gate:
     def _apply_grants(self) -> None:
         """Allow the waiting requests that a grant covers by now."""
         for request in self.waiting:
-            if ruling := self.policy.decide(request.ask):
+            if request.ask.type == "permission" and (ruling := self.policy.decide(request.ask)):
                 with suppress(ApprovalClosedError):
                     request._settle(ruling)
 

@@ -237,7 +237,9 @@ class Chat(VBox):  # type: ignore[misc]
         request, last = CellRequest(self._session, arguments, handle, CellRef(None)), tracker.refresh().last
         agent = resolve.resolve_agent(self._session, arguments, tracker.turn(last), self._agent)
         prompt.follows = last
-        return self._controller.runs.prepare(configure_turn(request, agent, tracker, last))
+        run = self._controller.runs.prepare(configure_turn(request, agent, tracker, last))
+        handle.redactor = run.redactor
+        return run
 
     def _give_back(self, text: str) -> None:
         """Return an unsent prompt to its box, or to the chat that has replaced this one in its cell."""

@@ -180,3 +180,40 @@ def test_the_next_turn_knows_the_ones_that_did_not_finish(start, model):
         assert [text for text in told if model.requests[-1].text.count(text) != 1] == []
     kernel.run("%agent say-last")
     assert (heard(model), model.requests[-1].text.count("Drop the last row")) == (["first", "last"], 1)
+
+
+def test_in_a_chat_a_step_shows_its_last_lines_while_it_runs(kernel, model, workspace):
+    model.script(python(f"for n in range(99): print('line', n)\n{BEGAN}{UNTIL_GO}'the ' + 'value'"), "Done.")
+    turn = kernel.chat().say("go")
+    turn.click("allow")
+    turn.see("line 98")
+    assert "line 9\n" not in turn.live
+    (workspace / "go").touch()
+    turn.see("Done.")
+    assert "the value" in turn.live.rpartition("</details>")[2]
+
+
+@pytest.mark.parametrize("provider", ["claude", "codex"])
+def test_many_steps_without_the_person_raise_a_question(start, model, provider):
+    kernel = start(KEY="made-up-key-for-a-scripted-model")
+    kernel.run(f"%agentcell login {provider} --from-env KEY --base-url {model.url}")
+    kernel.run("from agentcell.agents.run import watchdog; watchdog.STEPS_ALONE = 3")
+    look, go = Call("list_variables"), f"%agent -a {provider} --new"
+    model.script(*[look] * 20)
+    cell = kernel.start(f"{go} --approve deny go")
+    cell.see("has taken 3 steps without you")
+    cell.click("answer", "Go on, but look closer")
+    cell.request()
+    assert "look closer" in model.requests[-1].text
+    cell.click("answer", "Stop")
+    assert "Stopped after 6 steps" in cell.wait().error
+
+    model.script(look, look, python("1"), look, "Done.")
+    cell = kernel.start(f"{go} an answer counts anew")
+    cell.click("allow")
+    assert cell.wait().status == "ok"
+    for line, stdin in (("--approve all", True), ("", False)):
+        model.script(*[look] * 4, "Done.")
+        assert "Done." in kernel.run(f"{go} {line} go on", stdin=stdin).text
+    model.script(*[look] * 4, "Done.")
+    assert "limit of 2 steps" in kernel.fail(f"{go} --max-steps 2 go").error

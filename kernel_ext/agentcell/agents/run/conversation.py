@@ -1,6 +1,5 @@
 """The exchange with a provider: get a process, send the prompt and later messages, and get a valid value."""
 
-from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
@@ -14,6 +13,7 @@ from agentcell.agents.run.host import TurnHost
 from agentcell.agents.run.inbox import Inbox
 from agentcell.agents.run.process_pool import PooledProcess, ProcessPool
 from agentcell.agents.run.thread_writer import ThreadWriter
+from agentcell.agents.run.watchdog import Watchdog
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import (
     HOST_SERVER,
@@ -43,7 +43,7 @@ class Conversation:
         gate: Gate,
         inbox: Inbox,
         transcript: Transcript,
-        publish: Callable[[Event], None],
+        watchdog: Watchdog,
     ) -> None:
         self.raw = Raw()
         self.services: tuple[Service, ...] = ()
@@ -52,7 +52,9 @@ class Conversation:
         self._gate = gate
         self._inbox = inbox
         self._transcript = transcript
-        self._publish = publish
+        self._watchdog = watchdog
+        self._publish = watchdog.hear
+        self._is_paused = False
         self._process: PooledProcess | None = None
         self._repairs = 0
 
@@ -139,6 +141,7 @@ class Conversation:
                 process.connection,
                 process.workcell.redactor,
                 tasks,
+                lambda: self._watchdog.wants_check_in,
             )
             if process.endpoint:
                 process.endpoint.handler = host.call_tool
@@ -150,6 +153,7 @@ class Conversation:
                 host.flush()
                 if process.endpoint:
                     process.endpoint.handler = None
+        self._is_paused = host.is_paused
         if host.last_reply and (halt := host.last_reply.halt):
             raise ProviderError(f"A tool halted the run: {halt.reason or 'it gave no reason'}", "halted")
         answer = self._transcript.text if value is None else value
@@ -176,6 +180,9 @@ class Conversation:
         while True:
             if parts := self._messages():
                 answer = await self._ask(self._config.prompt(*parts))
+                continue
+            if self._is_paused:
+                answer = await self._ask(self._config.prompt(Part(await self._watchdog.check_in())))
                 continue
             try:
                 value = output.validate(answer) if output else None

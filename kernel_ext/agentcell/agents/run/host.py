@@ -47,7 +47,10 @@ class TurnHost:
         connection: Connection,
         redactor: Redactor,
         tasks: TaskGroup,
+        wants_pause: Callable[[], bool],
     ) -> None:
+        self.is_paused = False
+        """Whether it has ended the turn between two steps, because `wants_pause` said so."""
         self.last_reply: Reply | None = None
         """The reply of a tool that ended the turn."""
         self._publish = publish
@@ -57,6 +60,7 @@ class TurnHost:
         self._connection = connection
         self._redactor = redactor
         self._tasks = tasks
+        self._wants_pause = wants_pause
         self._sieve = Sieve(redactor)
         self._last_delta: TextDelta | ThinkingDelta = TextDelta("")
         self._announced: list[ToolCall] = []
@@ -156,6 +160,9 @@ class TurnHost:
             self._interrupt()
         if self._inbox and not self._running and not isinstance(self._connection, Steerable):
             self._interrupt()  # The waiting messages become its next prompt.
+        if not (self._interrupted or self._running or self._inbox) and self._wants_pause():
+            self.is_paused = True
+            self._interrupt()
 
     def _interrupt(self) -> None:
         if not self._interrupted:

@@ -48,7 +48,7 @@ class ProviderRun(BaseRun):
         self.redactor = Redactor(secrets_of(plan.access.credential, plan.servers.values()))
         self._inbox = Inbox(lambda event: self._watchdog.hear(self.redactor.within(event)))
         self._conversation = Conversation(
-            config, pool, self.gate, self._inbox, self._transcript, self._watchdog.hear
+            config, pool, self.gate, self._inbox, self._transcript, self._watchdog
         )
         self._prompt = self.redactor.text(config.request.asked)
         self._created = datetime.now(UTC)

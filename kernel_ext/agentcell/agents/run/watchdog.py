@@ -6,9 +6,13 @@ import anyio
 
 from agentcell._text import plural
 from agentcell.agents.approvals import Gate
-from agentcell.driver import Event, Notice, Reason, ToolCall, ToolResult
+from agentcell.driver import Ask, Event, Notice, ProviderError, Reason, ToolCall, ToolResult, UserMessage
 
 SILENT_SECONDS = 30
+STEPS_ALONE = 50
+"""After so many steps with no word from the person, they are asked whether the agent should go on."""
+
+_GO_ON, _STOP = "Go on", "Stop"
 
 
 class Watchdog:
@@ -28,15 +32,36 @@ class Watchdog:
         self._steps: set[str] = set()
         self._open_steps: set[str] = set()
         self._heard: anyio.Event | None = None
+        self._steps_alone = self._answers_seen = 0
+
+    @property
+    def wants_check_in(self) -> bool:
+        """Whether the agent has gone on for long without the person, who is there to be asked."""
+        self._note_answers()
+        return (
+            self._steps_alone >= STEPS_ALONE and self._gate.has_person and self._gate.policy.approve != "all"
+        )
+
+    async def check_in(self) -> str:
+        """Ask the person whether the agent should go on, and return what to tell it. A no stops the run."""
+        title = f"The agent has taken {self._steps_alone} steps without you. Should it go on?"
+        answer = await self._gate.ask(Ask("question", title, choices=(_GO_ON, _STOP)), person_only=True)
+        if not answer.allowed or answer.text.strip().lower() == _STOP.lower():
+            raise ProviderError(f"Stopped after {plural(len(self._steps), 'step')}.", "cancelled")
+        return f"You were paused after many steps, to ask the user whether to go on. They said: {answer.text}"
 
     def hear(self, event: Event) -> None:
         self._publish(event)
         if self._heard:
             self._heard.set()
-        if isinstance(event, ToolResult):
+        self._note_answers()
+        if isinstance(event, UserMessage):
+            self._steps_alone = 0
+        elif isinstance(event, ToolResult):
             self._open_steps.discard(event.call_id)
         elif isinstance(event, ToolCall) and event.id not in self._steps:
             self._steps.add(event.id)
+            self._steps_alone += 1
             self._open_steps.add(event.id)
             if self._max_steps is not None and len(self._steps) > self._max_steps:
                 limit = plural(self._max_steps, "step")
@@ -54,3 +79,7 @@ class Watchdog:
                     Notice(f"The model has sent nothing for {SILENT_SECONDS:g} s. It may be thinking.")
                 )
                 await heard.wait()
+
+    def _note_answers(self) -> None:
+        if self._gate.answers_by_person > self._answers_seen:
+            self._steps_alone, self._answers_seen = 0, self._gate.answers_by_person

@@ -27,12 +27,18 @@ Bundle = Mapping[str, Any]
 
 
 class Capture:
-    """The outputs of one step. With a `page` they also go to the cell, as they happen."""
+    """The outputs of one step. With a `page` they also go to the cell, as they happen.
+
+    Without one, `preview` hears of each new text, and gets a function that gives all the text so far.
+    """
 
     _open: ClassVar[list["Capture"]] = []
     """There are several if a step waits for another run. Only the last one hears."""
 
-    def __init__(self, shell: Any, page: StepOutput | None) -> None:
+    def __init__(
+        self, shell: Any, page: StepOutput | None, preview: Callable[[Callable[[], str]], None]
+    ) -> None:
+        self._preview = preview
         self._shell = shell
         self._page = page
         self._outputs: dict[object, tuple[str, TextEnds] | Bundle] = {}
@@ -109,7 +115,13 @@ class Capture:
             self.tell(text, mime)
             if self._page:
                 self._page.write("stdout" if mime == STDOUT else "stderr", text)
+            else:
+                self._preview(self._printed)
         return len(text)
+
+    def _printed(self) -> str:
+        with self._lock:
+            return "".join(str(output[1]) for output in self._outputs.values() if isinstance(output, tuple))
 
     def _flush(self) -> None:
         if self._page:

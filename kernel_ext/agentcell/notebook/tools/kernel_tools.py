@@ -5,6 +5,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Executor
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import anyio
@@ -48,9 +49,12 @@ _SET_UP = re.compile(
 
 
 class StepOutputs(NamedTuple):
-    """The source of each step's way to its cell. `make` takes the shell and the call's id."""
+    """The ways in which a step's outputs reach the page: in its cell, or else as a preview in its card."""
 
-    make: Callable[[Any, str], StepOutput | None]
+    in_cell: Callable[[Any, str], StepOutput | None]
+    """Takes the shell and the call's id."""
+    preview: Callable[[str, Callable[[], str]], None]
+    """Takes the call's id, and a function that gives what it has printed."""
 
 
 @tool(read_only=True)
@@ -145,7 +149,8 @@ def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
     variables, shell = env.require(Variables), env.require(Kernel).shell
     variables.note_code(code)
     before = data.Snapshot(variables.listed())
-    capture = Capture(shell, env.require(StepOutputs).make(shell, env.call.id))
+    outputs, id = env.require(StepOutputs), env.call.id
+    capture = Capture(shell, outputs.in_cell(shell, id), partial(outputs.preview, id))
     execute(shell, code, capture, env.require(MainThreadExecutor).check_interrupt)
     changes = before.changes(variables.listed())
     return [*([UIAction(CHANGES, changes)] if changes else ()), *capture.chunks()]

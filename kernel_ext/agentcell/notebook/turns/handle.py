@@ -94,7 +94,8 @@ class RunHandle:
     def attach(self, stream: Stream) -> Future[None]:
         """Show a run. The future is done once its last event has been shown."""
         self.stream = stream
-        self.answers.attach(run_of(stream).gate)
+        self.answers.attach(gate := run_of(stream).gate)
+        gate.has_person = self.attended
         if self.pieces:
             self.pieces.follow(run_of(stream).log.events)
         if self.live and isinstance(run_of(stream), ProviderRun):
@@ -130,6 +131,11 @@ class RunHandle:
         # A widget stays above the outputs while they come, so that its Stop does.
         begin, end = (lambda: None, cut) if live else (cut, lambda: None)
         return StepOutput(shell, self.redactor, begin, end)
+
+    def preview(self, call_id: str, printed: Callable[[], str]) -> None:
+        """Show in its card what a running step has printed."""
+        if self.live:
+            self.live.show_printed(call_id, lambda: self.redactor.text(printed()))
 
     def show_again(self, shell: Any, execution: Mapping[str, int]) -> bool:
         """Show its widget under the running cell too. Returns whether it had one to show."""

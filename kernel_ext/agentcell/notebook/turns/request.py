@@ -75,7 +75,8 @@ class CellRequest:
         """The kernel's tools, the cell's and the Agent's. A replay sees to its own reviews."""
         page, executor = self._handle.page, self._handle.executor
         # What the person may hold back from the model stays out of the notebook until they have decided.
-        outputs = StepOutputs((lambda _shell, _id: None) if self.review else self._handle.step_output)
+        in_cell = (lambda _shell, _id: None) if self.review else self._handle.step_output
+        outputs = StepOutputs(in_cell, self._handle.preview)
         sessions = [
             kernel_tools(self._session.kernel, page, self.variables, executor, outputs),
             user_tools(self.functions, executor),

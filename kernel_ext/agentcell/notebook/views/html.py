@@ -40,6 +40,7 @@ CHANGES = "changes"
 PROPOSAL = "proposal"
 """The action by which a step offers code to copy."""
 
+_PREVIEW_CHARACTERS = 2000
 _SECTION = f"border-top:{style.LINE}"
 _SMALL = f"{_SECTION};padding:4px 12px;font-size:12px"
 _TABLES = nh3.Cleaner(
@@ -169,7 +170,12 @@ def image(part: Part) -> str:
     )
 
 
-def _step(step: Step, running: bool) -> str:
+def running_step(step: Step, printed: str) -> str:
+    """A step's card with the last lines that it has printed so far."""
+    return _step(step, True, _output(Part("\n".join(printed[-_PREVIEW_CHARACTERS:].split("\n")[-15:]))))
+
+
+def _step(step: Step, running: bool, preview: str = "") -> str:
     """A step as a card. Its code folds, and so does the text of a tool that only looks."""
     call, parts = step.call, step.result.parts if step.result else ()
     is_diff = call.preview.mime == "text/x-diff"
@@ -191,6 +197,7 @@ def _step(step: Step, running: bool) -> str:
     )
     shown = [
         _progress(step.progress) if step.progress and running and not step.result else "",
+        preview,
         *map(_output, in_sight),
         *map(_action, step.actions),
         *(

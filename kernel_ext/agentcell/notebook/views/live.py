@@ -118,6 +118,11 @@ class LiveView(AnyWidget):
         with self._changing():
             self._source.is_stopping = True
 
+    def show_printed(self, call_id: str, printed: Callable[[], str]) -> None:
+        """Note that a step has printed more. The text is fetched when the next batch is made."""
+        with self._changing():
+            self._source.show_printed(call_id, printed)
+
     def show_only_below(self, cuts: Sequence[str]) -> None:
         """Leave out what stands above these steps' outputs."""
         with self._changing():

@@ -1,13 +1,13 @@
 """The patches that keep a page's copy of a run up to date. Each carries only what is new."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypedDict
 
 from agentcell._text import encodable
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.transcript import Message, Step, Transcript
-from agentcell.driver import ApprovalResolved, Event, RunFinished
+from agentcell.driver import ApprovalResolved, Event, RunFinished, ToolResult
 from agentcell.notebook.views import html, markdown, style
 from agentcell.notebook.views.answers import ApprovalAnswers
 from agentcell.notebook.views.cards import card
@@ -34,6 +34,7 @@ class PatchSource:
         self.transcript = Transcript()
         self.requests: dict[str, ApprovalRequest] = {}
         self._answers = answers
+        self._printed: dict[str, Callable[[], str]] = {}
         self._changed: set[int] = set()
         self._steps: dict[str, int] = {}
         self._sent: dict[str, str] = {}
@@ -52,8 +53,16 @@ class PatchSource:
                 self._touch(event)
             case ApprovalResolved():
                 self.requests.pop(event.id, None)
+            case ToolResult():
+                self._printed.pop(event.call_id, None)
             case RunFinished():
+                self._printed.clear()
                 self._changed.update(self._steps.values())
+
+    def show_printed(self, call_id: str, printed: Callable[[], str]) -> None:
+        self._printed[call_id] = printed
+        if call_id in self._steps:
+            self._changed.add(self._steps[call_id])
 
     def patches(self, *, whole: bool = False, failure: str = "") -> list[Patch]:
         """Return what has changed, or all blocks `whole`. With a `failure` there is only a notice of it."""
@@ -98,6 +107,8 @@ class PatchSource:
                     yield from self._message(index, message.text)
                 case Step(call=call) if call.id in asking:  # The card stands in for its step.
                     yield str(index), self._card(asking[call.id])
+                case Step(call=call, result=None) as step if call.id in self._printed:
+                    yield str(index), html.running_step(step, self._printed[call.id]())
                 case entry:
                     yield str(index), html.entry_html(entry, running=not transcript.finished)
         for id in self._loose_cards:
