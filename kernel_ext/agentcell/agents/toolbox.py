@@ -9,7 +9,8 @@ from typing import Any
 import anyio.to_thread
 
 from agentcell._text import cut_middle, encodable
-from agentcell.agents.inputs.prompts import IMAGE_TYPES, review
+from agentcell.agents.inputs.images import ImageError, fit_image
+from agentcell.agents.inputs.prompts import review
 from agentcell.driver import (
     Ask,
     Host,
@@ -28,8 +29,6 @@ Tools = Iterable[Callable[..., Any]] | Registry | Session
 MAX_RESULT_CHARACTERS = 30_000
 """Well under the size at which providers move a result to a file, or refuse it."""
 MAX_RESULT_IMAGES = 10
-MAX_IMAGE_BYTES = 3_750_000
-"""5 MB in base64, which is the most that model APIs take."""
 MAX_HTML_CHARACTERS = 200_000
 NOT_SHARED = "The call ran, but the user chose not to share its result."
 
@@ -159,7 +158,10 @@ def _report(call_id: str, chunk: Chunk, host: Host) -> None:
 
 
 async def _reply(call: ToolCall, outcome: Outcome, host: Host) -> Reply:
-    parts = _parts(outcome.chunks)
+    if any(chunk.mime.startswith("image/") for chunk in outcome.chunks):  # Scaling would hold up every run.
+        parts = await anyio.to_thread.run_sync(_parts, outcome.chunks, abandon_on_cancel=True)
+    else:
+        parts = _parts(outcome.chunks)
     halt = Halt(encodable(str(outcome.control.reason))) if isinstance(outcome.control, Halt) else None
     if isinstance(outcome.control, Pause):
         title = encodable(outcome.control.reason) or f"{call.name} has paused"
@@ -188,9 +190,13 @@ def _parts(chunks: Iterable[Chunk]) -> list[Part]:
 def _part(chunk: Chunk) -> Part:
     if chunk.mime.startswith("text/") or chunk.mime == "application/json":
         return Part(chunk.text, chunk.mime)
-    if chunk.mime in IMAGE_TYPES and len(chunk.data) <= MAX_IMAGE_BYTES:
-        return Part(mime=chunk.mime, data=chunk.data)
-    return Part(f"[{len(chunk.data):,} bytes of {chunk.mime} left out: too large, or not text or an image]")
+    reason = "is not text or an image of pixels"
+    if chunk.mime.startswith("image/") and chunk.mime != "image/svg+xml":
+        try:
+            return fit_image(chunk.data)
+        except ImageError as error:
+            reason = str(error)
+    return Part(f"[{len(chunk.data):,} bytes of {chunk.mime} left out: it {reason}]")
 
 
 def _fit(parts: list[Part]) -> tuple[Part, ...]:

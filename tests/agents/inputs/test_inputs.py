@@ -188,7 +188,7 @@ def test_an_image_goes_by_its_content_and_stays_in_the_thread(model, make, tmp_p
         (lambda: "x" * 4_000_001, "Put the data in a file"),
         (lambda: ["Look", Path("absent.png")], "Cannot read the image"),
         (lambda: ["Look", Path(__file__)], "not a PNG"),
-        (lambda: ["Look", GIF + bytes(20 * 2**20)], "over 20 MiB"),
+        (lambda: ["Look", GIF[:4] + bytes(4_000_000)], "is damaged"),
     ],
 )
 def test_wrong_prompts_are_refused(make, prompt, message):

@@ -1,25 +1,17 @@
 """This module checks what a caller passes as a prompt: text, images and attachments."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 from agentcell._text import encodable
+from agentcell.agents.inputs.images import ImageError, fit_image, image_type
 from agentcell.driver import Ask, Part
 from agentcell.errors import UsageError
 
 MAX_PROMPT_CHARACTERS = 4_000_000
-MAX_IMAGE_BYTES = 20 * 2**20
-
-IMAGE_TYPES = {
-    "image/png": rb"\x89PNG",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
-"""Those that models and browsers take, each with the way that its files begin."""
+MAX_IMAGE_FILE_BYTES = 512 * 2**20
 
 
 @dataclass(frozen=True)
@@ -71,12 +63,14 @@ def _image(item: object) -> Part:
     if not isinstance(data, bytes):
         try:
             with Path(data).expanduser().open("rb") as file:
-                label, data = str(item), file.read(MAX_IMAGE_BYTES + 1)
+                label, data = str(item), file.read(MAX_IMAGE_FILE_BYTES + 1)
         except OSError as error:
             raise UsageError(f"Cannot read the image {item!s}: {error.strerror}.") from None
-    if len(data) > MAX_IMAGE_BYTES:
-        raise UsageError(f"{label} is over {MAX_IMAGE_BYTES >> 20} MiB. Scale it down.")
-    for mime, signature in IMAGE_TYPES.items():
-        if re.match(signature, data):
-            return Part(mime=mime, data=data)
-    raise UsageError(f"{label} is not a PNG, JPEG, GIF or WebP image. Convert it, or pass text as a str.")
+    if not image_type(data):
+        raise UsageError(f"{label} is not a PNG, JPEG, GIF or WebP image. Convert it, or pass text as a str.")
+    if len(data) > MAX_IMAGE_FILE_BYTES:
+        raise UsageError(f"{label} is over {MAX_IMAGE_FILE_BYTES >> 20} MiB. Scale it down.")
+    try:
+        return fit_image(data, lenient=True)  # Its bytes are part of the key of a batch's stored answers.
+    except ImageError as error:
+        raise UsageError(f"{label} {error}.") from None

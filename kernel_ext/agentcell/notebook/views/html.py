@@ -8,7 +8,7 @@ import nh3
 
 from agentcell._text import cut_middle
 from agentcell.agents.grants import Grant
-from agentcell.agents.inputs.prompts import IMAGE_TYPES
+from agentcell.agents.inputs.images import IMAGE_TYPES
 from agentcell.agents.plain_text import (
     TASK_MARKS,
     describe_decision,
