@@ -9,7 +9,8 @@ async def decide(call: ToolCall, host: Host) -> Message:
     if call.name == "AskUserQuestion":
         arguments["answers"] = answers = {}
         for question in call.arguments["questions"]:
-            ask = question_ask(question["question"], question.get("options"), call.name, call.id)
+            options, multiple = question.get("options"), question.get("multiSelect") is True
+            ask = question_ask(question["question"], options, call.name, call.id, multiple=multiple)
             answer = await host.ask(ask)
             if not answer.allowed:
                 return _denial(answer.text)

@@ -5,6 +5,7 @@ Each request is answered once at most, and silence is never a yes.
 
 import asyncio
 import inspect
+import json
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
@@ -79,10 +80,20 @@ class ApprovalRequest(Event):
         """Refuse. The agent reads the reason and goes on."""
         self._settle(Decision(Answer(False, encodable(reason))))
 
-    def answer(self, text: str) -> None:
-        """Answer a question, with one of its choices or in your own words."""
+    def answer(self, text: str | Sequence[str]) -> None:
+        """Answer a question, with one of its choices or in your own words.
+
+        If `ask.multiple` is true, a list gives several.
+        """
         if self.ask.type != "question":
             raise UsageError("This is not a question. Use approve() or deny().")
+        if not isinstance(text, str):
+            if not text or (len(text) > 1 and not self.ask.multiple):
+                raise UsageError(f"This question takes {'at least ' * self.ask.multiple}one answer.")
+            quote = len(text) > 1
+            text = ", ".join(
+                json.dumps(each, ensure_ascii=False) if quote and "," in each else each for each in text
+            )
         self._settle(Decision(Answer(True, encodable(text))))
 
     def _settle(self, decision: Decision) -> None:

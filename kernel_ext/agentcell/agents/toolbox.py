@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import anyio.to_thread
@@ -166,7 +166,8 @@ async def _reply(call: ToolCall, outcome: Outcome, host: Host) -> Reply:
     if isinstance(outcome.control, Pause):
         title = encodable(outcome.control.reason) or f"{call.name} has paused"
         choices = tuple(encodable(str(choice)) for choice in outcome.control.choices)
-        answer = await host.ask(Ask("question", title, Part(), call.name, "host", {}, call.id, choices))
+        ask = Ask("question", title, Part(), call.name, "host", {}, call.id, choices)
+        answer = await host.ask(replace(ask, multiple=outcome.control.multiple))
         verdict = "The user said:" if answer.allowed else "The user did not go on."
         parts.append(Part(f"Paused: {title}\n{verdict} {answer.text}"))
     elif halt:

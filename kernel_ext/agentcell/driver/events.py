@@ -95,6 +95,8 @@ class Ask:
     call_id: str = ""
     choices: tuple[str, ...] = ()
     images: tuple[Part, ...] = ()
+    multiple: bool = False
+    """Whether several of the `choices` may be chosen. The answer lists them, with commas between."""
 
 
 @dataclass(frozen=True)

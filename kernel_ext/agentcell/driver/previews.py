@@ -21,17 +21,18 @@ def permission_ask(call: ToolCall, folder: str = "") -> Ask:
     return Ask("permission", title, call.preview, call.name, call.category, call.arguments, call.id)
 
 
-def question_ask(text: str, options: object, tool: str, call_id: str = "") -> Ask:
+def question_ask(text: str, options: object, tool: str, call_id: str = "", *, multiple: bool = False) -> Ask:
     """Return the request that asks the person a question.
 
-    `options` is a list of labels, or of objects with a `label` and a `description`.
+    `options` is a list of labels, or of objects with a `label` and a `description`. With `multiple`, the
+    person may choose several.
     """
     listed = options if isinstance(options, list) else []
     choices = [option if isinstance(option, dict) else {"label": option} for option in listed]
     notes = (f"- **{c.get('label')}**: {c['description']}" for c in choices if c.get("description"))
     preview = Part("\n".join(notes), "text/markdown")
     labels = tuple(str(choice.get("label")) for choice in choices)
-    return Ask("question", text, preview, tool, call_id=call_id, choices=labels)
+    return Ask("question", text, preview, tool, call_id=call_id, choices=labels, multiple=multiple)
 
 
 def command_preview(command: str) -> Part:

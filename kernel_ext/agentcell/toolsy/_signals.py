@@ -37,13 +37,16 @@ class Signal(Exception):  # noqa: N818 - Like StopIteration, it is not an error.
 class Pause(Signal):
     """A `Pause` ends the call and has the host wait for a person.
 
-    A handler raises it, and the person is offered `choices`.
+    A handler raises it, and the person is offered `choices`. With `multiple`, they may choose several.
     """
 
-    def __init__(self, reason: str = "", *, choices: Sequence[str] = ("Continue",)) -> None:
+    def __init__(
+        self, reason: str = "", *, choices: Sequence[str] = ("Continue",), multiple: bool = False
+    ) -> None:
         super().__init__(reason)
         self.reason = reason
         self.choices = strings(choices)
+        self.multiple = bool(multiple)
 
 
 class Yield(Signal):

@@ -19,6 +19,8 @@ const FRAME = `
   </div>
   <footer data-block="footer"></footer>`;
 
+const CHOSEN = "[aria-checked=true]";
+
 export class RunView {
   readonly node = document.createElement("section");
   private readonly blocks = new Map<string, HTMLElement>();
@@ -99,6 +101,7 @@ export class RunView {
     if (button?.name === "stop") this.store.send({ type: "stop" });
     else if (button?.name === "message") this.draft.send();
     else if (button?.name === "withdraw") this.store.send({ type: "withdraw", grant: button.value });
+    else if (button?.name === "toggle") button.setAttribute("aria-checked", String(!button.matches(CHOSEN)));
     else if (button) this.answer(button, button.name, button.value);
   };
 
@@ -111,7 +114,9 @@ export class RunView {
   private answer(control: HTMLElement, action: string, label: string): void {
     const card = control.closest<HTMLElement>("[data-request]");
     const typed = card?.querySelector("input")?.value ?? "";
-    const text = { choose: label, always: card?.querySelector("select")?.value }[action] ?? typed;
+    const chosen = [...(card?.querySelectorAll<HTMLButtonElement>(CHOSEN) ?? [])].map(({ value }) => value);
+    const several = JSON.stringify([...chosen, typed]);
+    const text = { choose: label, several, always: card?.querySelector("select")?.value }[action] ?? typed;
     const request = card?.dataset.request;
     if (request) this.store.send({ type: "answer", request, action: action === "choose" ? "answer" : action, text });
   }

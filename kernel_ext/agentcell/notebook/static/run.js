@@ -217,6 +217,7 @@ var FRAME = `
     <button type="button" name="message">Send message</button>
   </div>
   <footer data-block="footer"></footer>`;
+var CHOSEN = "[aria-checked=true]";
 var RunView = class {
   constructor(store, draft) {
     this.store = store;
@@ -289,6 +290,7 @@ var RunView = class {
     if (button?.name === "stop") this.store.send({ type: "stop" });
     else if (button?.name === "message") this.draft.send();
     else if (button?.name === "withdraw") this.store.send({ type: "withdraw", grant: button.value });
+    else if (button?.name === "toggle") button.setAttribute("aria-checked", String(!button.matches(CHOSEN)));
     else if (button) this.answer(button, button.name, button.value);
   };
   onKey = ({ key, target, isComposing }) => {
@@ -299,7 +301,9 @@ var RunView = class {
   answer(control, action, label) {
     const card = control.closest("[data-request]");
     const typed = card?.querySelector("input")?.value ?? "";
-    const text = { choose: label, always: card?.querySelector("select")?.value }[action] ?? typed;
+    const chosen = [...card?.querySelectorAll(CHOSEN) ?? []].map(({ value }) => value);
+    const several = JSON.stringify([...chosen, typed]);
+    const text = { choose: label, several, always: card?.querySelector("select")?.value }[action] ?? typed;
     const request = card?.dataset.request;
     if (request) this.store.send({ type: "answer", request, action: action === "choose" ? "answer" : action, text });
   }

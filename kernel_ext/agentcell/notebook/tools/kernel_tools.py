@@ -107,14 +107,15 @@ def last_error(env: RunEnv) -> str:
 
 
 @tool(read_only=True)
-def ask_user(question: str, choices: list[str] = []) -> None:  # noqa: B006 - It is never changed.
+def ask_user(question: str, choices: list[str] = [], multiple: bool = False) -> None:  # noqa: B006 - It is never changed.
     """Ask the user something that only they can know, and wait for the answer.
 
     Args:
         question: One short question.
         choices: Likely answers, shown as buttons. They can always write their own.
+        multiple: Whether they may choose several.
     """
-    raise Pause(question, choices=choices)
+    raise Pause(question, choices=choices, multiple=multiple)
 
 
 @tool(requires_confirmation=True)

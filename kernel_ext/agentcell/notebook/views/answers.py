@@ -1,5 +1,8 @@
 """A person's answers: what they click or type becomes a decision, or a standing grant."""
 
+import json
+import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -33,7 +36,10 @@ class ApprovalAnswers:
             gate.honour(self._standing, tuple(self.scopes.values()))
 
     def answer(self, request: ApprovalRequest, action: str, text: str) -> None:
-        """Act on a button. For `always`, the text is the scope. A second click is dropped."""
+        """Act on a button. A second click is dropped.
+
+        For `always`, the text is the scope. For `several`, it is a JSON list of the answers.
+        """
         with suppress(UsageError):
             match action:
                 case "allow":
@@ -45,6 +51,8 @@ class ApprovalAnswers:
                     request.deny(text)
                 case "answer" if text.strip():
                     request.answer(text)
+                case "several":
+                    request.answer(_strings(text))
 
     def answer_typed(self, request: ApprovalRequest, line: str) -> None:
         """Act on a typed line. One that is not understood leaves the request open."""
@@ -52,7 +60,11 @@ class ApprovalAnswers:
         word, _, rest = line.partition(" ")
         if request.ask.type == "question":
             numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
-            self.answer(request, "answer" if line else "deny", numbered.get(line, line))
+            numbers = re.findall(r"[^\s,;、]+", unicodedata.normalize("NFKC", line))
+            if request.ask.multiple and numbers and numbered.keys() >= set(numbers):
+                self.answer(request, "several", json.dumps([numbered[n] for n in dict.fromkeys(numbers)]))
+            else:
+                self.answer(request, "answer" if line else "deny", numbered.get(line, line))
         elif line.lower() in ("y", "yes", "allow"):
             self.answer(request, "allow", "")
         elif line.lower() in ("a", "always"):
@@ -63,3 +75,11 @@ class ApprovalAnswers:
     def withdraw(self, name: str) -> None:
         """Take back the grant whose `str` this is."""
         self._standing.withdraw([grant for grant in self.grants if str(grant) == name])
+
+
+def _strings(text: str) -> list[str]:
+    """The texts in a JSON list, without those that are blank."""
+    with suppress(ValueError):
+        if isinstance(items := json.loads(text), list):
+            return [item for item in items if isinstance(item, str) and item.strip()]
+    return []

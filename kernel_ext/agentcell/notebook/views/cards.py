@@ -31,7 +31,8 @@ def typed_prompt(ask: Ask, boundary: str, span: str) -> str:
     """A request as a prompt for `input()`. `span` says what "always" covers."""
     if ask.type == "question":
         choices = [f"  {number}. {choice}" for number, choice in enumerate(ask.choices, 1)]
-        how = f"Your answer{' or its number' if choices else ''} (empty to skip): "
+        numbers = ", or one or more numbers with commas between" if ask.multiple else " or its number"
+        how = f"Your answer{numbers if choices else ''} (empty to skip): "
         lines = [ask.title, *choices, how]
     else:
         always = f", a = always allow {ask.tool} {span}" if ask.type == "permission" else ""
@@ -48,7 +49,7 @@ def typed_prompt(ask: Ask, boundary: str, span: str) -> str:
 
 def _where(ask: Ask, boundary: str) -> str:
     if ask.type != "permission":
-        return ""
+        return "Choose one or more." if ask.multiple and ask.choices else ""
     if ask.category == "host" and ask.tool in ("insert_cell", "edit_cell"):
         return "Changes the notebook, and runs nothing."
     if ask.category == "host":
@@ -61,6 +62,9 @@ def _where(ask: Ask, boundary: str) -> str:
 
 
 def _controls(ask: Ask, scopes: Mapping[str, Scope]) -> str:
+    if ask.type == "question" and ask.multiple and ask.choices:
+        choices, answer = "".join(map(_toggle, ask.choices)), _button("several", "Answer", primary=True)
+        return f"{choices}{_field('Something else', 'several')}{answer}{_button('deny', 'Skip')}"
     if ask.type == "question":
         choices = "".join(_button("choose", choice, primary=len(ask.choices) == 1) for choice in ask.choices)
         answer = _button("answer", "Answer", primary=not ask.choices)
@@ -79,6 +83,12 @@ def _controls(ask: Ask, scopes: Mapping[str, Scope]) -> str:
 def _button(action: str, label: str, *, primary: bool = False) -> str:
     look = ' class="ac-primary"' if primary else ""
     return f'<button type="button"{look} name="{action}" value="{escape(label)}">{escape(label)}</button>'
+
+
+def _toggle(choice: str) -> str:
+    """A button, since Enter would not tick an `<input>`."""
+    label, box = escape(choice), 'role="checkbox" aria-checked="false"'
+    return f'<button type="button" {box} name="toggle" value="{label}">{label}</button>'
 
 
 def _field(label: str, enter: str) -> str:
