@@ -1,12 +1,14 @@
 """Tab completion in an agent's cell or line: options, their values, and `@names`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 
 from agentcell.notebook.syntax.arguments import CHOICES, OPTIONS
+from agentcell.notebook.syntax.mentions import SIGNS, can_follow
 
 
 def install(shell: Any) -> None:
@@ -17,15 +19,26 @@ def install(shell: Any) -> None:
         on_magic = re.match(r"\s*%%?agent\s", line)
         if not (on_magic or (in_cell and not line.lstrip().startswith("%%agent"))):
             return SimpleMatcherResult(completions=[])
-        word = re.split(r"[^\w@-]", line)[-1]
-        words = _options(line.removesuffix(word), shell) if on_magic and word[:1] != "@" else _mentions(shell)
+        word = _mention_at_end(line) or re.split(r"[^\w@-]", line)[-1]
+        if word.startswith(tuple(SIGNS)):
+            typed = word[0] + unicodedata.normalize("NFKC", word[1:])
+            words: Iterable[str] = (word[0] + mention[1:] for mention in _mentions(shell))
+        else:
+            typed, words = word, _options(line.removesuffix(word), shell) if on_magic else _mentions(shell)
         # IPython replaces only the last token, which ends at a dash or an @ as it sees fit.
         kept = max(len(word) - len(context.token), 0)
         lead = context.token.removesuffix(word) if not kept else ""
-        found = [SimpleCompletion(lead + each[kept:]) for each in words if each.startswith(word)]
+        found = [SimpleCompletion(lead + each[kept:]) for each in words if each.startswith(typed)]
         return SimpleMatcherResult(completions=found, suppress=True)
 
     shell.Completer.custom_matchers.append(match)
+
+
+def _mention_at_end(line: str) -> str:
+    """The mention that is being typed, with its sign."""
+    start = max(map(line.rfind, SIGNS))
+    is_mention = start >= 0 and f"a{line[start + 1 :]}".isidentifier() and can_follow(line[:start])
+    return line[start:] if is_mention else ""
 
 
 def _mentions(shell: Any) -> Iterable[str]:

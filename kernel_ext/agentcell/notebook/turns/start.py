@@ -11,7 +11,7 @@ from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.run.config import RunConfig, make_run_config
 from agentcell.agents.run.thread_writer import ExpectedHead, Position
 from agentcell.agents.transcript import Message, Step, Transcript
-from agentcell.driver import Event, Part, RunFinished
+from agentcell.driver import Event, Notice, Part, RunFinished
 from agentcell.notebook.replay.recordings import METADATA_KEY, Origin
 from agentcell.notebook.tools.kernel_tools import INSTRUCTIONS
 from agentcell.notebook.turns.request import CellRequest
@@ -66,7 +66,7 @@ def configure_turn(
         aside=aside,
         expected=ExpectedHead(tracker.place.head, parent, fork_if_busy=not tracker.shared),
         tag=tag or request.tag(config),
-        preface=tuple(preface),
+        preface=(*map(Notice, request.variables.misspellings()), *preface),
         failed=(lambda _: None) if aside else tracker.unfinished.append,
         committed=partial(tracker.asked, origin=origin.id, aside=aside),
     )

@@ -1,0 +1,100 @@
+"""The `@names` in a prompt, in any script, told apart from e-mail addresses, paths and decorators."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+
+SIGNS = "@\uff20\ufe6b"
+"""Also the full-width and the small one, which East Asian keyboards type."""
+
+_MAX_WORD = 200
+_PLAIN = re.compile(r"(?<![\w@./\\])@([^\W\d]\w*)(?![\w/])")
+_DOMAIN = re.compile(
+    r"[\w-]+(?:\.[\w-]+)*?\.(?:[a-z]{2,3}|info|email|online|tech|рф|укр|中国|公司|한국|日本|ไทย|भारत)(?![a-z0-9_(])",
+    re.IGNORECASE,
+)
+_DEFINITION = re.compile(r"\s*(?:async\s+def|def|class)\s+\w+\s*[(:\[]")
+_DECORATOR = re.compile(r"\s*@[\w.]+\s*(?:[(#].*)?")
+_CONTINUATION = re.compile(r"\s+\S|[)#]")
+_ALPHABETS_OF_NAMES = ("LATIN", "GREEK")
+_WITH_NO_SPACES = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
+"""Scripts in which a word or a particle follows a name directly."""
+
+
+@dataclass(frozen=True)
+class Mention:
+    """An `@` and the word after it. In `@sales的趋势`, only the variables can tell where the name ends."""
+
+    word: str
+    names: tuple[str, ...]
+    """What it may mean, longest first, in the normal form that Python gives to names."""
+    is_plain: bool
+    """Whether the word stands between spaces or punctuation, after an ASCII sign."""
+
+
+def find_mentions(prompt: str) -> Iterator[Mention]:
+    for line in _without_decorators(prompt.splitlines()):
+        for sign in re.finditer(f"[{SIGNS}]", line):
+            before, rest = (
+                line[max(0, sign.start() - 8) : sign.start()],
+                line[sign.end() : sign.end() + _MAX_WORD],
+            )
+            word = "".join(takewhile(lambda character: f"a{character}".isidentifier(), rest))
+            if not (word.isidentifier() and can_follow(before)):
+                continue
+            if _last_letter(before) and _DOMAIN.match(_normal(rest)):
+                continue
+            names = [_normal(word[:end]) for end in range(len(word) - 1, 0, -1) if _can_end(word, end)]
+            whole = [] if rest[len(word) :].startswith("/") else [word, _normal(word)]
+            plain = _PLAIN.match(line, sign.start())
+            yield Mention(word, tuple(dict.fromkeys([*whole, *names])), bool(plain and plain[1] == word))
+
+
+def can_follow(text: str) -> bool:
+    """Whether a mention can come directly after this text, which a user name or a folder would end like."""
+    return not (text.endswith((*SIGNS, ".", "/", "\\")) or _is_of_names(_last_letter(text)))
+
+
+def _can_end(word: str, end: int) -> bool:
+    following = word[end]
+    if _is_of_names(following) or _is_mark(following):
+        return False
+    return _is_of_names(_last_letter(word[:end])) or _script(following).startswith(_WITH_NO_SPACES)
+
+
+def _without_decorators(lines: list[str]) -> list[str]:
+    kept, is_above_definition = [], False
+    for line in reversed(lines):
+        if is_above_definition and _DECORATOR.fullmatch(line):
+            continue
+        is_above_definition = bool(
+            _DEFINITION.match(line) or (is_above_definition and _CONTINUATION.match(line))
+        )
+        kept.append(line)
+    return kept[::-1]
+
+
+def _last_letter(text: str) -> str:
+    """The letter, digit or underscore that a text ends in, under any accents. Otherwise nothing."""
+    last = next((character for character in reversed(text) if not _is_mark(character)), "")
+    return last if last.isalnum() or last == "_" else ""
+
+
+def _is_of_names(character: str) -> bool:
+    """Whether it would go on a Latin name, where a letter of another script begins the next word."""
+    plain = _normal(character)[:1]
+    return plain == "_" or plain.isdigit() or _script(plain).startswith(_ALPHABETS_OF_NAMES)
+
+
+def _is_mark(character: str) -> bool:
+    return unicodedata.category(character).startswith("M")
+
+
+def _script(character: str) -> str:
+    return unicodedata.name(_normal(character)[0], "") if character else ""
+
+
+def _normal(text: str) -> str:
+    return unicodedata.normalize("NFKC", text)
