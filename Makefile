@@ -68,7 +68,7 @@ pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 	touch $@
 
 .venv/dev: pyproject.toml constraints.txt | .venv/bin/uv
-	$(INSTALL) --constraint constraints.txt --group dev --editable '.[lab,claude,codex,postgres,dask]'
+	$(INSTALL) --constraint constraints.txt --group dev --editable '.[lab,claude,codex,charts,postgres,dask]'
 	$(INSTALL) --no-deps --target .venv/ipykernel-6 ipykernel==6.31.0
 	$(INSTALL) --no-deps --target .venv/pyarrow pyarrow==27.0.0
 	touch $@

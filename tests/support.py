@@ -17,6 +17,9 @@ ROOT = Path(__file__).parent.parent
 IMPATIENT = "from agentcell.notebook.turns import controller; controller.PATIENCE_SECONDS[None] = 0.1"
 """A cell after which a kernel hardly waits for its first widget to answer."""
 
+NO_EXPORTER = "from agentcell.notebook.data.pictures import export; export.find_spec = lambda name: None"
+"""Makes a kernel one that lacks the extra `charts`, and so starts no browser for a Plotly chart."""
+
 
 def python(code):
     """A step of a script, in which the agent runs code in the kernel."""

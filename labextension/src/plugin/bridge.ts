@@ -11,6 +11,7 @@ import type { IDocumentManager } from "@jupyterlab/docmanager";
 import type { INotebookTracker, NotebookPanel } from "@jupyterlab/notebook";
 
 import { cellsOf, describe, edit, indexOf, insert, kernelOf } from "./cells";
+import { displayOf } from "./displays";
 import { type Recording, recordingsOf } from "./recordings";
 import { Saver } from "./saver";
 
@@ -19,6 +20,7 @@ const VERSION = 2;
 
 type Request = { version: number; page: string | null; cell?: string | null } & (
   | { action: "greet" | "read" | "save" }
+  | { action: "display"; id: string; index: number }
   | { action: "recordings"; key: string }
   | { action: "insert"; source: string; kind: string; below: (string | null)[]; required: string | null }
   | { action: "edit"; id: string; old: string[]; new: string[]; dryRun: boolean }
@@ -72,7 +74,7 @@ export class Bridge {
     if (!panel) return null;
     const page = kernelOf(panel)?.clientId;
     try {
-      return { page, result: this.answer(panel, request) };
+      return { page, result: await this.answer(panel, request) };
     } catch (error) {
       return { page, error: (error as Error).message };
     }
@@ -98,6 +100,8 @@ export class Bridge {
         return cells.flatMap((cell) => this.recordings.get(cell) ?? []).filter(({ key }) => key === request.key);
       case "read":
         return cells.map(describe);
+      case "display":
+        return displayOf(cells[indexOf(panel, request.id)], request.index);
       case "insert": {
         const { required, below, source, kind } = request;
         if (required && indexOf(panel, required) < 0) {

@@ -1,13 +1,19 @@
 /** A notebook's cells, as the agent reads and changes them. */
 
 import { type ICellModel, isCodeCellModel } from "@jupyterlab/cells";
-import { type IOutput, isDisplayData, isError, isExecuteResult, isStream } from "@jupyterlab/nbformat";
+import type { IAttachments, IMimeBundle, IOutput } from "@jupyterlab/nbformat";
+import { isDisplayData, isError, isExecuteResult, isStream } from "@jupyterlab/nbformat";
 import type { NotebookPanel } from "@jupyterlab/notebook";
 import type { Kernel } from "@jupyterlab/services";
 
 export const WIDGET = "application/vnd.jupyter.widget-view+json";
 const OUTPUT_CHARACTERS = 3000;
 const COLOUR_CODE = new RegExp(`${String.fromCharCode(27)}\\[[\\d;]*m`, "g");
+/** Such as `<IPython.core.display.HTML object>`. */
+const PLACEHOLDER = /^<.*>$/;
+/** The MIME types that a picture is made of, best first. */
+const PICTURES = [/^image\/(png|jpeg|gif|webp|bmp)$/, /^application\/vnd\.(vegalite|vega|plotly)\.v\d/, /^image\/svg/];
+const CHART_SCRIPT = /vegaEmbed\(|Plotly\.newPlot\(\s*"[\w-]+",\s*\[/;
 
 export const AGENT_CELL = /^\s*%%agent(?=\s|$)/;
 
@@ -38,6 +44,7 @@ export function describe(cell: ICellModel) {
     source: cell.sharedModel.getSource(),
     output: text.length > OUTPUT_CHARACTERS ? `${text.slice(0, half)}\n[…]\n${text.slice(-half)}` : text,
     failed: outputs.some(isError),
+    displays: displaysOf(cell).length,
   };
 }
 
@@ -45,7 +52,27 @@ function outputText(output: IOutput): string {
   if (isError(output)) return output.traceback.join("\n");
   if (isStream(output)) return [output.text].flat().join("");
   if (!(isDisplayData(output) || isExecuteResult(output)) || WIDGET in output.data) return "";
-  return [(output.data["text/plain"] ?? "") as string | string[]].flat().join("");
+  const plain = textOf(output.data["text/plain"]);
+  return PLACEHOLDER.test(plain) ? textOf(output.data["text/markdown"] ?? output.data["text/latex"] ?? plain) : plain;
+}
+
+export function textOf(value: unknown): string {
+  return [(value ?? "") as string | string[]].flat().join("");
+}
+
+/** The outputs and attachments of a cell that its text does not convey, each in the one MIME type that does. */
+export function displaysOf(cell: ICellModel): IMimeBundle[] {
+  const shown = outputsOf(cell).flatMap((each) => (isDisplayData(each) || isExecuteResult(each) ? [each.data] : []));
+  const attached = cell.type === "markdown" ? (cell.toJSON().attachments as IAttachments | undefined) : undefined;
+  return [...shown, ...Object.values(attached ?? {})].flatMap((bundle = {}) => {
+    const mimes = Object.keys(bundle);
+    const mime = PICTURES.flatMap((pattern) => mimes.filter((each) => pattern.test(each)))[0];
+    if (mime) return [{ [mime]: bundle[mime] ?? "" }];
+    const html = textOf(bundle["text/html"]);
+    if (!html || WIDGET in bundle || "text/markdown" in bundle) return [];
+    const isWanted = PLACEHOLDER.test(textOf(bundle["text/plain"])) || CHART_SCRIPT.test(html);
+    return isWanted ? [{ "text/html": html }] : [];
+  });
 }
 
 /** Returns the new cell's id. */

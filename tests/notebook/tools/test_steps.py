@@ -9,7 +9,7 @@ import pytest
 
 from agentcell.testing import Call, Hold, HTTPError
 from kernels import WIDGET
-from support import heard, last_result, python
+from support import NO_EXPORTER, heard, last_result, python
 
 DATA = runpy.run_path(str(Path(__file__).with_name("snippets.py")))
 BEGAN = "import os, time; open('began', 'w').close()\n"
@@ -41,6 +41,7 @@ def test_a_step_has_the_outputs_of_a_plain_cell(start, model):
     plain, agents = start(), start()
     for kernel in (plain, agents):
         kernel.run(DATA["SETUP"])
+    agents.run(NO_EXPORTER)
     differences = {}
     for number, (name, code) in enumerate(DATA["SNIPPETS"].items()):
         expected = own_outputs(plain.run(code))

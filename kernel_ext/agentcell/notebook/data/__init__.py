@@ -1,7 +1,7 @@
 """This package tells an agent about a notebook's values, in plain functions that need no kernel.
 
-pandas, polars, pyarrow, NumPy and matplotlib are understood, but never imported: a value of theirs can only
-exist once the user has imported them.
+pandas, polars, pyarrow, NumPy, matplotlib, Altair and Plotly are understood, but never imported: a value of
+theirs can only exist once the user has imported them.
 """
 
 from agentcell.notebook.data.changes import Snapshot
@@ -9,17 +9,23 @@ from agentcell.notebook.data.descriptions import describe
 from agentcell.notebook.data.digests.values import digest
 from agentcell.notebook.data.figures import figure_png, is_figure
 from agentcell.notebook.data.kinds import is_data, summary
+from agentcell.notebook.data.pictures.bundles import UNDRAWN, bundle_parts
+from agentcell.notebook.data.pictures.values import is_visual, visual_parts
 from agentcell.notebook.data.queries.engine import run_query
 from agentcell.notebook.data.queries.language import Query
 
 __all__ = [
+    "UNDRAWN",
     "Query",
     "Snapshot",
+    "bundle_parts",
     "describe",
     "digest",
     "figure_png",
     "is_data",
     "is_figure",
+    "is_visual",
     "run_query",
     "summary",
+    "visual_parts",
 ]

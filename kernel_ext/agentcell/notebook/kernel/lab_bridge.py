@@ -113,6 +113,8 @@ class PageCell(BaseModel):
     source: str
     output: str
     failed: bool
+    displays: int = 0
+    """How many images, charts and pieces of HTML it has, which `output` does not convey."""
 
 
 @dataclass
@@ -148,6 +150,11 @@ class NotebookPage:
 
     def cells(self) -> list[PageCell]:
         return [PageCell.model_validate(cell) for cell in self._ask("read")]
+
+    def display(self, id: str, index: int) -> dict[str, Any] | None:
+        """One of a cell's `displays`, as a MIME bundle. None if it is gone, or too large to send."""
+        bundle = self._ask("display", id=id, index=index)
+        return bundle if isinstance(bundle, dict) else None
 
     def insert(self, source: str, kind: str, after: str | None) -> str:
         """Add a cell under `after` or else under the run's own, and under those added there before."""

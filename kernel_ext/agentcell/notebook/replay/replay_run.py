@@ -29,6 +29,7 @@ from agentcell.driver import (
     ToolResult,
     UserMessage,
 )
+from agentcell.notebook.data import UNDRAWN
 from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.tools.capture import STDERR, STDOUT, TRACEBACK
 from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART
@@ -205,10 +206,15 @@ def _ran(step: Step) -> bool:
 def _comparable(parts: Sequence[Part]) -> list[tuple[str, str]]:
     """A result without what differs between equal runs: addresses, pixels, warnings and paths.
 
-    Printed text comes first and as one, which is how version 1 recorded it.
+    Printed text comes first and as one, which is how version 1 recorded it. A chart is the same whether or
+    not this machine can draw it.
     """
     printed = "".join(part.text for part in parts if part.mime == STDOUT)
-    shown = ((part.mime, part.text) for part in parts if part.mime not in (STDOUT, STDERR))
+    shown = (
+        ("image", "") if part.mime.startswith(("image/", UNDRAWN)) else (part.mime, part.text)
+        for part in parts
+        if part.mime not in (STDOUT, STDERR)
+    )
     texts = [("text/plain", printed)] * bool(printed) + [(mime, printable(text)) for mime, text in shown]
     return [
         (mime, _ADDRESS.sub("0x", text.strip().rpartition("\n")[2] if mime == TRACEBACK else text))

@@ -3,7 +3,6 @@
 It taps the kernel's own streams and publisher, so a logging handler from an earlier cell is heard too.
 """
 
-import base64
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +10,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, ClassVar
 
+from agentcell.agents.toolbox import MAX_RESULT_IMAGES
+from agentcell.notebook.data import bundle_parts
 from agentcell.notebook.tools.patching import patched
 from agentcell.notebook.views.code import printable
 from agentcell.notebook.views.step_output import StepOutput, TextEnds
@@ -87,12 +88,13 @@ class Capture:
         if self._page:
             self._page.write("stderr", report)
 
-    def chunks(self) -> list[Chunk]:
+    def chunks(self, check_interrupt: Callable[[], None]) -> list[Chunk]:
         """All of it, with each redrawn line and each updated display as it stands in the end."""
-        chunks = []
+        chunks: list[Chunk] = []
         for output in self._outputs.values():
             if not isinstance(output, tuple):
-                chunks += _chunks(output)
+                images = sum(chunk.mime.startswith("image/") for chunk in chunks)
+                chunks += _chunks(output, check_interrupt, draw=images < MAX_RESULT_IMAGES)
             elif text := printable(str(output[1])):
                 chunks.append(Chunk(text, output[0], is_error=output[0] == TRACEBACK))
         if self._displays > _MAX_DISPLAYS:
@@ -167,13 +169,12 @@ def _is_interactive(bundle: Bundle) -> bool:
     return any(mime.startswith("application/") and mime not in _INERT for mime in bundle)
 
 
-def _chunks(bundle: Bundle) -> list[Chunk]:
-    if _is_interactive(bundle):
-        return [Chunk("[An interactive output was shown to the user. You cannot see it.]")]
-    for mime in ("image/png", "image/jpeg"):
-        if image := bundle.get(mime):
-            return [Chunk(image if isinstance(image, bytes) else base64.b64decode(image), mime)]
-    text, html = str(bundle.get("text/markdown") or bundle.get("text/plain", "")), bundle.get("text/html")
-    if html and (not text or text.startswith("<IPython.")):
-        text = str(html)
-    return [Chunk(text), *([Chunk(str(html), "text/html")] if html else ())]
+def _chunks(bundle: Bundle, check_interrupt: Callable[[], None], *, draw: bool) -> list[Chunk]:
+    try:
+        check_interrupt()
+        parts = bundle_parts(bundle, draw=draw)
+    except KeyboardInterrupt:  # Stop waits for no picture, and loses no output.
+        parts = bundle_parts(bundle, draw=False)
+    chunks, html = [Chunk(part.data or part.text, part.mime) for part in parts], bundle.get("text/html")
+    is_text = [part.mime for part in parts] == ["text/plain"] and not _is_interactive(bundle)
+    return [*chunks, Chunk(str(html), "text/html")] if html and is_text else chunks

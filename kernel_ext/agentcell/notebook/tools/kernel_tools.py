@@ -70,14 +70,16 @@ def list_variables(env: RunEnv) -> str:
 
 @tool(read_only=True)
 def inspect_variable(name: str, env: RunEnv) -> Iterator[Chunk]:
-    """Describe a table or an array (columns, types, nulls, a sample), or look at a figure.
+    """Describe a table or an array (columns, types, nulls, a sample), or look at a chart or an image.
 
     Args:
         name: A variable's name, never an expression.
     """
     variables = env.require(Variables)
     value = _lookup(variables, name)
-    if not (data.is_data(value) or data.is_figure(value) or name in variables.mentioned):
+    if not (
+        data.is_data(value) or data.is_figure(value) or data.is_visual(value) or name in variables.mentioned
+    ):
         raise ToolError(
             f"{name} is {data.summary(value)}. Its value is private unless the user mentions @{name}, "
             "or allows a run_python call that shows it."
@@ -152,9 +154,10 @@ def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
     before = data.Snapshot(variables.listed())
     outputs, id = env.require(StepOutputs), env.call.id
     capture = Capture(shell, outputs.in_cell(shell, id), partial(outputs.preview, id))
-    execute(shell, code, capture, env.require(MainThreadExecutor).check_interrupt)
+    check_interrupt = env.require(MainThreadExecutor).check_interrupt
+    execute(shell, code, capture, check_interrupt)
     changes = before.changes(variables.listed())
-    return [*([UIAction(CHANGES, changes)] if changes else ()), *capture.chunks()]
+    return [*([UIAction(CHANGES, changes)] if changes else ()), *capture.chunks(check_interrupt)]
 
 
 def _step_title(arguments: Mapping[str, Any]) -> str:

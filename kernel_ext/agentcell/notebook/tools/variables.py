@@ -54,6 +54,8 @@ class Variables:
 
     def describe(self, name: str) -> tuple[Part, ...]:
         value = self.note(name)
+        if data.is_visual(value):
+            return Part(f"{name}: {data.summary(value)}"), *data.visual_parts(value)
         picture = [Part(mime="image/png", data=data.figure_png(value))] if data.is_figure(value) else []
         return Part(data.describe(name, value)), *picture
 

@@ -181,6 +181,8 @@ def _step(step: Step, running: bool, preview: str = "") -> str:
     is_diff = call.preview.mime == "text/x-diff"
     if is_diff and step.result and not step.result.is_error:
         parts = ()  # They would only say that it worked.
+    if call.name == "read_cells":  # Its images are on the page already.
+        parts = tuple(part for part in parts if not part.data)
     in_sight = [part for part in parts if call.name == "run_python" or part.data or "<table" in part.html]
     inside = [
         call.preview.text
