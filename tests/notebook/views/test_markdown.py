@@ -5,7 +5,7 @@ import time
 from html import unescape
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -134,6 +134,8 @@ def test_a_formula_that_streams_in_is_not_cut_into_blocks():
 
 
 @given(ANSWERS)
+@example(["|a|b|\n|-|-|\n", "`|<img src=x>`"])
+@example(["`a\n", "` <img src=x> `"])
 def test_the_markdown_form_brings_no_markup_either(pieces):
     assert not re.search("<script|<img", MarkdownIt().enable("table").render(defuse("".join(pieces))))
 

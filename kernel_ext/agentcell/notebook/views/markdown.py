@@ -36,7 +36,8 @@ _STAND_IN = re.compile(f"{_OPEN}[0-9]+{_CLOSE}")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _BOXES = {"[ ]": "☐", "[x]": "☑\ufe0e", "[X]": "☑\ufe0e"}
 """Characters, since a sanitiser may remove an `<input>`. The selector keeps a tick from being an emoji."""
-_ACTIVE = re.compile(rf"{VERBATIM}|(?P<break>(?i:{_BREAK.pattern}))|(?P<markup><|!(?=\[))")
+_MARKUP = re.compile(rf"(?P<break>(?i:{_BREAK.pattern}))|(?P<markup><|!(?=\[))")
+_ACTIVE = re.compile(f"{VERBATIM}|{_MARKUP.pattern}")
 _DOLLAR = re.compile(rf"{VERBATIM}|{ADDRESS}|\\.|(?P<dollar>\$)")
 
 
@@ -152,21 +153,28 @@ def defuse(text: str) -> str:
     for _, words, box in _tasks(tokens):
         if words.map:
             lines[words.map[0]] = lines[words.map[0]].replace(box, _BOXES[box], 1)
+    has_pairs, spans_are_clear = text.count("$") + len(formulas) > 1, True
     for number, line in enumerate(lines):
-        if number not in fenced:
-            has_pairs = number not in indented and text.count("$") + len(formulas) > 1
-            lines[number] = _defuse_line(line, in_table=number in tables, has_pairs=has_pairs)
+        if number in fenced or not line.strip(" \t\n"):
+            spans_are_clear = True
+            continue
+        # A span of code may go on in the next line, and ends with its cell. What looks like one then is none.
+        cells = re.split(r"(?<!\\)\|", line) if number in tables else [line]
+        spans_are_clear &= not any("`" in re.sub(VERBATIM, "", cell) for cell in cells)
+        line = _defuse_line(line, _ACTIVE if spans_are_clear else _MARKUP, in_table=number in tables)
+        if has_pairs and number not in indented:
+            line = _DOLLAR.sub(lambda match: r"\$" if match["dollar"] else match[0], line)
+        lines[number] = line
     return _unmask("".join(lines), formulas)
 
 
-def _defuse_line(line: str, *, in_table: bool, has_pairs: bool) -> str:
+def _defuse_line(line: str, pattern: re.Pattern[str], *, in_table: bool) -> str:
     def plain(match: re.Match[str]) -> str:
         if match["break"]:
             return "<br>" if in_table else f"&lt;{match[0][1:]}"
         return {"<": "&lt;", "!": "&#33;"}.get(match["markup"], match[0])
 
-    line = _ACTIVE.sub(plain, line)
-    return _DOLLAR.sub(lambda match: r"\$" if match["dollar"] else match[0], line) if has_pairs else line
+    return pattern.sub(plain, line)
 
 
 def _mask(text: str) -> tuple[str, dict[str, Formula]]:
