@@ -59,8 +59,14 @@ CELLS = {
     "fork": "%%agent --fork side\nAnother way",
     "named": "%%agent mine -t shared --new\nHello",
 }
+DISPLAYS = """\
+from IPython.display import HTML, SVG, Latex
+print('before'); display(HTML('<h3>Total</h3>'), SVG('<svg/>')); print('after')
+display({'application/vnd.plotly.v1+json': {'data': []}}, raw=True); display(Latex('$x$'), sales)
+sales.plot(); sales.style"""
 SCRIPT = (
     [Think("A sum."), python("total = sales.profit.sum()\nprint(total)")],
+    python(DISPLAYS),
     Call("query_table", {"name": "costs", "query": {}}),
     "It is 13.5.",
     Call("double", {"x": 2}),

@@ -24,6 +24,7 @@ METADATA_KEY = "agentcell"
 VERSION = 2
 """The newest format that can be read. A recording is written in the oldest one that holds its events."""
 _KEY_VERSION = 1
+WORDING = 2
 MAX_NOTEBOOK_BYTES = 500 * 2**20
 MAX_EVENTS = 50_000
 
@@ -45,6 +46,8 @@ class Origin(BaseModel):
     digests: dict[str, str] = {}
     follows: list[str] | None = None
     """The ids of the latest turns before it. It answers only a conversation that stands at one of them."""
+    wording: int = 1
+    """How its steps' displays were put into words. A replay has to do it alike, in order to compare them."""
 
 
 class Recording(Origin):

@@ -3,6 +3,7 @@
 It taps the kernel's own streams and publisher, so a logging handler from an earlier cell is heard too.
 """
 
+import base64
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -88,11 +89,13 @@ class Capture:
         if self._page:
             self._page.write("stderr", report)
 
-    def chunks(self, check_interrupt: Callable[[], None]) -> list[Chunk]:
+    def chunks(self, check_interrupt: Callable[[], None], wording: int) -> list[Chunk]:
         """All of it, with each redrawn line and each updated display as it stands in the end."""
         chunks: list[Chunk] = []
         for output in self._outputs.values():
-            if not isinstance(output, tuple):
+            if not isinstance(output, tuple) and wording == 1:
+                chunks += _chunks_as_first_worded(output)
+            elif not isinstance(output, tuple):
                 images = sum(chunk.mime.startswith("image/") for chunk in chunks)
                 chunks += _chunks(output, check_interrupt, draw=images < MAX_RESULT_IMAGES)
             elif text := printable(str(output[1])):
@@ -178,3 +181,16 @@ def _chunks(bundle: Bundle, check_interrupt: Callable[[], None], *, draw: bool) 
     chunks, html = [Chunk(part.data or part.text, part.mime) for part in parts], bundle.get("text/html")
     is_text = [part.mime for part in parts] == ["text/plain"] and not _is_interactive(bundle)
     return [*chunks, Chunk(str(html), "text/html")] if html and is_text else chunks
+
+
+def _chunks_as_first_worded(bundle: Bundle) -> list[Chunk]:
+    """A display as the recordings of wording 1 hold it. This is a stored format."""
+    if _is_interactive(bundle):
+        return [Chunk("[An interactive output was shown to the user. You cannot see it.]")]
+    for mime in ("image/png", "image/jpeg"):
+        if image := bundle.get(mime):
+            return [Chunk(image if isinstance(image, bytes) else base64.b64decode(image), mime)]
+    text, html = str(bundle.get("text/markdown") or bundle.get("text/plain", "")), bundle.get("text/html")
+    if html and (not text or text.startswith("<IPython.")):
+        text = str(html)
+    return [Chunk(text), *([Chunk(str(html), "text/html")] if html else ())]

@@ -49,12 +49,14 @@ _SET_UP = re.compile(
 
 
 class StepOutputs(NamedTuple):
-    """The ways in which a step's outputs reach the page: in its cell, or else as a preview in its card."""
+    """The ways of a step's outputs: to its cell, or else to a preview in its card, and into words."""
 
     in_cell: Callable[[Any, str], StepOutput | None]
     """Takes the shell and the call's id."""
     preview: Callable[[str, Callable[[], str]], None]
     """Takes the call's id, and a function that gives what it has printed."""
+    wording: int
+    """The version of the words for a display. A replay uses that of its recording."""
 
 
 @tool(read_only=True)
@@ -157,7 +159,10 @@ def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
     check_interrupt = env.require(MainThreadExecutor).check_interrupt
     execute(shell, code, capture, check_interrupt)
     changes = before.changes(variables.listed())
-    return [*([UIAction(CHANGES, changes)] if changes else ()), *capture.chunks(check_interrupt)]
+    return [
+        *([UIAction(CHANGES, changes)] if changes else ()),
+        *capture.chunks(check_interrupt, outputs.wording),
+    ]
 
 
 def _step_title(arguments: Mapping[str, Any]) -> str:

@@ -125,7 +125,7 @@ class AgentCell:
         replay = ReplayRun(
             recorded,
             thread=tracker.thread,
-            toolbox=request.toolbox(agent, live=False),
+            toolbox=request.toolbox(agent, live=False, wording=found.origin.wording),
             options=resolve.rank_options(session, self._arguments, agent),
             output=request.output,
             approved=found.approved,

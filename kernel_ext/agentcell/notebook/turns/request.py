@@ -12,7 +12,7 @@ from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Part
 from agentcell.errors import UsageError
 from agentcell.notebook.kernel.info import CellRef
-from agentcell.notebook.replay.recordings import make_key, make_tag
+from agentcell.notebook.replay.recordings import WORDING, make_key, make_tag
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.kernel_tools import StepOutputs, cards, kernel_tools, user_tools
@@ -71,12 +71,12 @@ class CellRequest:
         workspace = resolve.rank_options(self._session, self.arguments, agent).workspace
         return make_tag(Path(workspace).resolve(), self.key)
 
-    def toolbox(self, agent: AgentConfig | None, *, live: bool) -> Toolbox:
+    def toolbox(self, agent: AgentConfig | None, *, live: bool, wording: int = WORDING) -> Toolbox:
         """The kernel's tools, the cell's and the Agent's. A replay sees to its own reviews."""
         page, executor = self._handle.page, self._handle.executor
         # What the person may hold back from the model stays out of the notebook until they have decided.
         in_cell = (lambda _shell, _id: None) if self.review else self._handle.step_output
-        outputs = StepOutputs(in_cell, self._handle.preview)
+        outputs = StepOutputs(in_cell, self._handle.preview, wording)
         sessions = [
             kernel_tools(self._session.kernel, page, self.variables, executor, outputs),
             user_tools(self.functions, executor),

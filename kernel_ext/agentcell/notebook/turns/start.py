@@ -12,7 +12,7 @@ from agentcell.agents.run.config import RunConfig, make_run_config
 from agentcell.agents.run.thread_writer import ExpectedHead, Position
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import Event, Notice, Part, RunFinished
-from agentcell.notebook.replay.recordings import METADATA_KEY, Origin
+from agentcell.notebook.replay.recordings import METADATA_KEY, WORDING, Origin
 from agentcell.notebook.tools.kernel_tools import INSTRUCTIONS
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
@@ -58,6 +58,7 @@ def configure_turn(
         agent=agent.name,
         model=agent.model,
         follows=tracker.origins(parent),
+        wording=WORDING,
     )
     position = Position(
         tracker.store,
