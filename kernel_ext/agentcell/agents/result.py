@@ -62,7 +62,7 @@ class Result(Displayed):
 
     @property
     def usage(self) -> Usage | None:
-        """`None` if the provider reported none."""
+        """The tokens and the cost, or `None` if the provider reported none."""
         return self.transcript.usage
 
     @property

@@ -13,7 +13,7 @@ from PIL import Image
 
 from agentcell.notebook.data import bundle_parts, digest, is_visual, visual_parts
 from agentcell.notebook.data.pictures import export
-from agentcell.notebook.tools.capture import Capture
+from agentcell.notebook.steps.capture import Capture
 
 SALES = pd.DataFrame({"region": ["north", "south"], "profit": [10.5, -4.25], "secret": ["s1", "s2"]})
 NO_PICTURE = "not a picture: drawing it needs `agentcell[charts]`"

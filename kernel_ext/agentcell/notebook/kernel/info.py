@@ -1,4 +1,4 @@
-"""What the kernel can tell about its front end, its notebook and the running cell."""
+"""The facts that a kernel has about its front end, its notebook and the running cell."""
 
 import hashlib
 import os

@@ -31,7 +31,7 @@ from agentcell.driver import (
 )
 from agentcell.notebook.data import UNDRAWN
 from agentcell.notebook.replay.recordings import ReplayError
-from agentcell.notebook.tools.capture import STDERR, STDOUT, TRACEBACK
+from agentcell.notebook.steps.capture import STDERR, STDOUT, TRACEBACK
 from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART
 from agentcell.notebook.views.code import printable
 
@@ -61,7 +61,7 @@ class ReplayRun(BaseRun):
         approved: Collection[Ask],
         reviewed: bool,
     ) -> None:
-        """`approved` is what this user has allowed before. The recording's decisions count for nothing.
+        """Make the run. `approved` is what this user has allowed before: no recorded decision counts.
 
         If `reviewed`, the person sees a result that differs first, since it goes on to the model.
         """

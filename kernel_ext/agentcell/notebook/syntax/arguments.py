@@ -1,4 +1,4 @@
-"""Reads the magic's line. Not with a shell's rules: the rest is prose, where a quote is just a quote."""
+"""The parser of the magic's line. It has no shell's rules: in a prompt, a quote is just a quote."""
 
 import difflib
 import keyword
@@ -127,7 +127,7 @@ def read_value(name: str, text: str, where: str) -> Any:
 
 
 def parse(line: str, cell: str | None) -> Arguments:
-    """`%%agent [AGENT] [options]` with the prompt below, or `%agent [options] prompt`."""
+    """Read `%%agent [AGENT] [options]` with the prompt below, or `%agent [options] prompt`."""
     given: dict[str, Any] = {}
     rest = encodable(line.strip())
     while rest and not (cell is not None and rest.startswith("#")):

@@ -1,4 +1,4 @@
-"""Keeps IPython from reading a prompt as Python.
+"""The input transforms that keep IPython from reading a prompt as Python.
 
 Left alone, it takes `%agent why?` as a request for help, strips `>>>` from a pasted example, and refuses
 `%%agent --fix` for having no body.
@@ -32,7 +32,7 @@ _cell.has_side_effects = True  # type: ignore[attr-defined]
 
 
 class _Line(EscapedCommand):
-    """`%agent ...`, ahead of the transformer for a trailing `?`."""
+    """The transform of `%agent ...`, which goes ahead of that for a trailing `?`."""
 
     priority = 1
 

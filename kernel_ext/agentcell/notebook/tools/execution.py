@@ -21,8 +21,8 @@ from IPython.core.page import display_page
 from IPython.display import display
 
 from agentcell.notebook.data import figure_png, is_figure
-from agentcell.notebook.tools.capture import Capture
-from agentcell.notebook.tools.patching import patched
+from agentcell.notebook.steps.capture import Capture
+from agentcell.notebook.steps.patching import patched
 
 _INSTALL = re.compile(r"\b(pip3?|conda|mamba)\b.* install\b")
 _EXIT = "The step ends here. The kernel goes on: only the user can end or restart it."

@@ -17,13 +17,13 @@ from agentcell.notebook import data
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.main_thread import MainThreadExecutor
+from agentcell.notebook.steps.capture import Capture
+from agentcell.notebook.steps.step_output import StepOutput
 from agentcell.notebook.tools import cell_tools
-from agentcell.notebook.tools.capture import Capture
 from agentcell.notebook.tools.execution import execute
 from agentcell.notebook.tools.install import INSTALL_CARD, install_packages
 from agentcell.notebook.tools.variables import Variables
 from agentcell.notebook.views.html import CHANGES
-from agentcell.notebook.views.step_output import StepOutput
 from agentcell.toolsy import Chunk, Pause, Registry, RunEnv, Session, Tool, ToolError, UIAction, tool
 
 INSTRUCTIONS = """\

@@ -114,7 +114,7 @@ def _nearest(mention: Mention, names: dict[str, str]) -> tuple[str, str] | None:
 
 
 def _names_in_order(node: ast.AST) -> Iterator[ast.Name]:
-    """In the order of execution, near enough: an assignment reads its value before it writes its target."""
+    """The names in code, about in the order of execution: an assignment reads before it writes."""
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Name):
         yield node

@@ -17,10 +17,10 @@ from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.main_thread import MainThreadQueue, on_main_thread
+from agentcell.notebook.steps.pieces import Pieces
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.queue import TurnQueue
 from agentcell.notebook.views.answers import ApprovalAnswers
-from agentcell.notebook.views.pieces import Pieces
 from agentcell.notebook.views.terminal import TerminalView
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Where a cell's turn goes: rewind, replay or append. Pure functions of what the kernel knows."""
+"""The rules for where a cell's turn goes: rewind, replay or append. They are pure functions."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ class ThreadView:
 
 @dataclass(frozen=True)
 class Move:
-    """Replay `recording` if there is one and it still holds. Otherwise ask after `parent`."""
+    """The decision for a cell: replay `recording` if it still holds, or else ask after `parent`."""
 
     parent: str | None
     recording: str | None = None
@@ -64,7 +64,7 @@ def decide(
     new: bool = False,
     aside: bool = False,
 ) -> Move:
-    """Take the first rule that fits."""
+    """Decide whether a cell rewinds, replays or appends, by the first rule that fits."""
     if cell.id and not aside and replay != "only":
         for later, mark in enumerate(place.lineage(place.cursor)):
             if mark.cell == cell:

@@ -13,12 +13,12 @@ from agentcell.agents.transcript import Transcript
 from agentcell.driver import ApprovalResolved, Event, RunFinished, RunStarted, TextDelta, ThinkingDelta
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.main_thread import MainThreadExecutor, MainThreadQueue, on_main_thread
+from agentcell.notebook.steps.pieces import Pieces
+from agentcell.notebook.steps.step_output import StepOutput
 from agentcell.notebook.views import saved
 from agentcell.notebook.views.answers import ApprovalAnswers
 from agentcell.notebook.views.cards import typed_prompt
 from agentcell.notebook.views.cell_output import CellOutput, EventReader
-from agentcell.notebook.views.pieces import Pieces
-from agentcell.notebook.views.step_output import StepOutput
 from agentcell.notebook.views.terminal import TerminalView
 from agentcell.workcell.redaction import Redactor
 

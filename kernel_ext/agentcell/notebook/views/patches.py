@@ -8,10 +8,10 @@ from agentcell._text import encodable
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import ApprovalResolved, Event, RunFinished, ToolResult
+from agentcell.notebook.steps.pieces import split
 from agentcell.notebook.views import html, markdown, style
 from agentcell.notebook.views.answers import ApprovalAnswers
 from agentcell.notebook.views.cards import card
-from agentcell.notebook.views.pieces import split
 
 
 class Patch(TypedDict):

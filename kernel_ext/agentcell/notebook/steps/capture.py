@@ -13,9 +13,9 @@ from typing import Any, ClassVar
 
 from agentcell.agents.toolbox import MAX_RESULT_IMAGES
 from agentcell.notebook.data import bundle_parts
-from agentcell.notebook.tools.patching import patched
+from agentcell.notebook.steps.patching import patched
+from agentcell.notebook.steps.step_output import StepOutput, TextEnds
 from agentcell.notebook.views.code import printable
-from agentcell.notebook.views.step_output import StepOutput, TextEnds
 from agentcell.toolsy import Chunk
 
 STDOUT, STDERR, TRACEBACK = "text/x-stdout", "text/x-stderr", "text/x-traceback"

@@ -1,0 +1,1 @@
+"""A step's outputs: their capture for the model, and their way to the cell."""
