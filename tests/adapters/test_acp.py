@@ -57,6 +57,7 @@ def test_a_thread_streams_in_one_process_and_then_goes_on_from_its_transcript(
     said = [(entry.kind, entry.text) for entry in first.transcript]
     assert said == [("thinking", "Let me see."), ("text", "Early words and late ones.")]
     assert (first.transcript.model, first.usage) == ("mine/large", Usage(100, 20))
+    assert first.transcript.context is None  # OpenCode's settings give this model no limit.
 
     assert thread.run("/init stays text").text == "Two."
     assert supervisors() == processes

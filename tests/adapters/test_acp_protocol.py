@@ -62,6 +62,13 @@ def test_unknown_and_misshapen_messages_are_passed_over(make):
     assert outcomes(result) == [{"outcome": "cancelled"}]
 
 
+def test_the_latest_usage_update_of_the_session_is_the_context(make):
+    sizes = [update("usage_update", used=used, size=200) for used in (150, 84, "many")]
+    other = update("usage_update", "other", used=1, size=200)
+    result = make(playing([*sizes, other, END])).run("Go")
+    assert (result.transcript.context, result.usage) == (0.42, None)
+
+
 def test_plans_results_and_usage_are_translated(make):
     entries = [{"content": "Load", "status": "completed"}, {"content": "Plot", "status": "new"}, 5]
     image = {"type": "content", "content": {"type": "image", "mimeType": "image/png", "data": "UE5H"}}

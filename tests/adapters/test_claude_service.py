@@ -57,6 +57,7 @@ def test_a_compaction_is_told_counted_and_resumed(model, make, alter):
     *_, third = (thread.run("Go") for _ in range(3))
     assert ["summarised" in notice for notice in notices(third)] == [True]
     assert (third.text, third.usage) == ("Three.", Usage(200, 40))
+    assert third.transcript.context == 120 / 1_000_000
     assert thread.run("Go", spawn=True).usage == Usage(100, 20)
     assert "THE-SUMMARY" in model.requests[-1].text
 

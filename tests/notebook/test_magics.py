@@ -21,7 +21,7 @@ def test_a_second_cell_goes_on_in_the_same_process(start, model):
     assert saved["data"].keys() == {"text/html", "text/markdown", "text/plain"}
     assert "<strong>south</strong>" in first.html
     assert "Let me see." in first.html
-    for fact in ("claude", "scripted model", "analysis.ipynb", "100 tokens in"):
+    for fact in ("claude", "scripted model", "analysis.ipynb", "100 tokens in", "context 0% full"):
         assert fact in first.html
         assert fact in first.text
 

@@ -53,6 +53,7 @@ class Turn:
         self._asking: dict[anyio.CancelScope, CallState] = {}
         self._denials: list[tuple[ToolCall, str]] = []
         self._prompts = 0
+        self._context = (0, 0)
 
     def translate(self, update: Message) -> None:
         """Take in the `update` of one `session/update`."""
@@ -68,6 +69,8 @@ class Turn:
                 self._track(id, update)
             case {"sessionUpdate": "plan", "entries": [*entries]}:
                 self.host.emit(PlanUpdated(tuple(filter(None, map(_task, entries)))))
+            case {"sessionUpdate": "usage_update", "used": int(used), "size": int(size)}:
+                self._context = (used, size) if used > 0 and size > 0 else (0, 0)
             case {"sessionUpdate": "notice", "title": str(title)}:
                 detail = update.get("description")
                 self.host.emit(Notice(f"{title}: {detail}" if detail else title))
@@ -117,8 +120,10 @@ class Turn:
         The protocol has no place for the reason of a denial, and some agents stop at one.
         """
         self._prompts += 1
-        if isinstance(reported := response.get("usage"), dict):
-            self.host.emit(UsageReported(_usage(reported)))
+        tokens, window = self._context
+        usage = _usage(reported) if isinstance(reported := response.get("usage"), dict) else None
+        if usage or window:
+            self.host.emit(UsageReported(usage or Usage(), context_tokens=tokens, context_window=window))
         if self.interrupted:
             return ""
         stop, denials = str(response.get("stopReason")), self._take_denials()

@@ -70,7 +70,8 @@ class ClaudeConnection:
             result = await self._follow(turn, host)
             if turn.started.is_set():
                 self._session = result["session_id"]
-                host.emit(UsageReported(self._usage(result)))
+                tokens, window = turn.context(result)
+                host.emit(UsageReported(self._usage(result), context_tokens=tokens, context_window=window))
             elif self._setup.resume:
                 raise ResumeError("Claude Code could not read its conversation")
             output = None if self._interrupted else turn.outcome(result)

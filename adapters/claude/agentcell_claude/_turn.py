@@ -30,6 +30,7 @@ _REASONS: dict[str, Reason] = {
     "overloaded": "model_unavailable",
     "server_error": "model_unavailable",
 }
+_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 
 
 class Turn:
@@ -50,6 +51,8 @@ class Turn:
         self._host = host
         self._workspace = workspace
         self._effort = effort
+        self._model = ""
+        self._request: dict[str, int] = {}
         self._message = ""
         self._cut_short = False
         self._streamed: set[str] = set()
@@ -73,7 +76,8 @@ class Turn:
                 self._stream(event)
             case {"type": "assistant", "error": str(error)}:  # The result repeats its text.
                 self._error = error
-            case {"type": "assistant", "message": {"id": id, "content": list(blocks)}}:
+            case {"type": "assistant", "message": {"id": id, "content": list(blocks)} as reply}:
+                self._count(reply, own=own)
                 for block in blocks:
                     self._block(block, id, own=own)
             case {"type": "user", "message": {"content": list(blocks)}}:
@@ -90,6 +94,16 @@ class Turn:
             raise ProviderError.from_status(status, cause)
         error = self._error if result.get("terminal_reason") == "api_error" else ""
         raise ProviderError(detail, _REASONS.get(error, "agent_error"))
+
+    def context(self, result: Message) -> tuple[int, int]:
+        """Return the tokens of the main conversation's latest request and its model's window, or zeros.
+
+        The result has only sums of tokens. For a model that the CLI does not know, its window is a guess.
+        """
+        match result.get("modelUsage", {}).get(self._model):
+            case {"contextWindow": int(window)} as model if model.get("costBasis") != "unknown":
+                return sum(self._request.values()), window
+        return 0, 0
 
     def _lifecycle(self, id: str, state: str) -> None:
         self.has_receipts = True
@@ -118,11 +132,15 @@ class Turn:
             case {"subtype": "model_fallback" | "model_refusal_fallback", "content": str(text)}:
                 self._tell(text)
                 if message.get("scope") != "local":  # Else only a subagent changed its model.
-                    self._host.emit(ModelChosen(message["fallback_model"]))
+                    self._choose(message["fallback_model"])
+
+    def _choose(self, model: str) -> None:
+        self._host.emit(ModelChosen(model))
+        self._model = model
 
     def _init(self, message: Message) -> None:
         self.started.set()
-        self._host.emit(ModelChosen(message.get("model", "")))
+        self._choose(message.get("model", ""))
         for server in message.get("mcp_servers", []):
             if server.get("status") not in ("connected", "pending"):
                 self._tell(f"The MCP server {server.get('name')} is not available ({server.get('status')}).")
@@ -151,8 +169,10 @@ class Turn:
             self._host.emit(Notice(text))
 
     def _stream(self, event: Message) -> None:
+        self._request |= _counts(event)  # A reply's last event has its final counts.
         match event:
-            case {"type": "message_start", "message": {"id": id}}:
+            case {"type": "message_start", "message": {"id": id} as reply}:
+                self._request = _counts(reply)
                 self._streamed.add(id)
                 if not self._cut_short:  # Else the CLI has asked for the rest, which is the same answer.
                     self._message = id
@@ -163,6 +183,10 @@ class Turn:
                 self._host.emit(TextDelta(text, self._message))
             case {"delta": {"type": "thinking_delta", "thinking": text}}:
                 self._host.emit(ThinkingDelta(text, self._message))
+
+    def _count(self, reply: Message, *, own: bool) -> None:
+        if own and reply["id"] not in self._streamed:
+            self._request = _counts(reply) or self._request  # A reply without tokens is no request.
 
     def _block(self, block: Message, id: str, *, own: bool) -> None:
         match block:
@@ -176,6 +200,14 @@ class Turn:
                 self._host.emit(PlanUpdated(tuple(map(_task, todos))))
             case {"type": "tool_use", "name": name, "input": dict(arguments)}:
                 self._host.emit(tool_call(block["id"], name, arguments, self._workspace))
+
+
+def _counts(reply: object) -> dict[str, int]:
+    """Return the counts of tokens in a reply, or in its last event, without those that are zero."""
+    match reply:
+        case {"usage": dict(usage)}:
+            return {key: count for key in _COUNTS if isinstance(count := usage.get(key), int) and count}
+    return {}
 
 
 def _task(todo: object) -> Task:

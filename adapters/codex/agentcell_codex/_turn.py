@@ -33,6 +33,7 @@ from agentcell_codex._tools import tool_call, tool_result
 
 _SAVING_SECONDS = 5
 _NEAR_LIMIT_PERCENT = 90
+_UNKNOWN_MODEL = "fallback metadata"
 _REASONS: dict[str, Reason] = {
     "unauthorized": "unauthorized",
     "rateLimitExceeded": "rate_limited",
@@ -190,7 +191,13 @@ class Turn:
                 },
             } if total != self.tokens:
                 self.tokens, self._retries = total, 0
-                self._host.emit(UsageReported(Usage(read, wrote, cached)))
+                used, window = Usage(read, wrote, cached), self._window(usage)
+                self._host.emit(UsageReported(used, context_tokens=read + wrote, context_window=window))
+
+    def _window(self, usage: Message) -> int:
+        """Return the size of the context, or 0. For a model that Codex does not know, it is a guess."""
+        guessed = any(_UNKNOWN_MODEL in warning for warning in self._warned)
+        return size if isinstance(size := usage.get("modelContextWindow"), int) and not guessed else 0
 
 
 def _failure(error: object, *, retried: bool) -> ProviderError:

@@ -55,8 +55,9 @@ class Turn:
         match event:
             case {"type": str(kind)}:  # Such as `session.idle`, an event may count even without its data.
                 data = given if isinstance(given := event.get("data"), dict) else {}
-                self._work(kind, data)
-                if not event.get("agentId"):  # A subagent's words and failures are for its parent.
+                own = not event.get("agentId")
+                self._work(kind, data, own=own)
+                if own:  # A subagent's words and failures are for its parent.
                     self._speech(kind, data)
                     self._remarks(kind, data)
                     self._servers(kind, data)
@@ -68,13 +69,20 @@ class Turn:
             case {"rows": list(rows)}:
                 self._host.emit(PlanUpdated(tuple(_task(row) for row in rows if isinstance(row, dict))))
 
-    def _work(self, kind: str, data: Message) -> None:
+    def _work(self, kind: str, data: Message, *, own: bool) -> None:
         match kind, data:
             case "tool.execution_start", {"toolCallId": str(id), "toolName": str()}:
                 self.calls[id] = tool_call(data, self._workspace)
                 self._host.emit(self.calls[id])
             case "tool.execution_complete", {"toolCallId": str(id)} if self.calls.pop(id, None):
                 self._host.emit(tool_result(data))
+            case "assistant.usage", {
+                "interactionType": "conversation-agent" | "conversation-user",
+                "maxPromptTokens": int(window),
+            } if own:
+                usage = _usage(data)
+                tokens = usage.input_tokens + usage.output_tokens
+                self._host.emit(UsageReported(usage, context_tokens=tokens, context_window=window))
             case "assistant.usage", _:
                 self._host.emit(UsageReported(_usage(data)))
             case "session.compaction_complete", {"compactionTokensUsed": dict(used)}:

@@ -98,6 +98,7 @@ class _GeminiTurn(Turn):
                 super().translate({**update, "messageId": str(self._reply)})
             case {"sessionUpdate": "usage_update"}:  # It ends each reply of the model.
                 self._reply += 1
+                super().translate(update)
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(id)}:
                 self._step(id, update)
             case _:

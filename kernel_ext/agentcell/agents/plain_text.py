@@ -22,6 +22,13 @@ def describe_usage(usage: Usage) -> str:
     return f"{usage.input_tokens:,} tokens in{cached} · {usage.output_tokens:,} out{cost}"
 
 
+def consumption(transcript: Transcript) -> str:
+    """A run's usage and how full its context is, as far as they are known."""
+    usage, context = transcript.usage, transcript.context
+    facts = [usage and describe_usage(usage), context is not None and f"context {context:.0%} full"]
+    return " · ".join(fact for fact in facts if fact)
+
+
 def describe_seconds(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))
 
@@ -71,11 +78,11 @@ def headline(transcript: Transcript) -> list[str]:
 
 
 def summary(transcript: Transcript) -> str:
-    """The run in one line: its tools, its usage and its time."""
+    """The run in one line: its tools, its usage, its context and its time."""
     counts = Counter(step.call.name for step in transcript.steps)
     facts = [
         ", ".join(name if count == 1 else f"{name} ({count})" for name, count in counts.items()),
-        transcript.usage and describe_usage(transcript.usage),
+        consumption(transcript),
         transcript.finished and describe_seconds(transcript.finished.seconds),
     ]
     return " · ".join(fact for fact in facts if fact)

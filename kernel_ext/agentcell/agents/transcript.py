@@ -67,6 +67,8 @@ class Transcript(Sequence[Entry]):
         self.finished: RunFinished | None = None
         self.model: str | None = None
         self.usage: Usage | None = None
+        self.context: float | None = None
+        """The share of the model's context that is in use, from 0 to 1, if the provider has reported it."""
         self._entries: list[Entry] = []
         self._steps: dict[str, int] = {}
         self._plan: int | None = None
@@ -122,10 +124,17 @@ class Transcript(Sequence[Entry]):
             case ModelChosen():
                 self.model = event.model
             case UsageReported():
-                self.usage = (self.usage or Usage()) + event.usage
+                self._add_usage(event)
             case RunFinished():
                 self.finished = event
         return None
+
+    def _add_usage(self, report: UsageReported) -> None:
+        tokens, window = report.context_tokens, report.context_window
+        if has_context := tokens > 0 and window > 0:
+            self.context = min(tokens, window) / window
+        if report.usage != Usage() or not has_context:  # A report of the context alone counts nothing.
+            self.usage = (self.usage or Usage()) + report.usage
 
     def _add_delta(self, delta: TextDelta | ThinkingDelta) -> int:
         message = Message("text" if isinstance(delta, TextDelta) else "thinking", delta.message)

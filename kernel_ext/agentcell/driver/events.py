@@ -273,10 +273,14 @@ class UserMessage(_FromWire, Event):
 
 
 @dataclass(frozen=True)
-class UsageReported(Event):
-    """This event says what the run has consumed since the last report."""
+class UsageReported(_FromWire, Event):
+    """This event says what the run has consumed since the last report, and how full the context is."""
 
     usage: Usage
+    context_tokens: int = field(default=0, kw_only=True)
+    """What the model read and wrote in the main conversation's latest request, or 0 if that is unknown."""
+    context_window: int = field(default=0, kw_only=True)
+    """The tokens that the context holds, as the provider reports it, or 0 if that is unknown."""
     kind: Literal["usage_reported"] = field(default="usage_reported", repr=False)
 
 

@@ -41,11 +41,12 @@ def save(path, outputs, **more):
 
 
 def test_restart_and_run_all_replays(start, model):
-    record(start(), model)
+    assert "% full" in record(start(), model).html
     kernel, asked = start(), len(model.requests)
     _, cell, _ = [kernel.run(code, id) for id, code in CELLS.items()]
     assert cell.replayed
     assert "Allowed before" in cell.html
+    assert "% full" not in cell.html + cell.text
     assert sum("image/png" in output["data"] for output in cell.outputs) == 1
     assert len(model.requests) == asked
     assert not supervisors(kernel.pid)

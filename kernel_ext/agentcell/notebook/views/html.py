@@ -11,9 +11,9 @@ from agentcell.agents.grants import Grant
 from agentcell.agents.inputs.images import IMAGE_TYPES
 from agentcell.agents.plain_text import (
     TASK_MARKS,
+    consumption,
     describe_decision,
     describe_seconds,
-    describe_usage,
     granted_span,
     short_name,
 )
@@ -117,7 +117,8 @@ def status(label: str, colour: str, seconds: str = "") -> str:
 
 
 def footer(transcript: Transcript) -> str:
-    return tag("div", style.FOOTER, escape(describe_usage(transcript.usage))) if transcript.usage else ""
+    facts = consumption(transcript)
+    return tag("div", style.FOOTER, escape(facts)) if facts else ""
 
 
 def entry_html(entry: Entry, *, running: bool = False) -> str:
