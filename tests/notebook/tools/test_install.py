@@ -39,7 +39,9 @@ def kernel(start, tmp_path):
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
-def test_one_approved_step_installs_a_package(kernel, model, tmp_path, installer):
+def test_one_approved_step_installs_a_package(kernel, model, tmp_path, workspace, installer):
+    (workspace / "pip.py").write_text("raise SystemExit(1)")
+    (workspace / "uv.toml").write_text("not what the person approved")
     if installer == "uv":
         require("uv", "run `make test`, which installs it")
         kernel.run(WITHOUT_PIP)

@@ -88,7 +88,7 @@ class ProviderRun(BaseRun):
         if scratch:
             self._publish(Notice(_SCRATCH))
         for event in config.position.preface if config.position else ():
-            self._publish(event)
+            self._publish(self.redactor.within(event))
 
     async def _turn(self) -> None:
         try:

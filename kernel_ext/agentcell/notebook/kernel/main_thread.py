@@ -148,6 +148,13 @@ class MainThreadQueue:
         Anywhere else it could leave a run going that nobody follows. One that is repeated after some
         seconds gets through all the same.
         """
+        with self.uninterrupted():
+            yield
+        self._raise_held()
+
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """Only note an interrupt during the block. It is raised at the next place that looks for one."""
         if not on_main_thread():
             yield
             return
@@ -159,7 +166,6 @@ class MainThreadQueue:
                 yield
         finally:
             self._active = active
-        self._raise_held()
 
     def _on_interrupt(self, *_: object) -> None:
         is_ours, self._signalled = self._signalled, False

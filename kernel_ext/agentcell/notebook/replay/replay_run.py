@@ -34,6 +34,7 @@ from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.steps.capture import STDERR, STDOUT, TRACEBACK
 from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART
 from agentcell.notebook.views.code import printable
+from agentcell.workcell.redaction import Redactor
 
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
 
@@ -60,6 +61,7 @@ class ReplayRun(BaseRun):
         output: OutputType | None,
         approved: Collection[Ask],
         reviewed: bool,
+        redactor: Redactor,
     ) -> None:
         """Make the run. `approved` is what this user has allowed before: no recorded decision counts.
 
@@ -83,12 +85,13 @@ class ReplayRun(BaseRun):
         self._toolbox = toolbox
         self._output = output
         self._reviewed = reviewed
+        self._redactor = redactor
         self._step: Step | None = None
         self._done: list[Event] = []
         self._value: Any = None
 
     def emit(self, event: Event) -> None:
-        self._publish(event)
+        self._publish(self._redactor.within(event))
 
     async def ask(self, ask: Ask) -> Answer:
         if ask.type != "question":
@@ -134,7 +137,7 @@ class ReplayRun(BaseRun):
         # Described anew: the card must show the arguments that will run, whatever the file claims.
         self._publish(call := self._toolbox.describe(step.call.id, step.call.name, step.call.arguments))
         reply = await self._toolbox.run(call, self)
-        result = ToolResult(call.id, reply.parts, reply.is_error)
+        result = ToolResult(call.id, self._redactor.within(reply.parts), reply.is_error)
         withheld = [_quoted(d) for d in step.decisions if d.ask.type == "share" and _refused(d)]
         differs = not withheld and _comparable(result.parts) != _comparable(step.result.parts)
         if withheld:
@@ -182,6 +185,11 @@ def approvals(events: Iterable[Event]) -> list[Ask]:
         for decision in decisions
         if (decision.ask.type, decision.ask.category) == ("permission", "host") and decision.by != "record"
     ]
+
+
+def is_withheld(step: Step) -> bool:
+    """Whether the person was asked to share its result with the model, and did not."""
+    return any(decision.ask.type == "share" and _refused(decision) for decision in step.decisions)
 
 
 def _quoted(decision: ApprovalResolved) -> ApprovalResolved:

@@ -4,23 +4,26 @@ It taps the kernel's own streams and publisher, so a logging handler from an ear
 """
 
 import base64
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, ClassVar
+from weakref import WeakSet
 
 from agentcell.agents.toolbox import MAX_RESULT_IMAGES
 from agentcell.notebook.data import bundle_parts
 from agentcell.notebook.steps.patching import patched
-from agentcell.notebook.steps.step_output import StepOutput, TextEnds
+from agentcell.notebook.steps.step_output import StepOutput, TextEnds, is_captured_by_widget
 from agentcell.notebook.views.code import printable
 from agentcell.toolsy import Chunk
 
 STDOUT, STDERR, TRACEBACK = "text/x-stdout", "text/x-stderr", "text/x-traceback"
 
 _MAX_DISPLAYS = 100
+_TOO_MANY = f"[Only the first {_MAX_DISPLAYS} displays are kept.]"
 _MAX_STRETCHES = 200
 """Of printed text. Later text joins the last stretch of its stream, so that memory stays bounded."""
 _INERT = ("application/javascript", "application/json", "application/pdf")
@@ -32,15 +35,23 @@ class Capture:
     """The outputs of one step. With a `page` they also go to the cell, as they happen.
 
     Without one, `preview` hears of each new text, and gets a function that gives all the text so far.
+    `mask` hides secrets in a display, and `wording` is the version of the words for one.
     """
 
     _open: ClassVar[list["Capture"]] = []
     """There are several if a step waits for another run. Only the last one hears."""
 
     def __init__(
-        self, shell: Any, page: StepOutput | None, preview: Callable[[Callable[[], str]], None]
+        self,
+        shell: Any,
+        page: StepOutput | None,
+        preview: Callable[[Callable[[], str]], None],
+        mask: Callable[[Bundle], Bundle],
+        wording: int,
     ) -> None:
         self._preview = preview
+        self._mask = mask
+        self._wording = wording
         self._shell = shell
         self._page = page
         self._outputs: dict[object, tuple[str, TextEnds] | Bundle] = {}
@@ -50,7 +61,8 @@ class Capture:
         self._lock = threading.RLock()
         # The threads that a step starts are part of it, and so are those that read its file descriptors.
         watchers = {getattr(stream, "watch_fd_thread", None) for stream in (sys.stdout, sys.stderr)}
-        self._strangers = set(threading.enumerate()) - watchers - {threading.current_thread()}
+        self._threads = WeakSet(filter(None, {*watchers, threading.current_thread()}))
+        self._process = os.getpid()
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -61,6 +73,7 @@ class Capture:
             (sys.stdout, "write", partial(self._write, STDOUT)),
             (sys.stderr, "write", partial(self._write, STDERR)),
             *((stream, "flush", self._flush) for stream in (sys.stdout, sys.stderr)),
+            (threading.Thread, "start", partial(self._start, threading.Thread.start)),
         ]
         with ExitStack() as undo:
             if self._page:
@@ -70,6 +83,13 @@ class Capture:
             self._open.append(self)
             undo.callback(self._open.remove, self)
             yield
+
+    @classmethod
+    def before_fork(cls) -> None:
+        """Make room in the cell for what a child prints, which goes straight to the page."""
+        for capture in cls._open[-1:]:
+            if capture._page and capture._is_speaking():
+                capture._page.begin()
 
     def tell(self, text: str, mime: str = STDERR) -> None:
         """Add text that only the model needs."""
@@ -89,11 +109,11 @@ class Capture:
         if self._page:
             self._page.write("stderr", report)
 
-    def chunks(self, check_interrupt: Callable[[], None], wording: int) -> list[Chunk]:
+    def chunks(self, check_interrupt: Callable[[], None]) -> list[Chunk]:
         """All of it, with each redrawn line and each updated display as it stands in the end."""
         chunks: list[Chunk] = []
         for output in self._outputs.values():
-            if not isinstance(output, tuple) and wording == 1:
+            if not isinstance(output, tuple) and self._wording == 1:
                 chunks += _chunks_as_first_worded(output)
             elif not isinstance(output, tuple):
                 images = sum(chunk.mime.startswith("image/") for chunk in chunks)
@@ -101,17 +121,25 @@ class Capture:
             elif text := printable(str(output[1])):
                 chunks.append(Chunk(text, output[0], is_error=output[0] == TRACEBACK))
         if self._displays > _MAX_DISPLAYS:
-            chunks.append(Chunk(f"[Only the first {_MAX_DISPLAYS} displays are kept.]"))
+            chunks.append(Chunk(_TOO_MANY))
         return chunks
 
     def _own(self, tap: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
         """Wrap a tap so that it hears this step alone. A library may keep it beyond the step's end."""
 
         def call(*arguments: Any, **options: Any) -> Any:
-            is_ours = self._open[-1:] == [self] and threading.current_thread() not in self._strangers
-            return tap(*arguments, **options) if is_ours else real(*arguments, **options)
+            return (tap if self._is_speaking() else real)(*arguments, **options)
 
         return call
+
+    def _is_speaking(self) -> bool:
+        """Whether the caller is this step. A forked child is not: its copies of our locks may be held."""
+        is_own = threading.current_thread() in self._threads and os.getpid() == self._process
+        return is_own and self._open[-1:] == [self]
+
+    def _start(self, start: Callable[[threading.Thread], None], thread: threading.Thread) -> None:
+        self._threads.add(thread)
+        start(thread)
 
     def _write(self, mime: str, text: str) -> int:
         if not isinstance(text, str):  # Libraries find out in this way whether a stream takes bytes.
@@ -146,26 +174,34 @@ class Capture:
             if self._clears_next:
                 self._forget()
             self._displays += not update
-            if id in self._outputs or self._displays <= _MAX_DISPLAYS:
+            if is_kept := id in self._outputs or self._displays <= _MAX_DISPLAYS:
                 self._outputs[id or object()] = data
-            elif not update:
-                return
-        if self._page:
+        if not (is_kept or update):
+            if self._page and self._displays == _MAX_DISPLAYS + 1:
+                self._page.write("stderr", f"{_TOO_MANY}\n")
+        elif self._page:
             self._page.display(data, metadata or {}, id, update=update)
         elif update or _is_interactive(data):  # It works only as an output of its own.
             publisher = self._shell.display_pub
-            type(publisher).publish(publisher, data, metadata, transient=transient, update=update)
+            type(publisher).publish(publisher, self._mask(data), metadata, transient=transient, update=update)
 
     def _clear(self, wait: bool = False) -> None:
         with self._lock:
-            self._clears_next = True
-            if not wait:
+            self._clears_next |= not is_captured_by_widget()
+            if self._clears_next and not wait:
                 self._forget()
         if self._page:
             self._page.clear(wait=wait)
 
     def _forget(self) -> None:
-        self._outputs, self._last_text, self._displays, self._clears_next = {}, {}, 0, False
+        keeps_text = self._wording == 1  # Those recordings hold all that was printed.
+        self._outputs = {
+            key: out for key, out in self._outputs.items() if keeps_text and isinstance(out, tuple)
+        }
+        self._last_text, self._displays, self._clears_next = {}, 0, False
+
+
+os.register_at_fork(before=Capture.before_fork)
 
 
 def _is_interactive(bundle: Bundle) -> bool:

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 
 @contextmanager
 def patched(target: object, name: str, value: object) -> Iterator[None]:
     """Give the object an attribute of its own for the length of a block. Its class is left alone."""
     own = vars(target)
-    earlier = {name: own[name]} if name in own else {}
-    own[name] = value
+    put = partial(setattr, target) if isinstance(target, type) else own.__setitem__
+    undo = partial(put, name, own[name]) if name in own else partial(own.pop, name, None)
+    put(name, value)
     try:
         yield
     finally:
-        own.pop(name, None)
-        own.update(earlier)
+        undo()

@@ -74,6 +74,8 @@ class StepOutput:
         self._held_back: TextEnds | None = None
         self._slots: list[str] = []
         """The ids of its displays. A clear would empty the whole cell, so these are emptied instead."""
+        self._named: set[str] = set()
+        """The ids that the code itself gave."""
         self._used = 0
         self._has_cleared = self._clears_next = False
         self._slot_text: TextEnds | None = None
@@ -90,11 +92,18 @@ class StepOutput:
                 self.flush(now=True)
                 self._end()
 
+    def begin(self) -> None:
+        """Note that the step has outputs."""
+        with self._lock:
+            if not self._has_begun:
+                self._has_begun = True
+                self._begin()
+
     def write(self, stream: str, text: str) -> None:
         text = encodable(text)
         with self._lock:
             self._prepare()
-            if self._has_cleared and not _is_captured_by_widget():
+            if self._has_cleared and not is_captured_by_widget():
                 return self._write_to_slot(text)
             if self._held_back or not self._may_print(len(text)):
                 self._held_back, self._last_stream = self._held_back or TextEnds(), stream
@@ -124,29 +133,30 @@ class StepOutput:
             self._prepare()
             self.flush(now=True)
             self._slot_text = None
-            if id or _is_captured_by_widget():
-                return self._send(data, metadata, id, update=False)
-            return self._fill_slot(data, metadata)
+            if not is_captured_by_widget():
+                if not id:
+                    return self._fill_slot(data, metadata)
+                self._named.add(id)
+            return self._send(data, metadata, id, update=False)
 
     def clear(self, *, wait: bool) -> None:
         """Empty what the step has displayed. Text that it printed before its first clear has to stay."""
         with self._lock:
-            if _is_captured_by_widget():
+            if is_captured_by_widget():
                 self.flush(now=True)
                 return type(self._publisher).clear_output(self._publisher, wait)  # type: ignore[no-any-return]
             self._has_cleared = self._clears_next = True
             return None if wait else self._empty_slots(keep=0)
 
     def _prepare(self) -> None:
-        if not self._has_begun:
-            self._has_begun = True
-            self._begin()
+        self.begin()
         if self._clears_next:
             self._empty_slots(keep=1)  # That one is about to be filled, and so does not flicker.
 
     def _empty_slots(self, *, keep: int) -> None:
-        for id in self._slots[keep : self._used]:
+        for id in (*self._slots[keep : self._used], *self._named):
             self._send(_NOTHING, {}, id, update=True)
+        self._named.clear()
         self._used, self._slot_text, self._clears_next, self._is_slot_stale = 0, None, False, False
 
     def _fill_slot(self, data: Mapping[str, Any], metadata: Mapping[str, Any]) -> None:
@@ -179,7 +189,7 @@ class StepOutput:
         publish(self._publisher, data, metadata, id, update=update)
 
 
-def _is_captured_by_widget() -> bool:
+def is_captured_by_widget() -> bool:
     """Whether the code is inside `with Output():`, so that the page gives its outputs to that widget."""
     widgets = sys.modules.get("ipywidgets.widgets.widget")
     output = getattr(sys.modules.get("ipywidgets"), "Output", ())

@@ -9,8 +9,10 @@ import hashlib
 import inspect
 import linecache
 import re
+import select
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,7 +26,10 @@ from agentcell.notebook.data import figure_png, is_figure
 from agentcell.notebook.steps.capture import Capture
 from agentcell.notebook.steps.patching import patched
 
-_INSTALL = re.compile(r"\b(pip3?|conda|mamba)\b.* install\b")
+_INSTALL = re.compile(
+    r"""(^|[;&]|-m)\s*['"]?(\S*/)?(uv )?(pip[\d.]*|conda|(micro)?mamba)['"]? +(-\S+ +)*install\b"""
+)
+_DRAIN_ROUNDS, _DRAIN_SECONDS = 100, 0.003
 _EXIT = "The step ends here. The kernel goes on: only the user can end or restart it."
 
 
@@ -40,7 +45,7 @@ def execute(shell: Any, code: str, capture: Capture, check_interrupt: Callable[[
     filename = f"<agent-{hashlib.sha256(code.encode(errors='replace')).hexdigest()[:8]}>"
     with capture.listening(), shell.builtin_trap, _within_step(shell, capture, check_interrupt):
         try:
-            with _new_figures(shell) as show:
+            with _new_figures(shell) as show, _descriptors_drained():
                 statements = _compile(shell, code, filename)
                 awaits = any(statement.co_flags & inspect.CO_COROUTINE for statement in statements)
                 (_run_on_own_loop if awaits else _run_at_once)(_run(shell, statements, show, check_interrupt))
@@ -103,10 +108,31 @@ def _run_on_own_loop(step: Coroutine[Any, Any, BaseException | None]) -> None:
             back.callback(asyncio._enter_task, outer, task)
         asyncio._set_running_loop(None)
         back.callback(asyncio._set_running_loop, outer)
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:  # It cancels what is left.
-            error = runner.run(step)
+        back.callback((loop := asyncio.new_event_loop()).close)
+        back.callback(_cancel_tasks, loop)  # Not asyncio.Runner, with which Stop would wait for `to_thread`.
+        error = loop.run_until_complete(step)
     if error:
         raise error
+
+
+def _cancel_tasks(loop: asyncio.AbstractEventLoop) -> None:
+    if tasks := [task for task in asyncio.all_tasks(loop) if task.cancel()]:
+        loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+    loop.run_until_complete(loop.shutdown_asyncgens())
+
+
+@contextmanager
+def _descriptors_drained() -> Iterator[None]:
+    """Wait after the block for the kernel's threads that pass on what a subprocess or C code has printed."""
+    pipes = [pipe for stream in (sys.stdout, sys.stderr) if (pipe := getattr(stream, "_fid", None))]
+    try:
+        yield
+    finally:
+        for _ in range(_DRAIN_ROUNDS if pipes else 0):
+            is_empty = not select.select(pipes, [], [], 0)[0]
+            time.sleep(_DRAIN_SECONDS)  # Even then a thread may hold what it has just read.
+            if is_empty:
+                break
 
 
 def _report(error: BaseException, filename: str) -> str:

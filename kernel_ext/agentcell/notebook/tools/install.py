@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import anyio
@@ -36,9 +37,10 @@ async def install_packages(packages: Annotated[list[Requirement], Field(min_leng
     Args:
         packages: Their names, each with a version if one is needed, as in "seaborn" or "polars>=1".
     """
-    ran = await anyio.run_process(
-        _command(packages), check=False, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT
-    )
+    with TemporaryDirectory() as empty:  # In the workspace, a pip.py or uv.toml could be the agent's own.
+        ran = await anyio.run_process(
+            _command(packages), cwd=empty, check=False, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT
+        )
     log = cut_middle(printable(ran.stdout.decode(errors="replace")), _LOG_CHARACTERS)
     if ran.returncode:
         raise ToolError(f"The installation failed with exit code {ran.returncode}:\n{log}")

@@ -17,7 +17,7 @@ from agentcell.notebook import data
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.main_thread import MainThreadExecutor
-from agentcell.notebook.steps.capture import Capture
+from agentcell.notebook.steps.capture import Bundle, Capture
 from agentcell.notebook.steps.step_output import StepOutput
 from agentcell.notebook.tools import cell_tools
 from agentcell.notebook.tools.execution import execute
@@ -55,6 +55,8 @@ class StepOutputs(NamedTuple):
     """Takes the shell and the call's id."""
     preview: Callable[[str, Callable[[], str]], None]
     """Takes the call's id, and a function that gives what it has printed."""
+    mask: Callable[[Bundle], Bundle]
+    """Masks the run's secrets in a display."""
     wording: int
     """The version of the words for a display. A replay uses that of its recording."""
 
@@ -155,13 +157,15 @@ def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
     variables.note_code(code)
     before = data.Snapshot(variables.listed())
     outputs, id = env.require(StepOutputs), env.call.id
-    capture = Capture(shell, outputs.in_cell(shell, id), partial(outputs.preview, id))
+    capture = Capture(
+        shell, outputs.in_cell(shell, id), partial(outputs.preview, id), outputs.mask, outputs.wording
+    )
     check_interrupt = env.require(MainThreadExecutor).check_interrupt
     execute(shell, code, capture, check_interrupt)
     changes = before.changes(variables.listed())
     return [
         *([UIAction(CHANGES, changes)] if changes else ()),
-        *capture.chunks(check_interrupt, outputs.wording),
+        *capture.chunks(check_interrupt),
     ]
 
 

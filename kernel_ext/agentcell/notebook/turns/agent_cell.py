@@ -1,6 +1,7 @@
 """An `%%agent` cell: it waits for its turn, and then replays its recording or asks a provider."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from os.path import expanduser
 from typing import Any
 
@@ -18,7 +19,7 @@ from agentcell.notebook.replay.recordings import (
     parse_recording,
     read_notebook,
 )
-from agentcell.notebook.replay.replay_run import DifferenceError, ReplayRun
+from agentcell.notebook.replay.replay_run import DifferenceError, ReplayRun, is_withheld
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.turns import resolve
@@ -28,6 +29,7 @@ from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.start import configure_turn, origin_so_far
 from agentcell.notebook.turns.tracker import ThreadTracker
 from agentcell.toolsy import ToolError
+from agentcell.workcell.redaction import MASK, Redactor
 
 _REWOUND = (
     "The user ran this message's cell again, so the conversation was rewound to just before it. "
@@ -122,19 +124,31 @@ class AgentCell:
         if recorded.started and recorded.started.scripted and self._has_real_model(move):
             raise DifferenceError("it was a scripted model that answered")
         agent = resolve.given_agent(session, self._arguments.agent or found.origin.agent)
+        handle.redactor = self._redactor(move, recorded)
+        toolbox = request.toolbox(
+            agent, live=False, wording=found.origin.wording, withholds=any(map(is_withheld, recorded.steps))
+        )
         replay = ReplayRun(
             recorded,
             thread=tracker.thread,
-            toolbox=request.toolbox(agent, live=False, wording=found.origin.wording),
+            toolbox=toolbox,
             options=resolve.rank_options(session, self._arguments, agent),
             output=request.output,
             approved=found.approved,
             reviewed=request.review and self._replay_mode != "only",
+            redactor=handle.redactor,
         )
         handle.metadata = lambda: output_metadata(found.origin, handle.events)
         stream = session.controller.follow(handle, replay)
         lookup.keep(found, stream.result(), handle.events)
         return stream
+
+    def _redactor(self, move: Move, recorded: Transcript) -> Redactor:
+        """What masks a replay's outputs. It costs a provider's lookup, so only if a secret showed before."""
+        if any(MASK in part.text for step in recorded.steps if step.result for part in step.result.parts):
+            with suppress(AgentcellError):
+                return self._resolve(move).redactor()
+        return Redactor([])
 
     def _saved_recordings(self) -> list[Recording]:
         if file := self._session.setting("recordings"):

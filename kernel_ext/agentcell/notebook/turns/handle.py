@@ -123,6 +123,7 @@ class RunHandle:
         if not pieces or self.is_detached or self.terminal or not on_main_thread():
             return None
 
+        @self._main_thread.uninterrupted()
         def cut() -> None:
             if live:
                 live.show_only_below((*pieces.cuts, call_id))
@@ -136,6 +137,9 @@ class RunHandle:
         """Show in its card what a running step has printed."""
         if self.live:
             self.live.show_printed(call_id, lambda: self.redactor.text(printed()))
+
+    def mask(self, data: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self.redactor.within(data)
 
     def show_again(self, shell: Any, execution: Mapping[str, int]) -> bool:
         """Show its widget under the running cell too. Returns whether it had one to show."""

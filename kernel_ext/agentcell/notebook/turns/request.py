@@ -71,12 +71,17 @@ class CellRequest:
         workspace = resolve.rank_options(self._session, self.arguments, agent).workspace
         return make_tag(Path(workspace).resolve(), self.key)
 
-    def toolbox(self, agent: AgentConfig | None, *, live: bool, wording: int = WORDING) -> Toolbox:
-        """The kernel's tools, the cell's and the Agent's. A replay sees to its own reviews."""
+    def toolbox(
+        self, agent: AgentConfig | None, *, live: bool, wording: int = WORDING, withholds: bool = False
+    ) -> Toolbox:
+        """The kernel's tools, the cell's and the Agent's.
+
+        A replay sees to its own reviews. It `withholds` if its recording has a result that was not shared.
+        """
         page, executor = self._handle.page, self._handle.executor
         # What the person may hold back from the model stays out of the notebook until they have decided.
-        in_cell = (lambda _shell, _id: None) if self.review else self._handle.step_output
-        outputs = StepOutputs(in_cell, self._handle.preview, wording)
+        in_cell = (lambda _shell, _id: None) if self.review or withholds else self._handle.step_output
+        outputs = StepOutputs(in_cell, self._handle.preview, self._handle.mask, wording)
         sessions = [
             kernel_tools(self._session.kernel, page, self.variables, executor, outputs),
             user_tools(self.functions, executor),

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from agentcell.agents.agent import Agent, config_of
+from agentcell.agents.inputs.mcp_config import load_servers
 from agentcell.agents.options import Options, SharedOptions, current_folder
 from agentcell.agents.providers import first_ready_driver, load_driver
 from agentcell.agents.run.config import DEFAULT_BOUNDARY, AgentConfig, is_scripted
@@ -22,6 +23,7 @@ from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.threads.store import ThreadStore, Turn
 from agentcell.workcell.credentials import find_access
+from agentcell.workcell.redaction import Redactor, secrets_of
 
 _SHARED = ("effort", "workspace", "instructions", "skills", "mcp", "approve", "timeout", "max_steps")
 _OF_A_CELL = ("effort", "approve", "timeout", "max_steps")
@@ -41,6 +43,11 @@ class ResolvedAgent:
     def is_scripted(self) -> bool:
         """Whether its model is a scripted one. Raises `CredentialError` if it has no model at all."""
         return is_scripted(find_access(self.config.driver).base_url)
+
+    def redactor(self) -> Redactor:
+        """What masks its secrets. Raises `CredentialError` if it has no model."""
+        servers = load_servers(self.config.options.mcp).values()
+        return Redactor(secrets_of(find_access(self.config.driver).credential, servers))
 
 
 def resolve_agent(

@@ -11,8 +11,9 @@ from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.run.config import RunConfig, make_run_config
 from agentcell.agents.run.thread_writer import ExpectedHead, Position
 from agentcell.agents.transcript import Message, Step, Transcript
-from agentcell.driver import Event, Notice, Part, RunFinished
+from agentcell.driver import Event, Notice, Part, RunFinished, UserMessage
 from agentcell.notebook.replay.recordings import METADATA_KEY, WORDING, Origin
+from agentcell.notebook.replay.replay_run import is_withheld
 from agentcell.notebook.tools.kernel_tools import INSTRUCTIONS
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
@@ -83,13 +84,10 @@ def _account(turn: Turn) -> str:
     """A turn that did not finish, for the next one. The provider's own conversation does not have it."""
     told = [f"User: {turn.prompt}"]
     for entry in Transcript(turn.events):
-        told += [narrate_entry(entry)] if isinstance(entry, Message | Step) else []
-        changes = (
-            [each.payload for each in entry.actions if each.action == CHANGES]
-            if isinstance(entry, Step)
-            else []
-        )
-        told += (f"It changed: {change}" for change in changes)
+        if isinstance(entry, Message | Step | UserMessage):
+            told.append(narrate_entry(entry))
+        if isinstance(entry, Step) and not is_withheld(entry):
+            told += (f"It changed: {each.payload}" for each in entry.actions if each.action == CHANGES)
     record = cut_middle("\n\n".join(filter(None, told)), _ACCOUNT_CHARACTERS)
     was_stopped = any(isinstance(event, RunFinished) and event.reason == "cancelled" for event in turn.events)
     how = "The user stopped the turn below" if was_stopped else "The turn below failed"

@@ -14,6 +14,7 @@ import traitlets
 from anywidget import AnyWidget
 from pydantic_core import to_jsonable_python
 
+from agentcell import _loop
 from agentcell.driver import Event, RunStarted, ToolAction
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.views import saved
@@ -75,6 +76,7 @@ class LiveView(AnyWidget):
         self._source = PatchSource(answers)
         self._box = MessageBox()
         self._actions: list[dict[str, Any]] = []
+        self._printing: set[str] = set()
         self._began = time.monotonic()
         self._batch = 0
         self._resend = True
@@ -119,9 +121,16 @@ class LiveView(AnyWidget):
             self._source.is_stopping = True
 
     def show_printed(self, call_id: str, printed: Callable[[], str]) -> None:
-        """Note that a step has printed more. The text is fetched when the next batch is made."""
-        with self._changing():
-            self._source.show_printed(call_id, printed)
+        """Note that a step has printed more. It takes no lock, which an interrupt here could leave held."""
+
+        def note() -> None:
+            self._printing.discard(call_id)
+            with self._changing():
+                self._source.show_printed(call_id, printed)
+
+        if call_id not in self._printing:
+            self._printing.add(call_id)
+            _loop.call_soon(note)
 
     def show_only_below(self, cuts: Sequence[str]) -> None:
         """Leave out what stands above these steps' outputs."""

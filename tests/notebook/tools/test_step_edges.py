@@ -1,0 +1,100 @@
+"""Steps that fork, start threads, clear, flood or show a secret."""
+
+import json
+
+import pytest
+
+from agentcell.testing import Hold
+from support import last_result, python
+
+KEY = "'sk-ant-api03-made-up' + '-key-for-a-scripted-model'"
+BEGAN = "open('began', 'w').close()\n"
+
+
+def step(kernel, model, code, **options):
+    model.script(python(code), "Done.")
+    cell = kernel.run("%agent --approve all --replay never --new go", **options)
+    return cell, last_result(model.requests[-1])
+
+
+def test_clears_and_limits_mean_the_same_to_the_page_and_the_model(kernel, model):
+    cell, told = step(kernel, model, "for n in range(120): display(n)")
+    assert "Only the first 100" in told
+    assert sum(output.get("text", "").count("Only the first 100") for output in cell.sequence) == 1
+    _, told = step(kernel, model, "import ipywidgets\nprint('RESULT')\nipywidgets.Output().clear_output()")
+    assert "RESULT" in told
+    code = "from IPython.display import clear_output\nh = display(6 * 7, display_id=True)\nclear_output()"
+    cell, _ = step(kernel, model, code)
+    assert "42" not in [output["data"]["text/plain"] for output in cell.outputs]
+    assert "after" in step(kernel, model, "!echo hi | grep 'pip install'\nprint('after')")[1]
+
+
+def test_a_step_hears_its_subprocess_and_not_a_thread_that_another_started(start, model, monkeypatch):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # With it, a kernel does not watch its file descriptors.
+    kernel = start()
+    for _ in range(4):
+        assert "LAST" in step(kernel, model, "import os\nos.write(1, b'LAST');")[1]
+    kernel.run(
+        "import threading\ndef tick():\n    print('PRIVATE'); threading.Timer(0.05, tick).start()\ntick()"
+    )
+    _, told = step(kernel, model, "threading.Timer(0, print, ['OWN']).start(); threading.Event().wait(0.4)")
+    assert ("OWN" in told, "PRIVATE" in told) == (True, False)
+
+
+def test_what_a_forked_child_prints_stands_under_its_step(kernel, model):
+    code = "import multiprocessing as mp, time\np = mp.Process(target=print, args=[6 * 7])\n"
+    cell, _ = step(kernel, model, code + "p.start(); p.join(); time.sleep(0.5)")
+    assert cell.text.index("42\n") < cell.text.rindex("Done.")
+
+
+def test_a_secret_stays_masked_in_a_replay_and_in_a_chart_under_review(start, model):
+    model.script(python(f"print({KEY})"), "Done.")
+    start().run("%agent --approve all show", id="first")
+    cell = (kernel := start()).run("%agent --approve all show", id="first")
+    assert (cell.replayed, cell.stdout) == (True, "[redacted]\n")
+    model.script(python(f"display({{'application/vnd.chart+json': {{'k': {KEY}}}}}, raw=True)"), "Done.")
+    cell = kernel.start("%agent --new --share review go")
+    cell.click("allow")
+    cell.click("deny")
+    assert '"k": "[redacted]"' in json.dumps(cell.wait().sequence)
+
+
+def test_a_result_that_was_withheld_stays_out_of_a_replay(start, model):
+    model.script(python("print('WITH' + 'HELD')"), "Done.")
+    cell = start().start("%agent --share review show", id="first")
+    cell.click("allow")
+    cell.click("deny")
+    cell.wait()
+    cell = start().run("%agent --approve all show", id="first")
+    assert cell.replayed
+    assert "WITHHELD" not in json.dumps(cell.sequence)
+
+
+@pytest.mark.parametrize(
+    ("code", "times"),
+    [("while True: print('x')", 10), ("import asyncio, time\nawait asyncio.to_thread(time.sleep, 600)", 1)],
+    ids=["prints", "waits for a thread"],
+)
+def test_stop_ends_a_busy_step_in_the_background(kernel, model, workspace, code, times):
+    for _ in range(times):
+        model.script(python(BEGAN + code))
+        cell = kernel.start("%agent --approve all --replay never --new --background go")
+        kernel.wait_for((workspace / "began").exists)
+        cell.send(type="stop")
+        kernel.wait_for(lambda cell=cell: "Stopped" in cell.html)
+        (workspace / "began").unlink()
+
+
+def test_a_message_to_a_stopped_turn_reaches_the_next(kernel, model, workspace):
+    waits = python(f"import os, time\n{BEGAN}while not os.path.exists('go'): time.sleep(0.01)")
+    model.script(waits, ["Plotting. ", Hold()], "Done.")
+    cell = kernel.start("%agent --approve all first")
+    kernel.wait_for((workspace / "began").exists)
+    cell.send(type="message", id="1", text="Keep all rows")
+    cell.see("Keep all rows")
+    (workspace / "go").touch()
+    cell.see("Plotting.")
+    cell.send(type="stop")
+    cell.wait()
+    kernel.run("%agent carry on")
+    assert "Keep all rows" in model.requests[-1].text
