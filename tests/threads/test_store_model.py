@@ -160,9 +160,8 @@ def lasting_connections(monkeypatch):
         engine.dispose()
 
 
-@pytest.mark.parametrize(
-    "new_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("new_url", ["sqlite", "postgres"], indirect=True)
 @pytest.mark.usefixtures("lasting_connections")
 def test_the_store_behaves_like_its_model(new_url):
     limits = settings(max_examples=25, stateful_step_count=40)

@@ -13,7 +13,7 @@ BEGAN = "open('began', 'w').close()\n"
 
 def step(kernel, model, code, **options):
     model.script(python(code), "Done.")
-    cell = kernel.run("%agent --approve all --replay never --new go", **options)
+    cell = kernel.run("%agent --approve all --replay never go", **options)
     return cell, last_result(model.requests[-1])
 
 
@@ -78,7 +78,7 @@ def test_a_result_that_was_withheld_stays_out_of_a_replay(start, model):
 def test_stop_ends_a_busy_step_in_the_background(kernel, model, workspace, code, times):
     for _ in range(times):
         model.script(python(BEGAN + code))
-        cell = kernel.start("%agent --approve all --replay never --new --background go")
+        cell = kernel.start("%agent --approve all --replay never --background go")
         kernel.wait_for((workspace / "began").exists)
         cell.send(type="stop")
         kernel.wait_for(lambda cell=cell: "Stopped" in cell.html)

@@ -34,7 +34,7 @@ def own_outputs(cell):
 
 def step(kernel, model, code, **options):
     model.script(python(code), "Done.")
-    return kernel.run("%agent --approve all --replay never --new go", **options)
+    return kernel.run("%agent --approve all --replay never go", **options)
 
 
 def test_a_step_has_the_outputs_of_a_plain_cell(start, model):
