@@ -36,6 +36,8 @@ def jupyter_server(folder, data):
     settings = data / "settings" / "@jupyterlab" / "apputils-extension"
     settings.mkdir(parents=True)
     (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+    (data / "labconfig").mkdir()
+    (data / "labconfig" / "page_config.json").write_text('{"buildCheck": false}')  # It runs Node each load.
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port, token = probe.getsockname()[1], secrets.token_hex()
     flags = [
@@ -48,6 +50,7 @@ def jupyter_server(folder, data):
     environment = {
         **os.environ,
         "JUPYTER_DATA_DIR": str(data),
+        "JUPYTER_CONFIG_PATH": str(data),
         "JUPYTERLAB_SETTINGS_DIR": str(data / "settings"),
     }
     with subprocess.Popen(
