@@ -138,7 +138,7 @@ class ReplayRun(BaseRun):
         self._publish(call := self._toolbox.describe(step.call.id, step.call.name, step.call.arguments))
         reply = await self._toolbox.run(call, self)
         result = ToolResult(call.id, self._redactor.within(reply.parts), reply.is_error)
-        withheld = [_quoted(d) for d in step.decisions if d.ask.type == "share" and _refused(d)]
+        withheld = list(map(_quoted, refused_shares(step)))
         differs = not withheld and _comparable(result.parts) != _comparable(step.result.parts)
         if withheld:
             result = step.result
@@ -187,9 +187,9 @@ def approvals(events: Iterable[Event]) -> list[Ask]:
     ]
 
 
-def is_withheld(step: Step) -> bool:
-    """Whether the person was asked to share its result with the model, and did not."""
-    return any(decision.ask.type == "share" and _refused(decision) for decision in step.decisions)
+def refused_shares(step: Step) -> list[ApprovalResolved]:
+    """The decisions by which the person kept a step's result from the model."""
+    return [decision for decision in step.decisions if decision.ask.type == "share" and _refused(decision)]
 
 
 def _quoted(decision: ApprovalResolved) -> ApprovalResolved:

@@ -19,7 +19,7 @@ from agentcell.notebook.replay.recordings import (
     parse_recording,
     read_notebook,
 )
-from agentcell.notebook.replay.replay_run import DifferenceError, ReplayRun, is_withheld
+from agentcell.notebook.replay.replay_run import DifferenceError, ReplayRun, refused_shares
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.turns import resolve
@@ -126,7 +126,10 @@ class AgentCell:
         agent = resolve.given_agent(session, self._arguments.agent or found.origin.agent)
         handle.redactor = self._redactor(move, recorded)
         toolbox = request.toolbox(
-            agent, live=False, wording=found.origin.wording, withholds=any(map(is_withheld, recorded.steps))
+            agent,
+            live=False,
+            wording=found.origin.wording,
+            withholds=any(map(refused_shares, recorded.steps)),
         )
         replay = ReplayRun(
             recorded,

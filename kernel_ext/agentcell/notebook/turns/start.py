@@ -13,7 +13,7 @@ from agentcell.agents.run.thread_writer import ExpectedHead, Position
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import Event, Notice, Part, RunFinished, UserMessage
 from agentcell.notebook.replay.recordings import METADATA_KEY, WORDING, Origin
-from agentcell.notebook.replay.replay_run import is_withheld
+from agentcell.notebook.replay.replay_run import refused_shares
 from agentcell.notebook.tools.kernel_tools import INSTRUCTIONS
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
@@ -86,7 +86,7 @@ def _account(turn: Turn) -> str:
     for entry in Transcript(turn.events):
         if isinstance(entry, Message | Step | UserMessage):
             told.append(narrate_entry(entry))
-        if isinstance(entry, Step) and not is_withheld(entry):
+        if isinstance(entry, Step) and not refused_shares(entry):
             told += (f"It changed: {each.payload}" for each in entry.actions if each.action == CHANGES)
     record = cut_middle("\n\n".join(filter(None, told)), _ACCOUNT_CHARACTERS)
     was_stopped = any(isinstance(event, RunFinished) and event.reason == "cancelled" for event in turn.events)
