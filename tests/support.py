@@ -76,10 +76,18 @@ def is_running(process):
         return False
 
 
+def command_line(process):
+    """The arguments of a process. One that has ended, as any may at any moment, has none."""
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
+
+
 def supervisors(parent=None):
     """One for each provider process that a process has running."""
     children = psutil.Process(parent).children()
-    return [child for child in children if is_running(child) and "supervisor.py" in " ".join(child.cmdline())]
+    return [child for child in children if "supervisor.py" in " ".join(command_line(child))]
 
 
 def provider_processes(parent=None):
