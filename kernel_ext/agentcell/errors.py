@@ -27,7 +27,7 @@ class UsageError(AgentcellError):
 
 
 class UnknownProviderError(UsageError):
-    """No installed adapter has this name."""
+    """The error for a name that no installed adapter has."""
 
 
 class UnsupportedProviderError(UsageError):
@@ -39,7 +39,7 @@ class ApprovalClosedError(UsageError):
 
 
 class SetupError(AgentcellError):
-    """Something that a provider needs is missing from this machine."""
+    """The error for something that a provider needs and this machine lacks."""
 
 
 class NotInstalledError(SetupError):
@@ -47,7 +47,7 @@ class NotInstalledError(SetupError):
 
 
 class CredentialError(SetupError):
-    """There is no usable credential for the provider."""
+    """The error for a provider that has no usable credential."""
 
 
 class StoreError(AgentcellError):
@@ -55,7 +55,7 @@ class StoreError(AgentcellError):
 
 
 class ThreadBusyError(StoreError):
-    """Another run is writing to this thread."""
+    """The error for a thread that another run is writing to."""
 
 
 class ResumeError(StoreError):

@@ -1,4 +1,4 @@
-"""This package makes an agentcell provider of any agent that speaks the Agent Client Protocol.
+"""The provider for any agent that speaks the Agent Client Protocol.
 
 `ACP` is the driver. `Session` and `Turn` are the translation, for an adapter that knows one agent better.
 """

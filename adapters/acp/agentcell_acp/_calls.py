@@ -1,4 +1,4 @@
-"""This module translates the protocol's tool calls and their results into what agentcell shows."""
+"""The translation of the protocol's tool calls and their results into what agentcell shows."""
 
 import json
 import re
@@ -34,7 +34,7 @@ _FOLDER_KEYS = ("dir_path", "workdir", "cwd")
 
 
 class CallState:
-    """A `CallState` collects all that an agent has said about one call.
+    """All that an agent has said about one call.
 
     Each update carries only the fields that changed.
     """

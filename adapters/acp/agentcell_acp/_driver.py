@@ -1,4 +1,4 @@
-"""This module starts an agent that agentcell knows nothing about."""
+"""The driver that starts an agent which agentcell knows nothing about."""
 
 import os
 import re
@@ -34,7 +34,7 @@ _MODEL_REQUESTS = (  # Those of the four common APIs, since the agent may speak 
 
 @dataclass(frozen=True)
 class ACP(Driver):
-    """`ACP` is the driver for any agent that speaks the Agent Client Protocol on its standard streams.
+    """The driver for any agent that speaks the Agent Client Protocol on its standard streams.
 
     The agent starts in an empty home, with none of your environment: it gets what you name here. What
     it asks about, and whether it obeys the workspace's own settings, is up to that configuration.

@@ -1,4 +1,4 @@
-"""This module holds a conversation with an agent: the handshake, and the prompts of each turn."""
+"""A conversation with an agent: the handshake, and the prompts of each turn."""
 
 import re
 from abc import ABC, abstractmethod
@@ -31,7 +31,7 @@ _COMMAND = re.compile(r"[\s\ufeff]*[/$?!<]")
 
 
 class Session(ABC):
-    """A `Session` is a `Connection` over the Agent Client Protocol.
+    """A `Connection` over the Agent Client Protocol.
 
     A subclass says how its conversation is captured.
     """

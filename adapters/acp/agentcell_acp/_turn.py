@@ -1,4 +1,4 @@
-"""This module translates one turn's updates into events, and answers its requests for permission."""
+"""One turn of an agent: its updates as events, and the answers to its requests for permission."""
 
 from collections.abc import Awaitable, Callable
 
@@ -31,7 +31,7 @@ _LIMITS = {
 
 
 class Turn:
-    """A `Turn` translates one turn into events.
+    """The translator of one turn into events.
 
     What it does not know, or finds in another shape, is passed over.
 

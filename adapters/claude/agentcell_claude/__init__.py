@@ -1,4 +1,4 @@
-"""This package makes Claude Code an agentcell provider."""
+"""The provider for Claude Code."""
 
 from agentcell_claude._driver import Claude
 

@@ -1,4 +1,4 @@
-"""This module runs and captures a conversation with Claude Code, over its `stream-json` wire."""
+"""The connection to Claude Code, which runs and captures a conversation over its `stream-json` wire."""
 
 import re
 import uuid
@@ -44,7 +44,7 @@ def restored_files(checkpoint: Checkpoint) -> tuple[str, dict[str, bytes]]:
 
 
 class ClaudeConnection:
-    """This class is the `Connection` to one Claude Code process, and keeps what lasts from turn to turn."""
+    """The `Connection` to one Claude Code process. It keeps what lasts from turn to turn."""
 
     def __init__(self, wire: Wire, setup: Setup) -> None:
         self._wire = wire

@@ -1,4 +1,4 @@
-"""This module says how Claude Code is started."""
+"""The driver that starts Claude Code."""
 
 import json
 import os
@@ -56,7 +56,7 @@ _ENV = {
 
 @dataclass(frozen=True, kw_only=True)
 class Claude(Driver):
-    """`Claude` is the driver for Claude Code, over its `stream-json` wire.
+    """The driver for Claude Code, over its `stream-json` wire.
 
     See `Driver` for the other arguments.
 

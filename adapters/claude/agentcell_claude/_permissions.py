@@ -1,4 +1,4 @@
-"""This module answers Claude Code's `can_use_tool` requests: permissions, plan reviews and questions."""
+"""The answers to Claude Code's `can_use_tool` requests: permissions, plan reviews and questions."""
 
 from agentcell.driver import Ask, Host, Message, ToolCall, permission_ask, question_ask
 

@@ -1,4 +1,4 @@
-"""This module translates Claude Code's tool calls and their results into what agentcell shows."""
+"""The translation of Claude Code's tool calls and their results into what agentcell shows."""
 
 import base64
 import io

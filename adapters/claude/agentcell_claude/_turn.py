@@ -1,4 +1,4 @@
-"""This module translates one turn's messages into events.
+"""The translation of one turn's messages into events.
 
 Those of an unknown type or shape are passed over.
 """
@@ -34,7 +34,7 @@ _COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_toke
 
 
 class Turn:
-    """A `Turn` translates the messages of one turn, up to its result.
+    """The translator of one turn's messages, up to its result.
 
     Attributes:
         started: Set once the CLI has got as far as having a conversation.

@@ -1,4 +1,4 @@
-"""This package makes Codex an agentcell provider."""
+"""The provider for Codex."""
 
 from agentcell_codex._driver import Codex
 

@@ -1,4 +1,4 @@
-"""This module gets and renews a ChatGPT sign-in of agentcell's own, by device code.
+"""A ChatGPT sign-in of agentcell's own, got by device code and renewed as needed.
 
 A refresh token works once. Sharing one with the user's own Codex would sign one of the two out.
 """
@@ -25,7 +25,7 @@ _AGAIN = "Run `%agentcell login codex --browser` in a cell (without the % in a s
 
 
 class _RefusalError(CredentialError):
-    """This error says that the issuer refused a request. The body is left out, since it may quote a token."""
+    """The issuer's refusal of a request. The body is left out, since it may quote a token."""
 
     def __init__(self, url: str, status: int) -> None:
         super().__init__(f"The ChatGPT sign-in failed: {url} answered HTTP {status}. Try again.")

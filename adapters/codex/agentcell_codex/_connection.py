@@ -1,4 +1,4 @@
-"""This module opens, runs and captures a conversation with `codex app-server`."""
+"""The connection to `codex app-server`, which opens, runs and captures a conversation."""
 
 import uuid
 from collections.abc import Callable
@@ -40,7 +40,7 @@ def restored_files(checkpoint: Checkpoint) -> dict[str, bytes]:
 
 
 class CodexConnection:
-    """This class is the `Connection` to one Codex process, and keeps what lasts from turn to turn."""
+    """The `Connection` to one Codex process. It keeps what lasts from turn to turn."""
 
     def __init__(self, wire: Wire, setup: Setup) -> None:
         state = setup.resume.state if setup.resume else {}

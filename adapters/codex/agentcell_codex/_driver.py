@@ -1,4 +1,4 @@
-"""This module says how Codex is started."""
+"""The driver that starts Codex."""
 
 import secrets
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ _REQUESTS = ("POST /responses", "GET /models")
 
 @dataclass(frozen=True, kw_only=True)
 class Codex(Driver):
-    """`Codex` is the driver for Codex, over the wire of `codex app-server`.
+    """The driver for Codex, over the wire of `codex app-server`.
 
     See `Driver` for the other arguments.
 

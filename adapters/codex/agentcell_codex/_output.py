@@ -1,4 +1,4 @@
-"""This module asks Codex for structured output.
+"""Structured output, in the form in which Codex is asked for it.
 
 Codex always uses OpenAI's strict mode, which takes only part of JSON Schema.
 """
@@ -17,7 +17,7 @@ _KEPT = frozenset(
 
 
 class _NotStrictError(Exception):
-    """This error says that strict mode cannot express a schema, such as that of a mapping with free keys."""
+    """The error for a schema that strict mode cannot express, such as that of a mapping with free keys."""
 
 
 def ask_for(text: str, schema: Mapping[str, Any] | None) -> tuple[str, dict[str, Any] | None]:

@@ -1,4 +1,4 @@
-"""This module answers what Codex asks of its client. Whatever cannot be shown to the person is refused."""
+"""The answers to what Codex asks of its client. Whatever cannot be shown to the person is refused."""
 
 from collections.abc import Awaitable, Callable
 
@@ -16,7 +16,7 @@ from agentcell_codex._turn import Turn
 
 
 class Requests:
-    """This class answers the requests of one turn.
+    """The handler of one turn's requests.
 
     `tell` gets a message to the model, since an answer has no room for one.
     """

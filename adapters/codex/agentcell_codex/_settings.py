@@ -1,4 +1,4 @@
-"""This module builds Codex's settings: a file for the process, and a message for the conversation."""
+"""Codex's settings: a file for the process, and a message for the conversation."""
 
 import json
 import tomllib

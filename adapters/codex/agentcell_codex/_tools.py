@@ -1,4 +1,4 @@
-"""This module translates Codex's tool items into what agentcell shows."""
+"""The translation of Codex's tool items into what agentcell shows."""
 
 import json
 import re

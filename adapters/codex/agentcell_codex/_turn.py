@@ -1,4 +1,4 @@
-"""This module translates one turn's notifications into events.
+"""The translation of one turn's notifications into events.
 
 Those of an unknown name or shape are passed over.
 """
@@ -46,7 +46,7 @@ _REASONS: dict[str, Reason] = {
 
 
 class Turn:
-    """A `Turn` translates the notifications of one turn, up to its end.
+    """The translator of one turn's notifications, up to its end.
 
     Attributes:
         running: The tool calls that have no result yet, by id.

@@ -1,4 +1,4 @@
-"""This package makes GitHub Copilot CLI an agentcell provider."""
+"""The provider for GitHub Copilot CLI."""
 
 from agentcell_copilot._driver import Copilot
 

@@ -1,4 +1,4 @@
-"""This module chooses between the two ways to a model: a Copilot subscription, or the user's own provider."""
+"""The choice between the two ways to a model: a Copilot subscription, or the user's own provider."""
 
 from dataclasses import dataclass, field
 
@@ -28,7 +28,7 @@ _URL_VARIABLES = {MODEL: "COPILOT_API_URL", _ACCOUNT: "COPILOT_DEBUG_GITHUB_API_
 
 @dataclass(frozen=True)
 class Access:
-    """An `Access` holds the variables and session options with which the CLI reaches its model.
+    """The variables and session options with which the CLI reaches its model.
 
     The secret is among the `options`, so no process has it in its environment.
     """

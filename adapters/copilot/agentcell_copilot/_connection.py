@@ -1,4 +1,4 @@
-"""This module holds a conversation with Copilot CLI, over its JSON-RPC server protocol."""
+"""The connection to Copilot CLI, which holds a conversation over its JSON-RPC server protocol."""
 
 import math
 import re
@@ -40,7 +40,7 @@ _SIGN_IN_FAILURE = re.compile(
 
 
 class CopilotConnection:
-    """This class is the `Connection` to one Copilot CLI process, and keeps what lasts from turn to turn."""
+    """The `Connection` to one Copilot CLI process. It keeps what lasts from turn to turn."""
 
     def __init__(self, wire: Wire, setup: Setup) -> None:
         self._peer = Peer(wire)

@@ -1,4 +1,4 @@
-"""This module says how Copilot CLI is started."""
+"""The driver that starts Copilot CLI."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _FLAG_OPTIONS = {"--reasoning-effort": "reasoningEffort"}
 
 @dataclass(frozen=True, kw_only=True)
 class Copilot(Driver):
-    """`Copilot` is the driver for GitHub Copilot CLI, over its server protocol.
+    """The driver for GitHub Copilot CLI, over its server protocol.
 
     See `Driver` for the arguments.
 

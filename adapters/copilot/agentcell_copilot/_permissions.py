@@ -1,4 +1,4 @@
-"""This module answers what Copilot CLI asks of its client: permissions, and the model's questions."""
+"""The answers to what Copilot CLI asks of its client: permissions, and the model's questions."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,7 +24,7 @@ from agentcell_copilot._session import OUTPUTS, SKILLS
 
 
 class Permissions:
-    """This class passes the CLI's requests on to the host, if they need a decision.
+    """The handler of the CLI's requests, which passes them on to the host if they need a decision.
 
     As a server, the CLI asks about everything, even reads.
     """

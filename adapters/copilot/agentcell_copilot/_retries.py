@@ -1,4 +1,4 @@
-"""This module limits how long failed requests to the model are retried.
+"""The limit on how long failed requests to the model are retried.
 
 The CLI retries for up to a minute, and has no setting for that.
 """
@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 10
 
 
 class Retries:
-    """`Retries` follows one unbroken series of failures.
+    """One unbroken series of failures.
 
     Only the pauses are cut short, never a request that is under way.
     """

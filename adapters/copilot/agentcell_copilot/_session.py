@@ -1,4 +1,4 @@
-"""This module builds the options that open a Copilot session, and handles the files that restore it."""
+"""The options that open a Copilot session, and the files that restore it."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""This module translates Copilot's tool calls and their results into what agentcell shows."""
+"""The translation of Copilot's tool calls and their results into what agentcell shows."""
 
 from pathlib import Path
 

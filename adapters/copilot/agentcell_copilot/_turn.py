@@ -1,4 +1,4 @@
-"""This module translates one turn's session events. Those that it does not know are passed over."""
+"""The translation of one turn's session events. Those that it does not know are passed over."""
 
 from pathlib import Path
 
@@ -31,7 +31,7 @@ _FILTERED = "The model refused to go on, or a content filter stopped it. Ask in 
 
 
 class Turn:
-    """A `Turn` reports one turn's events to the host, and knows when the turn is over and how it went."""
+    """The translator of one turn's events, which knows when the turn is over and how it went."""
 
     def __init__(self, host: Host, workspace: Path) -> None:
         self.over = False

@@ -1,4 +1,4 @@
-"""This package makes Gemini CLI an agentcell provider."""
+"""The provider for Gemini CLI."""
 
 from agentcell_gemini._driver import Gemini
 

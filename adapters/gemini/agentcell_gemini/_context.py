@@ -1,4 +1,4 @@
-"""This module prepares what the model is told besides the prompt: instructions, and a list of skills."""
+"""The context that the model gets besides the prompt: instructions, and a list of skills."""
 
 import re
 from pathlib import Path

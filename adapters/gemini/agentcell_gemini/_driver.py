@@ -1,4 +1,4 @@
-"""This module says how Gemini CLI is started.
+"""The driver that starts Gemini CLI.
 
 It connects to MCP servers only in a workspace that it trusts, and from such a workspace it takes hooks,
 servers and settings. But it reads them only where the process starts, and for `session/new`. So it starts
@@ -49,7 +49,7 @@ _ENV = {
 
 @dataclass(frozen=True, kw_only=True)
 class Gemini(Driver):
-    """`Gemini` is the driver for Gemini CLI, over the Agent Client Protocol.
+    """The driver for Gemini CLI, over the Agent Client Protocol.
 
     See `Driver` for the arguments.
     """

@@ -1,4 +1,4 @@
-"""This module turns an effort into a thinking level, which Gemini CLI takes only from its settings."""
+"""The thinking level for each effort. Gemini CLI takes one only from its settings."""
 
 from agentcell.driver import Message
 

@@ -1,4 +1,4 @@
-"""This module works out why a request to the model failed.
+"""The causes of failed requests to the model.
 
 Gemini CLI says so in text: a label, or the API's whole response.
 """

@@ -1,4 +1,4 @@
-"""This module reads and repairs the journal: the file in which Gemini CLI keeps a conversation.
+"""The journal, a file in which Gemini CLI keeps a conversation: how to read it, and to repair it.
 
 That file is the checkpoint, and says what the wire omits.
 """
@@ -45,7 +45,7 @@ def captured(content: bytes) -> Checkpoint:
 
 @dataclass(frozen=True)
 class Call:
-    """A `Call` is a tool call as the journal has it."""
+    """A tool call as the journal has it."""
 
     name: str
     arguments: Message = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Call:
 
 
 class Journal:
-    """A `Journal` follows the file as it grows.
+    """The journal file, followed as it grows.
 
     The CLI appends a reply again each time it knows more about it.
     """

@@ -1,4 +1,4 @@
-"""This module adapts the ACP session to Gemini CLI.
+"""The ACP session, adapted to Gemini CLI.
 
 The CLI says less than the protocol allows, and mixes its own words into the model's.
 """
@@ -34,7 +34,7 @@ _RETRY = re.compile(r"\[Retry (\d+)/\d+\] (.+)\. Retrying in \d+s\.\.\.", re.DOT
 
 
 class GeminiSession(Session):
-    """This class is the `Connection` to one Gemini CLI process, and keeps what lasts from turn to turn."""
+    """The `Connection` to one Gemini CLI process. It keeps what lasts from turn to turn."""
 
     def __init__(self, wire: Wire, setup: Setup) -> None:
         super().__init__(wire, setup)

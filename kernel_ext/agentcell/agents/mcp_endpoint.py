@@ -1,4 +1,4 @@
-"""This module serves the host's tools to one provider process, over MCP on a loopback port.
+"""The MCP endpoint, which serves the host's tools to one provider process on a loopback port.
 
 Each `Endpoint` has a token of its own. It answers the handshake and the tool list by itself, so that a first
 prompt does not wait for the `mcp` package to load, and passes tool calls to that package.
@@ -157,7 +157,7 @@ def _content(part: Part) -> dict[str, str]:
 
 
 class _Handshake:
-    """This ASGI application answers MCP's handshake and tool list, and passes all else on to `rest`.
+    """An ASGI application that answers MCP's handshake and tool list, and passes all else on to `rest`.
 
     Those answers are fixed, and `mcp` takes a second to import. From here they do not delay a first prompt.
     """
@@ -203,7 +203,7 @@ class _Handshake:
 
 
 class _FailedCalls:
-    """This ASGI application answers each tool call with an error, which the model and the user both see."""
+    """An ASGI application that answers each tool call with an error, for the model and the user to see."""
 
     def __init__(self, problem: str) -> None:
         self._result = {"content": [_content(Part(problem))], "isError": True}

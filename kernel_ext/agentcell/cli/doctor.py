@@ -1,4 +1,4 @@
-"""This module is the `doctor` command, which checks what a run needs and gives the fix for each fault.
+"""The `doctor` command, which checks what a run needs and gives the fix for each fault.
 
 It checks the boundary, each provider's CLI and credential, the network settings, the store and the front end.
 The boundary and the CLIs are checked by running a short program in them.

@@ -1,4 +1,4 @@
-"""This module is the `image` command, which builds the image that the `container` boundary runs."""
+"""The `image` command, which builds the image that the `container` boundary runs."""
 
 import subprocess
 import tempfile

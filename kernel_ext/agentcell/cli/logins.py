@@ -1,4 +1,4 @@
-"""This module has the `login`, `logout` and `status` commands.
+"""The `login`, `logout` and `status` commands.
 
 No message here quotes an argument that could be a secret.
 """

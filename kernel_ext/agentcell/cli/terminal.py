@@ -1,4 +1,4 @@
-"""This module prints text so that none of it can steer the terminal.
+"""Terminal output, printed so that no text can steer the terminal.
 
 Models, tools and files wrote much of that text.
 """

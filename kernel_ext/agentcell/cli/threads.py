@@ -1,4 +1,4 @@
-"""This module has the `threads`, `usage`, `show` and `forget` commands."""
+"""The `threads`, `usage`, `show` and `forget` commands."""
 
 import difflib
 import os

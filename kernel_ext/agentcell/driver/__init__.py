@@ -1,4 +1,4 @@
-"""This package is the interface between agentcell and a provider's adapter."""
+"""The interface between agentcell and a provider's adapter."""
 
 from agentcell.driver.contract import (
     HOST_SERVER,

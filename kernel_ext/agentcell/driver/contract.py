@@ -1,4 +1,4 @@
-"""This module defines what an adapter provides, and what the core gives it.
+"""The adapter's contract: what it provides, and what the core gives it.
 
 An adapter never starts or confines a process.
 """
@@ -25,7 +25,7 @@ HOST_TOOL_MS = 2**31 - 1
 
 @dataclass(frozen=True)
 class Route:
-    """A `Route` names an API that takes the credential, and the requests to it that the provider needs.
+    """An API that takes the credential, and the requests to it that the provider needs.
 
     Args:
         url: Its base URL.
@@ -39,7 +39,7 @@ class Route:
 
 @dataclass(frozen=True, kw_only=True)
 class ProviderSpec:
-    """A `ProviderSpec` holds the facts about one provider that the core acts on."""
+    """The facts about one provider that the core acts on."""
 
     name: str
     title: str
@@ -91,7 +91,7 @@ class ProviderSpec:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A `Checkpoint` holds a provider's conversation after a turn.
+    """A provider's conversation after a turn.
 
     Only the adapter that made it can read it.
     """
@@ -120,7 +120,7 @@ def whole_lines(content: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class Credential:
-    """A `Credential` is the one secret that a provider gets."""
+    """The one secret that a provider gets."""
 
     name: str
     value: str = field(repr=False)
@@ -130,7 +130,7 @@ class Credential:
 
 @dataclass(frozen=True)
 class MCPServer:
-    """An `MCPServer` is an MCP server for the provider: a `url` to connect to, or a `command` to start."""
+    """An MCP server for the provider: a `url` to connect to, or a `command` to start."""
 
     url: str = ""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -141,7 +141,7 @@ class MCPServer:
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """A `Setup` holds everything that is fixed for the life of one provider process."""
+    """Everything that is fixed for the life of one provider process."""
 
     home: Path
     workspace: Path
@@ -172,7 +172,7 @@ class Setup:
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
-    """A `Launch` says how to start the provider.
+    """The way to start the provider.
 
     No secret may stand in `args`, which every user of the machine can read.
     """
@@ -187,7 +187,7 @@ class Launch:
 
 @dataclass(frozen=True)
 class Prompt:
-    """A `Prompt` is one message to the agent.
+    """One message to the agent.
 
     It must reach the model as typed, and trigger nothing in the provider.
     """
@@ -198,7 +198,7 @@ class Prompt:
 
 
 class Host(Protocol):
-    """A `Host` is the core, as a driver sees it during a turn."""
+    """The core, as a driver sees it during a turn."""
 
     def emit(self, event: Event) -> None:
         """Report what happened. Report host tools too, with their bare name and the category `host`."""
@@ -208,7 +208,7 @@ class Host(Protocol):
 
 
 class Connection(Protocol):
-    """A `Connection` is one conversation with one running provider process."""
+    """One conversation with one running provider process."""
 
     async def turn(self, prompt: Prompt, host: Host) -> str | None:
         """Run a turn to its end. The core cancels a turn by ending the process.
@@ -230,7 +230,7 @@ class Connection(Protocol):
 
 @runtime_checkable
 class Reusable(Protocol):
-    """A `Reusable` is a `Connection` that can also begin a new conversation.
+    """A `Connection` that can also begin a new conversation.
 
     With one, a batch need not start a process for every row.
     """
@@ -244,7 +244,7 @@ class Reusable(Protocol):
 
 @runtime_checkable
 class Steerable(Protocol):
-    """A `Steerable` is a `Connection` that can bring a message into a running turn.
+    """A `Connection` that can bring a message into a running turn.
 
     Any other is interrupted once its running steps have ended, and gets the message as its next prompt.
     """
@@ -261,7 +261,7 @@ class Steerable(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Driver(ABC):
-    """A `Driver` stands for a provider and how to reach it.
+    """A provider, and how to reach it.
 
     Subclass it, and register it in the `agentcell.drivers` entry points.
 
@@ -325,7 +325,7 @@ class Driver(ABC):
 
 
 class ProviderError(AgentcellError):
-    """A `ProviderError` is a driver's report that a turn failed. Users meet it as a `RunError`."""
+    """A driver's report that a turn failed. Users meet it as a `RunError`."""
 
     def __init__(self, message: str, reason: Reason = "agent_error") -> None:
         super().__init__(message)

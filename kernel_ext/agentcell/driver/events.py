@@ -1,4 +1,4 @@
-"""This module defines the events of a run, as plain data.
+"""The events of a run, as plain data.
 
 Drivers report the provider's side, and the core adds the rest.
 """
@@ -27,7 +27,7 @@ Reason = Literal[
 
 
 class _FromWire:
-    """This base class checks the data that an adapter fills with what its provider sent.
+    """The base of the data that an adapter fills with what its provider sent. It checks the values.
 
     A text or a count of another type fails the turn here. Stored, it would make the thread unreadable.
     """
@@ -41,7 +41,7 @@ class _FromWire:
 
 @dataclass(frozen=True)
 class Part:
-    """A `Part` is a piece of content.
+    """A piece of content.
 
     An image has `data`; a table may have `html` to show beside its `text`.
     """
@@ -59,7 +59,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Usage(_FromWire):
-    """A `Usage` counts what one run consumed.
+    """What one run consumed.
 
     `cost` is in US dollars, and only there when the provider names a real price.
     """
@@ -82,7 +82,7 @@ class Usage(_FromWire):
 
 @dataclass(frozen=True)
 class Ask:
-    """An `Ask` is a request that only a person, or their policy, can decide."""
+    """A request that only a person, or their policy, can decide."""
 
     type: Literal["permission", "plan", "question", "share"]
     """`share` is the host's own: may the model see this data? No approval mode says yes to it."""
@@ -101,7 +101,7 @@ class Ask:
 
 @dataclass(frozen=True)
 class Answer:
-    """An `Answer` is the decision on an `Ask`. `text` is a question's answer, or the reason for a denial."""
+    """The decision on an `Ask`. `text` is a question's answer, or the reason for a denial."""
 
     allowed: bool
     text: str = ""
@@ -109,14 +109,14 @@ class Answer:
 
 @dataclass(frozen=True)
 class Task(_FromWire):
-    """A `Task` is one line of the agent's plan."""
+    """One line of the agent's plan."""
 
     text: str
     status: Literal["pending", "in_progress", "completed"] = "pending"
 
 
 class Event:
-    """`Event` is the base of all events.
+    """The base of all events.
 
     Tell them apart by class or by `kind`, and pass over those you do not know.
     """
@@ -126,7 +126,7 @@ class Event:
 
 @dataclass(frozen=True)
 class RunStarted(Event):
-    """This event is the first of every run, and says how the run is set up."""
+    """The first event of every run, which says how the run is set up."""
 
     id: str
     prompt: str
@@ -152,7 +152,7 @@ class RunStarted(Event):
 
 @dataclass(frozen=True)
 class ModelChosen(_FromWire, Event):
-    """This event names the model that answers, as the provider reports it."""
+    """An event that names the model that answers, as the provider reports it."""
 
     model: str
     kind: Literal["model_chosen"] = field(default="model_chosen", repr=False)
@@ -160,7 +160,7 @@ class ModelChosen(_FromWire, Event):
 
 @dataclass(frozen=True)
 class TextDelta(_FromWire, Event):
-    """This event carries more of the answer. Deltas of one message share their `message` id."""
+    """An event that carries more of the answer. Deltas of one message share their `message` id."""
 
     text: str
     message: str = ""
@@ -169,7 +169,7 @@ class TextDelta(_FromWire, Event):
 
 @dataclass(frozen=True)
 class ThinkingDelta(_FromWire, Event):
-    """This event carries more of the model's reasoning."""
+    """An event that carries more of the model's reasoning."""
 
     text: str
     message: str = ""
@@ -178,7 +178,7 @@ class ThinkingDelta(_FromWire, Event):
 
 @dataclass(frozen=True)
 class ToolCall(_FromWire, Event):
-    """This event says that the agent wants to use a tool.
+    """An event which says that the agent wants to use a tool.
 
     If it comes again with the same id, more is known about the call.
     """
@@ -195,7 +195,7 @@ class ToolCall(_FromWire, Event):
 
 @dataclass(frozen=True)
 class ToolProgress(Event):
-    """This event says how far a running tool has come."""
+    """An event that says how far a running tool has come."""
 
     call_id: str
     done: float | None = None
@@ -206,7 +206,7 @@ class ToolProgress(Event):
 
 @dataclass(frozen=True)
 class ToolAction(Event):
-    """This event carries a tool's `UIAction` to whatever shows the run."""
+    """An event that carries a tool's `UIAction` to whatever shows the run."""
 
     call_id: str
     action: str
@@ -216,7 +216,7 @@ class ToolAction(Event):
 
 @dataclass(frozen=True)
 class ToolResult(_FromWire, Event):
-    """This event carries the result of a tool call."""
+    """An event that carries the result of a tool call."""
 
     call_id: str
     parts: tuple[Part, ...] = ()
@@ -226,7 +226,7 @@ class ToolResult(_FromWire, Event):
 
 @dataclass(frozen=True)
 class ApprovalResolved(Event):
-    """This event records how one request was decided.
+    """An event that records how one request was decided.
 
     `answer` is `None` when it was withdrawn, or the run ended first.
     """
@@ -241,7 +241,7 @@ class ApprovalResolved(Event):
 
 @dataclass(frozen=True)
 class PlanUpdated(Event):
-    """This event carries the agent's whole plan, as it stands now."""
+    """An event that carries the agent's whole plan, as it stands now."""
 
     tasks: tuple[Task, ...]
     kind: Literal["plan_updated"] = field(default="plan_updated", repr=False)
@@ -249,7 +249,7 @@ class PlanUpdated(Event):
 
 @dataclass(frozen=True)
 class Retrying(_FromWire, Event):
-    """This event says that a request to the model failed, and that the provider tries it again."""
+    """An event which says that a request to the model failed, and that the provider tries it again."""
 
     message: str
     attempt: int = 1
@@ -258,7 +258,7 @@ class Retrying(_FromWire, Event):
 
 @dataclass(frozen=True)
 class Notice(_FromWire, Event):
-    """This event tells the person something that they should know about the run."""
+    """An event that tells the person something that they should know about the run."""
 
     text: str
     kind: Literal["notice"] = field(default="notice", repr=False)
@@ -266,7 +266,7 @@ class Notice(_FromWire, Event):
 
 @dataclass(frozen=True)
 class UserMessage(_FromWire, Event):
-    """This event carries a message that was sent to the running turn, at the point where the agent got it."""
+    """A message that was sent to the running turn, at the point where the agent got it."""
 
     text: str
     kind: Literal["user_message"] = field(default="user_message", repr=False)
@@ -274,7 +274,7 @@ class UserMessage(_FromWire, Event):
 
 @dataclass(frozen=True)
 class UsageReported(_FromWire, Event):
-    """This event says what the run has consumed since the last report, and how full the context is."""
+    """An event that says what the run has consumed since the last report, and how full the context is."""
 
     usage: Usage
     context_tokens: int = field(default=0, kw_only=True)
@@ -286,7 +286,7 @@ class UsageReported(_FromWire, Event):
 
 @dataclass(frozen=True)
 class RunFinished(Event):
-    """This event is the last of every run. `error` is empty if the run went well."""
+    """The last event of every run. `error` is empty if the run went well."""
 
     seconds: float
     error: str = ""

@@ -1,4 +1,4 @@
-"""This module safely opens a file that the agent can tamper with.
+"""Safe access to a file that the agent can tamper with.
 
 The host has rights that a confined agent must not borrow.
 """

@@ -1,4 +1,4 @@
-"""This module builds requests and previews for adapters, so that all providers' cards look alike."""
+"""Builders of requests and previews for adapters, so that all providers' cards look alike."""
 
 import base64
 import difflib

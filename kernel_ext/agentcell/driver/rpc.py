@@ -1,4 +1,4 @@
-"""This module speaks JSON-RPC on a wire, where both sides send requests."""
+"""JSON-RPC on a wire, where both sides send requests."""
 
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,7 +16,7 @@ _OnRequest = Callable[[str, Message], Awaitable[Any]]
 
 
 class RPCError(AgentcellError):
-    """An `RPCError` is an error response. Raise one in a request handler to send one."""
+    """An error response. Raise one in a request handler to send one."""
 
     def __init__(self, message: str, code: int = -32601, data: Any = None) -> None:
         super().__init__(message)
@@ -29,7 +29,7 @@ async def _refuse(method: str, _params: Message) -> Any:
 
 
 class Peer:
-    """A `Peer` is our side of a JSON-RPC connection.
+    """Our side of a JSON-RPC connection.
 
     It reads the wire only inside `listening`, so an idle provider costs no task.
     """

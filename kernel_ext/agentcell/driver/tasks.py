@@ -1,4 +1,4 @@
-"""This module runs background tasks that last as long as a block."""
+"""Background tasks that last as long as a block."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

@@ -1,4 +1,4 @@
-"""This module carries JSON messages over a process's standard streams."""
+"""The wire, which carries JSON messages over a process's standard streams."""
 
 import json
 import re
@@ -21,14 +21,14 @@ _LENGTH = re.compile(rb"content-length: *(\d{1,12})", re.IGNORECASE)
 
 
 class WireError(AgentcellError):
-    """A `WireError` says that the provider hung up, or sent more than can be read.
+    """The error of a provider that hung up, or sent more than can be read.
 
     The core reports it as a crash.
     """
 
 
 class Wire:
-    """A `Wire` sends and receives JSON objects. Whatever else the provider prints is passed over."""
+    """A channel for JSON objects, both ways. Whatever else the provider prints is passed over."""
 
     def __init__(
         self,

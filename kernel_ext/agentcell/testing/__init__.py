@@ -1,4 +1,4 @@
-"""This package tests agents, tools and notebooks on real provider CLIs and a scripted model."""
+"""A test kit for agents, tools and notebooks, which runs real provider CLIs on a scripted model."""
 
 from agentcell.testing._model import ScriptedModel
 from agentcell.testing._script import Call, Hold, HTTPError, ModelRequest, Think

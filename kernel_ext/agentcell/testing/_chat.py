@@ -1,4 +1,4 @@
-"""This module lets the scripted model speak OpenAI's Chat Completions API."""
+"""OpenAI's Chat Completions API, as the scripted model speaks it."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""This module lets the scripted model speak Google's Gemini API, which Vertex AI also speaks."""
+"""Google's Gemini API, as the scripted model speaks it. Vertex AI has the same one."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""This module lets the scripted model speak Anthropic's Messages API."""
+"""Anthropic's Messages API, as the scripted model speaks it."""
 
 import json
 import uuid

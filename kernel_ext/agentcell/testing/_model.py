@@ -1,4 +1,4 @@
-"""This module serves the scripted model: a model on loopback that says what it was told to."""
+"""The scripted model: a server on loopback that says what it was told to."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _UNSCRIPTED = "This is a scripted model, and its script has no reply left."
 
 
 class ScriptedModel:
-    """A `ScriptedModel` stands in for a model's API, so that a real CLI runs with no account and no network.
+    """A stand-in for a model's API, so that a real CLI runs with no account and no network.
 
     It serves from the moment it is made. Close it, or use it in a `with` block.
 

@@ -1,4 +1,4 @@
-"""This module lets the scripted model speak OpenAI's Responses API."""
+"""OpenAI's Responses API, as the scripted model speaks it."""
 
 import json
 import uuid

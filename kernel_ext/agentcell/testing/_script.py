@@ -1,4 +1,4 @@
-"""This module defines what a scripted model is asked, and what it can answer."""
+"""The requests that a scripted model gets, and the replies that it can give."""
 
 import json
 import re
@@ -10,14 +10,14 @@ from typing import Any, Protocol, TypeAlias
 
 @dataclass(frozen=True)
 class Think:
-    """A `Think` is a piece of reasoning in a scripted reply."""
+    """A piece of reasoning in a scripted reply."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Call:
-    """A `Call` is a tool call in a scripted reply.
+    """A tool call in a scripted reply.
 
     A host tool goes by its own name: the provider's prefix is added for you.
     """
@@ -27,7 +27,7 @@ class Call:
 
 
 class Hold:
-    """A `Hold` stops a reply at this point until `release` or `drop` is called, or for at most `seconds`."""
+    """A point at which a reply stops until `release` or `drop` is called, or for at most `seconds`."""
 
     def __init__(self, seconds: float | None = None) -> None:
         self._seconds = seconds
@@ -57,7 +57,7 @@ class Hold:
 
 @dataclass(frozen=True)
 class HTTPError:
-    """An `HTTPError` is a scripted failure of a request.
+    """A scripted failure of a request.
 
     It answers `times` requests; by default all, until the next script.
     """
@@ -68,7 +68,7 @@ class HTTPError:
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """A `ModelRequest` is one request of a provider to the model. Header names are in lower case."""
+    """One request of a provider to the model. Header names are in lower case."""
 
     path: str
     headers: Mapping[str, str] = field(repr=False)
@@ -85,7 +85,7 @@ Reply: TypeAlias = Block | Sequence[Block] | HTTPError | Callable[[ModelRequest]
 
 
 class Dialect(Protocol):
-    """A `Dialect` speaks one model API. A module with these functions is one."""
+    """One model API. A module with these functions is one."""
 
     def serves(self, request: ModelRequest) -> bool:
         """Return whether this is a request for the model's next step."""

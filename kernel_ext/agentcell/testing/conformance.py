@@ -1,4 +1,4 @@
-"""This module tests what every adapter must do, by running its real CLI on a `ScriptedModel`.
+"""The conformance suite: what every adapter must do, tested with its real CLI on a `ScriptedModel`.
 
 Subclass `Conformance` in a test file, set `driver`, and say how this provider's model calls its tools.
 A CLI takes seconds to start, so most tests cover several turns of one process.
@@ -59,7 +59,7 @@ class _Forecast(BaseModel):
 
 
 class _Recorder:
-    """A `_Recorder` is an approve callback that gives one verdict, and keeps the requests."""
+    """An approve callback that gives one verdict, and keeps the requests."""
 
     def __init__(self, allow: bool, reason: str = "") -> None:
         self.requests: list[ApprovalRequest] = []
@@ -80,7 +80,7 @@ def _retries(result: Result) -> list[Retrying]:
 
 
 class Conformance(ABC):
-    """`Conformance` is the pytest class that an adapter's tests inherit from.
+    """The pytest class that an adapter's tests inherit from.
 
     Every test runs in a folder of its own, with a made-up key.
     """

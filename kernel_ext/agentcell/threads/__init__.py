@@ -1,4 +1,4 @@
-"""This internal package stores turns, and the thread names that point at them.
+"""The internal store of turns, and of the thread names that point at them.
 
 Its public names are exported by `agentcell` itself.
 """

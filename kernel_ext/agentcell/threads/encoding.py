@@ -1,4 +1,4 @@
-"""This module turns stored turns, answers and checkpoint files into bytes, and back.
+"""The encoding of stored turns, answers and checkpoint files as bytes.
 
 Providers append to their files, so a turn stores only what it added.
 """

@@ -1,4 +1,4 @@
-"""This module identifies the process that holds a lease, and tells whether it has died.
+"""The identity of the process that holds a lease, and the check of whether it has died.
 
 On its own machine a dead holder can be seen, so nobody waits for its lease to lapse.
 """
@@ -13,7 +13,7 @@ import psutil
 
 
 class Holder(TypedDict):
-    """A `Holder` identifies a process. Its start time tells it from a later one that got the same id."""
+    """The identity of a process. Its start time tells it from a later one that got the same id."""
 
     host: str
     namespace: str

@@ -1,4 +1,4 @@
-"""This module opens connections and transactions on PostgreSQL, for a store that several machines share."""
+"""Connections and transactions on PostgreSQL, for a store that several machines share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ _ADVICE = "Check that the server is up, and that this role may create and change
 
 
 class Postgres:
-    """This class opens transactions on a PostgreSQL database.
+    """A PostgreSQL database, on which transactions are opened.
 
     Each has a connection of its own, so a restart leaves none stale.
     """

@@ -1,4 +1,4 @@
-"""This module defines the tables of a SQL store, and the steps that bring an older store up to date."""
+"""The tables of a SQL store, and the steps that bring an older store up to date."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""This module implements the thread store in SQL, for SQLite and PostgreSQL."""
+"""The thread store in SQL, for SQLite and PostgreSQL."""
 
 import json
 import os
@@ -34,7 +34,7 @@ _released: set[str] = set()
 
 
 class SQLStore:
-    """`SQLStore` is a `ThreadStore` in a SQLite file that only this user can read, or in PostgreSQL.
+    """A `ThreadStore` in a SQLite file that only this user can read, or in PostgreSQL.
 
     Processes can share either, and the file also over NFS. It holds nothing open between calls, so it needs
     no closing.

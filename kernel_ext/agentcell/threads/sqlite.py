@@ -1,4 +1,4 @@
-"""This module opens connections and transactions on a SQLite file, and puts its faults in plain words."""
+"""Connections and transactions on a SQLite file, with its faults put in plain words."""
 
 import os
 import signal
@@ -25,7 +25,7 @@ _OTHER_ADVICE = "Check that you can write to it and to its folder, and that its 
 
 
 class SQLite:
-    """This class opens transactions on a SQLite file.
+    """A SQLite file, on which transactions are opened.
 
     Nothing is opened before the first transaction, and nothing stays open after one.
     """

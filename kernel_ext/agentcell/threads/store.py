@@ -1,4 +1,4 @@
-"""This module defines what a thread store must do. Turns form a tree, and a thread is a name for one turn."""
+"""The protocol of a thread store. Turns form a tree, and a thread is a name for one turn."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from agentcell.driver import Checkpoint, Event
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """A `Turn` is one prompt and all that came of it. A stored turn never changes."""
+    """One prompt and all that came of it. A stored turn never changes."""
 
     id: str
     parent: str | None
@@ -32,7 +32,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class ThreadInfo:
-    """A `ThreadInfo` is one entry in the list of threads. `head` is `None` until it has a clean turn."""
+    """One entry in the list of threads. `head` is `None` until it has a clean turn."""
 
     name: str
     head: str | None
@@ -41,7 +41,7 @@ class ThreadInfo:
 
 @dataclass(frozen=True)
 class Lease:
-    """A `Lease` is the right to move one thread. It lapses after `seconds` unless it is renewed."""
+    """The right to move one thread. It lapses after `seconds` unless it is renewed."""
 
     thread: str
     token: str = field(repr=False)
@@ -51,7 +51,7 @@ class Lease:
 
 
 class ThreadStore(Protocol):
-    """A `ThreadStore` keeps threads, their turns and the answers of batches.
+    """A store of threads, their turns and the answers of batches.
 
     Its methods block, may be called from any thread, are atomic, and raise `StoreError`.
     """

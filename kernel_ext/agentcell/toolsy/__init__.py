@@ -1,4 +1,4 @@
-"""This package is a typed tool runtime.
+"""A typed tool runtime.
 
 Functions become tools, and sessions call them under policies and middleware.
 """

@@ -1,4 +1,4 @@
-"""This module makes background tools, which answer at once and do their work afterwards."""
+"""Background tools, which answer at once and do their work afterwards."""
 
 import asyncio
 import inspect
@@ -62,7 +62,7 @@ def background(
 
 @dataclass(frozen=True)
 class BackgroundRunner:
-    """A `BackgroundRunner` runs the calls of one background tool, and reports how each ended."""
+    """The runner of one background tool's calls, which reports how each ended."""
 
     on_done: Callable[[str, Outcome], object] | None
     max_chunks: int

@@ -1,4 +1,4 @@
-"""This module defines a request to run a tool, and the context that says who makes it."""
+"""A request to run a tool, and the context that says who makes it."""
 
 import secrets
 from collections.abc import Collection, Iterable
@@ -12,7 +12,7 @@ from ._json import Arguments, dump_arguments
 
 @dataclass(frozen=True, slots=True)
 class CallContext:
-    """A `CallContext` holds what the host knows about a call. The model can neither see nor set it.
+    """What the host knows about a call. The model can neither see nor set it.
 
     Attributes:
         subject: Who the call is made for, such as a user.
@@ -33,7 +33,7 @@ ANONYMOUS = CallContext()
 
 @dataclass(frozen=True, slots=True, init=False)
 class Call:
-    """A `Call` is one request to run a tool. It cannot be changed.
+    """One request to run a tool. It cannot be changed.
 
     Attributes:
         name: The tool.

@@ -1,4 +1,4 @@
-"""This module checks the numbers and names that a caller gives when setting something up."""
+"""Checks of the numbers and names that a caller gives when setting something up."""
 
 from collections.abc import Iterable
 from typing import TypeVar

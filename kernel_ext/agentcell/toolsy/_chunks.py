@@ -1,4 +1,4 @@
-"""This module defines the chunks that a call produces, and the outcome that they fold into."""
+"""The chunks that a call produces, and the outcome that they fold into."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ TEXT = "text/plain"
 
 @dataclass(frozen=True, slots=True, init=False)
 class Chunk:
-    """A `Chunk` is one piece of a call's output: data, an error, progress or a control signal.
+    """One piece of a call's output: data, an error, progress or a control signal.
 
     Attributes:
         data: The content. Text is stored as UTF-8.
@@ -141,7 +141,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """An `Outcome` holds everything that one call produced.
+    """Everything that one call produced.
 
     Attributes:
         name: The tool that was called.

@@ -1,4 +1,4 @@
-"""This module defines what a handler, a policy or a middleware can reach while a call runs."""
+"""The environment of a call: what a handler, a policy or a middleware can reach while it runs."""
 
 from collections.abc import MutableMapping
 from copy import deepcopy
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class ActiveCall(NamedTuple):
-    """An `ActiveCall` is a call that has passed validation."""
+    """A call that has passed validation."""
 
     session: "Session"
     tool: "Tool[..., Any]"
@@ -25,7 +25,7 @@ class ActiveCall(NamedTuple):
 
 
 class RunEnv:
-    """A `RunEnv` holds dependencies, and during a call also the call itself and its session's state.
+    """The dependencies of tools, and during a call also the call itself and its session's state.
 
     A handler gets one by annotating a parameter with this class; the model never sees that parameter.
     Make one yourself to give a session its dependencies, or to call a tool's function directly.

@@ -1,4 +1,4 @@
-"""This module defines the one error of the tool runtime, and which of its codes are raised or returned."""
+"""The one error of the tool runtime, and which of its codes are raised or returned."""
 
 from collections.abc import Iterable
 
@@ -29,7 +29,7 @@ _INFRASTRUCTURE = frozenset(
 
 
 class ToolError(AgentcellError):
-    """A `ToolError` says that a tool call failed, and why.
+    """The failure of a tool call, and its cause.
 
     The code decides how the failure travels. A business failure is an answer for the model, and comes back
     as `Outcome.error`. An infrastructure failure is the host's problem, and is raised.

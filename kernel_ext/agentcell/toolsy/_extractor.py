@@ -1,4 +1,4 @@
-"""This module gets a schema and its validation from a type or from a JSON Schema."""
+"""The extractor, which gets a schema and its validation from a type or from a JSON Schema."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -26,7 +26,7 @@ _MAX_PROBLEMS = 10
 
 
 class Extractor(Generic[T]):
-    """An `Extractor` gives a model a JSON Schema, and turns its answer into a checked value.
+    """A JSON Schema for a model, and the way from its answer to a checked value.
 
     Args:
         source: Anything that pydantic validates, or a JSON Schema that refers only to itself.

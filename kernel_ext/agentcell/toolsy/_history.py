@@ -1,4 +1,4 @@
-"""This module writes calls and their results as a stored document, and reads them back."""
+"""The stored document of calls and their results, and how it is written and read."""
 
 import base64
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""This module has the middleware that answers repeated calls from memory."""
+"""The middleware that answers repeated calls from memory."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ _Key: TypeAlias = tuple[object, ...]
 
 
 class Idempotency:
-    """This middleware answers a repeated call to an idempotent tool from memory. Policies are still asked.
+    """Middleware that answers a repeated call to an idempotent tool from memory. Policies are still asked.
 
     Calls are the same when their tool, arguments (in any key order), attachments, subject and scope are.
     A tool that takes a `RunEnv` can see its session, so its answers are reused only there. Only a success
@@ -81,7 +81,7 @@ def _frozen(value: Any) -> object:
 
 
 class _Copy:
-    """A `_Copy` lets a mutable value, such as a model or a dict, be a key, by what it holds now."""
+    """A key for a mutable value, such as a model or a dict, by what it holds now."""
 
     def __init__(self, value: object) -> None:
         self._value = deepcopy(value)

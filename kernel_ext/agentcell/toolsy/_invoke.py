@@ -1,4 +1,4 @@
-"""This module runs any kind of handler as a stream of chunks, and limits the threads of sync ones."""
+"""The invocation of any kind of handler as a stream of chunks, with a limit on sync handlers' threads."""
 
 import asyncio
 import contextvars

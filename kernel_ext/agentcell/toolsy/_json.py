@@ -1,4 +1,4 @@
-"""This module reads JSON from outside, within limits on its size and depth."""
+"""JSON from outside, read within limits on its size and depth."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar

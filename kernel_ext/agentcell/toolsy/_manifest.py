@@ -1,4 +1,4 @@
-"""This module defines manifests: what tools say about themselves, apart from any way to run them."""
+"""Manifests: what tools say about themselves, apart from any way to run them."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -16,7 +16,7 @@ Completion: TypeAlias = Literal["continue", "silent_yield", "halt"]
 
 @dataclass(frozen=True)
 class Manifest:
-    """A `Manifest` is the one description of a tool, for the model and for the host.
+    """The one description of a tool, for the model and for the host.
 
     Attributes:
         name: What the model calls it.
@@ -61,7 +61,7 @@ class _Described(Protocol):
 
 
 class ManifestSet(Mapping[str, Manifest]):
-    """A `ManifestSet` is a read-only mapping from name to manifest, sorted by name.
+    """A read-only mapping from name to manifest, sorted by name.
 
     It is made from tools or manifests.
 

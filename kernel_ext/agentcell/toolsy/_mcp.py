@@ -1,4 +1,4 @@
-"""This module makes the tools of an external MCP server available as proxies.
+"""Proxies for the tools of an external MCP server.
 
 The `mcp` package is imported inside functions, because loading it takes most of a second.
 """
@@ -34,7 +34,7 @@ _logger = logging.getLogger("agentcell.toolsy")
 
 
 class MCPTools:
-    """`MCPTools` is a connection to an MCP server.
+    """A connection to an MCP server.
 
     Inside `with` or `async with`, iterate over it for the server's tools.
 

@@ -1,4 +1,4 @@
-"""This module has the middleware that bounds and logs calls."""
+"""The middleware that bounds and logs calls."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ from ._text import truncate
 
 
 class Truncation:
-    """This middleware cuts each chunk of text or JSON to `limit` bytes.
+    """Middleware that cuts each chunk of text or JSON to `limit` bytes.
 
     JSON that was cut becomes plain text.
     """
@@ -42,7 +42,7 @@ class Truncation:
 
 
 class Budget:
-    """This middleware charges each call before it runs.
+    """Middleware that charges each call before it runs.
 
     One that cannot be paid for fails with `BUDGET_EXCEEDED`.
 
@@ -79,7 +79,7 @@ class Budget:
 
 
 class Logging:
-    """This middleware logs how each call ended and how long it took. Arguments and results are never logged.
+    """Middleware that logs how each call ended and how long it took. Arguments and results are never logged.
 
     Args:
         logger: By default, `agentcell.toolsy`. A success is INFO, a business failure WARNING, and an

@@ -1,4 +1,4 @@
-"""This module puts a call together from the fragments in which a model streams it."""
+"""The parser that puts a call together from the fragments in which a model streams it."""
 
 from . import _json
 from ._call import Call
@@ -6,7 +6,7 @@ from ._errors import ToolError
 
 
 class CallParser:
-    """A `CallParser` assembles exactly one call from streamed fragments.
+    """A parser that assembles exactly one call from streamed fragments.
 
     Every refusal is a `ToolError` with the code `SCHEMA_INVALID`, and leaves the parser as it was.
 

@@ -1,4 +1,4 @@
-"""This module takes a validated call through its policies, its middleware and its handler."""
+"""The pipeline that takes a validated call through its policies, its middleware and its handler."""
 
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence

@@ -1,4 +1,4 @@
-"""This module defines registries: sets of tools, with the rules that they run under."""
+"""Registries: sets of tools, with the rules that they run under."""
 
 import copy
 import difflib
@@ -16,7 +16,7 @@ from ._tool import Tool, tool
 
 
 class Registry:
-    """A `Registry` holds tools, policies and middleware. It never changes, so it is safe to share.
+    """A set of tools, policies and middleware. It never changes, so it is safe to share.
 
     Args:
         tools: Tools, or plain functions to make tools of.
@@ -111,7 +111,7 @@ class Registry:
 
 
 class RegistryBuilder:
-    """A `RegistryBuilder` collects the parts of a registry at set-up time.
+    """A builder that collects the parts of a registry at set-up time.
 
     Each method gives the builder back.
     """

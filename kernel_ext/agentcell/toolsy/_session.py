@@ -1,4 +1,4 @@
-"""This module defines the session, through which tools are called."""
+"""The session, through which tools are called."""
 
 import math
 import threading
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """A `Session` calls tools, and its calls share state and a step limit. Get one from `Registry.session`.
+    """A series of tool calls that share state and a step limit. Get one from `Registry.session`.
 
     Calls may overlap, and may come from any thread or event loop. There is nothing to close.
     """

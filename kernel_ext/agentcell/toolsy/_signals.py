@@ -1,4 +1,4 @@
-"""This module defines what a tool can say besides its result: progress, actions and signals."""
+"""Progress, actions and signals: what a tool can say besides its result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from ._manifest import Completion
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """`Progress` says how far a tool's work has come.
+    """A report of how far a tool's work has come.
 
     A handler yields it, with a `total` of None when that is not known.
     """
@@ -22,20 +22,20 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class UIAction:
-    """A `UIAction` asks the host's interface to do something. A handler yields it, and the call goes on."""
+    """A request that the host's interface do something. A handler yields it, and the call goes on."""
 
     action: str
     payload: Any = None
 
 
 class Signal(Exception):  # noqa: N818 - Like StopIteration, it is not an error.
-    """A `Signal` is an exception that ends a call without failing it."""
+    """An exception that ends a call without failing it."""
 
     _completion: ClassVar[Completion] = "continue"
 
 
 class Pause(Signal):
-    """A `Pause` ends the call and has the host wait for a person.
+    """A signal that ends the call and has the host wait for a person.
 
     A handler raises it, and the person is offered `choices`. With `multiple`, they may choose several.
     """
@@ -50,7 +50,7 @@ class Pause(Signal):
 
 
 class Yield(Signal):
-    """A `Yield` ends the call and the agent's turn, early and successfully. A handler raises it."""
+    """A signal that ends the call and the agent's turn, early and successfully. A handler raises it."""
 
     _completion = "silent_yield"
 
@@ -60,7 +60,7 @@ class Yield(Signal):
 
 
 class Halt(Signal):
-    """A `Halt` ends the call and stops the agent. A handler raises it."""
+    """A signal that ends the call and stops the agent. A handler raises it."""
 
     _completion = "halt"
 

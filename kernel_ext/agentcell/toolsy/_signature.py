@@ -1,4 +1,4 @@
-"""This module reads a function's hints and docstring, to get the schemas of a tool."""
+"""The schemas of a tool, read from its function's hints and docstring."""
 
 import inspect
 from collections import abc
@@ -27,7 +27,7 @@ _ITERABLES = {abc.Iterable, abc.AsyncIterable}
 
 
 class Signature:
-    """A `Signature` describes a function as a tool.
+    """The description of a function as a tool.
 
     It knows what the model passes, what the runtime passes, and what comes back.
     """
@@ -144,7 +144,7 @@ class Signature:
 
 
 class _Unresolved:
-    """This class stands for an annotation that names something out of reach."""
+    """A placeholder for an annotation that names something out of reach."""
 
 
 def _parse_docstring(text: str) -> docstring_parser.Docstring:

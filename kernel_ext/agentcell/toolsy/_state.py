@@ -1,4 +1,4 @@
-"""This module keeps a session's typed state, and saves and loads its snapshots."""
+"""A session's typed state, and its snapshots."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Generic, Literal, TypeVar
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class StateCodec(Generic[T]):
-    """A `StateCodec` gives the type of one key of a session's state, and how its value is saved.
+    """The type of one key of a session's state, and how its value is saved.
 
     Args:
         kind: Anything that pydantic validates; with `encode` and `decode`, any class.
@@ -80,7 +80,7 @@ class _StoredState(BaseModel, strict=True, extra="forbid", defer_build=True):
 
 
 class State(MutableMapping[str, Any]):
-    """A `State` is a mapping that refuses a value of the wrong type for a key that has a codec."""
+    """A mapping that refuses a value of the wrong type for a key that has a codec."""
 
     def __init__(self, codecs: Mapping[str, Any]) -> None:
         self._codecs: dict[str, StateCodec[Any]] = {

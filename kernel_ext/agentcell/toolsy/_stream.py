@@ -1,4 +1,4 @@
-"""This module streams a call's chunks to blocking and async callers alike."""
+"""The stream of a call's chunks, for blocking and async callers alike."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
@@ -13,7 +13,7 @@ from ._chunks import Chunk
 
 
 class ChunkStream:
-    """A `ChunkStream` gives the chunks of one call to `for` or `async for`.
+    """The chunks of one call, for `for` or `async for`.
 
     The call starts at the first request for a chunk and never runs ahead of its reader. Leaving early
     stops it; inside `with` or `async with`, it has stopped by the end of the block.

@@ -1,4 +1,4 @@
-"""This module cuts text to a size in bytes."""
+"""Text that is cut to a size in bytes."""
 
 from ._checks import at_least
 

@@ -1,4 +1,4 @@
-"""This module defines a tool, and the ways to make one."""
+"""A tool, and the ways to make one."""
 
 import copy
 import dataclasses
@@ -37,7 +37,7 @@ R = TypeVar("R")
 
 
 class ToolOptions(TypedDict, total=False):
-    """`ToolOptions` are the manifest fields that any tool may set, and the executor of its sync code."""
+    """The manifest fields that any tool may set, and the executor of its sync code."""
 
     name: str
     description: str
@@ -52,7 +52,7 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Handler(NamedTuple):
-    """A `Handler` is the part of a tool that no change to its manifest touches."""
+    """The part of a tool that no change to its manifest touches."""
 
     function: Callable[..., Any]
     extractor: Extractor[Any]
@@ -63,7 +63,7 @@ class Handler(NamedTuple):
 
 
 class Tool(Generic[P, R]):
-    """A `Tool` is a function and its manifest. Calling it calls the function, with no validation or policy.
+    """A function and its manifest. Calling it calls the function, with no validation or policy.
 
     Make one with `tool`, `Tool.dynamic` or `Tool.proxy`.
     """

@@ -1,1 +1,1 @@
-"""This internal package runs a provider: its process, home, environment, credential and boundary."""
+"""The internal home of a running provider: its process, files, environment, credential and boundary."""

@@ -1,4 +1,4 @@
-"""This module chooses the one credential that a provider gets, and keeps saved logins."""
+"""The one credential that a provider gets, and the saved logins that it may come from."""
 
 import os
 import tempfile
@@ -20,7 +20,7 @@ _LOCK_SECONDS = 60
 
 @dataclass(frozen=True)
 class Access:
-    """An `Access` says how a provider reaches its model: the credential, the URL, and their source."""
+    """A provider's way to its model: the credential, the URL, and their source."""
 
     credential: Credential | None
     base_url: str | None

@@ -1,4 +1,4 @@
-"""This module says where agentcell keeps its own files, and where Jupyter keeps its keys."""
+"""The places where agentcell keeps its own files, and where Jupyter keeps its keys."""
 
 import itertools
 import os

@@ -1,4 +1,4 @@
-"""This module defines the plan: where and with what a provider will run, decided before anything starts."""
+"""The plan: where and with what a provider will run, decided before anything starts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from agentcell.workcell.sandbox.boundary import Boundary
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """A `Plan` holds all that is fixed for one provider process.
+    """All that is fixed for one provider process.
 
     Two turns can share a process if their plans are equal.
     """

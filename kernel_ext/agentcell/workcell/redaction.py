@@ -1,4 +1,4 @@
-"""This module keeps secrets out of whatever is shown or stored."""
+"""Redaction, which keeps secrets out of whatever is shown or stored."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -35,7 +35,7 @@ def secrets_of(credential: Credential | None, servers: Iterable[MCPServer]) -> I
 
 
 class Redactor:
-    """A `Redactor` masks a set of secrets in text, bytes and events."""
+    """A mask for a set of secrets in text, bytes and events."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         worth_masking = (secret for secret in secrets if len(secret) >= SHORTEST_SECRET)
@@ -78,7 +78,7 @@ class Redactor:
 
 
 class Sieve:
-    """A `Sieve` masks text that comes in pieces, by holding back an ending that may start a secret."""
+    """A mask for text that comes in pieces. It holds back an ending that may start a secret."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor

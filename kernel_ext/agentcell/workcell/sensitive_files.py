@@ -1,4 +1,4 @@
-"""This module finds changes to the workspace files that other programs run or obey without being asked to.
+"""Sensitive files: those of a workspace that other programs run or obey unasked, and changes to them.
 
 No boundary can stop those: the workspace is the agent's to write. So a turn reports them.
 """

@@ -1,4 +1,4 @@
-"""This module notices when a file or folder that a running provider depends on has been replaced.
+"""The files and folders that a running provider depends on, watched in case one is replaced.
 
 A working directory and a mount both stay with the file that a path named when the process started. Once
 the path names another, only a new process sees it, or hides it.
@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 class WatchedPaths:
-    """This class remembers which file each of some paths names, if any. Whoever makes it closes it."""
+    """Some paths, and the file that each names, if any. Whoever makes it closes it."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._handles = ExitStack()

@@ -1,4 +1,4 @@
-"""This module runs one provider process in its private home and boundary, and collects its notices.
+"""The workcell: one provider process in its private home and boundary, with its notices.
 
 The notices tell the user of a weak boundary, and of connections that the gateway did not make.
 """
@@ -29,7 +29,7 @@ MAX_REFUSALS = 8
 
 
 class _Notices:
-    """This class passes the notices of one process to the current turn.
+    """The notices of one process, passed to the current turn.
 
     What comes up between turns is told at the start of the next.
     """
@@ -68,7 +68,7 @@ class _Notices:
 
 
 class Workcell:
-    """A `Workcell` is a running provider with its home and its network. Whoever starts it closes it."""
+    """A running provider with its home and its network. Whoever starts it closes it."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""This module chooses the folder that an agent works in, and reads the text files that a user gives it."""
+"""The folder that an agent works in, and the text files that a user gives it."""
 
 import re
 from pathlib import Path

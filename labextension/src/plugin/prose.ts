@@ -1,4 +1,4 @@
-/** Makes the editor treat an `%%agent` cell as prose: it wraps, and only options and `@names` stand out. */
+/** The editor's mode for an `%%agent` cell, which is prose: it wraps, and only options and `@names` stand out. */
 
 import { StreamLanguage } from "@codemirror/language";
 import { Compartment, EditorState, type Extension, Prec } from "@codemirror/state";

@@ -1,4 +1,4 @@
-"""This internal package implements `Agent.map`, which asks one prompt about every row of a table.
+"""The internals of `Agent.map`, which asks one prompt about every row of a table.
 
 Its public names are exported by `agentcell` itself.
 """

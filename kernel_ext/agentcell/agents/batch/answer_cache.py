@@ -1,4 +1,4 @@
-"""This module reads and writes a batch's answers in the store, which may be out of reach for a while."""
+"""The cache of a batch's answers in the store, which may be out of reach for a while."""
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -20,7 +20,7 @@ _CLOSE_SECONDS = 5
 
 
 class AnswerCache:
-    """An `AnswerCache` finds and stores answers by key. Those that finish during one write share the next."""
+    """The stored answers, by key. Those that finish during one write share the next."""
 
     def __init__(self, store: ThreadStore, *, reuse: bool) -> None:
         self._store = store

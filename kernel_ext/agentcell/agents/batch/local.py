@@ -1,4 +1,4 @@
-"""This module runs a batch's rows on provider processes of this machine.
+"""The workers that answer a batch's rows on provider processes of this machine.
 
 Starting a process costs more than most rows do, so processes are reused or started ahead.
 """
@@ -28,7 +28,7 @@ _IDLE_SECONDS = 10
 
 
 class _RowRun(ProviderRun):
-    """A `_RowRun` is a run that gives its process back if all went well."""
+    """A run that gives its process back if all went well."""
 
     async def _turn(self) -> None:
         await super()._turn()
@@ -41,7 +41,7 @@ class _Spare(NamedTuple):
 
 
 class LocalRunner(ProcessPool):
-    """A `LocalRunner` answers rows on this machine, each in a conversation of its own.
+    """The runner that answers rows on this machine, each in a conversation of its own.
 
     A process is used again if it can forget its conversation and had no tools with which to leave traces.
     Otherwise the next one is started while the model is still answering.

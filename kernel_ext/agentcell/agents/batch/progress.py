@@ -1,4 +1,4 @@
-"""This module reports how far a batch has come, as data and as a line of text."""
+"""A batch's progress, as data and as a line of text."""
 
 import sys
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ _BAR = 20
 
 @dataclass(frozen=True, kw_only=True)
 class MapProgress:
-    """A `MapProgress` holds the counts of a batch at one moment. `str` gives them in a line."""
+    """The counts of a batch at one moment. `str` gives them in a line."""
 
     total: int
     answered: int = 0
@@ -64,7 +64,7 @@ def facts(progress: MapProgress) -> list[str]:
 
 
 class TextBar:
-    """A `TextBar` draws progress on one line of stderr, in a terminal or a notebook."""
+    """A progress bar on one line of stderr, in a terminal or a notebook."""
 
     def __init__(self) -> None:
         self._line = ""

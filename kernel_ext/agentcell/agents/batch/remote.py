@@ -1,4 +1,4 @@
-"""This module has rows answered on an executor's workers.
+"""The workers that answer a batch's rows on an executor.
 
 A worker gets a `RowConfig` and a row. The store stays with the caller.
 """
@@ -21,7 +21,7 @@ from agentcell.errors import AgentcellError, SetupError, UsageError
 
 
 class ExecutorRunner:
-    """An `ExecutorRunner` answers rows on an executor, which stays its owner's to shut down."""
+    """The runner that answers rows on an executor, which stays its owner's to shut down."""
 
     def __init__(self, executor: Any) -> None:
         if hasattr(executor, "get_executor"):

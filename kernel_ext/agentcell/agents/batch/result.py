@@ -1,4 +1,4 @@
-"""This module defines what a batch gives back: `MapResult`, or `MapError` if it ends early.
+"""The result of a batch: `MapResult`, or `MapError` if it ends early.
 
 It also turns the answers into pandas or polars tables, and into a short preview in text and HTML.
 """
@@ -33,7 +33,7 @@ _ERROR_CHARACTERS = 300
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MapResult:
-    """A `MapResult` holds the answers of `Agent.map`, in the order of its rows."""
+    """The answers of `Agent.map`, in the order of its rows."""
 
     values: list[Any]
     """For each row its text, or its value if the call had `output=`. `None` where there is no answer."""
@@ -81,7 +81,7 @@ class MapResult:
 
 
 class MapError(RunError):
-    """A `MapError` says that a batch ended before its last row.
+    """The error of a batch that ended before its last row.
 
     `result` holds the answers that it had by then.
 

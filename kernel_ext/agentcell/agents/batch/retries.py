@@ -1,4 +1,4 @@
-"""This module gets one row answered, and handles the failures on the way.
+"""The attempts to get one row answered, and what follows each kind of failure.
 
 `Attempts` tries a row again if that may help, `Throttle` keeps to the pace that the model bears, and
 `Breaker` says when the whole batch should give up.
@@ -33,7 +33,7 @@ _RETRIES: dict[Reason, int] = {"rate_limited": PAUSES, "model_unavailable": PAUS
 
 
 class Throttle:
-    """A `Throttle` finds how many rows at once a model bears.
+    """A limit on rows at once, which finds how many a model bears.
 
     It halves that number after a refusal, and then slowly raises it again.
     """
@@ -93,7 +93,7 @@ class Throttle:
 
 
 class Breaker:
-    """A `Breaker` notices that rows fail alike, one after the other, so that the rest need not be tried."""
+    """A circuit breaker: when rows fail alike, one after the other, the rest need not be tried."""
 
     def __init__(self) -> None:
         self._last: RunError | None = None
@@ -119,7 +119,7 @@ class Breaker:
 
 
 class RowRunner(Protocol):
-    """A `RowRunner` runs rows, on processes here or on workers elsewhere."""
+    """A runner of rows, on processes here or on workers elsewhere."""
 
     async def ask(self, row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result: ...
 
@@ -128,14 +128,14 @@ class RowRunner(Protocol):
 
 @dataclass(frozen=True)
 class Answered:
-    """`Answered` holds a row's answer twice: as it is stored, and as the caller gets it."""
+    """A row's answer twice: as it is stored, and as the caller gets it."""
 
     text: str
     value: Any
 
 
 class Attempts:
-    """`Attempts` asks about a row until it has an answer, or another try would not help.
+    """The attempts at a row, which go on until it has an answer or another try would not help.
 
     `spend` is called with the result of every attempt, and `may_go_on` is asked just before each.
     """

@@ -1,4 +1,4 @@
-"""This module defines what a batch asks about each row, and of whom.
+"""The configuration that a batch's rows share: what is asked about each, and of whom.
 
 Answers are stored under a digest of that configuration, and workers are sent a copy of it.
 """
@@ -28,7 +28,7 @@ _WAYS_THERE = ("model", "base_url", "credentials", "executable")
 
 
 class AnswerType(OutputType):
-    """An `AnswerType` checks an answer, but returns it as text that can be stored and sent elsewhere."""
+    """The type that an answer is checked against. The answer stays text, to be stored and sent elsewhere."""
 
     def validate(self, text: str) -> str:
         self.value(text)
@@ -52,7 +52,7 @@ class AnswerType(OutputType):
 
 @dataclass(frozen=True, kw_only=True)
 class RowConfig:
-    """A `RowConfig` holds everything about a row's run but the row."""
+    """Everything about a row's run but the row."""
 
     request: Request
     output: AnswerType | None

@@ -1,4 +1,4 @@
-"""This module reads the input of a batch, and turns each of its rows into JSON."""
+"""The rows of a batch, read from its input and each turned into JSON."""
 
 import dataclasses
 import json
@@ -22,7 +22,7 @@ _EXACT_INTEGERS = 2**53
 
 
 class Rows:
-    """`Rows` is the input of a batch: a list, a Series or a frame, cut to `limit`.
+    """The input of a batch: a list, a Series or a frame, cut to `limit`.
 
     A table's data is not copied.
     """

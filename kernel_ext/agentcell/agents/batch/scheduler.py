@@ -1,4 +1,4 @@
-"""This module runs a batch from start to end, and keeps count of it.
+"""The scheduler, which runs a batch from start to end and keeps count of it.
 
 `Batch` takes the answers that the store has, then asks for the rest, a few at a time. `_Tally` collects the
 answers, failures and usage from which progress and the result are made.
@@ -30,7 +30,7 @@ _CHUNK = 500
 
 
 class _Tally:
-    """A `_Tally` collects the answers, failures and usage of a batch.
+    """The answers, failures and usage of a batch so far.
 
     It is written on the background loop. `progress` may be read from any thread.
     """
@@ -97,7 +97,7 @@ class _EarlyEnd(NamedTuple):
 
 
 class Batch:
-    """A `Batch` runs all rows of one `Agent.map` on the background loop.
+    """All rows of one `Agent.map`, run on the background loop.
 
     Its public methods are safe from any thread.
     """

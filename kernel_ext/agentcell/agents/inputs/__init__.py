@@ -1,1 +1,1 @@
-"""This package reads what a caller gives a run: prompts, output types, skills and MCP servers."""
+"""The inputs that a caller gives a run: prompts, output types, skills and MCP servers."""

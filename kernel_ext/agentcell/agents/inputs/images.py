@@ -28,7 +28,7 @@ _MAX_DECODED_PIXELS = 500_000_000
 
 
 class ImageError(ValueError):
-    """Bytes that cannot be made into an image for a model. The message goes after a name for them."""
+    """The error for bytes that make no image for a model. The message goes after a name for them."""
 
 
 def image_type(data: bytes) -> str | None:

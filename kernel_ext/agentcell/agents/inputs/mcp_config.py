@@ -1,4 +1,4 @@
-"""This module reads external MCP servers, in the form that MCP clients' configuration files have."""
+"""External MCP servers, read from the form that MCP clients' configuration files have."""
 
 import json
 import re

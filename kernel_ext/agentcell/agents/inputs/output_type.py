@@ -1,4 +1,4 @@
-"""This module asks for structured output, and validates the value whatever the provider promises."""
+"""The type of a structured output: its schema, and the validation that no provider is trusted with."""
 
 import json
 import re
@@ -15,11 +15,11 @@ _FENCE = re.compile(r"^```\w*\n(.*?)^```\s*$", re.DOTALL | re.MULTILINE)
 
 
 class InvalidOutputError(Exception):
-    """This error says that an answer is not of the requested type. Its message is written for the agent."""
+    """The error for an answer that is not of the requested type. Its message is written for the agent."""
 
 
 class OutputType:
-    """An `OutputType` is a type that the answer must have."""
+    """A type that the answer must have."""
 
     def __init__(self, annotation: Any, schema: dict[str, Any] | None = None) -> None:
         if isinstance(annotation, dict):  # pydantic would take it for one of its internal schemas.

@@ -1,4 +1,4 @@
-"""This module checks what a caller passes as a prompt: text, images and attachments."""
+"""A prompt as a caller passes it, checked: text, images and attachments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ MAX_IMAGE_FILE_BYTES = 512 * 2**20
 
 @dataclass(frozen=True)
 class Attachment:
-    """An `Attachment` goes to the model with a prompt, but is not part of what the person asked."""
+    """Content that goes to the model with a prompt, but is not part of what the person asked."""
 
     parts: tuple[Part, ...]
     review: str = ""
@@ -29,7 +29,7 @@ PromptLike = str | Sequence[str | bytes | PathLike[str] | Attachment]
 
 @dataclass(frozen=True)
 class Request:
-    """A `Request` is a checked prompt."""
+    """A checked prompt."""
 
     asked: str
     attachments: tuple[Attachment, ...]

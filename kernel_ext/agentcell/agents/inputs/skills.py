@@ -1,4 +1,4 @@
-"""This module reads skills, which are instructions that an agent loads when it needs them."""
+"""Skills, which are instructions that an agent loads when it needs them."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _WITH_A_COLON = re.compile(r"(?<=^description: )\w.*: .*$(?!\n[ \t])", re.MULTIL
 
 @dataclass(frozen=True)
 class Skill:
-    """A `Skill` is a skill that is written in Python instead of in a folder.
+    """A skill that is written in Python instead of in a folder.
 
     The agent reads `description` to decide when to load `instructions`.
     """

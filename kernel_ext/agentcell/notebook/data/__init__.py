@@ -1,4 +1,4 @@
-"""This package tells an agent about a notebook's values, in plain functions that need no kernel.
+"""What an agent is told about a notebook's values, in plain functions that need no kernel.
 
 pandas, polars, pyarrow, NumPy, matplotlib, Altair and Plotly are understood, but never imported: a value of
 theirs can only exist once the user has imported them.

@@ -1,4 +1,4 @@
-"""This module says what a step of code did to a namespace, without showing any of its values."""
+"""The change report: what a step of code did to a namespace, without any of its values."""
 
 import weakref
 from collections import Counter
@@ -18,7 +18,7 @@ _ROOM = 400
 
 
 class Snapshot:
-    """A `Snapshot` is the outline of a namespace at one moment: identities, shapes and columns.
+    """The outline of a namespace at one moment: identities, shapes and columns.
 
     No data is read or kept alive, so its cost does not grow with the number of rows. The price is that cells
     overwritten in place go unnoticed. Modules and names that start with `_` are skipped.

@@ -1,4 +1,4 @@
-"""This module gives one view of every library's tables: columns by position, whatever their labels are."""
+"""One view of every library's tables: columns by position, whatever their labels are."""
 
 import sys
 from collections import Counter
@@ -14,7 +14,7 @@ from agentcell.notebook.data.reprs import cell
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A `Column` is a column of a table, or a level of its pandas index.
+    """A column of a table, or a level of its pandas index.
 
     Attributes:
         label: What the library calls it. pandas allows any value here, and the same one twice.

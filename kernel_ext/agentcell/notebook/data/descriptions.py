@@ -1,4 +1,4 @@
-"""This module describes a value to a model, in a bounded amount of text.
+"""Descriptions of values for a model, each in a bounded amount of text.
 
 It covers tables, arrays, figures and other values, and profiles each column of a table: its missing values,
 and its range or some examples.

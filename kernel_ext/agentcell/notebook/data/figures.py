@@ -1,4 +1,4 @@
-"""This module finds, draws and describes matplotlib figures."""
+"""Matplotlib figures: how they are found, drawn and described."""
 
 import io
 from collections.abc import Iterator

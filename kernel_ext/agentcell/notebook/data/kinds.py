@@ -1,4 +1,4 @@
-"""This module tells what kind of value something is, and sums it up in a line with its type and size.
+"""The kinds of value, and a summary of a value in one line with its type and size.
 
 It imports none of the value's libraries, and runs none of the user's code. `attempt` is for the callers that
 do have to run such code.

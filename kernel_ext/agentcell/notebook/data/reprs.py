@@ -1,4 +1,4 @@
-"""This module shows any value in a bounded space, however large or broken it is."""
+"""Bounded reprs, which show any value in a fixed space however large or broken it is."""
 
 import datetime
 from collections import deque

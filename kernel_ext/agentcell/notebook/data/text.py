@@ -1,4 +1,4 @@
-"""This module fits words, lists and tables into a number of characters."""
+"""Words, lists and tables, fitted into a number of characters."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,1 +1,1 @@
-"""This package starts a provider's process: its command, home, environment and supervisor."""
+"""The launch of a provider's process: its command, home, environment and supervisor."""

@@ -1,4 +1,4 @@
-"""This module keeps the cache folder in which a CLI unpacks itself.
+"""The cache folder in which a CLI unpacks itself.
 
 It outlasts the process and holds code, so an agent must not write to it. Inside a boundary it is read-only,
 and is filled beforehand by a run of the CLI that has no agent, no workspace and no network.

@@ -1,4 +1,4 @@
-"""This module checks a provider's command line: it finds the CLI, and refuses flags that are not allowed."""
+"""A provider's command line: the search for the CLI, and the refusal of flags that are not allowed."""
 
 import importlib.util
 import re

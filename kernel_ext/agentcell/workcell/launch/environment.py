@@ -1,4 +1,4 @@
-"""This module builds the environment of a provider process from an allow-list, never from a copy of ours."""
+"""The environment of a provider process, built from an allow-list and never from a copy of ours."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""This module makes a provider's private home, which belongs to one process and is removed with it."""
+"""A provider's private home, which belongs to one process and is removed with it."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from agentcell.errors import UsageError
 
 
 class Home:
-    """A `Home` is a folder with a provider's home, a temporary folder and a spare workspace in it.
+    """A folder with a provider's home, a temporary folder and a spare workspace in it.
 
     Only this user can open it.
     """

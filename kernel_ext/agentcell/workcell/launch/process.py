@@ -1,4 +1,4 @@
-"""This module starts a `ProcessSpec` as a supervised process, in a sandbox or on the host."""
+"""A supervised process, started from a `ProcessSpec` in a sandbox or on the host."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ _CLOSE_SECONDS = 8
 
 
 class Process:
-    """A `Process` is a running program under a supervisor, with its standard streams.
+    """A running program under a supervisor, with its standard streams.
 
     Whoever starts it closes it. If they die first, the supervisor does.
 

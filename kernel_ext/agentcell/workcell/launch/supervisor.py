@@ -1,4 +1,4 @@
-"""This script runs a provider, and makes sure that nothing of it outlives the host process.
+"""The supervisor: a script that runs a provider, and sees that nothing of it outlives the host process.
 
 Usage: python -I -S supervisor.py HOST_PID GRACE FOLDER COMMAND...
 

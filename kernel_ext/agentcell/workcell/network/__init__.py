@@ -1,1 +1,1 @@
-"""This package is a confined provider's network: its loopback ports, and the gateway behind them."""
+"""A confined provider's network: its loopback ports, and the gateway behind them."""

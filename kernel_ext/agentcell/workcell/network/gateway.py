@@ -1,4 +1,4 @@
-"""This module answers the requests from inside a boundary: those to the model, and those to other hosts."""
+"""The gateway, which answers the requests from inside a boundary: to the model, and to other hosts."""
 
 import re
 from collections.abc import Sequence

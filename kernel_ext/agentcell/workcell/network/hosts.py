@@ -1,4 +1,4 @@
-"""This module parses network addresses, and the `allow=` rules that open them."""
+"""Network addresses, and the `allow=` rules that open them."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _NAME = r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63}){0,15}|\[[0-9a-f:.]{2,45}\]"
 
 
 class Address(NamedTuple):
-    """An `Address` is a port and a host in lower case, with brackets if it is an IPv6 address."""
+    """A port and a host in lower case, with brackets if it is an IPv6 address."""
 
     host: str
     port: int
@@ -40,7 +40,7 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True)
 class Rule:
-    """A `Rule` allows a host, or with `*.` every host below a domain. Without a port it means 80 and 443."""
+    """A permit for a host, or with `*.` every host below a domain. Without a port it means 80 and 443."""
 
     host: str
     port: int | None

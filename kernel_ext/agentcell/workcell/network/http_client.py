@@ -1,4 +1,4 @@
-"""This module makes the gateway's outgoing connections, with the user's proxy and certificate settings."""
+"""The gateway's outgoing connections, with the user's proxy and certificate settings."""
 
 import os
 import ssl
@@ -34,7 +34,7 @@ _TIMEOUT = {"timeout": {"connect": _CONNECT_SECONDS}}  # A model may think for a
 
 
 class Upstream:
-    """`Upstream` is the gateway's HTTP client.
+    """The gateway's HTTP client.
 
     It keeps connections between requests, and its owner closes it.
     """

@@ -1,4 +1,4 @@
-"""This module serves HTTP/1.1 on one connection from inside a boundary."""
+"""An HTTP/1.1 server for one connection from inside a boundary."""
 
 import json
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
@@ -24,7 +24,7 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, byte
 
 
 class Exchange:
-    """An `Exchange` is one request, read whole, with the methods that answer it."""
+    """One request, read whole, with the methods that answer it."""
 
     def __init__(self, stream: ByteStream, http: h11.Connection, request: h11.Request, body: bytes) -> None:
         self.request = request

@@ -1,4 +1,4 @@
-"""This module lays out a confined provider's network: a few loopback ports, each served by the gateway."""
+"""The layout of a confined provider's network: a few loopback ports, each served by the gateway."""
 
 import socket
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ _FIRST_UNPRIVILEGED_PORT = 1024
 
 
 class Network:
-    """A `Network` holds one provider's gateway, its ports, and the addresses that the provider is told.
+    """One provider's gateway, its ports, and the addresses that the provider is told.
 
     Attributes:
         credential: What the provider gets: a placeholder, if its adapter names the routes for the key.

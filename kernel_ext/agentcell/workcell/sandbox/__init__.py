@@ -1,1 +1,1 @@
-"""This package has the boundaries that confine a provider, and decides what they show of this machine."""
+"""The boundaries that confine a provider, and the rules for what they show of this machine."""

@@ -1,4 +1,4 @@
-"""This module holds what all sandboxes share.
+"""The base that all sandboxes share.
 
 `ProcessSpec` describes a process, a `Sandbox` turns that into a confined command, and `probe` tries whether a
 sandbox's program works on this machine.
@@ -18,7 +18,7 @@ _PROBE_SECONDS = 30
 
 @dataclass(frozen=True, kw_only=True)
 class ProcessSpec:
-    """A `ProcessSpec` describes a process and its surroundings.
+    """The description of a process and its surroundings.
 
     On the host, only the first three fields count.
     """
@@ -32,7 +32,7 @@ class ProcessSpec:
 
 
 class Sandbox(Protocol):
-    """A `Sandbox` is a kind of boundary that is known to work on this machine."""
+    """A kind of boundary that is known to work on this machine."""
 
     name: ClassVar[str]
     grace: ClassVar[float]

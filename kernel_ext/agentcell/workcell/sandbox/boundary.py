@@ -1,4 +1,4 @@
-"""This module reads the `boundary` setting, and finds how much of it this machine can provide."""
+"""The `boundary` setting, and how much of it this machine can provide."""
 
 import os
 import shlex
@@ -22,7 +22,7 @@ _FORM = (
 
 @dataclass(frozen=True)
 class Boundary:
-    """A `Boundary` is the parsed setting: what was asked for, or after `choose_boundary` what there is."""
+    """The parsed setting: what was asked for, or after `choose_boundary` what there is."""
 
     text: str
     name: str

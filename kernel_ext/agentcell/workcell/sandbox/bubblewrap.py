@@ -1,4 +1,4 @@
-"""This module confines a process in Linux namespaces, with bubblewrap."""
+"""The sandbox that confines a process in Linux namespaces, with bubblewrap."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ _RESTRICTIONS = {
 
 @dataclass(frozen=True)
 class Bubblewrap:
-    """`Bubblewrap` is the `Sandbox` that runs on this machine's own system."""
+    """The `Sandbox` that runs on this machine's own system."""
 
     name: ClassVar[str] = "bubblewrap"
     grace: ClassVar[float] = 0

@@ -1,4 +1,4 @@
-"""This module is the host's end of the channels that `entrypoint` carries out of a boundary.
+"""The host's end of the channels that `entrypoint` carries out of a boundary.
 
 Whatever comes from inside is distrusted.
 """
@@ -24,7 +24,7 @@ MAX_CONNECTIONS = 256
 
 
 class Channel(ByteStream):
-    """A `Channel` is the byte stream of one connection, or of the provider's stdin and stdout.
+    """The byte stream of one connection, or of the provider's stdin and stdout.
 
     A cancelled read or write loses nothing.
     """
@@ -92,7 +92,7 @@ class Channel(ByteStream):
 
 
 class Multiplexer:
-    """A `Multiplexer` reads the entry point's frames, and gives each new connection to its port's handler."""
+    """The reader of the entry point's frames, which gives each new connection to its port's handler."""
 
     def __init__(self, env: Mapping[str, str], ports: Mapping[int, Handler]) -> None:
         self._ports = ports

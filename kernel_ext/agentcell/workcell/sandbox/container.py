@@ -1,4 +1,4 @@
-"""This module confines a process in a container, under Podman or Docker."""
+"""The sandbox that confines a process in a container, under Podman or Docker."""
 
 import csv
 import io
@@ -37,7 +37,7 @@ def engines() -> list[str]:
 
 @dataclass(frozen=True)
 class Container:
-    """`Container` is the `Sandbox` whose system and CLIs are an image's. It needs `python3` there."""
+    """The `Sandbox` whose system and CLIs are an image's. It needs `python3` there."""
 
     name: ClassVar[str] = "container"
     grace: ClassVar[float] = 4

@@ -1,4 +1,4 @@
-"""This script is the first process inside a boundary, and the only way from there to the outside.
+"""The first process inside a boundary: a script that is the only way from there to the outside.
 
 Usage: python -I -S entrypoint.py COMMAND...
 

@@ -1,4 +1,4 @@
-"""This module decides what a confined provider may write, what it may read, and what is hidden from it."""
+"""The rules for what a confined provider may write, what it may read, and what is hidden from it."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""This module orders the paths that a boundary shows or hides, so that no mount undoes another."""
+"""The paths that a boundary shows or hides, ordered so that no mount undoes another."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ _STRICTNESS: tuple[Exposure, ...] = ("link", "write", "read", "hide")
 
 @dataclass(frozen=True)
 class Mount:
-    """A `Mount` is a path of the host, which has the same name inside."""
+    """A path of the host, which has the same name inside."""
 
     path: Path
     access: Exposure

@@ -1,4 +1,4 @@
-"""This module finds the files that it takes to run a program: the system, the kernel's Python, a CLI."""
+"""The files that it takes to run a program: the system, the kernel's Python, a CLI."""
 
 import re
 import shutil

@@ -1,1 +1,1 @@
-"""This package computes digests of values, by which a replay notices changed data."""
+"""Digests of values, by which a replay notices changed data."""

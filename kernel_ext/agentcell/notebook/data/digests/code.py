@@ -1,4 +1,4 @@
-"""This module takes a function, class or module apart, for its digest.
+"""The parts of a function, class or module that go into its digest.
 
 The user's own count by their code, and by the values that the code refers to. A library's count by name:
 following them would lead through all of the library, and differ with every release.

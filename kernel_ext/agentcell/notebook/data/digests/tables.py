@@ -1,4 +1,4 @@
-"""This module takes a table or array apart, for its digest.
+"""The parts of a table or array that go into its digest.
 
 Everything comes a block of rows at a time, so nothing is copied whole, and in a form that does not depend on
 how the library happens to lay it out in memory. The libraries' own hashes will not do: pandas takes `1` for
@@ -23,7 +23,7 @@ _TYPECODES |= {"UInt8": "B", "UInt16": "H", "UInt32": "I", "UInt64": "Q"}
 
 @dataclass(frozen=True)
 class RawBytes:
-    """`RawBytes` wraps a contiguous buffer that is hashed as it is."""
+    """A contiguous buffer that is hashed as it is."""
 
     data: Any
 

@@ -1,4 +1,4 @@
-"""This module computes a digest of all of any value, by which a replay notices that its data has changed.
+"""The digest of any value, which covers all of it. By it a replay notices that its data has changed.
 
 A wrong "same" answers a question from stale data, while a wrong "different" only asks the model again. So
 whatever cannot be read faithfully gets a digest that equals no other.
@@ -31,7 +31,7 @@ _MAX_REVISITS = 100_000
 
 
 class _UnfaithfulError(Exception):
-    """This error says that no digest could stand for all of a value."""
+    """An error which says that no digest could stand for all of a value."""
 
 
 def digest(value: object) -> str:
@@ -44,7 +44,7 @@ def digest(value: object) -> str:
 
 
 class _Walk:
-    """A `_Walk` is one pass over a graph of objects, each of which is hashed from the hashes of its parts."""
+    """One pass over a graph of objects, each of which is hashed from the hashes of its parts."""
 
     def __init__(self) -> None:
         # An entry holds its object too, or a temporary's id could pass to another.

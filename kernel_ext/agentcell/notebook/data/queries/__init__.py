@@ -1,1 +1,1 @@
-"""This package answers the read-only queries of `query_table`."""
+"""The read-only queries of `query_table`."""

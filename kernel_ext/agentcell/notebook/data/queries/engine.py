@@ -1,4 +1,4 @@
-"""This module answers a `Query`. Nothing in one is ever evaluated: its words only pick from fixed tables."""
+"""The engine that answers a `Query`. Nothing in one is evaluated: its words pick from fixed tables."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""This module turns a query's filters into expressions, with each value read as its column's type."""
+"""A query's filters as expressions, with each value read as its column's type."""
 
 import operator
 from collections.abc import Callable

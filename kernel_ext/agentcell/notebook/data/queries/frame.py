@@ -1,4 +1,4 @@
-"""This module makes a user's table safe to query.
+"""A user's table, in a form that is safe to query.
 
 The engine only ever sees columns called `c0`, `c1` and so on. So a label may be any value or appear twice,
 and a name from the model is never read as a pattern, as polars would read `*` or `^a.*$`.
@@ -55,7 +55,7 @@ def _list(names: Sequence[str]) -> str:
 
 
 class Source:
-    """A `Source` gives the columns of a table by the names that a query uses."""
+    """The columns of a table, by the names that a query uses."""
 
     def __init__(self, table: Any) -> None:
         self._table = table

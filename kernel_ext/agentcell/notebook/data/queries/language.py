@@ -1,4 +1,4 @@
-"""This module defines the language of `query_table`. A model reads its classes as the tool's schema."""
+"""The language of `query_table`. A model reads its classes as the tool's schema."""
 
 from typing import Any
 
