@@ -123,7 +123,7 @@ class Lab:
         return self.page.locator(".jp-Notebook:visible .jp-Cell").nth(index)
 
     def output(self, index):
-        return self.cell(index).locator(".jp-OutputArea")
+        return self.cell(index).locator(".jp-Cell-outputArea")
 
     def finished(self, index):
         """The last piece of a run that has ended."""

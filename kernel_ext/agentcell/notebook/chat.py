@@ -27,6 +27,7 @@ from agentcell.errors import AgentcellError, UsageError
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.magics import session_of
+from agentcell.notebook.steps.pieces import Pieces
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
@@ -36,6 +37,7 @@ from agentcell.notebook.turns.tracker import ThreadTracker
 from agentcell.notebook.views import saved
 from agentcell.notebook.views.cell_output import WIDGET_MARK
 from agentcell.notebook.views.live import STATIC
+from agentcell.notebook.views.output_box import OutputBox
 
 _SHOWN_TURNS = 30
 
@@ -68,7 +70,8 @@ class _SentPrompt:
     provider: str
     handle: RunHandle | None
     """`None` once it has ended."""
-    widgets: list[Any]
+    widget: Any
+    """The box that holds its text, its outputs and, until it ends, its live view."""
     follows: str | None = None
     """The stored turn under which it stands once it has ended."""
 
@@ -97,7 +100,7 @@ class Chat(VBox):  # type: ignore[misc]
         self._agent = config_of(runner) if isinstance(runner, Agent | Thread) else None
         self._foreign = None if self._agent else runner
         self._scopes: defaultdict[str, Scope] = defaultdict(lambda: Scope("in this thread"))
-        self._turns: dict[str, HTMLMath] = {}
+        self._turns: dict[str, Any] = {}
         self._prompts: list[_SentPrompt] = []
         self._log = VBox()
         id, thread = uuid.uuid4().hex, runner.name if isinstance(runner, Thread) else ""
@@ -202,9 +205,10 @@ class Chat(VBox):  # type: ignore[misc]
         handle = controller.open(page, self._scopes[self._composer.thread], attended=True)
         handle.cells = self._cells
         live = controller.open_widget(handle, self.model_id)
-        self._prompts.append(
-            prompt := _SentPrompt(text, provider, handle, [HTMLMath(saved.prompt(text)), live])
-        )
+        outputs = OutputBox()
+        handle.pieces = Pieces(lambda: outputs)
+        widget = VBox([HTMLMath(saved.prompt(text)), outputs.widget, live])
+        self._prompts.append(prompt := _SentPrompt(text, provider, handle, widget))
         if not (ticket := controller.enqueue(handle, thread_key)).done():
             live.show_queued()
         self._draw()
@@ -250,16 +254,18 @@ class Chat(VBox):  # type: ignore[misc]
             self._composer.send({"type": "returned", "text": text})
 
     def _end(self, prompt: _SentPrompt) -> None:
-        """Put a turn away. A clean one of a thread comes back from the store, and any other stays."""
+        """Put a turn away. A clean one of a thread joins that thread's history, and any other stays."""
         handle, prompt.handle = prompt.handle, None
         assert handle is not None
-        self._controller.close(handle)
+        self._controller.close(handle, handle.error)
         if not self.comm:
             return
-        if handle.events and (handle.error or self._foreign):
-            prompt.widgets[1:] = [HTMLMath(saved.page(Transcript(handle.events), handle.error))]
-        else:
+        *prompt.widget.children, live = prompt.widget.children
+        _discard(live)
+        if not (handle.events and (handle.error or self._foreign)):
             self._prompts.remove(prompt)
+            if handle.stream:
+                self._turns[handle.stream.id] = prompt.widget
         with self._reporting_errors():
             self._load_turns()
         self._draw()
@@ -301,7 +307,7 @@ class Chat(VBox):  # type: ignore[misc]
         pending: list[Any] = []
         for prompt in self._prompts:
             place = prompt.follows if prompt.follows in self._turns else None
-            (pending if prompt.handle else under[place]).extend(prompt.widgets)
+            (pending if prompt.handle else under[place]).append(prompt.widget)
         turns = (widget for id, turn in self._turns.items() for widget in (turn, *under[id]))
         before, self._log.children = self._log.children, (*under[None], *turns, *pending)
         _discard(*(set(before) - set(self._log.children)))

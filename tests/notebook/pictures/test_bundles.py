@@ -186,7 +186,7 @@ def test_a_step_that_is_stopped_draws_nothing_and_keeps_its_accounts():
     def stopped():
         raise KeyboardInterrupt
 
-    capture = Capture(None, None, lambda text: None, dict, wording=2)
+    capture = Capture(None, None, None, wording=2)
     capture._publish({"image/svg+xml": "<svg><text>Up</text></svg>"})
     account, note = capture.chunks(stopped)
     assert "'Up'" in account.text

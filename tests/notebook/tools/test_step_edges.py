@@ -41,10 +41,14 @@ def test_a_step_hears_its_subprocess_and_not_a_thread_that_another_started(start
     assert ("OWN" in told, "PRIVATE" in told) == (True, False)
 
 
-def test_what_a_forked_child_prints_stands_under_its_step(kernel, model):
-    code = "import multiprocessing as mp, time\np = mp.Process(target=print, args=[6 * 7])\n"
-    cell, _ = step(kernel, model, code + "p.start(); p.join(); time.sleep(0.5)")
-    assert cell.text.index("42\n") < cell.text.rindex("Done.")
+def test_what_a_forked_child_prints_is_part_of_its_step(kernel, model):
+    code = f"import multiprocessing as mp\npool = mp.Pool(2)\npool.map(print, [6 * 7, 'é' * 3000, {KEY}]);"
+    cell, told = step(kernel, model, code)
+    assert cell.text.index("42") < cell.text.rindex("Done.")
+    for text in (cell.stdout, told):
+        assert ("42" in text, text.count("é"), "[redacted]" in text) == (True, 3000, True)
+    cell = kernel.run("pool.map(print, ['later']); pool.close(); pool.join()")
+    kernel.wait_for(lambda: "later" in cell.stdout)
 
 
 def test_a_secret_stays_masked_in_a_replay_and_in_a_chart_under_review(start, model):
@@ -55,8 +59,20 @@ def test_a_secret_stays_masked_in_a_replay_and_in_a_chart_under_review(start, mo
     model.script(python(f"display({{'application/vnd.chart+json': {{'k': {KEY}}}}}, raw=True)"), "Done.")
     cell = kernel.start("%agent --new --share review go")
     cell.click("allow")
-    cell.click("deny")
+    cell.request()
+    assert "vnd.chart" not in json.dumps(cell.sequence)
+    cell.click("allow")
     assert '"k": "[redacted]"' in json.dumps(cell.wait().sequence)
+
+
+def test_a_step_that_is_stopped_under_review_keeps_its_outputs_from_the_model_alone(kernel, model, workspace):
+    model.script(python(f"print('so', 'far')\n{BEGAN}import time; time.sleep(600)"), "Done.")
+    cell = kernel.start("%agent --approve all --share review go")
+    kernel.wait_for((workspace / "began").exists)
+    cell.send(type="stop")
+    assert cell.wait().stdout == "so far\n"
+    kernel.run("%agent carry on")
+    assert "so far" not in model.requests[-1].text
 
 
 def test_a_result_that_was_withheld_stays_out_of_a_replay(start, model):

@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from kernels import WIDGET
 from support import NO_EXPORTER, heard, last_result, python
 
 DATA = runpy.run_path(str(Path(__file__).with_name("snippets.py")))
+IN_EVERY_WAY = ("print and display in turn", "matplotlib", "altair", "widget", "display update", "stderr")
 BEGAN = "import os, time; open('began', 'w').close()\n"
 UNTIL_GO = "while not os.path.exists('go'): time.sleep(0.01)\n"
 
@@ -37,6 +39,24 @@ def step(kernel, model, code, **options):
     return kernel.run("%agent --approve all --replay never go", **options)
 
 
+def step_in_the_background(kernel, model, code):
+    """It runs while a later cell does."""
+    model.script([later := Hold(), python(code)], "Done.")
+    cell = kernel.run("%agent --approve all --replay never --background -o run go")
+    waiting = kernel.start("run.result();")
+    later.release()
+    assert waiting.wait().sequence == []
+    kernel.wait_for(lambda: "Done." in cell.html)
+    return cell
+
+
+def step_under_review(kernel, model, code):
+    model.script(python(code), "Done.")
+    cell = kernel.start("%agent --approve all --replay never --share review go")
+    cell.click("allow")
+    return cell.wait()
+
+
 def test_a_step_has_the_outputs_of_a_plain_cell(start, model):
     plain, agents = start(), start()
     for kernel in (plain, agents):
@@ -45,11 +65,13 @@ def test_a_step_has_the_outputs_of_a_plain_cell(start, model):
     differences = {}
     for number, (name, code) in enumerate(DATA["SNIPPETS"].items()):
         expected = own_outputs(plain.run(code))
-        cell = step(agents, model, code, stdin=number % 4 > 0)  # Every fourth as under papermill.
-        assert '"is_error": true' not in last_result(model.requests[-1]), name
         assert expected or name in ("capture", "semicolon and comment", "nothing")
-        if own_outputs(cell) != expected:
-            differences[name] = str(own_outputs(cell))[:300], str(expected)[:300]
+        ways = [partial(step, stdin=number % 4 > 0)]  # Every fourth as under papermill.
+        for way in ways + [step_in_the_background, step_under_review] * (name in IN_EVERY_WAY):
+            shown = own_outputs(way(agents, model, code))
+            assert '"is_error": true' not in last_result(model.requests[-1]), name
+            if shown != expected:
+                differences[name, way] = str(shown)[:300], str(expected)[:300]
     assert differences == {}
 
 
@@ -183,15 +205,14 @@ def test_the_next_turn_knows_the_ones_that_did_not_finish(start, model):
     assert (heard(model), model.requests[-1].text.count("Drop the last row")) == (["first", "last"], 1)
 
 
-def test_in_a_chat_a_step_shows_its_last_lines_while_it_runs(kernel, model, workspace):
-    model.script(python(f"for n in range(99): print('line', n)\n{BEGAN}{UNTIL_GO}'the ' + 'value'"), "Done.")
-    turn = kernel.chat().say("go")
-    turn.click("allow")
-    turn.see("line 98")
-    assert "line 9\n" not in turn.live
+def test_under_review_a_step_shows_its_last_lines_in_its_card_while_it_runs(kernel, model, workspace):
+    model.script(python(f"for n in range(99): print('line', n)\n{BEGAN}{UNTIL_GO}"), "Done.")
+    cell = kernel.start("%agent --approve all --share review go")
+    cell.see("line 98")
+    assert ("line 9\n" in cell.live, cell.stdout) == (False, "")
     (workspace / "go").touch()
-    turn.see("Done.")
-    assert "the value" in turn.live.rpartition("</details>")[2]
+    cell.click("allow")
+    assert cell.wait().stdout.count("line") == 99
 
 
 @pytest.mark.parametrize("provider", ["claude", "codex"])

@@ -7,7 +7,7 @@ import base64
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, ClassVar
@@ -15,6 +15,8 @@ from weakref import WeakSet
 
 from agentcell.agents.toolbox import MAX_RESULT_IMAGES
 from agentcell.notebook.data import bundle_parts
+from agentcell.notebook.steps.areas import Bundle
+from agentcell.notebook.steps.forks import ChildPrints
 from agentcell.notebook.steps.patching import patched
 from agentcell.notebook.steps.step_output import StepOutput, TextEnds, is_captured_by_widget
 from agentcell.notebook.views.code import printable
@@ -28,14 +30,12 @@ _MAX_STRETCHES = 200
 """Of printed text. Later text joins the last stretch of its stream, so that memory stays bounded."""
 _INERT = ("application/javascript", "application/json", "application/pdf")
 
-Bundle = Mapping[str, Any]
-
 
 class Capture:
-    """The outputs of one step. With a `page` they also go to the cell, as they happen.
+    """The outputs of one step. With a `page` they also go there, as they happen.
 
-    Without one, `preview` hears of each new text, and gets a function that gives all the text so far.
-    `mask` hides secrets in a display, and `wording` is the version of the words for one.
+    A `preview` hears of each new text, and gets a function that gives all the text so far. `wording` is the
+    version of the words for a display.
     """
 
     _open: ClassVar[list["Capture"]] = []
@@ -45,12 +45,10 @@ class Capture:
         self,
         shell: Any,
         page: StepOutput | None,
-        preview: Callable[[Callable[[], str]], None],
-        mask: Callable[[Bundle], Bundle],
+        preview: Callable[[Callable[[], str]], None] | None,
         wording: int,
     ) -> None:
         self._preview = preview
-        self._mask = mask
         self._wording = wording
         self._shell = shell
         self._page = page
@@ -62,7 +60,7 @@ class Capture:
         # The threads that a step starts are part of it, and so are those that read its file descriptors.
         watchers = {getattr(stream, "watch_fd_thread", None) for stream in (sys.stdout, sys.stderr)}
         self._threads = WeakSet(filter(None, {*watchers, threading.current_thread()}))
-        self._process = os.getpid()
+        self._children: ChildPrints | None = None
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -70,8 +68,8 @@ class Capture:
         taps: list[tuple[object, str, Callable[..., Any]]] = [
             (publisher, "publish", self._publish),
             (publisher, "clear_output", self._clear),
-            (sys.stdout, "write", partial(self._write, STDOUT)),
-            (sys.stderr, "write", partial(self._write, STDERR)),
+            (sys.stdout, "write", partial(self._write, "stdout")),
+            (sys.stderr, "write", partial(self._write, "stderr")),
             *((stream, "flush", self._flush) for stream in (sys.stdout, sys.stderr)),
             (threading.Thread, "start", partial(self._start, threading.Thread.start)),
         ]
@@ -82,14 +80,22 @@ class Capture:
                 undo.enter_context(patched(target, name, self._own(tap, getattr(target, name))))
             self._open.append(self)
             undo.callback(self._open.remove, self)
+            undo.callback(lambda: self._children and self._children.close())
             yield
 
     @classmethod
     def before_fork(cls) -> None:
-        """Make room in the cell for what a child prints, which goes straight to the page."""
         for capture in cls._open[-1:]:
-            if capture._page and capture._is_speaking():
-                capture._page.begin()
+            if capture._is_speaking():
+                capture._children = capture._children or ChildPrints(capture._write)
+
+    @classmethod
+    def after_fork(cls) -> None:
+        """Have a child of the running step print by way of that step."""
+        for capture in cls._open[-1:]:
+            if capture._children and threading.current_thread() in capture._threads:
+                capture._children.adopt()
+        cls._open = []
 
     def tell(self, text: str, mime: str = STDERR) -> None:
         """Add text that only the model needs."""
@@ -134,21 +140,20 @@ class Capture:
 
     def _is_speaking(self) -> bool:
         """Whether the caller is this step. A forked child is not: its copies of our locks may be held."""
-        is_own = threading.current_thread() in self._threads and os.getpid() == self._process
-        return is_own and self._open[-1:] == [self]
+        return self._open[-1:] == [self] and threading.current_thread() in self._threads
 
     def _start(self, start: Callable[[threading.Thread], None], thread: threading.Thread) -> None:
         self._threads.add(thread)
         start(thread)
 
-    def _write(self, mime: str, text: str) -> int:
+    def _write(self, stream: str, text: str) -> int:
         if not isinstance(text, str):  # Libraries find out in this way whether a stream takes bytes.
             raise TypeError(f"write() argument must be str, not {type(text).__name__}")
         if text:
-            self.tell(text, mime)
+            self.tell(text, STDOUT if stream == "stdout" else STDERR)
             if self._page:
-                self._page.write("stdout" if mime == STDOUT else "stderr", text)
-            else:
+                self._page.write(stream, text)
+            if self._preview:
                 self._preview(self._printed)
         return len(text)
 
@@ -181,9 +186,6 @@ class Capture:
                 self._page.write("stderr", f"{_TOO_MANY}\n")
         elif self._page:
             self._page.display(data, metadata or {}, id, update=update)
-        elif update or _is_interactive(data):  # It works only as an output of its own.
-            publisher = self._shell.display_pub
-            type(publisher).publish(publisher, self._mask(data), metadata, transient=transient, update=update)
 
     def _clear(self, wait: bool = False) -> None:
         with self._lock:
@@ -201,7 +203,7 @@ class Capture:
         self._last_text, self._displays, self._clears_next = {}, 0, False
 
 
-os.register_at_fork(before=Capture.before_fork)
+os.register_at_fork(before=Capture.before_fork, after_in_child=Capture.after_fork)
 
 
 def _is_interactive(bundle: Bundle) -> bool:

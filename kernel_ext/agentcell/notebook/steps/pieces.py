@@ -1,13 +1,14 @@
 """A run's output as a sequence: a piece of its view, a step's own outputs, the next piece, and so on."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from agentcell.agents.grants import Grant
 from agentcell.agents.transcript import Entry, Step, Transcript
 from agentcell.driver import Event
+from agentcell.notebook.steps.areas import OutputArea
 from agentcell.notebook.views import saved
 from agentcell.notebook.views.cell_output import CellOutput
 
@@ -36,17 +37,18 @@ def split(transcript: Transcript, cuts: Sequence[str]) -> list[list[int]]:
 
 
 class Pieces:
-    """The outputs that a run has in its own cell. All but the last are static. It is safe from any thread.
+    """The outputs of a run in its cell or chat. All but the last are static. It is safe from any thread.
 
     Attributes:
+        area: Gives the area that takes them. It is asked anew for each step, which may have other streams.
         last: The one that holds the widget, and in the end the rest of the run and its recording.
         cuts: The ids of the steps whose own outputs stand between the pieces.
     """
 
-    def __init__(self, shell: Any) -> None:
-        self.last = CellOutput(shell)
+    def __init__(self, area: Callable[[], OutputArea]) -> None:
+        self.last = CellOutput(area())
         self.cuts: tuple[str, ...] = ()
-        self._shell = shell
+        self.area = area
         self._above: list[CellOutput] = []
         self._drawn: list[list[int] | None] = []
         self._mark: dict[str, str] = {}
@@ -67,7 +69,7 @@ class Pieces:
             self._above.append(self.last)
             self._drawn.append(None)
             self._mark = {PIECE_MARK: widget} if widget else {}
-            self.last = CellOutput(self._shell)
+            self.last = CellOutput(self.area())
         self.redraw()
         if widget:
             self.last.show_widget(widget)

@@ -1,15 +1,16 @@
-"""A step's outputs on their way to its cell, where the front end's own renderers show them."""
+"""A step's outputs on their way to an output area, where the front end's own renderers show them."""
 
 import re
 import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Self
 
 from agentcell._text import encodable
-from agentcell.notebook.views.cell_output import publish
+from agentcell.notebook.steps.areas import CellArea, OutputArea
 from agentcell.workcell.redaction import Redactor
 
 _KEPT_CHARACTERS = 10_000
@@ -48,24 +49,27 @@ class TextEnds:
 
 
 class StepOutput:
-    """The way from one step to its cell. Use it as a context manager, around the step.
+    """The way from one step to an output area. Use it as a context manager, around the step.
 
     Args:
         shell: The kernel's shell.
+        area: Where the outputs go.
         redactor: What masks the run's secrets.
-        begin: Called before the first output.
-        end: Called after the last, if there was one.
+        room: Entered before the first output, and left after the last.
     """
 
     def __init__(
-        self, shell: Any, redactor: Redactor, begin: Callable[[], None], end: Callable[[], None]
+        self,
+        shell: Any,
+        area: OutputArea,
+        redactor: Redactor,
+        room: AbstractContextManager[None] = nullcontext(),  # noqa: B008 - It has no state.
     ) -> None:
-        self._publisher = shell.display_pub
+        self._area = area
+        self._cell = CellArea(shell)
+        """Where the page looks for the outputs that a widget captures."""
         self._redactor = redactor
-        self._begin, self._end = begin, end
-        # Taken now, before the capture taps them.
-        self._writes = {"stdout": sys.stdout.write, "stderr": sys.stderr.write}
-        self._flushes = sys.stdout.flush, sys.stderr.flush
+        self._room, self._leaving = room, ExitStack()
         self._lock = threading.RLock()
         self._has_begun = False
         self._last_stream = ""
@@ -87,41 +91,35 @@ class StepOutput:
     def __exit__(self, *_: object) -> None:
         with self._lock:
             if self._held_back:
-                self._writes[self._last_stream](self._redactor.text(str(self._held_back)))
-            if self._has_begun:
-                self.flush(now=True)
-                self._end()
-
-    def begin(self) -> None:
-        """Note that the step has outputs."""
-        with self._lock:
-            if not self._has_begun:
-                self._has_begun = True
-                self._begin()
+                self._area.write(self._last_stream, self._redactor.text(str(self._held_back)))
+            self.flush(now=True)
+            self._leaving.close()
 
     def write(self, stream: str, text: str) -> None:
         text = encodable(text)
         with self._lock:
             self._prepare()
-            if self._has_cleared and not is_captured_by_widget():
+            is_captured = is_captured_by_widget()
+            if self._has_cleared and not is_captured:
                 return self._write_to_slot(text)
             if self._held_back or not self._may_print(len(text)):
                 self._held_back, self._last_stream = self._held_back or TextEnds(), stream
                 return self._held_back.add(text)
             self._last_stream = stream
-            self._writes[stream](self._redactor.text(text))
+            (self._cell if is_captured else self._area).write(stream, self._redactor.text(text))
             return None if self._flushed else self.flush()
 
     def flush(self, *, now: bool = False) -> None:
-        """Send what was printed, at most ten times a second. The kernel sends the rest by itself."""
+        """Send what was printed, at most ten times a second. The area sends the rest by itself."""
         with self._lock:
+            if is_captured_by_widget():  # At once, since the widget may be about to let go.
+                self._cell.flush()
             if self._has_begun and (now or time.monotonic() - self._flushed > _FLUSH_SECONDS):
                 self._flushed = time.monotonic()
-                for flush in self._flushes:
-                    flush()
+                self._area.flush()
                 if self._is_slot_stale:
                     self._is_slot_stale, text = False, self._redactor.text(str(self._slot_text))
-                    self._send({"text/plain": text}, {}, self._slots[self._used - 1], update=True)
+                    self._area.display({"text/plain": text}, {}, self._slots[self._used - 1], update=True)
 
     def display(
         self, data: Mapping[str, Any], metadata: Mapping[str, Any], id: str | None, *, update: bool
@@ -129,33 +127,36 @@ class StepOutput:
         data = self._redactor.within(dict(data))
         with self._lock:
             if update:
-                return self._send(data, metadata, id, update=True)
+                return self._area.display(data, metadata, id, update=True)
             self._prepare()
             self.flush(now=True)
             self._slot_text = None
-            if not is_captured_by_widget():
-                if not id:
-                    return self._fill_slot(data, metadata)
-                self._named.add(id)
-            return self._send(data, metadata, id, update=False)
+            if is_captured_by_widget():
+                return self._cell.display(data, metadata, id, update=False)
+            if not id:
+                return self._fill_slot(data, metadata)
+            self._named.add(id)
+            return self._area.display(data, metadata, id, update=False)
 
     def clear(self, *, wait: bool) -> None:
         """Empty what the step has displayed. Text that it printed before its first clear has to stay."""
         with self._lock:
             if is_captured_by_widget():
-                self.flush(now=True)
-                return type(self._publisher).clear_output(self._publisher, wait)  # type: ignore[no-any-return]
+                self._cell.flush()
+                return self._cell.clear(wait=wait)
             self._has_cleared = self._clears_next = True
             return None if wait else self._empty_slots(keep=0)
 
     def _prepare(self) -> None:
-        self.begin()
+        if not self._has_begun:
+            self._has_begun = True
+            self._leaving.enter_context(self._room)
         if self._clears_next:
             self._empty_slots(keep=1)  # That one is about to be filled, and so does not flicker.
 
     def _empty_slots(self, *, keep: int) -> None:
         for id in (*self._slots[keep : self._used], *self._named):
-            self._send(_NOTHING, {}, id, update=True)
+            self._area.display(_NOTHING, {}, id, update=True)
         self._named.clear()
         self._used, self._slot_text, self._clears_next, self._is_slot_stale = 0, None, False, False
 
@@ -163,7 +164,7 @@ class StepOutput:
         if not (is_reused := self._used < len(self._slots)):
             self._slots.append(uuid.uuid4().hex)
         self._used += 1
-        self._send(data, metadata, self._slots[self._used - 1], update=is_reused)
+        self._area.display(data, metadata, self._slots[self._used - 1], update=is_reused)
 
     def _write_to_slot(self, text: str) -> None:
         if self._slot_text is None:
@@ -182,11 +183,6 @@ class StepOutput:
         earned, self._counted = (now - self._counted) * _CHARACTERS_A_SECOND, now
         self._allowance = min(_BURST_CHARACTERS, self._allowance + earned) - length
         return self._allowance >= 0
-
-    def _send(
-        self, data: Mapping[str, Any], metadata: Mapping[str, Any], id: str | None, *, update: bool
-    ) -> None:
-        publish(self._publisher, data, metadata, id, update=update)
 
 
 def is_captured_by_widget() -> bool:

@@ -5,7 +5,6 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Executor
-from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import anyio
@@ -17,8 +16,7 @@ from agentcell.notebook import data
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.main_thread import MainThreadExecutor
-from agentcell.notebook.steps.capture import Bundle, Capture
-from agentcell.notebook.steps.step_output import StepOutput
+from agentcell.notebook.steps.capture import Capture
 from agentcell.notebook.tools import cell_tools
 from agentcell.notebook.tools.execution import execute
 from agentcell.notebook.tools.install import INSTALL_CARD, install_packages
@@ -48,17 +46,10 @@ _SET_UP = re.compile(
 )
 
 
-class StepOutputs(NamedTuple):
-    """The ways of a step's outputs: to its cell, or else to a preview in its card, and into words."""
+class Captures(NamedTuple):
+    """The maker of a turn's captures."""
 
-    in_cell: Callable[[Any, str], StepOutput | None]
-    """Takes the shell and the call's id."""
-    preview: Callable[[str, Callable[[], str]], None]
-    """Takes the call's id, and a function that gives what it has printed."""
-    mask: Callable[[Bundle], Bundle]
-    """Masks the run's secrets in a display."""
-    wording: int
-    """The version of the words for a display. A replay uses that of its recording."""
+    of_call: Callable[[str], Capture]
 
 
 @tool(read_only=True)
@@ -156,10 +147,7 @@ def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
     variables, shell = env.require(Variables), env.require(Kernel).shell
     variables.note_code(code)
     before = data.Snapshot(variables.listed())
-    outputs, id = env.require(StepOutputs), env.call.id
-    capture = Capture(
-        shell, outputs.in_cell(shell, id), partial(outputs.preview, id), outputs.mask, outputs.wording
-    )
+    capture = env.require(Captures).of_call(env.call.id)
     check_interrupt = env.require(MainThreadExecutor).check_interrupt
     execute(shell, code, capture, check_interrupt)
     changes = before.changes(variables.listed())
@@ -215,11 +203,11 @@ def kernel_tools(
     page: NotebookPage,
     variables: Variables,
     executor: MainThreadExecutor,
-    outputs: StepOutputs,
+    captures: Captures,
 ) -> Session:
     env = RunEnv()
     env.put(MainThreadExecutor, executor)
-    env.put(StepOutputs, outputs)
+    env.put(Captures, captures)
     env.put(Kernel, kernel)
     env.put(NotebookPage, page)
     env.put(Variables, variables)

@@ -17,6 +17,7 @@ from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.main_thread import MainThreadQueue, on_main_thread
+from agentcell.notebook.steps.areas import CellArea, EarlierCellArea
 from agentcell.notebook.steps.pieces import Pieces
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.queue import TurnQueue
@@ -112,7 +113,7 @@ class Controller:
         """Give the running cell a handle, which is closed with the block unless its run is detached."""
         self.main_thread.run_pending()  # A chat's prompt that was sent before this cell goes before it.
         handle = self.open(page, Scope("in this cell"), attended=not self._kernel.headless)
-        handle.pieces = Pieces(self._kernel.shell)
+        handle.pieces = Pieces(partial(CellArea, self._kernel.shell))
         try:
             yield handle
         finally:
@@ -148,7 +149,9 @@ class Controller:
         with self.main_thread.holding_interrupts():
             stream = self.start(run)
             self._show_in_cell(handle)
-            handle.is_detached = True
+            assert handle.pieces is not None
+            area = EarlierCellArea(self._kernel.ipykernel, self._kernel.request)
+            handle.is_detached, handle.pieces.area = True, lambda: area
             self.attach(handle, stream).add_done_callback(lambda _: self._close_cell(handle, handle.error))
         return stream
 

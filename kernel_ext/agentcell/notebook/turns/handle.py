@@ -1,18 +1,31 @@
 """The controller's handle on one cell's or chat prompt's work, from its place in the queue to its end."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.run.provider_run import ProviderRun
 from agentcell.agents.stream import Stream, run_of
 from agentcell.agents.transcript import Transcript
-from agentcell.driver import ApprovalResolved, Event, RunFinished, RunStarted, TextDelta, ThinkingDelta
+from agentcell.driver import (
+    Answer,
+    ApprovalResolved,
+    Ask,
+    Event,
+    RunFinished,
+    RunStarted,
+    TextDelta,
+    ThinkingDelta,
+    ToolResult,
+)
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.main_thread import MainThreadExecutor, MainThreadQueue, on_main_thread
+from agentcell.notebook.steps.areas import CellArea, HeldArea
+from agentcell.notebook.steps.capture import Capture
 from agentcell.notebook.steps.pieces import Pieces
 from agentcell.notebook.steps.step_output import StepOutput
 from agentcell.notebook.views import saved
@@ -38,7 +51,7 @@ class RunHandle:
         attended: Whether a person can answer at all.
         live: Its widget, if it has one.
         terminal: Its view in a terminal.
-        pieces: Its outputs under its own cell. A chat's turn has none.
+        pieces: Its outputs, under its own cell or in its chat.
         redactor: What masks its secrets in its steps' outputs.
         cells: The cells that show it, each with the number of that execution. It stops when the last of them
             has been run again. This is empty for a run that the notebook did not start.
@@ -67,6 +80,7 @@ class RunHandle:
         self.reader: EventReader | None = None
         self._main_thread = main_thread
         self._copies: list[CellOutput] = []
+        self._held: dict[str, HeldArea] = {}
         self._keyboard = MainThreadExecutor(main_thread)
         self._abandoned = 0
         self._typing: ApprovalRequest | None = None
@@ -117,36 +131,58 @@ class RunHandle:
         if self.stream:
             self.stream.cancel()
 
-    def step_output(self, shell: Any, call_id: str) -> StepOutput | None:
-        """The way to its cell for a step's outputs. There is one only while that cell waits for the run."""
+    def capture(self, shell: Any, call_id: str, *, wording: int, hold: bool) -> Capture:
+        """Make the capture for a step. `hold` keeps its outputs off the page until the person has decided."""
+        preview = partial(self._preview, call_id)
+        if not self.pieces or self.terminal or not on_main_thread():
+            return Capture(shell, None, preview, wording)
+        if hold:
+            self._held[call_id] = held = HeldArea()
+            return Capture(shell, StepOutput(shell, held, self.redactor), preview, wording)
+        output = StepOutput(shell, self.pieces.area(), self.redactor, self._between_pieces(call_id))
+        return Capture(shell, output, None, wording)
+
+    @contextmanager
+    def _between_pieces(self, call_id: str) -> Iterator[None]:
+        """Wrap a step's outputs. A cell's widget stays above them while they come, so that its Stop does."""
         pieces, live = self.pieces, self.live
-        if not pieces or self.is_detached or self.terminal or not on_main_thread():
-            return None
+        assert pieces is not None
+        widget = live.model_id if live and pieces.last.is_shown else None
 
         @self._main_thread.uninterrupted()
         def cut() -> None:
             if live:
                 live.show_only_below((*pieces.cuts, call_id))
-            pieces.cut(call_id, live.model_id if live else None)
+            pieces.cut(call_id, widget)
 
-        # A widget stays above the outputs while they come, so that its Stop does.
-        begin, end = (lambda: None, cut) if live else (cut, lambda: None)
-        return StepOutput(shell, self.redactor, begin, end)
+        if not widget:
+            cut()
+        yield
+        if widget:
+            cut()
 
-    def preview(self, call_id: str, printed: Callable[[], str]) -> None:
+    def _release(self, event: Event) -> None:
+        """Show the held outputs of the steps that have ended, and drop those that were not shared."""
+        match event:
+            case ApprovalResolved(ask=Ask(type="share"), answer=Answer(allowed=False)):
+                self._held.pop(event.ask.call_id, None)
+            case ToolResult() | RunFinished():
+                for id in [event.call_id] if isinstance(event, ToolResult) else list(self._held):
+                    if self.pieces and (held := self._held.pop(id, None)):
+                        with self._between_pieces(id):
+                            held.send_to(self.pieces.area())
+
+    def _preview(self, call_id: str, printed: Callable[[], str]) -> None:
         """Show in its card what a running step has printed."""
         if self.live:
             self.live.show_printed(call_id, lambda: self.redactor.text(printed()))
-
-    def mask(self, data: Mapping[str, Any]) -> Mapping[str, Any]:
-        return self.redactor.within(data)
 
     def show_again(self, shell: Any, execution: Mapping[str, int]) -> bool:
         """Show its widget under the running cell too. Returns whether it had one to show."""
         with self._output_lock:
             if not self.live or self._is_saved:
                 return False
-            self._copies.append(output := CellOutput(shell))
+            self._copies.append(output := CellOutput(CellArea(shell)))
             output.show_widget(self.live.model_id)
             if self.cells:
                 self.cells.update(execution)
@@ -208,6 +244,7 @@ class RunHandle:
         try:
             if view:
                 view.add(event)
+            self._release(event)
             if self.pieces and not isinstance(event, TextDelta | ThinkingDelta):
                 self.pieces.redraw()
         except Exception as error:

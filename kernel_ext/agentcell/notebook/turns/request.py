@@ -1,6 +1,7 @@
 """The request of one cell or chat prompt, with every name in it looked up. Making one starts nothing."""
 
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.replay.recordings import WORDING, make_key, make_tag
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
-from agentcell.notebook.tools.kernel_tools import StepOutputs, cards, kernel_tools, user_tools
+from agentcell.notebook.tools.kernel_tools import Captures, cards, kernel_tools, user_tools
 from agentcell.notebook.tools.variables import Variables
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
@@ -79,11 +80,10 @@ class CellRequest:
         A replay sees to its own reviews. It `withholds` if its recording has a result that was not shared.
         """
         page, executor = self._handle.page, self._handle.executor
-        # What the person may hold back from the model stays out of the notebook until they have decided.
-        in_cell = (lambda _shell, _id: None) if self.review or withholds else self._handle.step_output
-        outputs = StepOutputs(in_cell, self._handle.preview, self._handle.mask, wording)
+        shell, hold = self._session.kernel.shell, self.review or withholds
+        captures = Captures(partial(self._handle.capture, shell, wording=wording, hold=hold))
         sessions = [
-            kernel_tools(self._session.kernel, page, self.variables, executor, outputs),
+            kernel_tools(self._session.kernel, page, self.variables, executor, captures),
             user_tools(self.functions, executor),
             *(agent.toolbox.sessions if agent else ()),
         ]

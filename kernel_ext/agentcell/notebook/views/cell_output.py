@@ -11,6 +11,7 @@ from typing import Any
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.stream import Stream
 from agentcell.driver import Event
+from agentcell.notebook.steps.areas import OutputArea
 
 WIDGET_MARK = "agentcell_widget"
 """The key in an output's metadata by which the extension knows our widgets, once their kernel is gone."""
@@ -19,20 +20,12 @@ _WIDGET = "application/vnd.jupyter.widget-view+json"
 _PLACEHOLDER = "The agent is working… If this stays, `%agentcell show` has the run."
 
 
-def publish(
-    publisher: Any, data: Mapping[str, Any], metadata: Mapping[str, Any], id: str | None, *, update: bool
-) -> None:
-    """Display something, past the capture that a running step has put on the publisher."""
-    transient = {"display_id": id} if id else {}
-    type(publisher).publish(publisher, dict(data), dict(metadata), transient=transient, update=update)
-
-
 class CellOutput:
-    """One output of the running cell. Whatever is shown in it takes the place of what was shown before."""
+    """One output of a cell or a chat. Whatever is shown in it takes the place of what was shown before."""
 
-    def __init__(self, shell: Any) -> None:
+    def __init__(self, area: OutputArea) -> None:
         self.is_shown = False
-        self._publisher = shell.display_pub
+        self._area = area
         self._id = uuid.uuid4().hex
 
     def show_widget(self, model_id: str) -> None:
@@ -40,7 +33,7 @@ class CellOutput:
         self.show({_WIDGET: view, "text/plain": _PLACEHOLDER}, {WIDGET_MARK: "run"})
 
     def show(self, data: Mapping[str, Any], metadata: Mapping[str, Any]) -> None:
-        publish(self._publisher, data, metadata, self._id, update=self.is_shown)
+        self._area.display(data, metadata, self._id, update=self.is_shown)
         self.is_shown = True
 
 
