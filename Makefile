@@ -15,8 +15,8 @@ quick: .venv/dev labextension/node_modules  ## Lint, types, and the tests that n
 	@$(MAKE) --no-print-directory --jobs 3 lint-python .venv/typescript quick-tests
 
 quick-tests: .venv/dev
-	tests/offline pytest --quiet --numprocesses $(WORKERS) --dist worksteal --ignore tests/browser \
-		-m 'not (real_cli or browser or slow)'
+	tests/offline env FEW_CASES=1 pytest --quiet --numprocesses $(WORKERS) --dist worksteal \
+		--ignore tests/browser -m 'not (real_cli or browser)'
 	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pyarrow pytest --quiet tests/notebook/data/with_arrow.py
 
 test: lint tests/clis/node_modules  ## Check everything. The tests get an empty environment and loopback only
@@ -67,8 +67,10 @@ pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 	$(INSTALL) --constraint constraints.txt --group tour --editable '.[lab,claude]'
 	touch $@
 
+# jsonschema works without rfc3987-syntax, which adds seconds to every start of a Jupyter program.
 .venv/dev: pyproject.toml constraints.txt | .venv/bin/uv
 	$(INSTALL) --constraint constraints.txt --group dev --editable '.[lab,claude,codex,charts,postgres,dask]'
+	$(BIN)/uv pip uninstall --quiet --python $(BIN)/python rfc3987-syntax
 	$(INSTALL) --no-deps --target .venv/ipykernel-6 ipykernel==6.31.0
 	$(INSTALL) --no-deps --target .venv/pyarrow pyarrow==27.0.0
 	touch $@

@@ -13,11 +13,17 @@ pytest.register_assert_rewrite("agentcell.testing.conformance", "support")
 from agentcell import Agent, SQLStore, cli  # noqa: E402
 from agentcell.testing import ScriptedModel  # noqa: E402
 from fake_provider import Fake, FakeChat  # noqa: E402
+from support import cases  # noqa: E402
 
 pytest_plugins = ["real_programs"]
 
 settings.register_profile(
-    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    max_examples=cases(100),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
 

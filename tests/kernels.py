@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import zmq
-from jupyter_client import KernelManager
-from jupyter_client.kernelspec import KernelSpec
+from jupyter_client import BlockingKernelClient, write_connection_file
 
+from kernel_process import KernelProcess
 from support import missing
 
 IPYKERNEL_6 = Path(sys.prefix) / "ipykernel-6"
@@ -153,7 +153,11 @@ class ChatPanel:
 
 
 class Kernel:
-    """`widgets=False` is a front end that shows none, and `notebook=None` one that names no file."""
+    """A kernel with its client.
+
+    `widgets=False` is a front end that shows none, and `notebook=None` one that names no file. With `python`
+    the kernel starts cold, and with a hash seed of its own.
+    """
 
     def __init__(
         self,
@@ -162,7 +166,7 @@ class Kernel:
         notebook="analysis.ipynb",
         ipykernel=7,
         widgets=True,
-        python=sys.executable,
+        python=None,
         **variables,
     ):
         self._widgets = widgets
@@ -174,16 +178,20 @@ class Kernel:
         self._displays = defaultdict(list)
         # Not TCP: another worker may take a port between its choice and the kernel's start.
         self._sockets = tempfile.mkdtemp()
-        self._manager = KernelManager(transport="ipc", ip=f"{self._sockets}/kernel")
-        argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        self._manager._kernel_spec = KernelSpec(argv=argv, language="python")
+        file, _ = write_connection_file(
+            f"{self._sockets}/kernel.json", ip=f"{self._sockets}/kernel", key=b"made-up", transport="ipc"
+        )
         session = {"JPY_SESSION_NAME": str(folder / notebook)} if notebook else {}
         environment = {**os.environ, **kernel_environment(ipykernel), **session, **variables}
-        self._manager.start_kernel(cwd=folder, env=environment)
-        self.pid = self._manager.provisioner.pid
-        self._client = self._manager.client()
+        python = python or ("PYTHONPATH" in environment and sys.executable)
+        self._process = KernelProcess(file, folder, environment, python)
+        self.pid = self._process.pid
+        self._client = BlockingKernelClient(connection_file=file)
+        self._client.load_connection_file()
         self._client.start_channels(hb=False)
-        self._client.wait_for_ready(120)
+        self._client.kernel_info(reply=True, timeout=120)
+        while not self._client.iopub_channel.socket.poll(20):  # Until it has subscribed, outputs are lost.
+            self._client.kernel_info(reply=True, timeout=120)
 
     def start(self, code, id=None, *, answers=(), stdin=True):
         """Queue a cell. `answers` are typed at its prompts."""
@@ -240,12 +248,12 @@ class Kernel:
         return [code[: reply["cursor_start"]] + match for match in reply["matches"]]
 
     def interrupt(self):
-        self._manager.interrupt_kernel()
+        self._process.interrupt()
 
     def close(self):
-        if self._manager.has_kernel:
+        if Path(self._sockets).exists():
             self._client.stop_channels()
-            self._manager.shutdown_kernel(now=True)
+            self._process.kill()
             shutil.rmtree(self._sockets)
 
     def send(self, kind, content, metadata=None):

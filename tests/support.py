@@ -14,11 +14,17 @@ from agentcell import Notice
 from agentcell.testing import Call, Hold
 
 ROOT = Path(__file__).parent.parent
+_FEW_CASES = "FEW_CASES" in os.environ
 IMPATIENT = "from agentcell.notebook.turns import controller; controller.PATIENCE_SECONDS[None] = 0.1"
 """A cell after which a kernel hardly waits for its first widget to answer."""
 
 NO_EXPORTER = "from agentcell.notebook.data.pictures import export; export.find_spec = lambda name: None"
 """Makes a kernel one that lacks the extra `charts`, and so starts no browser for a Plotly chart."""
+
+
+def cases(count):
+    """How many cases a seeded test draws. Under `make quick` that is a fifth."""
+    return count // 5 if _FEW_CASES else count
 
 
 def python(code):

@@ -268,8 +268,9 @@ class TestTools:
 
     def test_a_question_has_its_choices_and_can_be_declined(self, copilot, model):
         model.script(Call("ask_user", {"question": "Which?", "choices": ["This", "That"]}), "Done.")
-        (ask,) = asks(copilot(approve=deny).run("Go"))
-        assert ask.choices == ("This", "That")
+        asked = []  # Not read from the step: the question may overtake the event of its call.
+        copilot(approve=lambda request: asked.append(request.ask.choices) or deny(request)).run("Go")
+        assert asked == [("This", "That")]
         assert "declined to answer. MY-REASON" in model.requests[-1].text
 
     def test_of_the_workspace_only_instructions_reach_the_model(self, copilot, model, workspace):

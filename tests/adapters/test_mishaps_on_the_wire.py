@@ -16,6 +16,7 @@ from pydantic_core import to_json
 from agentcell.driver import Answer, ApprovalResolved, Prompt, Wire
 from agentcell.driver.events import Recorded
 from agentcell.testing import Call, Think
+from support import cases
 
 MISSING = object()
 ENVELOPE = {"id", "method", "type", "params", "params.sessionId", "params.event", "params.event.type"}
@@ -133,4 +134,4 @@ def test_no_spoiled_message_stalls_a_turn_or_gets_into_the_store(recording):
         if place[1][-1] in ("request_id", "request", "data", "requestId", "permissionRequest"):
             check(place, MISSING)
     values = st.sampled_from([MISSING, None, 7, 0.5, "x", [None], {}])
-    settings(max_examples=200)(given(st.sampled_from(places), values)(check))()
+    settings(max_examples=cases(200))(given(st.sampled_from(places), values)(check))()

@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 import tempfile
 import time
 from contextlib import closing, contextmanager, redirect_stdout
@@ -35,7 +36,7 @@ class Rig:
 
     def kernel(self, workspace=None, **options):
         """For a `with` block."""
-        return closing(Kernel(workspace or self.workspace(), **options))
+        return closing(Kernel(workspace or self.workspace(), **{"python": sys.executable} | options))
 
     @contextmanager
     def warm_kernel(self, provider="claude"):

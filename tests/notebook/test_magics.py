@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 
@@ -65,7 +66,8 @@ def test_tab_completes_options_values_and_names(kernel):
         assert kernel.complete(typed) == [typed + ending for ending in endings]
 
 
-def test_loading_starts_nothing_and_imports_little(kernel):
+def test_loading_starts_nothing_and_imports_little(start):
+    kernel = start(python=sys.executable)
     heavy = "{'mcp', 'pydantic', 'sqlalchemy', 'anywidget', 'narwhals'}"
     assert kernel.value(f"{heavy} & __import__('sys').modules.keys()") == "set()"
     assert not supervisors(kernel.pid)
@@ -177,7 +179,9 @@ def test_markup_from_the_model_and_from_tools_stays_text(kernel, model):
     model.script(Call("run_python", {"code": code}), "Done.")
     shown = live + cell.html + kernel.run("%agent --background --approve all again").finished().html
     assert "&lt;script&gt;alert(1)" in shown
-    assert not re.search(r"<script|<img|href=", shown)
+    as_in_a_cell = f"<table><td>{markup}"  # Approved code displayed it.
+    assert shown.count(as_in_a_cell) == 1
+    assert not re.search(r"<script|<img|href=", shown.replace(as_in_a_cell, ""))
     markdown = re.sub(r"(?s)```.*?```", "", cell.outputs[0]["data"]["text/markdown"])
     assert not re.search(r"<|!\[", markdown)
 

@@ -1,4 +1,4 @@
-"""Host processes that meet a fault. Usage: python hosts.py SCENARIO URL. Each prints one JSON value.
+"""Host processes that meet a fault, and print one JSON value: python hosts.py SCENARIO URL [ARGUMENT].
 
 A scenario forks its hosts from this process, which spares each of them a second of imports.
 """
@@ -83,15 +83,16 @@ def aftermath(report, url, name):
     report({"prompts": prompts, "heard": json.loads(heard)})
 
 
-def kills(url):
+def kills(url, points):
     store, chance, outcomes = SQLStore(url), random.Random(2026), []
     fork(first_turn, url)()
-    for phase, count in (("turn", 30), ("commit", 20)):
+    for phase, count in (("turn", int(points) * 3 // 5), ("commit", int(points) * 2 // 5)):
         store.name("rehearsal", store.head("main"))
         _, (calls,) = fork(doomed_turn, url, "rehearsal", phase, None)()
         store.forget("rehearsal")
         for stretch in range(count):  # One point in each stretch, so that none of the turn goes untried.
             fatal = int((stretch + chance.random()) * calls / count)
+            fatal = calls if (phase, stretch) == ("turn", count - 1) else fatal  # One is past the commit.
             store.name("victim", store.head("main"))
             code, finished = fork(doomed_turn, url, "victim", phase, fatal)()
             torn = url.startswith("sqlite") and Path(f"{url.removeprefix('sqlite:///')}-journal").exists()
@@ -142,4 +143,4 @@ def full_disk(url):
 if __name__ == "__main__":
     anyio.run(anyio.sleep, 0)  # Loads its backend once for all hosts.
     gc.freeze()  # Or a host's first collection would copy all the memory that it shares.
-    print(json.dumps(globals()[sys.argv[1]](sys.argv[2])))
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

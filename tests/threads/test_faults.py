@@ -8,21 +8,26 @@ import sys
 from pathlib import Path
 
 import psutil
-import pytest
 
-from support import ROOT, eventually, require
+from support import ROOT, cases, eventually, require
 
 
-def meet(scenario, url, workspace, *launcher):
+def meet(scenario, url, workspace, *more, launcher=()):
     env = {**os.environ, "PYTHONPATH": str(ROOT / "tests"), "TMPDIR": str(workspace)}
-    command = [*launcher, sys.executable, Path(__file__).with_name("hosts.py"), scenario, url]
+    command = [
+        *launcher,
+        sys.executable,
+        Path(__file__).with_name("hosts.py"),
+        scenario,
+        url,
+        *map(str, more),
+    ]
     return json.loads(subprocess.check_output(command, cwd=workspace, env=env))
 
 
-@pytest.mark.slow
 def test_sigkill_at_50_points_of_a_turn_and_its_commit(url, store, workspace):
-    outcomes = meet("kills", url, workspace)
-    assert [outcome["code"] for outcome in outcomes] == [-signal.SIGKILL] * 50
+    outcomes = meet("kills", url, workspace, cases(50))
+    assert [outcome["code"] for outcome in outcomes] == [-signal.SIGKILL] * cases(50)
     for outcome in outcomes:
         prompts = outcome["prompts"]
         assert prompts[0] == "first"
@@ -36,9 +41,6 @@ def test_sigkill_at_50_points_of_a_turn_and_its_commit(url, store, workspace):
     eventually(lambda: not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(workspace)])
 
 
-@pytest.mark.parametrize(
-    "new_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
-)
 def test_eight_processes_race_for_one_thread_of_a_new_store(url, store, workspace):
     codes, reports = zip(*meet("race", url, workspace), strict=True)
     said = [word for report in reports for word in report]
@@ -55,7 +57,7 @@ def test_a_full_disk_loses_no_turn_and_locks_nobody_out(tmp_path, workspace):
     (disk := tmp_path / "disk").mkdir()
     unshare = [require("unshare", "install util-linux"), "--map-root-user", "--mount"]
     mount = ["sh", "-c", 'mount -t tmpfs -o size=1m disk "$0" && exec "$@"', disk]
-    outcome = meet("full_disk", f"sqlite:///{disk}/threads.db", workspace, *unshare, *mount)
+    outcome = meet("full_disk", f"sqlite:///{disk}/threads.db", workspace, launcher=[*unshare, *mount])
     message, answer = outcome["in the turn"]
     assert message.startswith("The turn finished, but was not saved.")
     assert "Free some disk space" in message

@@ -16,6 +16,7 @@ from hypothesis.stateful import (
 
 from agentcell import SQLStore, ThreadBusyError, UsageError
 from stored import files, new_turn, sql
+from support import cases
 
 names = st.sampled_from("abc")
 picks = st.integers(0, 1000)
@@ -160,9 +161,8 @@ def lasting_connections(monkeypatch):
         engine.dispose()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("new_url", ["sqlite", "postgres"], indirect=True)
 @pytest.mark.usefixtures("lasting_connections")
 def test_the_store_behaves_like_its_model(new_url):
-    limits = settings(max_examples=25, stateful_step_count=40)
+    limits = settings(max_examples=cases(25), stateful_step_count=40)
     run_state_machine_as_test(lambda: Writers(new_url()), settings=limits)

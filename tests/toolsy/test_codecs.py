@@ -26,11 +26,12 @@ from agentcell.toolsy import (
     tool,
     truncate,
 )
+from support import cases
 
 SNAPSHOT = Path(__file__).with_name("snapshot_v1.json").read_text()
 HISTORY = Path(__file__).with_name("history_v1.json").read_text()
 
-quick = settings(max_examples=60, derandomize=True, database=None, deadline=None)
+quick = settings(max_examples=cases(60), derandomize=True, database=None, deadline=None)
 scalars = (
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
 )

@@ -41,7 +41,6 @@ def cluster(tmp_path):
         yield client
 
 
-@pytest.mark.slow
 def test_a_killed_dask_worker_loses_no_row_and_doubles_none(
     make, fake_model, each, keyless, cluster, postgres
 ):

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 from agentcell.notebook.data import describe, digest, figure_png
+from support import cases
 
 ZOO = """
 import abc, collections, dataclasses, datetime, decimal, enum, fractions, functools, pathlib, re, typing
@@ -223,7 +224,7 @@ cells = st.recursive(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=cases(150))
 @given(st.lists(cells, min_size=1, max_size=4), cells, st.integers(0, 3))
 def test_a_digest_changes_exactly_when_a_cell_does(values, replacement, position):
     def frame():

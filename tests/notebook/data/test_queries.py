@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from agentcell.notebook.data import Query, digest, run_query
 from agentcell.toolsy import ToolError
+from support import cases
 
 SALES = {
     "id": [1, 2, 3, 4],
@@ -154,7 +155,7 @@ COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, ">=": ope
 rows = st.lists(st.tuples(st.sampled_from("abc"), st.none() | st.integers(-3, 3)), min_size=1, max_size=12)
 
 
-@settings(max_examples=60)
+@settings(max_examples=cases(60))
 @given(
     rows,
     st.sampled_from(list(MAKERS.values())),

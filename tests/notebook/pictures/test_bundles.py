@@ -85,7 +85,6 @@ def test_a_styled_table_gives_the_values_that_it_shows_in_their_columns():
         assert not any(word in text(parts) for word in ("s1", "yellow", "<"))
 
 
-@pytest.mark.slow
 def test_without_an_exporter_an_altair_chart_gives_an_account():
     import altair as alt
 
@@ -104,7 +103,6 @@ def test_without_an_exporter_an_altair_chart_gives_an_account():
     assert all(fact in layers for fact in ("Mark: point", "Mark: rule", "n: 6,000 values from 0 to 5999"))
 
 
-@pytest.mark.slow
 def test_without_an_exporter_a_plotly_chart_gives_an_account():
     import plotly.graph_objects as go
 
@@ -175,7 +173,6 @@ def test_a_damaged_or_huge_output_gives_a_bounded_text(bundle):
     assert 0 < len(text(bundle_parts(bundle)).encode()) < 9000
 
 
-@pytest.mark.slow
 def test_no_library_is_imported_before_it_is_needed():
     code = "import sys, agentcell.notebook.data; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())

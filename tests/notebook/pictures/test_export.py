@@ -14,8 +14,6 @@ from PIL import Image
 from agentcell.notebook.data import bundle_parts, visual_parts
 from agentcell.notebook.data.pictures import export
 
-pytestmark = pytest.mark.slow
-
 SALES = pd.DataFrame({"region": ["north", "south"], "profit": [10, 4]})
 RED, BLUE, WHITE = (255, 0, 0), (0, 0, 255), (255, 255, 255)
 

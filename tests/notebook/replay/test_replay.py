@@ -157,13 +157,11 @@ def elsewhere(tmp_path):
         "pytest --nbval-lax analysis.ipynb",
     ],
 )
-@pytest.mark.slow
 def test_a_version_1_notebook_replays_on_another_machine(elsewhere, command):
     done = elsewhere(command, AGENTCELL_APPROVE="all")
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.slow
 def test_approval_does_not_travel(elsewhere):
     done = elsewhere("jupyter execute analysis.ipynb")
     assert done.returncode != 0

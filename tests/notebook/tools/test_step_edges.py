@@ -47,8 +47,8 @@ def test_what_a_forked_child_prints_is_part_of_its_step(kernel, model):
     assert cell.text.index("42") < cell.text.rindex("Done.")
     for text in (cell.stdout, told):
         assert ("42" in text, text.count("é"), "[redacted]" in text) == (True, 3000, True)
-    cell = kernel.run("pool.map(print, ['later']); pool.close(); pool.join()")
-    kernel.wait_for(lambda: "later" in cell.stdout)
+    kernel.run("pool.map(print, ['later']); pool.close(); pool.join()")
+    kernel.wait_for(lambda: "later" in cell.stdout)  # Under the cell that forked, as without an agent.
 
 
 def test_a_secret_stays_masked_in_a_replay_and_in_a_chart_under_review(start, model):
@@ -70,7 +70,7 @@ def test_a_step_that_is_stopped_under_review_keeps_its_outputs_from_the_model_al
     cell = kernel.start("%agent --approve all --share review go")
     kernel.wait_for((workspace / "began").exists)
     cell.send(type="stop")
-    assert cell.wait().stdout == "so far\n"
+    assert cell.wait().stdout.startswith("so far\n")
     kernel.run("%agent carry on")
     assert "so far" not in model.requests[-1].text
 

@@ -8,6 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.turns.cursor import ThreadView, TurnRef, decide
+from support import cases
 
 CELLS = st.sampled_from("abcd")
 PROMPTS = st.sampled_from("xyz")
@@ -77,4 +78,4 @@ class Notebook(RuleBasedStateMachine):
 
 
 TestNotebook = Notebook.TestCase
-TestNotebook.settings = settings(max_examples=300, stateful_step_count=25)
+TestNotebook.settings = settings(max_examples=cases(300), stateful_step_count=25)

@@ -254,7 +254,6 @@ with Agent(Fake(), store=SQLStore("threads.db"), boundary=sys.argv[1], timeout=6
 
 
 @pytest.mark.parametrize("boundary", ["host", "auto"])
-@pytest.mark.slow
 def test_a_forked_worker_leaves_its_parents_processes_alone(workspace, boundary):
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run(
@@ -293,7 +292,6 @@ def test_a_provider_that_breaks_down_fails_the_run_with_what_it_had_said(anywher
     assert (failure.value.reason, failure.value.result.text) == ("provider_crash", "Partial")
 
 
-@pytest.mark.slow
 def test_a_10_mb_event_is_survived_and_stored(anywhere):
     thread = anywhere(Fake()).thread("main")
     assert len(thread.run(">>> say('é' * 10**7); sys.stderr.write('x' * 10**7)").text) == 10**7

@@ -80,7 +80,7 @@ class Capture:
                 undo.enter_context(patched(target, name, self._own(tap, getattr(target, name))))
             self._open.append(self)
             undo.callback(self._open.remove, self)
-            undo.callback(lambda: self._children and self._children.close())
+            undo.callback(lambda: self._children.close() if self._children else None)
             yield
 
     @classmethod
