@@ -54,7 +54,8 @@ def test_the_agent_reads_adds_and_edits_live_cells(lab, model, route, ipykernel)
 def test_an_edit_is_exactly_the_diff_on_its_card(lab, model):
     lab.write(LOAD, "min = 10\nlen = 1\nx = 0\nx = 0", "", "%%agent\nEdit")
     lab.open()
-    id, empty = (cell.id for cell in lab.save().cells[1:3])
+    lab.page.evaluate(f"{PANEL}.model.cells.get(0).setMetadata('editable', false)")
+    locked, id, empty = (cell.id for cell in lab.save().cells[:3])
     refused = [("n = 1", "n = 2"), ("en = 1", "$& $1"), ("10\nlen", "y"), ("x = 0", "x = 1"), ("", "first")]
     fitting = [
         (id, "len = 1\n", "n = 1\n$&\n"),
@@ -62,13 +63,14 @@ def test_an_edit_is_exactly_the_diff_on_its_card(lab, model):
         (id, "x = 0\nx = 0", ""),
         (empty, "", "z"),
     ]
-    edits = [*((id, old, new) for old, new in refused), *fitting]
+    edits = [(locked, LOAD, "z"), *((id, old, new) for old, new in refused), *fitting]
     model.script(
         *(Call("edit_cell", {"id": id, "old": old, "new": new}) for id, old, new in edits), "Edited."
     )
     lab.run_all()
     expect(lab.output(3).locator(".ac-card")).to_contain_text("-len = 1\n+n = 1\n+$&")
     assert model.requests[-1].text.count("do not stand in the cell exactly once") == len(refused)
+    assert "That cell is read-only" in model.requests[-1].text
     lab.button("Always allow").click()
     expect(lab.finished(3)).to_contain_text("Edited.")
     assert lab.sources()[1:3] == ["min = 10\nn = 2\n$&", "z"]
@@ -96,6 +98,11 @@ def test_what_is_typed_after_new_agent_cell_goes_into_it(lab, route):
         open()
         keyboard.type(typed)
         assert lab.sources() == ["kept = 1", LOAD, *[f"%%agent\n{typed}"] * count, "also = 2"]
+
+    lab.cell(0).locator(".jp-InputPrompt").click()
+    keyboard.type("ga\nbx")
+    keyboard.press("Backspace")
+    assert lab.sources()[2] == "%%agent\na\nb"
 
 
 def test_a_colleague_replays_keeps_the_code_and_asks_again(lab, model, home):

@@ -80,7 +80,7 @@ def test_after_a_reload_the_new_page_takes_over_and_a_stale_tab_does_not(lab, mo
     eventually(lambda: "Added." in in_file(lab))
 
 
-def test_saves_never_overlap(lab, model):
+def test_saves_never_overlap_each_other_or_a_rename(lab, model):
     model.script("One.", "Two.", "Three.")
     lab.write(LOAD, "%agent one", "%agent two", "%agent three")
     lab.open()
@@ -91,6 +91,8 @@ def test_saves_never_overlap(lab, model):
     expect(lab.finished(3)).to_contain_text("Three.")
     eventually(lambda: "Three." in in_file(lab) and WIDGET not in in_file(lab))
     assert lab.page.evaluate("window.mostSaving") == 1
+    lab.page.evaluate(f"Promise.all([{PANEL}.context.save(), {PANEL}.context.rename('new.ipynb')])")
+    assert [file.name for file in lab.folder.glob("*.ipynb")] == ["new.ipynb"]
     expect(lab.page.locator(".jp-Dialog")).to_be_hidden()
 
 

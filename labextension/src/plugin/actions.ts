@@ -17,7 +17,10 @@ export function offerActions(panel: NotebookPanel, bridge: Bridge): void {
   const seen = new WeakSet<Cell>();
   const adopt = (): void => {
     for (const cell of panel.content.widgets) {
-      if (cell instanceof CodeCell && !seen.has(cell)) new Actions(panel, cell, bridge).attach();
+      // While a cell is moved, its old widget is still listed, with a model that has been disposed of.
+      if (cell instanceof CodeCell && !seen.has(cell) && !cell.model.isDisposed) {
+        new Actions(panel, cell, bridge).attach();
+      }
       seen.add(cell);
     }
   };
@@ -109,12 +112,15 @@ export function addAgentCell(panel: NotebookPanel): void {
  */
 async function startTyping({ content }: NotebookPanel, cell: Cell): Promise<void> {
   const text = cell.model.sharedModel;
+  const start = text.getSource().length;
   const typeAhead = (event: KeyboardEvent): void => {
     if (event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     event.stopImmediatePropagation();
     const { length } = text.getSource();
-    if (event.key.length === 1) text.updateSource(length, length, event.key);
+    const typed = event.key === "Enter" ? "\n" : event.key;
+    if (typed.length === 1) text.updateSource(length, length, typed);
+    if (typed === "Backspace" && length > start) text.updateSource(length - 1, length, "");
   };
   window.addEventListener("keydown", typeAhead, true);
   const patience = new Promise((resolve) => setTimeout(resolve, EDITOR_MILLISECONDS));

@@ -85,6 +85,7 @@ export function insert(panel: NotebookPanel, index: number, source: string, kind
 export function edit(panel: NotebookPanel, id: string, old: string[], replacement: string[], dryRun: boolean): void {
   const cell = cellsOf(panel)[indexOf(panel, id)]?.sharedModel;
   if (!cell) throw new Error(`There is no cell ${id}. read_cells has the ids.`);
+  if (cell.getMetadata("editable") === false) throw new Error("That cell is read-only. Insert a new one instead.");
   const source = cell.getSource();
   const lines = source ? source.split("\n") : [];
   const places = Array.from({ length: lines.length + 1 }, (_, start) => start);

@@ -26,6 +26,8 @@ export class Saver {
     // So the person's saves and the automatic ones stand in the same line as ours.
     this.saveNow = context.save.bind(context);
     context.save = () => this.inTurn(this.saveNow);
+    const rename = context.rename.bind(context); // During a save it would leave the old name's file behind.
+    context.rename = (name) => this.inTurn(() => rename(name));
   }
 
   /** Save soon, unless the person has turned autosave off. A conflict is left for their own next save. */
