@@ -132,6 +132,12 @@ class ChatPanel:
     """The `Widget` of each prompt that it has taken."""
     returned: list = field(default_factory=list)
 
+    @property
+    def history(self):
+        """The prompts and outputs that stand above its box, as text."""
+        (box,) = (comm for comm, panel in self.kernel._chats.items() if panel is self)
+        return self.kernel.contents(box)
+
     def send(self, **content):
         self.kernel.send_to(self.comm, content)
 
@@ -176,6 +182,7 @@ class Kernel:
         self._composers = {}
         self._shown = {}
         self._displays = defaultdict(list)
+        self._states = {}
         # Not TCP: another worker may take a port between its choice and the kernel's start.
         self._sockets = tempfile.mkdtemp()
         file, _ = write_connection_file(
@@ -241,6 +248,12 @@ class Kernel:
 
     def value(self, expression):
         return self.run(f"print(repr({expression}))").stdout.strip()
+
+    def contents(self, comm):
+        """The HTML and the outputs of a widget and of those inside it."""
+        state = self._states.get(comm, {})
+        inside = (self.contents(child.removeprefix("IPY_MODEL_")) for child in state.get("children", ()))
+        return f"{state.get('value', '')}{state.get('outputs', '')}{''.join(inside)}"
 
     def complete(self, code):
         """What each completion at the end of the code would make of it."""
@@ -315,6 +328,7 @@ class Kernel:
                 self.connect(cell)
 
     def _on_widget(self, comm, state):
+        self._states[comm] = state
         last_child = "".join(state.get("children", [])[-1:]).removeprefix("IPY_MODEL_")
         if "providers" in state:
             self._composers[comm] = ChatPanel(self, comm, state)
@@ -327,8 +341,8 @@ class Kernel:
 
     def _on_comm(self, comm, data):
         content = data.get("content", {})
+        self._states.get(comm, {}).update(data.get("state", {}))
         if panel := self._composers.get(comm):
-            panel.state.update(data.get("state", {}))
             panel.returned += [content["text"]] if content.get("type") == "returned" else []
         for view in self._views.get(comm, ()) if "patches" in content else ():
             view.take(content)

@@ -88,3 +88,14 @@ def test_what_is_pushed_out_of_the_searched_part_is_not_reported(changed, worksp
 def test_a_folder_that_becomes_a_link_is_reported(changed, workspace):
     (workspace / ".vscode").mkdir()
     assert changed("rmdir .vscode; ln -s elsewhere .vscode") == ".vscode"
+
+
+def test_many_nested_repositories_share_one_limit(changed, workspace, monkeypatch):
+    for number in range(40):
+        (workspace / f"repo{number}" / ".git").mkdir(parents=True)
+        fill(workspace / f"repo{number}" / ".git" / "hooks", 400)
+    (workspace / ".git" / "hooks").mkdir(parents=True)
+    seen, lstat = set(), os.lstat
+    monkeypatch.setattr(os, "lstat", lambda path, **more: seen.add(str(path)) or lstat(path, **more))
+    assert changed("touch .git/hooks/x") == ".git/hooks/x"
+    assert len([path for path in seen if "/hooks/" in path]) < LISTED + 500

@@ -114,6 +114,7 @@ class ApprovalPolicy:
         provider: Who asks. A replay has none, so no grant to a provider covers a recording's code.
         boundary: What confines the provider.
         workspace: The folder that it works in.
+        definitions: The definition of each host tool, by its name.
         recorded: The calls that this user allowed when a replayed turn was first asked.
         standing: The standing grants of the notebook that shows the run.
         scopes: Those of them that the run lies in.
@@ -123,6 +124,7 @@ class ApprovalPolicy:
     provider: str | None = None
     boundary: Boundary | None = None
     workspace: Path | None = None
+    definitions: Mapping[str, str] = field(default_factory=dict)
     recorded: Collection[Ask] = ()
     standing: Grants = field(default_factory=Grants)
     scopes: Sequence[Scope] = ()
@@ -159,9 +161,9 @@ class ApprovalPolicy:
     def _grant_for(self, scope: Scope, category: str, tool: str) -> Grant:
         """The grant that this run would need. How its boundary was spelt makes no difference."""
         boundary = self.boundary and replace(self.boundary, text="", fallback="")
-        return Grant(
-            scope, self.provider, boundary, None if category == "host" else self.workspace, category, tool
-        )
+        if category == "host":
+            return Grant(scope, self.provider, boundary, None, category, tool, self.definitions.get(tool, ""))
+        return Grant(scope, self.provider, boundary, self.workspace, category, tool)
 
 
 class Gate:

@@ -29,6 +29,8 @@ class Grant:
     category: str
     """Part of the tool's identity: a provider's own tool is not the host tool of the same name."""
     tool: str
+    definition: str = ""
+    """What tells a host tool from another function of the same name."""
 
     def __str__(self) -> str:
         holder = f"{self.provider} on {self.boundary.name}" if self.boundary else "replays"

@@ -30,7 +30,7 @@ class Stream(Displayed):
         _if_dropped(self, run, partial(run.attend, "waits", object(), Caller()))
 
     def __repr__(self) -> str:
-        return f"<Stream {self.id}: {'finished' if self.done else 'running'}>"
+        return f"<Stream {self.id}: {'finished' if self._run.has_finished else 'running'}>"
 
     def __iter__(self) -> Iterator[Event]:
         return _Reader(self._run)
@@ -40,8 +40,9 @@ class Stream(Displayed):
 
     @property
     def done(self) -> bool:
-        events = self._run.log.events  # A reader may have the last event a moment before the outcome is set.
-        return bool(events) and isinstance(events[-1], RunFinished)
+        if not self._run.has_finished:
+            self._run.poll()
+        return self._run.has_finished
 
     def cancel(self) -> None:
         """Stop the run, from any thread. It ends with the reason `cancelled`, unless it has already ended."""

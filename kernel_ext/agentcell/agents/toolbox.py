@@ -84,6 +84,11 @@ class Toolbox:
             {"name": m.name, "description": m.description, "inputSchema": m.input_schema} for m in manifests
         )
 
+    @property
+    def definitions(self) -> dict[str, str]:
+        """Each tool's whole manifest as text, by its name."""
+        return {name: repr(session.manifests[name]) for name, session in self._by_name.items()}
+
     def describe(self, id: str, name: str, arguments: Mapping[str, Any]) -> ToolCall:
         """A call as people see it. A lone argument whose schema names a media type is shown as that."""
         preview, title = arguments_preview(arguments), ""

@@ -239,7 +239,8 @@ class Chat(VBox):  # type: ignore[misc]
             return self._foreign.stream(prompt.text)
         arguments, tracker = Arguments(prompt.text, agent=prompt.provider or None), self._tracker
         request, last = CellRequest(self._session, arguments, handle, CellRef(None)), tracker.refresh().last
-        agent = resolve.resolve_agent(self._session, arguments, tracker.turn(last), self._agent)
+        before = tracker.predecessor(last, request.cell)
+        agent = resolve.resolve_agent(self._session, arguments, before, self._agent)
         prompt.follows = last
         run = self._controller.runs.prepare(configure_turn(request, agent, tracker, last))
         handle.redactor = run.redactor

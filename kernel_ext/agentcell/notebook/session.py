@@ -51,6 +51,7 @@ class NotebookSession:
     def tracker(self, store: ThreadStore | None, thread: str | None) -> ThreadTracker:
         """This kernel's place in a named thread, or in the notebook's own."""
         store = store or default_store()
+        thread = self._unless_own(store, thread)
         name = thread or self.notebook or self.kernel.identity
         key = repr(store), name  # By repr, so that making an Agent anew does not lose the place in its store.
         if key not in self._trackers:
@@ -64,13 +65,19 @@ class NotebookSession:
 
     def queue_key(self, store: ThreadStore | None, thread: str | None) -> Hashable:
         """What a thread's turns queue under. For the notebook's own, it outlasts a rename or a fork."""
-        return repr(store or default_store()), thread
+        store = store or default_store()
+        return repr(store), self._unless_own(store, thread)
 
     def revoke(self) -> None:
         """Withdraw all that was always allowed."""
         grants = list(self.controller.grants)
         self.controller.grants.withdraw(grants)
         say("\n".join(f"Withdrawn: {grant}" for grant in grants) or "Nothing is always allowed.")
+
+    def _unless_own(self, store: ThreadStore, thread: str | None) -> str | None:
+        """A thread's name, or `None` if the notebook's own turns go there, as into a fork it was given."""
+        own = self._trackers.get((repr(store), self.notebook or self.kernel.identity))
+        return None if own and own.thread == thread else thread
 
     def _former_name(self, store: ThreadStore, name: str) -> str | None:
         """The thread of a notebook that is gone, and was this one or had its cells. A copy finds none."""

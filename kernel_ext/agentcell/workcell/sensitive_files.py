@@ -44,6 +44,8 @@ _MOST_LISTED = 5000
 """The most entries that are read from one folder. Every turn waits for this, twice."""
 _MOST_FILES = 500
 """The most paths that are examined in one sensitive folder, and folders that are searched for a `.git`."""
+_MOST_INSIDE = 5000
+"""The most paths that are examined inside all sensitive folders together."""
 _MOST_NAMED = 8
 
 _Stamp = tuple[int, int, int] | Literal["folder", "missing"]
@@ -73,14 +75,16 @@ class _Survey:
         self._workspace = workspace
         self._stamps: dict[str, _Stamp] = {}
         self._listings: dict[str, set[str]] = {}  # Only of folders that were read to their end.
+        self._inside = 0
         entries = self._list("")
+        self._examine_git(".git")  # First, while no limit is near.
         for name in _sensitive_names(entries):
             self._examine(name)
         if "" not in self._listings:
             for name in _well_known_names():
                 self._examine(name)
         folders = (f"{entry.name}/" for entry in entries if entry.is_dir(follow_symlinks=False))
-        for folder in ("", *islice(folders, _MOST_FILES)):
+        for folder in islice(folders, _MOST_FILES):
             self._examine_git(f"{folder}.git")
 
     def changes(self) -> list[str]:
@@ -119,7 +123,8 @@ class _Survey:
         waiting = [top]
         for name in islice(waiting, _MOST_FILES):
             self._stamps[name] = self._stamp(name)
-            if self._stamps[name] == "folder" and len(waiting) < _MOST_FILES:
+            self._inside += name != top
+            if self._stamps[name] == "folder" and len(waiting) < _MOST_FILES and self._inside < _MOST_INSIDE:
                 waiting += (f"{name}/{entry.name}" for entry in self._list(name))
 
     def _stamp(self, name: str) -> _Stamp:

@@ -159,17 +159,16 @@ def test_running_a_cell_again_stops_the_run_that_it_showed(kernel, model):
     assert "Stopped" in old.finished().html
     new.request()
 
-    turn = kernel.chat(id="b").say("go")
-    turn.request()
+    (chat := kernel.chat(id="b")).say("go").request()
     kernel.chat(id="b")
-    turn.see("Stopped")
+    kernel.wait_for(lambda: "Stopped" in chat.history)
 
-    turn = kernel.chat("chat = Chat(); chat", "c").say("go")
+    turn = (chat := kernel.chat("chat = Chat(); chat", "c")).say("go")
     turn.request()
     kernel.run("chat", "c")  # The same chat, and so the same card.
     turn.click("allow")
-    kernel.wait_for(lambda: turn.closed)
-    assert ("Done" in turn.live, kernel.value("ran"), bool(new.card)) == (True, "True", True)
+    chat.wait()
+    assert ("Done" in chat.history, kernel.value("ran"), bool(new.card)) == (True, "True", True)
 
 
 def test_a_request_whose_output_is_gone_is_asked_by_the_next_cell(kernel, model):

@@ -67,6 +67,8 @@ class BaseRun(ABC):
         self.id = uuid.uuid4().hex[:16]
         self.log = EventLog()
         self.outcome: Future[Result] = Future()
+        self.poll: Callable[[], None] = lambda: None
+        """Called when somebody asks whether it is done. A notebook runs its waiting tools then."""
         self.wait: Callable[[Future[None]], object] = _loop.wait
         """How a blocking caller waits for this run. A notebook's way serves the run's tools meanwhile."""
         self._transcript = Transcript()
@@ -87,6 +89,11 @@ class BaseRun(ABC):
     def send(self, text: str) -> None:
         """Give the agent a message. Only a provider's turn takes one."""
         raise UsageError("A replay or a batch takes no messages. Wait for its end, and ask a new prompt.")
+
+    @property
+    def has_finished(self) -> bool:
+        """Whether the log has its last event, which a reader may see a moment before the outcome is set."""
+        return any(isinstance(event, RunFinished) for event in self.log.events[-1:])
 
     def ended(self) -> Future[None]:
         """A future of the caller's own, which they may cancel without touching the run."""

@@ -40,7 +40,9 @@ class ProviderRun(BaseRun):
     def __init__(self, config: RunConfig, pool: ProcessPool) -> None:
         plan = config.plan
         policy = ApprovalPolicy(config.options.approve, plan.driver.spec.name, plan.boundary, plan.workspace)
+        policy.definitions = config.toolbox.definitions
         super().__init__(policy, config.options.timeout)
+        self.position = config.position
         self._config = config
         self._spec = config.plan.driver.spec
         self._writer = ThreadWriter(config.position, self._publish) if config.position else None

@@ -67,7 +67,8 @@ class ReplayRun(BaseRun):
 
         If `reviewed`, the person sees a result that differs first, since it goes on to the model.
         """
-        super().__init__(ApprovalPolicy(options.approve, recorded=approved), options.timeout)
+        policy = ApprovalPolicy(options.approve, definitions=toolbox.definitions, recorded=approved)
+        super().__init__(policy, options.timeout)
         if recorded.started is None:
             raise ReplayError("The recording is damaged. Clear that cell's output, and run it again.")
         self._started = replace(

@@ -42,6 +42,7 @@ def run_cell(session: NotebookSession, arguments: Arguments) -> None:
     """Run one call of the magic, once the earlier turns of its thread have ended."""
     controller, call, page = session.controller, session.kernel.next_call(), session.page
     page.greet()
+    controller.stop_replaced()
     with controller.in_cell(page) as handle:
         if not arguments.background:  # That one returns at once, and so knows only the turns that have ended.
             store = resolve.store_of(resolve.given_agent(session, arguments.agent))
@@ -175,7 +176,8 @@ class AgentCell:
 
     def _resolve(self, move: Move) -> resolve.ResolvedAgent:
         after = self._tracker.place.last if self._arguments.new else move.parent
-        return resolve.resolve_agent(self._session, self._arguments, self._tracker.turn(after))
+        last = self._tracker.predecessor(after, self._request.cell)
+        return resolve.resolve_agent(self._session, self._arguments, last)
 
     def _ask(self, move: Move, preface: list[Event]) -> Stream:
         controller, handle = self._session.controller, self._handle

@@ -1,5 +1,6 @@
 """The one owner of a kernel's runs: those of cells, chats, the background, `--each` and shown streams."""
 
+import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Executor, Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -27,6 +28,7 @@ from agentcell.notebook.views.terminal import TerminalView
 if TYPE_CHECKING:
     from agentcell.notebook.views.live import LiveView
 
+_POLL_SECONDS = 0.02
 PATIENCE_SECONDS = {True: 30, None: 15, False: 1}
 """How long a widget may take to answer before `input()` asks as well, by whether the last one did."""
 
@@ -86,7 +88,8 @@ class Controller:
 
     def attach(self, handle: RunHandle, stream: Stream) -> Future[None]:
         """Show a run that has started. Whoever waits for it from now on serves the main thread meanwhile."""
-        run_of(stream).wait = partial(self._wait, handle.executor)
+        run = run_of(stream)
+        run.wait, run.poll = partial(self._wait, handle.executor), partial(self._poll, handle.executor)
         return handle.attach(stream)
 
     def close(self, handle: RunHandle, error: str = "") -> None:
@@ -120,6 +123,14 @@ class Controller:
             if not handle.is_detached:
                 with self.main_thread.holding_interrupts():
                     self._close_cell(handle)
+
+    def stop_replaced(self) -> None:
+        """Stop the runs that only an earlier execution of the running cell has shown."""
+        for cell, number in self._kernel.execution.items():
+            for handle in [each for each in self._handles if each.cells.get(cell, number) < number]:
+                handle.cells.pop(cell, None)
+                if not handle.cells:
+                    handle.stop()
 
     def wait_for_turn(self, handle: RunHandle, *threads: Hashable) -> None:
         """Block the cell until the earlier turns of those threads have ended."""
@@ -155,7 +166,7 @@ class Controller:
             self.attach(handle, stream).add_done_callback(lambda _: self._close_cell(handle, handle.error))
         return stream
 
-    def show(self, stream: Stream, page: NotebookPage) -> None:
+    def show(self, stream: Stream, page: NotebookPage, *threads: Hashable) -> None:
         """Show a running stream under the cell. One that is shown already keeps its widget and its grants."""
         for handle in list(self._handles):
             is_it = handle.stream and run_of(handle.stream) is run_of(stream)
@@ -163,6 +174,7 @@ class Controller:
                 return
         page.greet()
         with self.in_cell(page) as handle:
+            self.enqueue(handle, *threads)  # It has begun already, but later turns wait for it.
             self.detach(handle, stream)
 
     def _close_cell(self, handle: RunHandle, error: str = "") -> None:
@@ -192,6 +204,12 @@ class Controller:
             self._serve(future, None)
         return _loop.wait(future)
 
+    def _poll(self, executor: Executor) -> None:
+        """Serve for a moment, in a cell that waits by asking again and again whether a run is done."""
+        if on_main_thread() and self._kernel.is_busy and not self.main_thread.begun(executor):
+            threading.Timer(_POLL_SECONDS, (moment := Future[None]()).set_result, [None]).start()
+            self._serve(moment, None)
+
     def _serve(self, until: Future[Any], own: RunHandle | None) -> None:
         """Block, and meanwhile run the tools of all runs, and ask the requests that no widget can."""
 
@@ -216,11 +234,7 @@ class Controller:
 
     def _after_cell(self, result: Any) -> None:
         """Stop the runs whose output the cell has just replaced, and ask what would else wait unseen."""
-        for cell, number in self._kernel.execution.items():
-            for handle in [each for each in self._handles if each.cells.get(cell, number) < number]:
-                handle.cells.pop(cell, None)
-                if not handle.cells:
-                    handle.stop()
+        self.stop_replaced()
         # Not after an error, nor after code that a front end ran by itself: nobody would see the prompt.
         is_persons = result and result.success and result.info.store_history
         while is_persons and (unseen := self._unseen(None, hears_clicks=True)):

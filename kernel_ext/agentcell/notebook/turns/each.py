@@ -56,6 +56,7 @@ class EachRun(BaseRun):
         options, self._boundary = agent.options, choose_boundary(agent.boundary)
         workspace = Path(options.workspace).resolve()
         policy = ApprovalPolicy(options.approve, agent.driver.spec.name, self._boundary, workspace)
+        policy.definitions = agent.toolbox.definitions
         super().__init__(policy, timeout=None)  # The timeout is for each row.
         self._request = request
         self._call = prepare(self._decide if options.approve in ("ask", "sandboxed") else options.approve)
@@ -150,6 +151,7 @@ def run_each(session: NotebookSession, arguments: Arguments) -> None:
         raise UsageError("--each sends its rows unreviewed. Look at them first, then add `--share sample`.")
     page = session.page
     page.greet()
+    session.controller.stop_replaced()
     with session.controller.in_cell(page) as handle:
         request = CellRequest(session, arguments, handle, session.kernel.next_call())
         result = session.controller.follow(handle, _prepare(session, request, handle.executor)).result()
@@ -161,7 +163,8 @@ def _prepare(session: NotebookSession, request: CellRequest, executor: Executor)
     arguments = request.arguments
     rows = resolve.evaluate("--each", arguments.each or "", session.kernel.shell)
     tracker = session.tracker(resolve.store_of(resolve.given_agent(session, arguments.agent)), None)
-    agent = resolve.resolve_agent(session, arguments, tracker.turn(tracker.refresh().last)).config
+    last = tracker.predecessor(tracker.refresh().last, request.cell)
+    agent = resolve.resolve_agent(session, arguments, last).config
     toolbox = Toolbox(user_tools(request.functions, executor), *agent.toolbox.sessions)
     agent = replace(agent, toolbox=toolbox, store=agent.store or default_store())
 

@@ -76,9 +76,9 @@ def resolve_agent(
 def rank_options(session: NotebookSession, arguments: Arguments, agent: AgentConfig | None) -> Options:
     """Put the cell's options over the Agent's, and those over the settings. It needs no provider."""
     own = agent.options if agent else Options()
-    own = own if Path(own.workspace).is_absolute() else replace(own, workspace=current_folder())
     cell = {name: value for name in _OF_A_CELL if (value := getattr(arguments, name))}
-    return own.with_defaults(_configured_options(session)).merge(cast(SharedOptions, cell))
+    ranked = own.with_defaults(_configured_options(session)).merge(cast(SharedOptions, cell))
+    return ranked if Path(ranked.workspace).is_absolute() else replace(ranked, workspace=current_folder())
 
 
 def find_agent(name: object, namespace: Mapping[str, Any]) -> AgentConfig | None:
@@ -107,7 +107,8 @@ def identity(name: str, namespace: Mapping[str, Any]) -> str:
 
 def _variable_of(agent: AgentConfig, namespace: Mapping[str, Any]) -> str | None:
     held = ((name, value) for name, value in list(namespace.items()) if issubclass(type(value), Agent))
-    return next((name for name, value in held if config_of(value) is agent and name[0] != "_"), None)
+    names = (name for name, value in held if config_of(value).options is agent.options)
+    return next((name for name in names if not name.startswith("_")), None)
 
 
 def _unnamed(session: NotebookSession, provider: str | None) -> AgentConfig:

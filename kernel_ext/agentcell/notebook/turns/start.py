@@ -47,9 +47,7 @@ def configure_turn(
     """
     aside, config = request.arguments.is_aside, agent.config
     attachments = [*request.attachments(), *(Attachment((Part(text),)) for text in told)]
-    if unfinished := [
-        turn for turn in tracker.unfinished if turn.parent == parent and not request.arguments.new
-    ]:
+    if not request.arguments.new and (unfinished := tracker.unfinished_before(parent)):
         account = Part("\n\n".join(map(_account, unfinished)))
         attachments.append(Attachment((account,), "the unfinished turn" if request.review else ""))
     origin = Origin(

@@ -52,6 +52,17 @@ class ThreadTracker:
     def turn(self, id: str | None) -> Turn | None:
         return self.store.turn(id) if id else None
 
+    def unfinished_before(self, parent: str | None) -> list[Turn]:
+        """The unfinished turns that a turn after `parent` follows. At the thread's end, that is all."""
+        return [turn for turn in self.unfinished if parent in (turn.parent, self.place.last)]
+
+    def predecessor(self, parent: str | None, cell: CellRef) -> Turn | None:
+        """The turn whose agent goes on after `parent`, be it unfinished. A cell's own attempt is none."""
+        for turn in reversed(self.unfinished_before(parent)):
+            if not (cell.id and (origin := origin_of(turn)) and origin.cell == cell):
+                return turn
+        return self.turn(parent)
+
     def knows(self, cell: CellRef, tag: str) -> bool:
         """Whether this cell has asked here before, or nothing has been asked here at all."""
         asked = [self._marks[turn.id] for turn in self.store.turns(self.thread) if turn.id in self._marks]
