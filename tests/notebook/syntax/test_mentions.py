@@ -28,6 +28,8 @@ def read(prompt, names=NAMES):
         ("@बिक्री का @да", "बिक्री да"),
         ("@cafe\u0301 @\u00b5", "café μ"),
         ("@sales\n@df\n\ndef f(): ...", "sales df"),
+        ("请分析@df.age的分布", "df"),
+        ("Plot @sales/@df, and @x/1000.", "sales df x"),
         ("@salesman @sales_2024的 @sales3 @данные @xα @销售abc", ""),
         ("ann@sales.com josé@sales.example ann@sales a1@df", ""),
         ("写信给张三@sales.com吧 иван@sales.рф 田中＠sales.co.jp", ""),

@@ -60,6 +60,8 @@ ALIGN = "\\begin{align*}\na &= 1 \\\\[2pt]\nb &= 2\n\\end{align*}"
         (f"So:\n{ALIGN}", [r"\[\begin{align*} a &= 1 \\[2pt] b &= 2 \end{align*}\]"]),
         (f"$$\n{ALIGN}\n$$", [r"\[\begin{align*} a &= 1 \\[2pt] b &= 2 \end{align*}\]"]),
         (r"A = \begin{pmatrix}1\end{pmatrix}", [r"\[\begin{pmatrix}1\end{pmatrix}\]"]),
+        (r"92.1$\pm$0.4, $\sim$200, 10$^{-3}$", [r"\(\pm\)", r"\(\sim\)", r"\(^{-3}\)"]),
+        ("The $n$th of $ n $ at $ p < 0.05 $", [r"\(n\)", r"\(n\)", r"\(p < 0.05\)"]),
         ("```math\nx^2\n```", [r"\[x^2\]"]),
         ("1. First\n   \\[\n   a\n   - b\n   \\]\n2. **$x$**", [r"\[a    - b\]", r"\(x\)"]),
         ("> $$\n> a > b\n> $$", [r"\[a > b\]"]),
@@ -93,6 +95,7 @@ def test_every_usual_spelling_is_a_formula(text, expected):
             r"See \[1\], \[sic\], rows\[i + 1\], \[my\_name\]",
         ),
         *(r"file\(s\) \(see below\) \(optional\)", r"\\(x\\)", r"`\(x\)` `$x$`", "```\n$x$\n```", "    $x$"),
+        *("cor(df$price, df$qty) or df$a + df$b", "=SUM($B$2:$B$9) or $A1+$B1"),
         *("[a](http://x/?$a=1&b$c)", "\\(x\n\ny\\)", "\ufdd00\ufdd1"),
     ],
 )

@@ -35,6 +35,14 @@ def test_typed_numbers_choose_several(line, multiple, expected):
     assert request._decision.result(0).answer.text == expected
 
 
+@pytest.mark.parametrize(("line", "multiple"), [("3", False), ("1, 3", True)])
+def test_a_choice_that_is_a_number_is_typed_as_itself(line, multiple):
+    request = ApprovalRequest(question_ask("Months?", ["1", "3", "6", "All"], "ask_user", multiple=multiple))
+    assert "  - 3\n  - 6\n" in typed_prompt(request.ask, "host", "")
+    ApprovalAnswers(Grants(), {}).answer_typed(request, line)
+    assert request._decision.result(0).answer.text == line
+
+
 def test_no_choice_is_no_answer_and_only_such_a_question_takes_several():
     request = question()
     for text in ('[" "]', "[1]", "{", '"Oslo"'):

@@ -12,9 +12,12 @@ SIGNS = "@\uff20\ufe6b"
 _MAX_WORD = 200
 _PLAIN = re.compile(r"(?<![\w@./\\])@([^\W\d]\w*)(?![\w/])")
 _DOMAIN = re.compile(
-    r"[\w-]+(?:\.[\w-]+)*?\.(?:[a-z]{2,3}|info|email|online|tech|рф|укр|中国|公司|한국|日本|ไทย|भारत)(?![a-z0-9_(])",
+    r"[\w-]+(?:\.[\w-]+)*?\.(?:[a-z]{2}|com|org|net|edu|gov|biz|dev|app|xyz|info|email|online|tech"
+    r"|рф|укр|中国|公司|한국|日本|ไทย|भारत)(?![a-z0-9_(])",
     re.IGNORECASE,
 )
+_PATH = re.compile(r"/(?!@|\d+(?![\w/.-]*[^\W\d]))")
+"""What goes on from a folder's name. A mention or a number after the slash makes a ratio."""
 _DEFINITION = re.compile(r"\s*(?:async\s+def|def|class)\s+\w+\s*[(:\[]")
 _DECORATOR = re.compile(r"\s*@[\w.]+\s*(?:[(#].*)?")
 _CONTINUATION = re.compile(r"\s+\S|[)#]")
@@ -37,24 +40,24 @@ class Mention:
 def find_mentions(prompt: str) -> Iterator[Mention]:
     for line in _without_decorators(prompt.splitlines()):
         for sign in re.finditer(f"[{SIGNS}]", line):
-            before, rest = (
-                line[max(0, sign.start() - 8) : sign.start()],
-                line[sign.end() : sign.end() + _MAX_WORD],
-            )
+            before = line[max(0, sign.start() - _MAX_WORD) : sign.start()]
+            rest = line[sign.end() : sign.end() + _MAX_WORD]
             word = "".join(takewhile(lambda character: f"a{character}".isidentifier(), rest))
             if not (word.isidentifier() and can_follow(before)):
                 continue
             if _last_letter(before) and _DOMAIN.match(_normal(rest)):
                 continue
             names = [_normal(word[:end]) for end in range(len(word) - 1, 0, -1) if _can_end(word, end)]
-            whole = [] if rest[len(word) :].startswith("/") else [word, _normal(word)]
+            whole = [] if _PATH.match(rest, len(word)) else [word, _normal(word)]
             plain = _PLAIN.match(line, sign.start())
             yield Mention(word, tuple(dict.fromkeys([*whole, *names])), bool(plain and plain[1] == word))
 
 
 def can_follow(text: str) -> bool:
     """Whether a mention can come directly after this text, which a user name or a folder would end like."""
-    return not (text.endswith((*SIGNS, ".", "/", "\\")) or _is_of_names(_last_letter(text)))
+    if text.endswith("/"):
+        return bool(re.search(r"(?<![\w/])@\w+/$", text))
+    return not (text.endswith((*SIGNS, ".", "\\")) or _is_of_names(_last_letter(text)))
 
 
 def _can_end(word: str, end: int) -> bool:

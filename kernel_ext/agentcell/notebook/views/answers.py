@@ -9,6 +9,7 @@ from contextlib import suppress
 from agentcell.agents.approvals import ApprovalRequest, Gate
 from agentcell.agents.grants import Grant, Grants, Scope
 from agentcell.errors import UsageError
+from agentcell.notebook.views.cards import typed_choices
 
 
 class ApprovalAnswers:
@@ -56,10 +57,10 @@ class ApprovalAnswers:
 
     def answer_typed(self, request: ApprovalRequest, line: str) -> None:
         """Act on a typed line. One that is not understood leaves the request open."""
-        line, choices = line.strip(), request.ask.choices
+        line = line.strip()
         word, _, rest = line.partition(" ")
         if request.ask.type == "question":
-            numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
+            numbered = typed_choices(request.ask)
             numbers = re.findall(r"[^\s,;、]+", unicodedata.normalize("NFKC", line))
             if request.ask.multiple and numbers and numbered.keys() >= set(numbers):
                 self.answer(request, "several", json.dumps([numbered[n] for n in dict.fromkeys(numbers)]))

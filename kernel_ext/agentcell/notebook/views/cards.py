@@ -27,10 +27,17 @@ def card(request: ApprovalRequest, boundary: str, scopes: Mapping[str, Scope]) -
     )
 
 
+def typed_choices(ask: Ask) -> dict[str, str]:
+    """A question's choices, by what is typed for each: its place, unless a choice reads like a place."""
+    by_place = {str(place): choice for place, choice in enumerate(ask.choices, 1)}
+    return by_place if by_place.keys().isdisjoint(ask.choices) else {each: each for each in ask.choices}
+
+
 def typed_prompt(ask: Ask, boundary: str, span: str) -> str:
     """A request as a prompt for `input()`. `span` says what "always" covers."""
     if ask.type == "question":
-        choices = [f"  {number}. {choice}" for number, choice in enumerate(ask.choices, 1)]
+        keys = typed_choices(ask).items()
+        choices = [f"  - {choice}" if key == choice else f"  {key}. {choice}" for key, choice in keys]
         numbers = ", or one or more numbers with commas between" if ask.multiple else " or its number"
         how = f"Your answer{numbers if choices else ''} (empty to skip): "
         lines = [ask.title, *choices, how]

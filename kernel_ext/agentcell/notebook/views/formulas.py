@@ -27,12 +27,14 @@ _SCAN = re.compile(
         (?:(?!\\(?:begin|end)\{{(?P=name)\}}){_CHARACTER})* \\end\{{(?P=name)\}} )
     | \\.
     | \$\$ (?P<double> (?:(?!\$\$){_CHARACTER})+ ) \$\$(?!\$)
+    | \$ (?P<symbol> \\[A-Za-z]+ | [\^_](?:\w|\{{[-+\w]+\}}) ) \$
     | (?<![0-9])\$ (?P<single> (?:(?!\$){_CHARACTER})+ ) \$(?![0-9])
     | \$\$+""",
     re.VERBOSE,
 )
 _TEX = re.compile(r"\\[A-Za-z]|\^|_\{|\b[A-Za-z]_\w")
 _OPERATOR = re.compile(r"[=<>+≤≥≈±×]")  # noqa: RUF001 - It is the sign of multiplication.
+_RELATION = re.compile(r"=|[^\W\d]\s*[<>≤≥≈]")
 _PROSE = re.compile(r"[^\W\d_]{2,}[,.;:]?\s+[^\W\d_]{2,}|[\u3000-\u9fff\uac00-\ud7af\uff0c]|\\[_*]")
 _WORD = re.compile(r"\b[^\W\d_A-Z]{4,}\b(?!\()")
 _COMMENT = re.compile(r"(?<![\\\d])%.*\n")
@@ -71,15 +73,17 @@ def find_formulas(text: str, start: int, end: int) -> Iterator[Formula]:
         body = match[spelling]
         if before.lstrip().startswith(">"):
             body = re.sub(r"\n[ \t]*(?:> ?)+", "\n", body)
-        if _is_formula(spelling, body, before) and not (is_in_table and "\n" in body):
+        after = text[start : start + 1]
+        if _is_formula(spelling, body, before, after) and not (is_in_table and "\n" in body):
             tex = re.sub(r"(?<!\\)%", r"\\%", _COMMENT.sub(" ", body)).replace("\n", " ").strip()
             tex = tex.replace(r"\|", "|") if is_in_table else tex
-            yield Formula(match.start(), start, tex, spelling not in ("round", "single"), is_in_table)
+            is_displayed = spelling not in ("round", "symbol", "single")
+            yield Formula(match.start(), start, tex, is_displayed, is_in_table)
         else:  # Its closing dollar may open a formula.
             start = match.start(spelling)
 
 
-def _is_formula(spelling: str, body: str, before: str) -> bool:
+def _is_formula(spelling: str, body: str, before: str, after: str) -> bool:
     has_tex = bool(_TEX.search(body))
     has_signs = has_tex or bool(_OPERATOR.search(body))
     is_padded = body[0].isspace() and body[-1].isspace()
@@ -94,6 +98,8 @@ def _is_formula(spelling: str, body: str, before: str) -> bool:
             return has_tex or is_sum or (is_padded and (has_signs or not _PROSE.search(body)))
         case "double":  # Not the price ranges `$$` and `$$$`.
             return has_signs or not (_PROSE.search(body) or re.match(r"\s*([|,/)$]|(or|to|and)\s)", body))
+        case "single" if after.isascii() and after.isalpha() and (follows_word or body[-1] in "+-*="):
+            return False  # As in `df$a + df$b` or `$A1+$B1`.
         case "single":
             return _is_between_dollars(body, before, has_tex=has_tex, is_padded=is_padded)
     return True
@@ -102,8 +108,9 @@ def _is_formula(spelling: str, body: str, before: str) -> bool:
 def _is_between_dollars(body: str, before: str, *, has_tex: bool, is_padded: bool) -> bool:
     """Whether two dollars enclose a formula, and are not those of two prices or of shell variables."""
     if is_padded:  # Not `5 $ or 9 $`.
-        is_sum = "=" in body and not _PROSE.search(body) and "\n" not in body
-        return (has_tex or is_sum) and not before.rstrip()[-1:].isdigit()
+        is_sum = _RELATION.search(body) and not _PROSE.search(body) and "\n" not in body
+        is_letter = len(body.strip()) == 1 and body.strip().isalpha()
+        return bool(has_tex or is_sum or is_letter) and not before.rstrip()[-1:].isdigit()
     if body[0].isspace() or body[-1].isspace() or body[0] in ")/," or body == "|":
         return False
     if has_tex:
