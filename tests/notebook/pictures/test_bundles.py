@@ -57,6 +57,7 @@ def test_an_image_comes_as_bytes_as_base64_or_inside_html(form):
         (display.Latex(r"$x^2$"), "$x^2$"),
         (display.JSON({"a": [1]}), '{"a": [1]}'),
         (SALES, repr(SALES)),
+        (display.HTML("3 x 10<sup>5</sup>"), "3 x 10^5"),
         (
             display.HTML("<style>p{}</style><h3>A &amp; B</h3><ul><li>net_sales<li>2</ul><script>x</script>"),
             "### A & B\n\n- net_sales\n- 2",
@@ -73,6 +74,26 @@ def test_an_image_comes_as_bytes_as_base64_or_inside_html(form):
 )
 def test_the_form_that_reads_best_is_chosen(value, expected):
     assert text(shown(value)) == expected
+
+
+def test_a_wide_polars_table_has_the_columns_that_the_person_sees():
+    import polars as pl
+
+    said = text(shown(pl.DataFrame({f"c{n}": [n * 1111] for n in range(12)})))
+    assert "| 4444 | 5555 | 6666 |" in said
+
+
+def test_an_animated_chart_says_that_it_has_more_frames():
+    import plotly.express as px
+
+    assert "2 frames" in text(visual_parts(px.bar(SALES, y="profit", animation_frame="region")))
+
+
+def test_measurements_with_gaps_keep_their_shades():
+    heights = Image.new("F", (4, 1))
+    heights.putdata([float("nan"), 1000, 1001, float("-inf")])
+    picture = Image.open(io.BytesIO(visual_parts(heights)[-1].data)).convert("L")
+    assert [picture.getpixel((x, 0)) for x in (1, 2)] == [0, 255]
 
 
 def test_a_styled_table_gives_the_values_that_it_shows_in_their_columns():

@@ -1,6 +1,7 @@
 """Images in the sizes and formats that model providers take. Pillow is imported with the first one."""
 
 import io
+import math
 import re
 from typing import TYPE_CHECKING, cast
 
@@ -98,11 +99,23 @@ def _open(data: bytes, mime: str | None) -> "Image":
 def _in_eight_bits(image: "Image") -> "Image":
     if image.mode.startswith(("I", "F")):  # Measurements, which a plain conversion would clip to white.
         numbers = image.convert("F")
-        low, high = cast("tuple[float, float]", numbers.getextrema())
+        low, high = _finite_range(numbers)
         factor = 255 / (high - low or 1)
         return numbers.point(lambda value: (value - low) * factor).convert("L")
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
     return image if image.mode == mode else image.convert(mode)
+
+
+def _finite_range(numbers: "Image") -> tuple[float, float]:
+    """The least and the greatest value, where NaN or an infinity marks what is missing."""
+    from PIL import Image, ImageMath
+
+    finite = ImageMath.lambda_eval(lambda f: f["equal"](f["x"] - f["x"], 0) * 255, x=numbers).convert("L")
+    lows, highs = (
+        cast("tuple[float, float]", Image.composite(numbers, filler, finite).getextrema())
+        for filler in (Image.new("F", numbers.size, far) for far in (math.inf, -math.inf))
+    )
+    return lows[0], highs[1]
 
 
 def _save(image: "Image", form: str, **options: int) -> bytes:

@@ -89,6 +89,8 @@ def _plotly(spec: Any) -> Iterator[str]:
     layout = spec.get("layout") or {}
     if title := _title(layout):
         yield f"Title: {title}"
+    if frames := spec.get("frames"):
+        yield f"An animation of {plural(len(frames), 'frame')}. This is only the first."
     for name, axis in layout.items():
         if re.fullmatch(r"[xy]axis\d*", name):
             facts = [_title(axis), *(f"{key} {axis[key]}" for key in ("type", "range") if key in axis)]

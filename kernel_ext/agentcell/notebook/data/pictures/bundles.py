@@ -23,6 +23,9 @@ UNDRAWN = "text/x-undrawn"
 _MAX_PICTURES = 4
 """Of one piece of HTML."""
 _UNSEEN = "[An interactive output was shown to the user. You cannot see it.]"
+_AS_IT_BEGAN = "[That is how an interactive output began. You cannot see it, nor how it has changed since.]"
+_HIDDEN_COLUMNS = "┆ … "
+"""The plain text of a polars table has eight columns, and the HTML that the person sees has them all."""
 _PLACEHOLDER = re.compile(r"\s*(<.*>)?\s*")
 """Such as `<IPython.core.display.HTML object>`."""
 _EMBEDDED_IMAGE = re.compile(
@@ -72,8 +75,8 @@ def _written(bundle: Mapping[str, Any], html: str) -> Sequence[Part | Chart]:
     is_interactive = any(mime.startswith("application/vnd.") for mime in bundle)
     if markdown := _text(bundle.get("text/markdown")):
         return [Part(markdown)]
-    if not _PLACEHOLDER.fullmatch(plain):
-        return [Part(f"{plain}\n{_UNSEEN}" if is_interactive else plain)]
+    if not (_PLACEHOLDER.fullmatch(plain) or (html and _HIDDEN_COLUMNS in plain)):
+        return [Part(f"{plain}\n{_AS_IT_BEGAN}" if is_interactive else plain)]
     if latex := _text(bundle.get("text/latex")):
         return [Part(latex)]
     if parts := html and _html(html, []):

@@ -28,6 +28,9 @@ def html_text(html: str) -> str:
         attributes={"td": spans, "th": spans},
     )
     page = BeautifulSoup(markup[:_MAX_MARKUP], "html.parser")
+    for raised in page.find_all("sup"):  # Or ten to the fifth would read as 105.
+        raised.replace_with(f"^{raised.get_text()}")
+    page.smooth()
     for table in page.find_all("table"):
         _fill_spans(page, table)
     converter = MarkdownConverter(
