@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import anyio.to_thread
@@ -29,6 +30,8 @@ Tools = Iterable[Callable[..., Any]] | Registry | Session
 MAX_RESULT_CHARACTERS = 30_000
 """Well under the size at which providers move a result to a file, or refuse it."""
 MAX_RESULT_IMAGES = 10
+_MAX_IMAGE_BYTES = 12_000_000
+"""Of one result. In base64 that stays under the 20 MB that the strictest API takes in a request."""
 MAX_HTML_CHARACTERS = 200_000
 NOT_SHARED = "The call ran, but the user chose not to share its result."
 
@@ -206,11 +209,12 @@ def _part(chunk: Chunk) -> Part:
 
 
 def _fit(parts: list[Part]) -> tuple[Part, ...]:
-    """Bound a result's text and its number of images, and say what was left out."""
+    """Bound a result's text and its images, and say what was left out."""
     images = [part for part in parts if part.data]
-    if len(images) > MAX_RESULT_IMAGES:
-        parts = [part for part in parts if not part.data] + images[:MAX_RESULT_IMAGES]
-        parts.append(Part(f"[{len(images) - MAX_RESULT_IMAGES} more images left out]"))
+    sizes = accumulate(len(image.data) for image in images[:MAX_RESULT_IMAGES])
+    if (kept := sum(size <= _MAX_IMAGE_BYTES for size in sizes)) < len(images):
+        parts = [part for part in parts if not part.data] + images[:kept]
+        parts.append(Part(f"[{len(images) - kept} more images left out]"))
     if sum(len(part.text) for part in parts) > MAX_RESULT_CHARACTERS:
         text = "\n".join(part.text for part in parts if not part.data)
         parts = [Part(cut_middle(text, MAX_RESULT_CHARACTERS)), *(part for part in parts if part.data)]

@@ -27,6 +27,14 @@ def test_clears_and_limits_mean_the_same_to_the_page_and_the_model(kernel, model
     cell, _ = step(kernel, model, code)
     assert "42" not in [output["data"]["text/plain"] for output in cell.outputs]
     assert "after" in step(kernel, model, "!echo hi | grep 'pip install'\nprint('after')")[1]
+    assert "The pipe hides" in step(kernel, model, "!./pip install missing 2>&1 | tail -1")[1]
+
+
+def test_large_images_are_left_out_before_they_overfill_a_request(kernel, model):
+    noise = "import os, PIL.Image\nnoise = PIL.Image.frombytes('RGB', (1050, 1050), os.urandom(3_307_500))"
+    show = "display(*[{'image/png': noise._repr_png_()}] * 4, raw=True)"
+    _, told = step(kernel, model, f"{noise}\n{show}")
+    assert "1 more images left out" in told
 
 
 def test_a_step_hears_its_subprocess_and_not_a_thread_that_another_started(start, model, monkeypatch):

@@ -114,6 +114,11 @@ def test_the_model_reads_outputs_in_order_and_as_they_end(kernel, model):
     assert read("print('A'); display(1); print('B'); display(2)")[0] == ["A\n", "1", "B\n", "2"]
     assert read("for n in range(9000): print(f'\\r{n} of 9000', end='')")[0] == ["8999 of 9000"]
     assert "Return the number of items" in read("len?")[0][0]
+    assert "\x1b" not in read("import json\njson.loads??")[0][0]
+    assert read("print('rows: 10\\b\\b20')")[0] == ["rows: 20\n"]
+    pairs = "import sys\nfor n in range(120): print('file', n); print('ok', n, file=sys.stderr)"
+    assert "".join(read(pairs)[0]) == "".join(f"file {n}\nok {n}\n" for n in range(120))
+    assert read("for n in (1, 2): print('of', n); display(n, display_id='same')")[0][-2:] == ["of 2\n", "2"]
     assert "exit code 3" in read("!exit 3")[0][0]
     loop = "for n in range(3):\n    clear_output(wait=True); print('round', n); display(n)"
     texts, cell = read(f"from IPython.display import clear_output\n{loop}")
@@ -143,10 +148,13 @@ def test_a_step_that_prints_without_end_is_held_back(kernel, model, workspace):
 @pytest.mark.parametrize("how", ["stop", "interrupt"])
 def test_one_stop_ends_any_step_and_keeps_what_it_did(start, model, workspace, how):
     kernel = start(sales=True)
+    (workspace / "slow.py").write_text(f"{BEGAN}time.sleep(600)")
     for slow in (
         f"{BEGAN}time.sleep(600)",
         "!touch began; sleep 600",
         "for _ in range(2):\n    !touch began; sleep 600\n    after = 1",
+        "import os\nfor _ in range(2):\n    os.system('touch began; sleep 600')\n    after = 1",
+        "for _ in range(2):\n    %run slow.py\n    after = 1",
         "got = !touch began; sleep 600",
         f"import asyncio\nawait asyncio.sleep(0)\n{BEGAN}while True: spins += 1",
         f"{BEGAN}await asyncio.sleep(600)",
@@ -205,6 +213,38 @@ def test_the_next_turn_knows_the_ones_that_did_not_finish(start, model):
     assert (heard(model), model.requests[-1].text.count("Drop the last row")) == (["first", "last"], 1)
 
 
+@pytest.mark.parametrize("share", ["sample", "review"])
+def test_the_next_turn_gets_what_a_stopped_one_mentioned_unless_that_was_under_review(kernel, model, share):
+    kernel.run("rules = 'NO ' + 'RETURNS'")
+    model.script(["Cleaning. ", Hold()], "Done.")
+    cell = kernel.start(f"%agent --share {share} Clean it by @rules")
+    if share == "review":
+        cell.click("deny")
+    cell.see("Cleaning.")
+    cell.send(type="stop")
+    cell.wait()
+    kernel.run("%agent carry on")
+    assert ("NO RETURNS" in model.requests[-1].text) == (share == "sample")
+
+
+def test_the_users_settings_for_values_and_figures_hold(kernel, model):
+    kernel.run("get_ipython().ast_node_interactivity = 'all'")
+    assert own_outputs(step(kernel, model, "1\nx = 2\n3")) == own_outputs(kernel.run("1\nx = 2\n3"))
+    kernel.run("import matplotlib.pyplot as plt\n%config InlineBackend.close_figures = False")
+    ((_, figure),) = own_outputs(step(kernel, model, "plt.figure(figsize=(1, 1)); plt.plot([1, 10]);"))
+    assert "image/png" in figure["data"]
+    assert step(kernel, model, "print(len(plt.gca().lines), 'line')").stdout == "1 line\n"
+
+
+def test_lines_that_follow_a_clear_show_while_the_step_runs(kernel, model):
+    clears = "from IPython.display import clear_output\nclear_output(wait=True)"
+    model.script(python(f"{clears}\nprint('epoch', 1)\nprint('loss', 9)\n{BEGAN}time.sleep(600)"))
+    cell = kernel.start("%agent --approve all go")
+    kernel.wait_for(lambda: "loss 9" in cell.text)
+    cell.send(type="stop")
+    assert "epoch 1\nloss 9" in cell.wait().text
+
+
 def test_under_review_a_step_shows_its_last_lines_in_its_card_while_it_runs(kernel, model, workspace):
     model.script(python(f"for n in range(99): print('line', n)\n{BEGAN}{UNTIL_GO}"), "Done.")
     cell = kernel.start("%agent --approve all --share review go")
@@ -227,7 +267,7 @@ def test_many_steps_without_the_person_raise_a_question(start, model, provider):
     cell.click("answer", "Go on, but look closer")
     cell.request()
     assert "look closer" in model.requests[-1].text
-    cell.click("answer", "Stop")
+    cell.click("answer", "Stop" if provider == "claude" else "No, thanks.")
     assert "Stopped after 6 steps" in cell.wait().error
 
     model.script(look, look, python("1"), look, "Done.")

@@ -1,5 +1,6 @@
 """The watchdog of a long run: it counts the provider's steps, and notices when the model is silent."""
 
+import re
 from collections.abc import Callable
 
 import anyio
@@ -13,6 +14,7 @@ STEPS_ALONE = 50
 """After so many steps with no word from the person, they are asked whether the agent should go on."""
 
 _GO_ON, _STOP = "Go on", "Stop"
+_NO = re.compile(r"\W*(please\W+)?(n|no|nope|stop)(\W+(stop|it|now|please|thanks))*\W*", re.IGNORECASE)
 
 
 class Watchdog:
@@ -46,7 +48,7 @@ class Watchdog:
         """Ask the person whether the agent should go on, and return what to tell it. A no stops the run."""
         title = f"The agent has taken {self._steps_alone} steps without you. Should it go on?"
         answer = await self._gate.ask(Ask("question", title, choices=(_GO_ON, _STOP)), person_only=True)
-        if not answer.allowed or answer.text.strip().lower() == _STOP.lower():
+        if not answer.allowed or _NO.fullmatch(answer.text):
             raise ProviderError(f"Stopped after {plural(len(self._steps), 'step')}.", "cancelled")
         return f"You were paused after many steps, to ask the user whether to go on. They said: {answer.text}"
 

@@ -236,6 +236,8 @@ class MainThreadExecutor(Executor):
 
     def __init__(self, queue: MainThreadQueue, on_interrupt: Callable[[], None] = lambda: None) -> None:
         self.on_interrupt = on_interrupt
+        self.on_stop: Callable[[], None] = lambda: None
+        """Called when `interrupt` has signalled its job, to end what else that job has started."""
         self._queue = queue
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
@@ -243,7 +245,9 @@ class MainThreadExecutor(Executor):
 
     def interrupt(self) -> None:
         """End its running job, if it has one."""
+        on_stop = self.on_stop  # The job may put it back as soon as it is interrupted.
         self._queue.interrupt(self)
+        on_stop()
 
     def check_interrupt(self) -> None:
         """Raise `KeyboardInterrupt` in a job that has had one."""

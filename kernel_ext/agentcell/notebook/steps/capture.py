@@ -7,8 +7,11 @@ import base64
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, ClassVar
 from weakref import WeakSet
@@ -16,6 +19,7 @@ from weakref import WeakSet
 from agentcell.agents.toolbox import MAX_RESULT_IMAGES
 from agentcell.notebook.data import bundle_parts
 from agentcell.notebook.steps.areas import Bundle
+from agentcell.notebook.steps.descriptors import descriptor_readers
 from agentcell.notebook.steps.forks import ChildPrints
 from agentcell.notebook.steps.patching import patched
 from agentcell.notebook.steps.step_output import StepOutput, TextEnds, is_captured_by_widget
@@ -27,7 +31,10 @@ STDOUT, STDERR, TRACEBACK = "text/x-stdout", "text/x-stderr", "text/x-traceback"
 _MAX_DISPLAYS = 100
 _TOO_MANY = f"[Only the first {_MAX_DISPLAYS} displays are kept.]"
 _MAX_STRETCHES = 200
-"""Of printed text. Later text joins the last stretch of its stream, so that memory stays bounded."""
+"""Of printed text. Later text of either stream joins the last stretch, so that memory stays bounded."""
+_LINGER_SECONDS = 0.3
+_STEP: ContextVar[object] = ContextVar("step", default=None)
+"""The mark of the step that has handed this work to a pool or an event loop, as `%%bash` does."""
 _INERT = ("application/javascript", "application/json", "application/pdf")
 
 
@@ -53,13 +60,13 @@ class Capture:
         self._shell = shell
         self._page = page
         self._outputs: dict[object, tuple[str, TextEnds] | Bundle] = {}
-        self._last_text: dict[str, TextEnds] = {}
         self._displays = 0
         self._clears_next = False
         self._lock = threading.RLock()
-        # The threads that a step starts are part of it, and so are those that read its file descriptors.
-        watchers = {getattr(stream, "watch_fd_thread", None) for stream in (sys.stdout, sys.stderr)}
-        self._threads = WeakSet(filter(None, {*watchers, threading.current_thread()}))
+        self._hosts = {threading.current_thread(), *descriptor_readers()}
+        self._threads: WeakSet[threading.Thread] = WeakSet()
+        """Those that the step has started."""
+        self._mark = object()
         self._children: ChildPrints | None = None
 
     @contextmanager
@@ -72,12 +79,14 @@ class Capture:
             (sys.stderr, "write", partial(self._write, "stderr")),
             *((stream, "flush", self._flush) for stream in (sys.stdout, sys.stderr)),
             (threading.Thread, "start", partial(self._start, threading.Thread.start)),
+            (ThreadPoolExecutor, "submit", partial(self._submit, ThreadPoolExecutor.submit)),
         ]
         with ExitStack() as undo:
             if self._page:
                 undo.enter_context(self._page)
             for target, name, tap in taps:
                 undo.enter_context(patched(target, name, self._own(tap, getattr(target, name))))
+            undo.callback(_STEP.reset, _STEP.set(self._mark))
             self._open.append(self)
             undo.callback(self._open.remove, self)
             undo.callback(lambda: self._children.close() if self._children else None)
@@ -86,16 +95,31 @@ class Capture:
     @classmethod
     def before_fork(cls) -> None:
         for capture in cls._open[-1:]:
-            if capture._is_speaking():
+            if capture.is_speaking():
                 capture._children = capture._children or ChildPrints(capture._write)
 
     @classmethod
     def after_fork(cls) -> None:
         """Have a child of the running step print by way of that step."""
         for capture in cls._open[-1:]:
-            if capture._children and threading.current_thread() in capture._threads:
+            if capture._children and capture.is_speaking():
                 capture._children.adopt()
         cls._open = []
+
+    def is_speaking(self) -> bool:
+        """Whether the caller is this step. A forked child is not: its copies of our locks may be held."""
+        thread = threading.current_thread()
+        is_own = thread in self._hosts or thread in self._threads or _STEP.get() is self._mark
+        return is_own and self._open[-1:] == [self]
+
+    def living_threads(self) -> int:
+        """How many of the threads that the step has started go on, after a moment's wait."""
+        deadline = time.monotonic() + _LINGER_SECONDS
+        with self._lock:
+            threads = [thread for thread in self._threads if thread.is_alive() and not thread.daemon]
+        for thread in threads:
+            thread.join(deadline - time.monotonic())
+        return sum(thread.is_alive() for thread in threads)
 
     def tell(self, text: str, mime: str = STDERR) -> None:
         """Add text that only the model needs."""
@@ -103,11 +127,10 @@ class Capture:
             if self._clears_next:
                 self._forget()
             last = next(reversed(self._outputs.values()), None)
-            is_new = not (isinstance(last, tuple) and last[0] == mime) and len(self._outputs) < _MAX_STRETCHES
-            if is_new or mime not in self._last_text:
-                self._last_text[mime] = TextEnds()
-                self._outputs[object()] = mime, self._last_text[mime]
-            self._last_text[mime].add(text)
+            has_room = len(self._outputs) < _MAX_STRETCHES * (2 if mime == TRACEBACK else 1)
+            if not isinstance(last, tuple) or (last[0] != mime and has_room):
+                self._outputs[object()] = last = mime, TextEnds()
+            last[1].add(text)
 
     def fail(self, report: str) -> None:
         """Add an error. It is no error output, at which nbval and others would take the cell for failed."""
@@ -134,17 +157,26 @@ class Capture:
         """Wrap a tap so that it hears this step alone. A library may keep it beyond the step's end."""
 
         def call(*arguments: Any, **options: Any) -> Any:
-            return (tap if self._is_speaking() else real)(*arguments, **options)
+            return (tap if self.is_speaking() else real)(*arguments, **options)
 
         return call
 
-    def _is_speaking(self) -> bool:
-        """Whether the caller is this step. A forked child is not: its copies of our locks may be held."""
-        return self._open[-1:] == [self] and threading.current_thread() in self._threads
-
     def _start(self, start: Callable[[threading.Thread], None], thread: threading.Thread) -> None:
-        self._threads.add(thread)
+        with self._lock:
+            self._threads.add(thread)
         start(thread)
+
+    def _submit(
+        self, submit: Callable[..., Future[Any]], pool: Any, work: Any, /, *arguments: Any, **options: Any
+    ) -> Future[Any]:
+        def as_step() -> Any:
+            earlier = _STEP.set(self._mark)
+            try:
+                return work(*arguments, **options)
+            finally:
+                _STEP.reset(earlier)
+
+        return submit(pool, as_step)
 
     def _write(self, stream: str, text: str) -> int:
         if not isinstance(text, str):  # Libraries find out in this way whether a stream takes bytes.
@@ -180,6 +212,8 @@ class Capture:
                 self._forget()
             self._displays += not update
             if is_kept := id in self._outputs or self._displays <= _MAX_DISPLAYS:
+                if not update:  # A display that uses an id again stands in its own place.
+                    self._outputs.pop(id, None)
                 self._outputs[id or object()] = data
         if not (is_kept or update):
             if self._page and self._displays == _MAX_DISPLAYS + 1:
@@ -200,7 +234,7 @@ class Capture:
         self._outputs = {
             key: out for key, out in self._outputs.items() if keeps_text and isinstance(out, tuple)
         }
-        self._last_text, self._displays, self._clears_next = {}, 0, False
+        self._displays, self._clears_next = 0, False
 
 
 os.register_at_fork(before=Capture.before_fork, after_in_child=Capture.after_fork)
@@ -216,7 +250,8 @@ def _chunks(bundle: Bundle, check_interrupt: Callable[[], None], *, draw: bool) 
         parts = bundle_parts(bundle, draw=draw)
     except KeyboardInterrupt:  # Stop waits for no picture, and loses no output.
         parts = bundle_parts(bundle, draw=False)
-    chunks, html = [Chunk(part.data or part.text, part.mime) for part in parts], bundle.get("text/html")
+    chunks = [Chunk(part.data or printable(part.text), part.mime) for part in parts]
+    html = bundle.get("text/html")
     is_text = [part.mime for part in parts] == ["text/plain"] and not _is_interactive(bundle)
     return [*chunks, Chunk(str(html), "text/html")] if html and is_text else chunks
 

@@ -83,7 +83,7 @@ class StepOutput:
         self._used = 0
         self._has_cleared = self._clears_next = False
         self._slot_text: TextEnds | None = None
-        self._is_slot_stale = False
+        self._is_slot_stale = self._is_flush_due = False
 
     def __enter__(self) -> Self:
         return self
@@ -177,6 +177,14 @@ class StepOutput:
         self._is_slot_stale = True
         if text.endswith("\n"):
             self.flush()
+        if self._is_slot_stale and not self._is_flush_due:
+            self._is_flush_due = True
+            threading.Timer(_FLUSH_SECONDS, self._flush_late).start()
+
+    def _flush_late(self) -> None:
+        with self._lock:
+            self._is_flush_due = False
+            self.flush(now=True)
 
     def _may_print(self, length: int) -> bool:
         now = time.monotonic()

@@ -148,12 +148,12 @@ def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
     variables.note_code(code)
     before = data.Snapshot(variables.listed())
     capture = env.require(Captures).of_call(env.call.id)
-    check_interrupt = env.require(MainThreadExecutor).check_interrupt
-    execute(shell, code, capture, check_interrupt)
+    executor = env.require(MainThreadExecutor)
+    execute(shell, code, capture, executor)
     changes = before.changes(variables.listed())
     return [
         *([UIAction(CHANGES, changes)] if changes else ()),
-        *capture.chunks(check_interrupt),
+        *capture.chunks(executor.check_interrupt),
     ]
 
 

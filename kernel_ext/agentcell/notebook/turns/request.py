@@ -1,5 +1,6 @@
 """The request of one cell or chat prompt, with every name in it looked up. Making one starts nothing."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
@@ -90,8 +91,10 @@ class CellRequest:
         names = {name for session in sessions for name in session.manifests} - {"ask_user"}
         return Toolbox(*sessions, reviewed=names if self.review and live else (), cards=cards(page))
 
-    def attachments(self) -> list[Attachment]:
-        attached = {f"@{name}": self.variables.describe(name) for name in self.variables.mentioned}
+    def attachments(self, more: Iterable[str] = ()) -> list[Attachment]:
+        """What goes with the prompt: its mentions, those of `more` that are variables, and the error."""
+        names = [*self.variables.mentioned, *(name for name in more if name in self.variables.namespace)]
+        attached = {f"@{name}": self.variables.describe(name) for name in names}
         if self._error:
             attached["the last error"] = (Part(self._error),)
         return [Attachment(parts, name if self.review else "") for name, parts in attached.items()]

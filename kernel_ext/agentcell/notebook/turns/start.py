@@ -17,7 +17,7 @@ from agentcell.notebook.replay.replay_run import refused_shares
 from agentcell.notebook.tools.kernel_tools import INSTRUCTIONS
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
-from agentcell.notebook.turns.tracker import ThreadTracker
+from agentcell.notebook.turns.tracker import ThreadTracker, UnfinishedTurn
 from agentcell.notebook.views.html import CHANGES
 from agentcell.threads.store import Turn
 
@@ -46,9 +46,12 @@ def configure_turn(
         preface: What the person must know, and what has happened already.
     """
     aside, config = request.arguments.is_aside, agent.config
-    attachments = [*request.attachments(), *(Attachment((Part(text),)) for text in told)]
-    if not request.arguments.new and (unfinished := tracker.unfinished_before(parent)):
-        account = Part("\n\n".join(map(_account, unfinished)))
+    unfinished = [] if request.arguments.new else tracker.unfinished_before(parent)
+    attachments = request.attachments(name for each in unfinished for name in each.shared)
+    attachments += (Attachment((Part(text),)) for text in told)
+    shared = [] if request.review else request.variables.mentioned
+    if unfinished:
+        account = Part("\n\n".join(_account(each.turn) for each in unfinished))
         attachments.append(Attachment((account,), "the unfinished turn" if request.review else ""))
     origin = Origin(
         id=uuid.uuid4().hex,
@@ -67,7 +70,7 @@ def configure_turn(
         expected=ExpectedHead(tracker.place.head, parent, fork_if_busy=not tracker.shared),
         tag=tag or request.tag(config),
         preface=(*map(Notice, request.variables.misspellings()), *preface),
-        failed=(lambda _: None) if aside else tracker.unfinished.append,
+        failed=lambda turn: None if aside else tracker.unfinished.append(UnfinishedTurn(turn, shared)),
         committed=partial(tracker.asked, origin=origin.id, aside=aside),
     )
     # The digests grow while the turn reads variables. They are stored, as they are then, when it ends.

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from agentcell.notebook.kernel.info import CellRef
@@ -12,6 +12,14 @@ from agentcell.threads.store import ThreadStore, Turn
 
 _FOLLOWED_TURNS = 20
 _UNFINISHED_TURNS = 3
+
+
+@dataclass(frozen=True)
+class UnfinishedTurn:
+    """A turn that failed or was stopped, with the names of the variables that it shared unreviewed."""
+
+    turn: Turn
+    shared: list[str]
 
 
 class ThreadTracker:
@@ -31,7 +39,7 @@ class ThreadTracker:
         """The origins that this kernel has asked or replayed."""
         self.has_moved = False
         """Whether this kernel has added to the conversation."""
-        self.unfinished: deque[Turn] = deque(maxlen=_UNFINISHED_TURNS)
+        self.unfinished: deque[UnfinishedTurn] = deque(maxlen=_UNFINISHED_TURNS)
         """The turns that this kernel has seen fail or stop since the last one that went well."""
         self._marks: dict[str, TurnRef] = {}
         self.place = ThreadView(self._marks)
@@ -52,13 +60,13 @@ class ThreadTracker:
     def turn(self, id: str | None) -> Turn | None:
         return self.store.turn(id) if id else None
 
-    def unfinished_before(self, parent: str | None) -> list[Turn]:
+    def unfinished_before(self, parent: str | None) -> list[UnfinishedTurn]:
         """The unfinished turns that a turn after `parent` follows. At the thread's end, that is all."""
-        return [turn for turn in self.unfinished if parent in (turn.parent, self.place.last)]
+        return [each for each in self.unfinished if parent in (each.turn.parent, self.place.last)]
 
     def predecessor(self, parent: str | None, cell: CellRef) -> Turn | None:
         """The turn whose agent goes on after `parent`, be it unfinished. A cell's own attempt is none."""
-        for turn in reversed(self.unfinished_before(parent)):
+        for turn in (each.turn for each in reversed(self.unfinished_before(parent))):
             if not (cell.id and (origin := origin_of(turn)) and origin.cell == cell):
                 return turn
         return self.turn(parent)

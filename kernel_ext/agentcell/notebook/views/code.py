@@ -58,8 +58,15 @@ def reveal(text: str) -> str:
 def printable(output: str) -> str:
     """Output as a terminal would leave it: without colour codes, and with only the last of a redrawn line."""
     lines = _TERMINAL_CODES.sub("", output).split("\n")
-    text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+    text = "\n".join(_backspaced(line.rstrip("\r").rpartition("\r")[2]) for line in lines)
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def _backspaced(line: str) -> str:
+    kept, *pieces = line.rstrip("\b").split("\b")
+    for piece in pieces:
+        kept = kept[:-1] + piece
+    return kept
 
 
 def language(part: Part) -> str:

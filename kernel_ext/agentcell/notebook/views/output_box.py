@@ -9,7 +9,7 @@ from agentcell.notebook.steps.areas import BatchingArea, Bundle
 from agentcell.notebook.steps.step_output import TextEnds
 
 _MAX_STRETCHES = 200
-"""Of printed text between two displays. Later text joins the last stretch of its stream."""
+"""Of printed text between two displays. Later text of either stream joins the last stretch."""
 
 
 class OutputBox(BatchingArea):
@@ -31,10 +31,10 @@ class OutputBox(BatchingArea):
                 widget.outputs = outputs
 
     def _print(self, stream: str, text: str) -> None:
-        joinable = self._stretches[-1:] if len(self._stretches) < _MAX_STRETCHES else self._stretches[-2:]
-        if not (stretch := next((each for each in joinable if each[0] == stream), None)):
-            self._stretches.append(stretch := (stream, TextEnds(), self._add(())))
-        _, ends, widget = stretch
+        stretches = self._stretches
+        if not stretches or (stretches[-1][0] != stream and len(stretches) < _MAX_STRETCHES):
+            stretches.append((stream, TextEnds(), self._add(())))
+        stream, ends, widget = stretches[-1]
         ends.add(text)
         widget.outputs = ({"output_type": "stream", "name": stream, "text": str(ends)},)
 
