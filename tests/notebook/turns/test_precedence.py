@@ -52,9 +52,9 @@ def test_a_setting_fills_what_an_agent_was_not_given(kernel, model, workspace):
         assert (rule in model.requests[-1].text, model.requests[-1].body["model"]) == (True, "set-model")
 
     chat = kernel.chat("Chat(plain)")
-    turn = chat.say("go")
+    chat.say("go")
     chat.wait()
-    assert "no isolation" in turn.live
+    assert "no isolation" in chat.history
     assert ("RULE-OF-set" in model.requests[-1].text, model.requests[-1].body["model"]) == (True, "set-model")
 
 

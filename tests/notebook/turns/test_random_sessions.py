@@ -120,8 +120,10 @@ class Sitting:
         self.kernel.wait_for(lambda: turn.view.closed)
         if turn.kind == "cell":
             assert turn.view.wait().status == {"done": "ok", "stopped": "error"}[stage]
-        if stage == "done":
-            assert f"Answer {turn.name}." in (turn.view.live if turn.kind == "chat" else turn.view.text)
+        if stage == "done" and turn.kind == "chat":
+            self.kernel.wait_for(lambda: f"Answer {turn.name}." in self.chat.history)
+        elif stage == "done":
+            assert f"Answer {turn.name}." in turn.view.text
 
     def check(self):
         line = [turn for turn in self.open() if turn.kind != "background"]
