@@ -115,6 +115,7 @@ def test_a_queued_turn_can_be_taken_back(kernel, model, how):
     chat.say("say-first")
     queued, cell = chat.say("say-never"), kernel.start("%agent say-never")
     cell.see("Queued")
+    pause.wait_until_reached()  # In the moment of its start, a provider is still in the kernel's group.
     cell.send(type="stop") if how == "stop" else kernel.interrupt()
     assert "Stopped" in cell.wait().error
     assert cell.text == "Nothing was asked."

@@ -62,6 +62,7 @@ def probe(*command: str, env: Mapping[str, str] | None = None) -> tuple[bool, st
             errors="replace",
             env=env,
             timeout=_PROBE_SECONDS,
+            start_new_session=True,  # Or an interrupt of the kernel's group would read as "does not work".
         )
     except subprocess.TimeoutExpired:
         return False, f"no answer in {_PROBE_SECONDS} s"
