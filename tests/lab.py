@@ -15,6 +15,7 @@ from kernels import kernel_environment
 from support import ROOT, eventually
 
 PANEL = "jupyterapp.shell.currentWidget"
+IN_CI = bool(os.environ.get("CI"))
 SCREENSHOTS = ROOT / "test-results"
 
 expect.set_options(timeout=60_000)
@@ -165,6 +166,8 @@ class Lab:
 
     def rename(self, name):
         self.save()  # A run's own save may still be under way, and this one stands behind it.
+        # The save has the file browser list the folder, which fails with a dialog if a file goes meanwhile.
+        self.page.evaluate("jupyterapp.commands.execute('filebrowser:refresh')")
         self.page.evaluate(f"name => {PANEL}.context.rename(name)", name)
 
     def save(self):
@@ -175,11 +178,14 @@ class Lab:
         self.page.wait_for_function(expression, polling=50)
 
     def screenshot(self, name):
-        """For a person to look at. Nothing compares them."""
-        self.page.screenshot(path=SCREENSHOTS / f"{name}.png", animations="disabled")
+        """For a person to look at. Nothing compares them, so CI takes none."""
+        if not IN_CI:
+            self.page.screenshot(path=SCREENSHOTS / f"{name}.png", animations="disabled")
 
     def screenshots(self, name):
         """Light and wide, then dark and narrow."""
+        if IN_CI:
+            return
         size = self.page.viewport_size
         self._look("Light", size)
         self.screenshot(f"{name}-light")

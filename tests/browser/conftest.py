@@ -11,7 +11,8 @@ def lab(workspace, tmp_path, signed_in):
     chromium = require("chromium", "apt-get install chromium")
     with jupyter_server(workspace, tmp_path / "jupyter") as (url, token), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        lab = Lab(browser.new_page(viewport={"width": 1100, "height": 1000}), workspace, url, token)
+        page = browser.new_page(viewport={"width": 1100, "height": 1000}, reduced_motion="reduce")
+        lab = Lab(page, workspace, url, token)
         yield lab
         lab.screenshot("last")
         browser.close()

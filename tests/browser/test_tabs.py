@@ -91,9 +91,9 @@ def test_saves_never_overlap_each_other_or_a_rename(lab, model):
     expect(lab.finished(3)).to_contain_text("Three.")
     eventually(lambda: "Three." in in_file(lab) and WIDGET not in in_file(lab))
     assert lab.page.evaluate("window.mostSaving") == 1
+    expect(lab.page.locator(".jp-Dialog")).to_be_hidden()
     lab.page.evaluate(f"Promise.all([{PANEL}.context.save(), {PANEL}.context.rename('new.ipynb')])")
     assert [file.name for file in lab.folder.glob("*.ipynb")] == ["new.ipynb"]
-    expect(lab.page.locator(".jp-Dialog")).to_be_hidden()
 
 
 def test_of_a_notebook_and_its_copy_the_one_that_waits_is_marked(lab, model):
