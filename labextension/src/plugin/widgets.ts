@@ -17,6 +17,8 @@ const GONE: Record<string, string> = {
 export class KernelWidgets {
   private readonly announced = new Map<string, Announcement>();
   private readonly dock: Dock;
+  /** The runs that no output showed at the last review, which may have come just as a widget was moving. */
+  private missed = new Set<string>();
   private settling: ReturnType<typeof setTimeout> | null = null;
 
   /** `onEnd` is called once the widgets of a kernel that is gone have left their saved outputs. */
@@ -56,10 +58,16 @@ export class KernelWidgets {
   private readonly reviewSoon = (): void => {
     this.settling ??= setTimeout(() => {
       this.settling = null;
+      const missedBefore = this.missed;
+      this.missed = new Set();
       for (const [view, { run }] of this.announced) {
         if (run?.isOver) this.announced.delete(view);
         else if (run && (run.isDrawn || holds(this.panel, run.holder))) this.dock.remove(view);
-        else if (run) this.dock.add(view, run.draw);
+        else if (run) {
+          this.missed.add(view);
+          if (missedBefore.has(view)) this.dock.add(view, run.draw);
+          else this.reviewSoon();
+        }
       }
     }, SETTLE_MILLISECONDS);
   };
