@@ -6,7 +6,7 @@ import secrets
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import nbformat
 from playwright.sync_api import expect
@@ -62,6 +62,9 @@ def jupyter_server(folder, data):
             yield f"http://127.0.0.1:{port}", token
         finally:
             server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(15)
+            server.kill()  # Now and then it hangs in its own shutdown. Its kernels end with it.
 
 
 def _is_listening(port):
