@@ -94,7 +94,7 @@ class CellRequest:
     def attachments(self, more: Iterable[str] = ()) -> list[Attachment]:
         """What goes with the prompt: its mentions, those of `more` that are variables, and the error."""
         names = [*self.variables.mentioned, *(name for name in more if name in self.variables.namespace)]
-        attached = {f"@{name}": self.variables.describe(name) for name in names}
+        attached = {f"@{name}": self.variables.describe(name) for name in dict.fromkeys(names)}
         if self._error:
             attached["the last error"] = (Part(self._error),)
         return [Attachment(parts, name if self.review else "") for name, parts in attached.items()]
