@@ -213,7 +213,7 @@ def test_a_bad_recording_gives_a_clear_error(start, workspace):
     kernel.run(DATA)
     assert "Correct AGENTCELL_RECORDINGS" in kernel.fail(CELLS["sum"]).error
     for content, expected in [
-        (changed(version=3), "cell 2 of shared.ipynb is from a newer agentcell"),
+        (changed(version=4), "cell 2 of shared.ipynb is from a newer agentcell"),
         (changed(events=[{"kind": "tool_call"}]), "is damaged"),
         (changed(events=[]), "is damaged"),
         (changed(events=[{"kind": "notice", "text": ""}] * 50_001), "is too large"),

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,14 +17,14 @@ from agentcell.driver import ApprovalResolved, Event, Part, RunStarted, Thinking
 from agentcell.driver.events import Recorded, format_of
 from agentcell.errors import AgentcellError
 from agentcell.notebook.kernel.info import CellRef
+from agentcell.notebook.replay.traces import Trace
 from agentcell.threads.store import Turn
 
 METADATA_KEY = "agentcell"
-VERSION = 2
+VERSION = 3
 """The newest format that can be read. A recording is written in the oldest one that holds its events."""
 _KEY_VERSION = 1
 WORDING = 2
-MAX_NOTEBOOK_BYTES = 500 * 2**20
 MAX_EVENTS = 50_000
 
 
@@ -36,7 +35,7 @@ class ReplayError(AgentcellError):
 class Origin(BaseModel):
     """The origin of a turn: where it was asked, and on what. It is stored as `metadata["agentcell"]`."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2, 3] = 1
     id: str
     """The same in the store and in every copy of the notebook."""
     key: str
@@ -44,6 +43,12 @@ class Origin(BaseModel):
     agent: str | None = None
     model: str | None = None
     digests: dict[str, str] = {}
+    traces: dict[str, Trace] = {}
+    """By the id of the step."""
+    code_only: bool = False
+    """Whether it was made of a cell's metadata, and so has no answer and no results."""
+    context: str | None = None
+    """A hash of the ids of all the turns that stood above it on the page."""
     follows: list[str] | None = None
     """The ids of the latest turns before it. It answers only a conversation that stands at one of them."""
     wording: int = 1
@@ -55,7 +60,6 @@ class Recording(Origin):
 
     model_config = ConfigDict(val_json_bytes="base64", defer_build=True)
 
-    version: Literal[1, 2] = 1  # type: ignore[assignment]
     events: Annotated[list[Annotated[Recorded, Field(discriminator="kind")]], Field(max_length=MAX_EVENTS)]
 
 
@@ -80,7 +84,7 @@ def output_metadata(origin: Origin, events: Iterable[Event]) -> dict[str, Any]:
     """The recording as it travels in a notebook."""
     travelling = [_for_travel(event) for event in for_the_record(events)]
     recording = origin.model_dump(include=set(Origin.model_fields))
-    recording |= {"version": format_of(travelling), "events": travelling}
+    recording |= {"version": max(origin.version, format_of(travelling)), "events": travelling}
     return {
         METADATA_KEY: to_jsonable_python(recording, bytes_mode="base64", inf_nan_mode="null", fallback=repr)
     }
@@ -105,34 +109,6 @@ def _for_travel(event: Event) -> Event:
 def _brief(part: Part) -> Part:
     """A part without its picture: the output has that, and a replay draws it."""
     return Part(cut_middle(part.text, MAX_RESULT_CHARACTERS), part.mime)
-
-
-def read_notebook(path: Path) -> list[Recording]:
-    """The recordings in a saved notebook, from top to bottom."""
-    try:
-        status = path.stat()
-        if status.st_size > MAX_NOTEBOOK_BYTES:
-            raise ReplayError(f"{path} is over {MAX_NOTEBOOK_BYTES >> 20} MiB. Clear some of its outputs.")
-        return _read_notebook(path, status.st_mtime_ns, status.st_size)
-    except OSError as error:
-        raise ReplayError(
-            f"Cannot read the recordings in {path}: {error.strerror}. Correct AGENTCELL_RECORDINGS."
-        ) from None
-
-
-@lru_cache(maxsize=1)
-def _read_notebook(path: Path, *_version: int) -> list[Recording]:
-    try:
-        cells = json.loads(path.read_bytes())["cells"]
-        found = [
-            (number, output["metadata"][METADATA_KEY])
-            for number, cell in enumerate(cells, 1)
-            for output in cell.get("outputs", ())
-            if METADATA_KEY in output.get("metadata", ())
-        ]
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise ReplayError(f"{path} is not a notebook. Name an .ipynb file as the recordings.") from None
-    return [parse_recording(data, f"cell {number} of {path.name}") for number, data in found]
 
 
 def parse_recording(data: object, where: str) -> Recording:

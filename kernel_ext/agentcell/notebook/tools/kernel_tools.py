@@ -12,6 +12,7 @@ import anyio.to_thread
 from pydantic import Field
 
 from agentcell.agents.toolbox import Card
+from agentcell.agents.transcript import Step
 from agentcell.notebook import data
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
@@ -188,6 +189,13 @@ NOT_REPLAYED = frozenset({"list_variables", "last_error", "ask_user", "read_cell
 """They tell of the session rather than of the data, and would differ on every run."""
 OUTLAST_RESTART = frozenset({"insert_cell", "edit_cell", "install_packages"})
 """What they did is in the notebook or the environment already."""
+
+
+def acts(step: Step) -> bool:
+    """Whether a step ran code in the kernel, or one of the user's own tools."""
+    refused = any(not (d.answer and d.answer.allowed) for d in step.decisions if d.ask.type == "permission")
+    is_ours = step.call.name in {*NOT_REPLAYED, *OUTLAST_RESTART, "inspect_variable", "query_table"}
+    return step.call.category == "host" and step.result is not None and not (refused or is_ours)
 
 
 def cards(page: NotebookPage) -> dict[str, Card]:

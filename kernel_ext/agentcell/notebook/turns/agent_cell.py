@@ -1,7 +1,6 @@
 """An `%%agent` cell: it waits for its turn, and then replays its recording or asks a provider."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from os.path import expanduser
 from typing import Any
 
@@ -10,16 +9,17 @@ from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice
-from agentcell.errors import AgentcellError, UsageError
+from agentcell.errors import UsageError
 from agentcell.notebook.replay.lookup import RecordingLookup
+from agentcell.notebook.replay.notebook_file import read_recordings
+from agentcell.notebook.replay.player import FoundRecording, Player
 from agentcell.notebook.replay.recordings import (
     Recording,
     ReplayError,
     output_metadata,
     parse_recording,
-    read_notebook,
 )
-from agentcell.notebook.replay.replay_run import DifferenceError, ReplayRun, refused_shares
+from agentcell.notebook.replay.replay_run import DifferenceError
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.turns import resolve
@@ -29,7 +29,6 @@ from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.start import configure_turn, origin_so_far
 from agentcell.notebook.turns.tracker import ThreadTracker
 from agentcell.toolsy import ToolError
-from agentcell.workcell.redaction import MASK, Redactor
 
 _REWOUND = (
     "The user ran this message's cell again, so the conversation was rewound to just before it. "
@@ -119,44 +118,14 @@ class AgentCell:
         lookup = RecordingLookup(request, self._tag, tracker, move)
         if not (found := lookup.find(self._saved_recordings())):
             return None
-        recorded = Transcript(found.events)
-        if changed := request.variables.changed_since(found.origin.digests):
-            raise DifferenceError(f"{', '.join(changed)} changed since it was recorded")
-        if recorded.started and recorded.started.scripted and self._has_real_model(move):
-            raise DifferenceError("it was a scripted model that answered")
-        agent = resolve.given_agent(session, self._arguments.agent or found.origin.agent)
-        handle.redactor = self._redactor(move, recorded)
-        toolbox = request.toolbox(
-            agent,
-            live=False,
-            wording=found.origin.wording,
-            withholds=any(map(refused_shares, recorded.steps)),
-        )
-        replay = ReplayRun(
-            recorded,
-            thread=tracker.thread,
-            toolbox=toolbox,
-            options=resolve.rank_options(session, self._arguments, agent),
-            output=request.output,
-            approved=found.approved,
-            reviewed=request.review and self._replay_mode != "only",
-            redactor=handle.redactor,
-        )
-        handle.metadata = lambda: output_metadata(found.origin, handle.events)
-        stream = session.controller.follow(handle, replay)
+        player = Player(session, request, handle, self._replay_mode, lambda: self._resolve(move))
+        stream = player.play(FoundRecording(found.origin, found.events, found.approved), tracker.thread)
         lookup.keep(found, stream.result(), handle.events)
         return stream
 
-    def _redactor(self, move: Move, recorded: Transcript) -> Redactor:
-        """What masks a replay's outputs. It costs a provider's lookup, so only if a secret showed before."""
-        if any(MASK in part.text for step in recorded.steps if step.result for part in step.result.parts):
-            with suppress(AgentcellError):
-                return self._resolve(move).redactor()
-        return Redactor([])
-
     def _saved_recordings(self) -> list[Recording]:
         if file := self._session.setting("recordings"):
-            return read_notebook(self._session.kernel.first_folder / expanduser(file))  # noqa: PTH111
+            return read_recordings(self._session.kernel.first_folder / expanduser(file))  # noqa: PTH111
         page = self._handle.page
         try:
             handed_over = page.recordings(self._request.key) if page.is_open else ()
@@ -166,13 +135,6 @@ class AgentCell:
             ToolError,
         ):  # It would be handed over again, so an error is no way out.
             raise DifferenceError("the one in this notebook cannot be read") from None
-
-    def _has_real_model(self, move: Move) -> bool:
-        """Whether a real model is at hand. Who has signed in since a scripted run wants real answers."""
-        try:
-            return self._replay_mode == "auto" and not self._resolve(move).is_scripted()
-        except AgentcellError:
-            return False
 
     def _resolve(self, move: Move) -> resolve.ResolvedAgent:
         after = self._tracker.place.last if self._arguments.new else move.parent

@@ -68,6 +68,11 @@ class CellRequest:
             **({"effort": effort} if effort else {}),  # Recordings made without one keep their keys.
         )
 
+    @property
+    def findings(self) -> dict[str, object]:
+        """The fields of its turn's `Origin` that say what it read and made. They grow while it runs."""
+        return {"digests": self.variables.digests}
+
     def tag(self, agent: AgentConfig | None) -> str:
         """What its recording is found by in a store: its key, and the workspace."""
         workspace = resolve.rank_options(self._session, self.arguments, agent).workspace

@@ -73,8 +73,8 @@ def configure_turn(
         failed=lambda turn: None if aside else tracker.unfinished.append(UnfinishedTurn(turn, shared)),
         committed=partial(tracker.asked, origin=origin.id, aside=aside),
     )
-    # The digests grow while the turn reads variables. They are stored, as they are then, when it ends.
-    record = {**origin.model_dump(), "digests": request.variables.digests}
+    # The findings grow while the turn reads variables. They are stored, as they are then, when it ends.
+    record = {**origin.model_dump(), **request.findings}
     instructions = f"{INSTRUCTIONS}\n\n{config.options.instructions}".strip()
     config = replace(config, toolbox=request.toolbox(config, live=True), position=position)
     config = config.with_options({"instructions": instructions, "metadata": {METADATA_KEY: record}})

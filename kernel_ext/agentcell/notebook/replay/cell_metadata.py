@@ -1,0 +1,127 @@
+"""A cell's turns as its metadata holds them: identities, code and digests, but no answer and no result.
+
+Clearing a notebook's outputs leaves them. This is a stored format.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from agentcell.agents.transcript import Step, Transcript
+from agentcell.driver import Event, Part, RunStarted, ToolCall, ToolResult
+from agentcell.notebook.kernel.info import CellRef
+from agentcell.notebook.replay.recordings import VERSION, Origin, Recording, ReplayError
+from agentcell.notebook.replay.traces import Trace
+from agentcell.notebook.steps.capture import TRACEBACK
+from agentcell.notebook.tools.kernel_tools import acts
+
+MAX_STEPS = 5000
+MAX_TURNS = 5000
+
+_ERROR_LINE = re.compile(r'File "<agent-\w+>", line (\d+), in <module>')
+
+
+class SavedStep(BaseModel):
+    """A step that a replay runs again."""
+
+    tool: str = "run_python"
+    code: list[str] = []
+    """The lines of a `run_python` step, so that a diff shows them one by one."""
+    arguments: dict[str, Any] = {}
+    """Those of any other tool."""
+    error_line: int | None = None
+    """The line at which it raised, counted from 1, or 0 if it failed elsewhere. `None` if it went well."""
+    trace: Trace | None = None
+
+    @classmethod
+    def of(cls, step: Step, trace: Trace | None) -> Self:
+        assert step.result is not None
+        call = step.call
+        reports = "".join(part.text for part in step.result.parts if part.mime == TRACEBACK)
+        is_code = call.name == "run_python"
+        return cls(
+            tool=call.name,
+            code=str(call.arguments.get("code", "")).split("\n") if is_code else [],
+            arguments={} if is_code else dict(call.arguments),
+            error_line=int([0, *_ERROR_LINE.findall(reports)][-1]) if step.result.is_error else None,
+            trace=trace and trace.without_data(),
+        )
+
+    def events(self, id: str) -> Iterator[Event]:
+        arguments = {"code": "\n".join(self.code)} if self.tool == "run_python" else self.arguments
+        preview = Part(arguments["code"], "text/x-python") if self.tool == "run_python" else Part()
+        yield ToolCall(id, self.tool, arguments, "host", preview=preview)
+        yield ToolResult(id, (), is_error=self.error_line is not None)
+
+
+class SavedTurn(BaseModel):
+    """A turn's identity, its place in the conversation, and its steps."""
+
+    id: Annotated[str, Field(max_length=64)]
+    key: Annotated[str, Field(max_length=64)]
+    recording: Literal[1, 2, 3] = 3
+    """The format of the recording that it was taken from, which says what its digests are."""
+    source: str = ""
+    """A hash of the cell's text when it was asked."""
+    thread: str | None = None
+    """Its thread, unless that is the notebook's own."""
+    options: list[Literal["new", "fork", "aside", "chat"]] = []
+    forked_from: str | None = None
+    after: str | None = None
+    """The id of the turn that stood above it."""
+    context: str | None = None
+    """A hash of the ids of all the turns that stood above it."""
+    digests: dict[str, str] = {}
+    steps: Annotated[list[SavedStep], Field(max_length=MAX_STEPS)] = []
+
+    def as_recording(self, prompt: str) -> Recording:
+        """The recording that can be made of the code alone."""
+        steps = {f"step-{number}": step for number, step in enumerate(self.steps, 1)}
+        events = [event for id, step in steps.items() for event in step.events(id)]
+        return Recording.model_construct(
+            version=self.recording,
+            id=self.id,
+            key=self.key,
+            cell=CellRef(None),
+            digests=self.digests,
+            traces={id: step.trace for id, step in steps.items() if step.trace},
+            follows=[self.after] if self.after else [],
+            context=self.context,
+            code_only=True,
+            events=[RunStarted(self.id, prompt, "agent"), *events],
+        )
+
+
+class CellMetadata(BaseModel):
+    """What `metadata.agentcell` of a cell holds."""
+
+    version: Literal[3] = 3
+    turns: Annotated[list[SavedTurn], Field(max_length=MAX_TURNS)] = []
+    outdated: bool = False
+    """Whether the conversation above has changed since it was answered."""
+
+    def dump(self) -> dict[str, Any]:
+        return {"version": self.version, **self.model_dump(mode="json", exclude_defaults=True)}
+
+
+def saved_steps(origin: Origin, events: Sequence[Event]) -> list[SavedStep]:
+    """The steps of a turn that act: its code, and its calls of the user's own tools."""
+    return [
+        SavedStep.of(step, origin.traces.get(step.call.id)) for step in Transcript(events).steps if acts(step)
+    ]
+
+
+def parse_metadata(data: object, where: str) -> CellMetadata:
+    version = data.get("version") if isinstance(data, Mapping) else None
+    if isinstance(version, int) and version > VERSION:
+        raise ReplayError(
+            f"The code in {where} is from a newer agentcell (format {version}). Upgrade agentcell."
+        )
+    try:
+        return CellMetadata.model_validate(data)
+    except ValidationError:
+        raise ReplayError(
+            f"The metadata of {where} is damaged. Delete its entry `agentcell`, and run that cell again."
+        ) from None

@@ -1,0 +1,52 @@
+"""The recordings in a saved notebook: those in its outputs, and else the code in its cells' metadata."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from agentcell.notebook.replay.cell_metadata import parse_metadata
+from agentcell.notebook.replay.recordings import METADATA_KEY, Recording, ReplayError, parse_recording
+from agentcell.notebook.syntax.calls import magic_calls
+
+MAX_NOTEBOOK_BYTES = 500 * 2**20
+
+
+def read_recordings(path: Path) -> list[Recording]:
+    """The recordings in a saved notebook, from top to bottom."""
+    try:
+        status = path.stat()
+        if status.st_size > MAX_NOTEBOOK_BYTES:
+            raise ReplayError(f"{path} is over {MAX_NOTEBOOK_BYTES >> 20} MiB. Clear some of its outputs.")
+        return _read_recordings(path, status.st_mtime_ns, status.st_size)
+    except OSError as error:
+        raise ReplayError(
+            f"Cannot read the recordings in {path}: {error.strerror}. Correct AGENTCELL_RECORDINGS."
+        ) from None
+
+
+def cell_recordings(cell: Mapping[str, Any], where: str) -> list[Recording]:
+    """Those of one cell of a notebook file. Where its outputs lack a turn, that one has only its code."""
+    metadata = (output.get("metadata", {}) for output in cell.get("outputs", ()))
+    shown = [parse_recording(each[METADATA_KEY], where) for each in metadata if METADATA_KEY in each]
+    if shown or METADATA_KEY not in cell.get("metadata", {}):
+        return shown
+    prompts = [call.prompt for call in magic_calls("".join(cell["source"]))] or [""]
+    recordings = []
+    for number, turn in enumerate(parse_metadata(cell["metadata"][METADATA_KEY], where).turns):
+        recordings.append(recording := turn.as_recording(prompts[min(number, len(prompts) - 1)]))
+        recording.cell = replace(recording.cell, id=cell.get("id"), call=number)
+    return recordings
+
+
+@lru_cache(maxsize=1)
+def _read_recordings(path: Path, *_version: int) -> list[Recording]:
+    try:
+        cells = enumerate(json.loads(path.read_bytes())["cells"], 1)
+        return [
+            each for number, cell in cells for each in cell_recordings(cell, f"cell {number} of {path.name}")
+        ]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ReplayError(f"{path} is not a notebook. Name an .ipynb file as the recordings.") from None
