@@ -38,7 +38,7 @@ class AgentMagics(Magics):
     timeout = _setting("Seconds after which a run is stopped. By default there is no limit.")
     max_steps = _setting("The most tool calls in a turn. By default there is no limit.")
     share = _setting("sample (the default) or review.")
-    replay = _setting("auto (the default), only or never.")
+    replay = _setting("auto (the default), only, code or never.")
     recordings = _setting("A saved notebook whose recordings may be replayed.")
     workspace = _setting("The folder that the agent works in. By default, the kernel's current one.")
     boundary = _setting("What confines the provider.")
@@ -81,7 +81,7 @@ class AgentMagics(Magics):
           --tools a,b     let the agent call these functions of yours
           --approve MODE  ask (default), deny, sandboxed, or all, which includes code in your kernel
           --share MODE    sample (default), or review: see all data before the model does
-          --replay MODE   auto (default), only, or never
+          --replay MODE   auto (default), only, never, or code: the recorded code on new data, with no model
           --timeout S     stop after S seconds
           --max-steps N   stop when the agent wants more than N steps
           --fix           attach the last error and its cell; the prompt may then be empty

@@ -102,7 +102,7 @@ def _count(text: str) -> int:
 CHOICES = {
     "approve": ("ask", "deny", "sandboxed", "all"),
     "share": ("sample", "review"),
-    "replay": ("auto", "only", "never"),
+    "replay": ("auto", "only", "code", "never"),
 }
 _FLAGS = ("new", "aside", "background", "fix")
 _READERS: dict[str, Callable[[str], Any]] = {

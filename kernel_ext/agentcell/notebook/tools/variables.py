@@ -11,6 +11,8 @@ from agentcell.driver import Part
 from agentcell.notebook import data
 from agentcell.notebook.syntax.mentions import Mention, find_mentions
 
+ERROR = "the error"
+"""The name under which the error of a `--fix` is among the digests."""
 _MAX_UNKNOWN = 20
 """How many mentions of no variable are looked into."""
 _MAX_READINGS = 12

@@ -129,10 +129,10 @@ class EachRun(BaseRun):
     def _failure(self, error: MapError) -> Exception:
         if self._stopped and self._stopped.reason != "cancelled":
             return self._stopped
-        if self._request.replay == "only" and error.reason == "halted" and not error.__cause__:
+        if not self._request.may_ask and error.reason == "halted" and not error.__cause__:
             return ReplayError(
-                f"{len(error.result.missing):,} rows have no stored answer, and `--replay only` starts no "
-                "provider. Run it with `--replay auto`."
+                f"{len(error.result.missing):,} rows have no stored answer, and "
+                f"`--replay {self._request.replay}` starts no provider. Run it with `--replay auto`."
             )
         return ProviderError(str(error), error.reason)
 
@@ -181,7 +181,7 @@ def _settings(request: CellRequest) -> MapOptions:
         output=request.type,
         concurrency=arguments.concurrency or CONCURRENCY,
         limit=arguments.limit,
-        token_budget=0 if request.replay == "only" else arguments.token_budget,
+        token_budget=arguments.token_budget if request.may_ask else 0,
         tools=bool(arguments.tools),
         reuse=request.replay != "never",
     )

@@ -1,5 +1,6 @@
 """The request of one cell or chat prompt, with every name in it looked up. Making one starts nothing."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -14,11 +15,12 @@ from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Part
 from agentcell.errors import UsageError
 from agentcell.notebook.kernel.info import CellRef
+from agentcell.notebook.kernel.lab_bridge import PageCell
 from agentcell.notebook.replay.recordings import WORDING, make_key, make_tag
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.kernel_tools import Captures, cards, kernel_tools, user_tools
-from agentcell.notebook.tools.variables import Variables
+from agentcell.notebook.tools.variables import ERROR, Variables
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.toolsy import ToolError
@@ -29,7 +31,15 @@ _FIX = "Find the cause of this error, and correct the cell."
 
 
 class CellRequest:
-    """A prompt with its inputs and its key. `cell` is the call of the magic that asks it, if one does."""
+    """A prompt with its inputs and its key.
+
+    Attributes:
+        cell: The call of the magic that asks it, if one does.
+        key: A hash of what it asks.
+        keys: That, and then the key that version 1 gave it, if that is another.
+        has_nothing_to_fix: Whether it is a `--fix` with no error to attach.
+        is_above_sound: Whether it is a `--fix` under a code cell that the page shows as not failed.
+    """
 
     def __init__(
         self, session: NotebookSession, arguments: Arguments, handle: RunHandle, cell: CellRef
@@ -46,37 +56,46 @@ class CellRequest:
         self._handle = handle
         self.functions = resolve.find_functions(arguments.tools, session.namespace)
         self.review = (arguments.share or session.setting("share")) == "review"
-        self._error = cut_middle(self._last_error(), _MAX_ERROR_CHARACTERS) if arguments.fix else ""
-        if arguments.fix and not self._error:
-            raise UsageError(
-                "--fix has nothing to attach: no cell has raised an error. Run the failing cell first."
-            )
+        above = self._cell_above() if arguments.fix else None
+        error = _error_of(above) or kernel.last_error if arguments.fix else ""
+        self._error = cut_middle(error, _MAX_ERROR_CHARACTERS)
+        self.has_nothing_to_fix = arguments.fix and not error
+        self.is_above_sound = above is not None and above.kind == "code" and not above.failed
+        if error:
+            self.variables.digests[ERROR] = _error_digest(error)
         if len(self.variables.mentioned) > MAX_MENTIONS:
             raise UsageError(
                 f"The prompt mentions over {MAX_MENTIONS} variables. Let the agent look them up."
             )
         agent = resolve.given_agent(session, arguments.agent)
         effort = resolve.rank_options(session, arguments, agent).effort
-        self.key = make_key(
+        key = partial(
+            make_key,
             prompt=self.prompt,
             schema=self.output and self.output.object_schema,
             tools=sorted(arguments.tools),
             agent=arguments.agent and resolve.identity(arguments.agent, session.namespace),
             model=arguments.model,
             thread=[arguments.thread, arguments.fork, arguments.new, arguments.is_aside],
-            error=self._error,
             **({"effort": effort} if effort else {}),  # Recordings made without one keep their keys.
         )
+        self.key = key(error="", fix=True) if arguments.fix else key(error="")
+        self.keys = (self.key, key(error=self._error)) if error else (self.key,)
+
+    @property
+    def may_ask(self) -> bool:
+        """Whether its replay mode lets it start a provider."""
+        return self.replay not in ("only", "code")
 
     @property
     def findings(self) -> dict[str, object]:
         """The fields of its turn's `Origin` that say what it read and made. They grow while it runs."""
         return {"digests": self.variables.digests}
 
-    def tag(self, agent: AgentConfig | None) -> str:
-        """What its recording is found by in a store: its key, and the workspace."""
+    def tag(self, agent: AgentConfig | None, key: str | None = None) -> str:
+        """What its recording is found by in a store: one of its keys, and the workspace."""
         workspace = resolve.rank_options(self._session, self.arguments, agent).workspace
-        return make_tag(Path(workspace).resolve(), self.key)
+        return make_tag(Path(workspace).resolve(), key or self.key)
 
     def toolbox(
         self, agent: AgentConfig | None, *, live: bool, wording: int = WORDING, withholds: bool = False
@@ -98,16 +117,33 @@ class CellRequest:
 
     def attachments(self, more: Iterable[str] = ()) -> list[Attachment]:
         """What goes with the prompt: its mentions, those of `more` that are variables, and the error."""
+        if self.has_nothing_to_fix:
+            raise UsageError(
+                "--fix has nothing to attach: no cell has raised an error. Run the failing cell first."
+            )
         names = [*self.variables.mentioned, *(name for name in more if name in self.variables.namespace)]
         attached = {f"@{name}": self.variables.describe(name) for name in dict.fromkeys(names)}
         if self._error:
             attached["the last error"] = (Part(self._error),)
         return [Attachment(parts, name if self.review else "") for name, parts in attached.items()]
 
-    def _last_error(self) -> str:
-        """The error that the cell above shows, which need not be the kernel's latest."""
+    def _cell_above(self) -> PageCell | None:
         with suppress(ToolError):
             for above, cell in pairwise(self._handle.page.cells()):
-                if cell.id == self.cell.id and above.failed:
-                    return f"The cell, with the id {above.id}:\n{above.source}\n\nIts error:\n{above.output}"
-        return self._session.kernel.last_error
+                if cell.id == self.cell.id:
+                    return above
+        return None
+
+
+def _error_of(cell: PageCell | None) -> str:
+    """The error that a cell shows, which need not be the kernel's latest."""
+    if not (cell and cell.failed):
+        return ""
+    return f"The cell, with the id {cell.id}:\n{cell.source}\n\nIts error:\n{cell.output}"
+
+
+def _error_digest(error: str) -> str:
+    """A hash of the failed code and the error's last line. Ids and tracebacks differ between equal runs."""
+    cell, _, report = error.partition("\n")[2].partition("\n\nIts error:\n")
+    last_line = report.strip().rpartition("\n")[2]
+    return make_key(code=cell.strip(), error=re.sub(r"0x[0-9a-fA-F]{6,}", "", last_line))[:16]
