@@ -97,6 +97,8 @@ class Chat(VBox):  # type: ignore[misc]
         self._page.greet()
         _latest_in_cell[self._page.cell] = self
         self._cells = session.kernel.execution
+        """Those that show it. Until one does by itself, as in a layout, that which made it counts."""
+        self._was_shown = False
         self._agent = config_of(runner) if isinstance(runner, Agent | Thread) else None
         self._foreign = None if self._agent else runner
         self._scopes: defaultdict[str, Scope] = defaultdict(lambda: Scope("in this thread"))
@@ -131,7 +133,12 @@ class Chat(VBox):  # type: ignore[misc]
         """Note the cell that shows it, which need not be the one that made it."""
         if (kernel := self._session.kernel).is_busy:
             self._page = self._session.page
+            self._page.greet()
+            _latest_in_cell[self._page.cell] = self
+            if not self._was_shown:
+                self._cells.clear()
             self._cells.update(kernel.execution)
+            self._was_shown = True
         data = super()._repr_mimebundle_(**kwargs) | {"text/plain": "A chat. Run this cell to open it."}
         return data, {WIDGET_MARK: "chat"}
 

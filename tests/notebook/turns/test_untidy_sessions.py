@@ -136,3 +136,29 @@ def test_a_configured_workspace_needs_no_current_folder(kernel, model, workspace
     assert "%cd" in kernel.fail("%agent say-two").error
     kernel.run(f"%config AgentMagics.workspace = {str(workspace)!r}\n%agent say-three")
     assert heard(model) == ["one", "three"]
+
+
+def test_a_cell_that_waits_for_a_run_by_way_of_a_thread_is_told_so_and_loses_nothing(kernel, model):
+    model.script(["So far ", hold := Hold(), python("x = 1")], "Done.")
+    kernel.run("%agent --background --approve all -o c go", "a")
+    cell = kernel.start(
+        "import threading\nt = threading.Thread(target=c.result); t.start(); print('on'); t.join()"
+    )
+    kernel.wait_for(lambda: "on" in cell.stdout)
+    hold.release()
+    kernel.wait_for(lambda: "call result() in the cell itself" in cell.stdout)
+    kernel.interrupt()
+    cell.wait()
+    assert kernel.value("(c.result().text, x)") == "('Done.', 1)"
+
+
+def test_a_chat_stops_with_the_cell_that_shows_it_and_not_with_the_one_that_made_it(kernel, model):
+    make = "from agentcell.notebook import Chat\nchat = Chat()"
+    kernel.run(make, "made")
+    model.script(["So far ", Hold()])
+    turn = kernel.chat("chat", "shown").say("go")
+    turn.see("So far")
+    kernel.run(make, "made")
+    assert not turn.closed
+    kernel.run("chat", "shown")
+    kernel.wait_for(lambda: turn.closed)

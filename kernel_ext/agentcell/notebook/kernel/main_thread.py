@@ -128,6 +128,11 @@ class MainThreadQueue:
         """That owner's jobs that the main thread is in the middle of."""
         return [job for job in list(self._begun) if job.owner is owner]
 
+    def is_kept_waiting(self, owner: Executor) -> bool:
+        """Whether a job of that owner stands in line while nothing serves the line."""
+        with self._lock:
+            return not self._sleepers and any(job.owner is owner for job in self._jobs)
+
     def interrupt(self, owner: Executor) -> None:
         """End the owner's running job, if it has one. Neither the user's code nor another run's is hit."""
         with self._lock:

@@ -23,12 +23,18 @@ from agentcell.notebook.steps.pieces import Pieces
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.queue import TurnQueue
 from agentcell.notebook.views.answers import ApprovalAnswers
+from agentcell.notebook.views.cell_output import EventReader
 from agentcell.notebook.views.terminal import TerminalView
 
 if TYPE_CHECKING:
     from agentcell.notebook.views.live import LiveView
 
 _POLL_SECONDS = 0.02
+_HELD_UP_SECONDS = 0.5
+_HELD_UP = (
+    "An agent's step cannot begin until this cell ends, and another thread waits for that agent. If the cell "
+    "waits for that thread, interrupt it, and call result() in the cell itself.\n"
+)
 PATIENCE_SECONDS = {True: 30, None: 15, False: 1}
 """How long a widget may take to answer before `input()` asks as well, by whether the last one did."""
 
@@ -202,7 +208,20 @@ class Controller:
             if self.main_thread.begun(executor):
                 raise UsageError("A step cannot wait for its own run. Use the result in a later cell.")
             self._serve(future, None)
+        elif not isinstance(threading.current_thread(), EventReader):
+            self._wait_on_worker(executor, future)
         return _loop.wait(future)
+
+    def _wait_on_worker(self, executor: Executor, future: Future[Any]) -> None:
+        """Wait on a thread of the user's, and say so if the cell, which may wait for it, holds up the run."""
+        was_waiting = False
+        while not wait([future], _HELD_UP_SECONDS).done:
+            is_waiting = self._kernel.is_busy and self.main_thread.is_kept_waiting(executor)
+            if was_waiting and is_waiting:
+                area = EarlierCellArea(self._kernel.ipykernel, self._kernel.request)
+                return area.write("stderr", _HELD_UP)
+            was_waiting = is_waiting
+        return None
 
     def _poll(self, executor: Executor) -> None:
         """Serve for a moment, in a cell that waits by asking again and again whether a run is done."""

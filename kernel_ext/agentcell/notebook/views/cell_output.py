@@ -37,7 +37,7 @@ class CellOutput:
         self.is_shown = True
 
 
-class EventReader:
+class EventReader(threading.Thread):
     """A thread that reads a run's events. It starts at once, and `finished` is done after the last one.
 
     Args:
@@ -47,15 +47,16 @@ class EventReader:
     """
 
     def __init__(self, stream: Stream, show: Callable[[Event], None], *, attended: bool) -> None:
+        super().__init__(name="agentcell-events", daemon=True)
         self.events: list[Event] = []
         self.finished: Future[None] = Future()
         self._stream = stream
         self._show = show
         self._attended = attended
         self._reader = iter(stream)  # Made here, so that the run has a reader before anyone waits for it.
-        threading.Thread(target=self._read, name="agentcell-events", daemon=True).start()
+        self.start()
 
-    def _read(self) -> None:
+    def run(self) -> None:
         try:
             for event in self._reader:
                 self._take(event)
