@@ -6,7 +6,10 @@ theirs can only exist once the user has imported them.
 
 from agentcell.notebook.data.changes import Snapshot
 from agentcell.notebook.data.descriptions import describe
-from agentcell.notebook.data.digests.values import digest
+from agentcell.notebook.data.digests.files import file_version
+from agentcell.notebook.data.digests.legacy import digest
+from agentcell.notebook.data.digests.values import version_of
+from agentcell.notebook.data.digests.versions import compare_versions
 from agentcell.notebook.data.figures import figure_png, is_figure
 from agentcell.notebook.data.kinds import is_data, summary
 from agentcell.notebook.data.pictures.bundles import UNDRAWN, bundle_parts
@@ -19,13 +22,16 @@ __all__ = [
     "Query",
     "Snapshot",
     "bundle_parts",
+    "compare_versions",
     "describe",
     "digest",
     "figure_png",
+    "file_version",
     "is_data",
     "is_figure",
     "is_visual",
     "run_query",
     "summary",
+    "version_of",
     "visual_parts",
 ]

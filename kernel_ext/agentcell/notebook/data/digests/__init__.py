@@ -1,1 +1,1 @@
-"""Digests of values, by which a replay notices changed data."""
+"""Versions of values and files, by which a replay notices changed data."""

@@ -7,20 +7,20 @@ following them would lead through all of the library, and differ with every rele
 import dis
 import functools
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any
 
+from agentcell.notebook.data.digests.packages import is_library
+
 _WRAPPERS = (staticmethod, classmethod, property, functools.cached_property)
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+CODE_TYPES = (FunctionType, CodeType, type, ModuleType, *_WRAPPERS)
 _DECLARATIONS = {"__annotations__", "__doc__", "__pydantic_fields__"}
 
 
 def is_code(value: object) -> bool:
     """Return whether `code_parts` takes this value."""
-    return issubclass(type(value), (FunctionType, CodeType, type, ModuleType, *_WRAPPERS))
+    return issubclass(type(value), CODE_TYPES)
 
 
 def code_parts(value: Any) -> Iterable[object]:
@@ -32,19 +32,24 @@ def code_parts(value: Any) -> Iterable[object]:
     if isinstance(value, _WRAPPERS):
         return type(value), *(getattr(value, name, None) for name in ("__func__", "func", "fget", "fset"))
     if isinstance(value, ModuleType):
-        return "module", value.__name__, None if _is_library(value.__name__) else _members(value)
-    if _is_library(value.__module__) and _is_fixed(value):
+        return "module", value.__name__, None if is_library(value.__name__) else _members(value)
+    if is_library(value.__module__) and _is_fixed(value):
         return "library", value.__module__.partition(".")[0], value.__qualname__
     if isinstance(value, type):
         return "class", value.__qualname__, type(value), value.__bases__, _members(value)
     return _function(value)
 
 
+def definition_parts(value: Any) -> Iterable[object]:
+    """Return the parts of a function, class or module for its version."""
+    return code_parts(value)
+
+
 def _function(function: FunctionType) -> Iterator[object]:
     yield from ("function", function.__qualname__, function.__code__, function.__annotations__)
     yield from (function.__defaults__, function.__kwdefaults__, vars(function))
     yield [cell.cell_contents for cell in function.__closure__ or ()]
-    if not _is_library(function.__globals__.get("__name__")):
+    if not is_library(function.__globals__.get("__name__")):
         scope = function.__globals__
         yield {name: scope[name] for name in _globals_read(function.__code__) if name in scope}
 
@@ -80,19 +85,3 @@ def _is_fixed(value: Any) -> bool:
     for name in value.__qualname__.split("."):
         found = getattr(found, name, None)
     return getattr(found, "__func__", found) is value
-
-
-@functools.cache
-def _is_library_file(file: str) -> bool:
-    path = Path(file)
-    return path.is_relative_to(_STANDARD_LIBRARY) or bool({"site-packages", "dist-packages"} & {*path.parts})
-
-
-def _is_library(module: object) -> bool:
-    if not isinstance(module, str) or module == "__main__":
-        return False
-    package = module.partition(".")[0]
-    if package in sys.builtin_module_names or package == "agentcell":
-        return True
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return isinstance(file, str) and _is_library_file(file)

@@ -2,34 +2,30 @@
 
 Everything comes a block of rows at a time, so nothing is copied whole, and in a form that does not depend on
 how the library happens to lay it out in memory. The libraries' own hashes will not do: pandas takes `1` for
-`"1"`, and those of polars change between releases.
+`"1"`, and those of polars change between releases. Recordings hold digests of these parts: keep them.
 """
 
 import array
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from agentcell._libraries import is_a
+from agentcell.notebook.data.digests.walk import Cells, Parts, RawBytes
 from agentcell.notebook.data.kinds import LAZY
 
 BLOCK = 1 << 16
-Parts = Iterator[object]
 
 _TYPECODES = {"Int8": "b", "Int16": "h", "Int32": "i", "Int64": "q", "Float32": "f", "Float64": "d"}
 _TYPECODES |= {"UInt8": "B", "UInt16": "H", "UInt32": "I", "UInt64": "Q"}
 
 
-@dataclass(frozen=True)
-class RawBytes:
-    """A contiguous buffer that is hashed as it is."""
-
-    data: Any
-
-
 def data_parts(value: Any) -> Parts:
     """Yield the parts of a frame, lazy frame, Series, pandas Index, or NumPy array or scalar."""
+    return (Cells(part) if type(part) is list else part for part in _parts(value))
+
+
+def _parts(value: Any) -> Parts:
     yield type(value)
     if is_a(value, "numpy.generic"):
         yield from _ndarray(sys.modules["numpy"].asarray(value))
