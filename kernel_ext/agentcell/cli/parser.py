@@ -45,7 +45,9 @@ def parse(argv: list[str], own: str | None, more: Sequence[Callable[[], None]]) 
 
 
 def _parser(own: str | None, more: Sequence[Callable[[], None]] = ()) -> _Parser:
-    parser = _Parser(prog="agentcell", description="Sign in to providers, and look after stored threads.")
+    parser = _Parser(
+        prog="agentcell", description="Sign in to providers, look after stored threads, and export notebooks."
+    )
     parser.add_argument("--version", action="version", version=f"agentcell {version('agentcell')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -83,6 +85,12 @@ def _parser(own: str | None, more: Sequence[Callable[[], None]] = ()) -> _Parser
     forget = command("forget", "threads", "erase threads, and the turns that no other thread needs")
     forget.add_argument("names", nargs="*", metavar="name")
     forget.add_argument("--older-than", metavar="AGE", type=_age, help="all unused for that long, as in 30d")
+
+    export = command("export", "export", "write a notebook without its agents, to run or to read")
+    export.add_argument("notebook", help="a saved .ipynb file")
+    export.add_argument("--to", required=True, choices=("script", "notebook", "report"))
+    export.add_argument("-o", "--output", metavar="FILE", help="by default beside the notebook; - prints it")
+    export.add_argument("--force", action="store_true", help="replace that file if it exists")
     for function in more:
         command(function.__name__, "", (function.__doc__ or "").lower().rstrip("."))
     return parser

@@ -11,7 +11,6 @@ from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import LabBridge, NotebookPage
 from agentcell.notebook.replay.recordings import origin_of
-from agentcell.notebook.replay.state import ReplayState
 from agentcell.notebook.turns.controller import Controller
 from agentcell.notebook.turns.tracker import ThreadTracker
 from agentcell.threads.store import ThreadStore
@@ -28,7 +27,8 @@ class NotebookSession:
         self.setting = setting
         self.bridge = LabBridge(lambda: self.tap)
         self.controller = Controller(kernel, lambda: self.tap)
-        self.replays = ReplayState()
+        self.stale: dict[str, str] = {}
+        """Why a turn's latest replay marked its answer as stale, by the id of the turn's origin."""
         self._trackers: dict[tuple[str, str], ThreadTracker] = {}
 
     @property

@@ -9,7 +9,7 @@ from agentcell.notebook.data.descriptions import describe
 from agentcell.notebook.data.digests.files import file_version
 from agentcell.notebook.data.digests.legacy import digest
 from agentcell.notebook.data.digests.values import version_of
-from agentcell.notebook.data.digests.versions import compare_versions
+from agentcell.notebook.data.digests.versions import MISSING, UNKNOWN, compare_versions
 from agentcell.notebook.data.figures import figure_png, is_figure
 from agentcell.notebook.data.kinds import is_data, summary
 from agentcell.notebook.data.pictures.bundles import UNDRAWN, bundle_parts
@@ -18,7 +18,9 @@ from agentcell.notebook.data.queries.engine import run_query
 from agentcell.notebook.data.queries.language import Query
 
 __all__ = [
+    "MISSING",
     "UNDRAWN",
+    "UNKNOWN",
     "Query",
     "Snapshot",
     "bundle_parts",

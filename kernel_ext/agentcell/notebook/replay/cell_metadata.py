@@ -13,7 +13,7 @@ from agentcell.agents.transcript import Step, Transcript
 from agentcell.driver import Event, Part, RunStarted, ToolCall, ToolResult
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.replay.recordings import VERSION, Origin, Recording, ReplayError
-from agentcell.notebook.replay.traces import Trace
+from agentcell.notebook.tracing.traces import Trace
 from agentcell.notebook.steps.capture import TRACEBACK
 from agentcell.notebook.tools.kernel_tools import acts
 

@@ -1,15 +1,17 @@
 """The player of a cell's recording: it decides whether the recording holds, and runs it under the cell."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
-from agentcell.driver import Ask, Event
+from agentcell.driver import Ask, Event, Notice
 from agentcell.errors import AgentcellError
-from agentcell.notebook.replay.recordings import Origin, output_metadata
-from agentcell.notebook.replay.replay_run import DifferenceError, ReplayRun, refused_shares
+from agentcell.notebook.replay.recordings import REPLAY_KEY, Origin, output_metadata
+from agentcell.notebook.replay.replay_run import Checks, ReplayRun, refused_shares
+from agentcell.notebook.replay.verdict import DifferenceError, Verdict
+from agentcell.notebook.views.marks import Mark
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
@@ -25,60 +27,113 @@ class FoundRecording:
         origin: Where it was asked, and on what.
         events: What happened in it.
         approved: The calls that this user has allowed for it before.
+        agent: The variable whose Agent gives the tools, if cells above have named one. No file may pick it.
         above: The id of the turn that now stands directly above.
         is_above_new: Whether another turn stood there when it was answered.
-        is_outdated: Whether any turn above has been added, removed, moved or asked again since.
         is_settled: Whether it is a `--fix` whose error is gone, so that its steps have nothing left to do.
     """
 
     origin: Origin
     events: Sequence[Event]
     approved: Sequence[Ask] = ()
+    agent: str | None = None
     above: str | None = None
     is_above_new: bool = False
-    is_outdated: bool = False
     is_settled: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass
 class Player:
-    """The player for one call of the magic. `agent` looks up who would answer, which loads a provider."""
+    """The player for one call of the magic. `agent` looks up who would answer, which loads a provider.
+
+    Attributes:
+        done: The events of the steps that ran, if the recording then turned out not to hold.
+    """
 
     session: NotebookSession
     request: CellRequest
     handle: RunHandle
     mode: str
     agent: Callable[[], resolve.ResolvedAgent]
+    done: Sequence[Event] = ()
 
     def play(self, found: FoundRecording, thread: str) -> Stream:
         """Return the replay, which has ended well. Raises `DifferenceError` if it does not hold."""
-        session, request, handle = self.session, self.request, self.handle
-        recorded = Transcript(found.events)
-        if changed := request.variables.changed_since(found.origin.digests):
-            raise DifferenceError(f"{', '.join(changed)} changed since it was recorded")
-        if recorded.started and recorded.started.scripted and self._has_real_model():
-            raise DifferenceError("it was a scripted model that answered")
-        agent = resolve.given_agent(session, request.arguments.agent or found.origin.agent)
+        session, request, handle, origin = self.session, self.request, self.handle, found.origin
+        recorded, verdict, tracer = Transcript(found.events), Verdict(self.mode), request.variables.tracer
+        notices = list(self._judge_prompt(found, recorded, verdict))
+        agent = resolve.given_agent(session, request.arguments.agent or found.agent)
         handle.redactor = self._redactor(recorded)
-        toolbox = request.toolbox(
-            agent,
-            live=False,
-            wording=found.origin.wording,
-            withholds=any(map(refused_shares, recorded.steps)),
-        )
+        withholds = any(map(refused_shares, recorded.steps))
         replay = ReplayRun(
             recorded,
+            Checks(verdict, tracer, handle.executor, notices, not origin.code_only, found.is_settled),
             thread=thread,
-            toolbox=toolbox,
+            toolbox=request.toolbox(agent, live=False, wording=origin.wording, withholds=withholds),
             options=resolve.rank_options(session, request.arguments, agent),
             output=request.output,
             approved=found.approved,
-            reviewed=request.review and self.mode != "only",
+            reviewed=request.review and self.mode == "auto",
             redactor=handle.redactor,
         )
-        handle.metadata = lambda: output_metadata(found.origin, handle.events)
-        (stream := session.controller.follow(handle, replay)).result()
+        handle.metadata = lambda: {
+            **output_metadata(origin, found.events),
+            REPLAY_KEY: {"stale": bool(verdict.stale), "differs": verdict.has_differed},
+        }
+        tracer.recorded, self.done = origin.traces, replay.done
+        try:
+            (stream := session.controller.follow(handle, replay)).result()
+        finally:
+            tracer.recorded = {}
+        session.stale.pop(origin.id, None)
+        if verdict.stale:
+            session.stale[origin.id] = verdict.stale[0]
         return stream
+
+    def _judge_prompt(self, found: FoundRecording, recorded: Transcript, verdict: Verdict) -> Iterator[Notice]:
+        """Judge what can be judged before any step runs, and give what the person must be told of it."""
+        request, origin = self.request, found.origin
+        if found.is_settled:
+            yield Notice("The error is gone, so there is nothing to fix. This is how it was fixed.")
+            return
+        request.note_inputs()
+        yield from verdict.on_inputs(request.variables.compare(origin.digests, origin.version))
+        if origin.version < 3:
+            verdict.unknown.append("what an earlier agentcell did not record")
+        if recorded.started and recorded.started.scripted and self._has_real_model():
+            raise DifferenceError("it was a scripted model that answered")
+        if origin.code_only:
+            yield from self._judge_code_alone(recorded)
+        elif not (recorded.steps or request.variables.mentioned):
+            yield from self._follow_above(found, verdict)
+
+    def _judge_code_alone(self, recorded: Transcript) -> Iterator[Notice]:
+        if self.request.arguments.output and self.mode == "auto":
+            raise DifferenceError("the notebook has only the code, and -o needs the answer")
+        if not recorded.steps and self.mode == "auto" and self.is_ready():
+            raise DifferenceError("the notebook does not have the answer")
+        ran = "Its code has run again." if recorded.steps else "It had no code."
+        yield Mark(f"This turn's answer was cleared from the notebook. {ran}", "code only")
+
+    def _follow_above(self, found: FoundRecording, verdict: Verdict) -> Iterator[Notice]:
+        """Judge a turn with no input of its own, which rests on the conversation alone."""
+        why = "it has no step and no mention, so it follows the turn above"
+        if found.above in self.session.stale:
+            yield from verdict.overtaken(f"{why}, which is stale")
+        elif found.is_above_new and self.mode == "auto" and self.is_ready():
+            raise DifferenceError(f"{why}, which is new")
+
+    def is_ready(self) -> bool:
+        """Whether a provider could be asked."""
+        return not self.problem()
+
+    def problem(self) -> str:
+        """Why no provider can be asked, if none can."""
+        try:
+            self.agent().is_scripted()
+        except AgentcellError as error:
+            return str(error)
+        return ""
 
     def _redactor(self, recorded: Transcript) -> Redactor:
         """What masks a replay's outputs. It costs a provider's lookup, so only if a secret showed before."""

@@ -17,10 +17,12 @@ from agentcell.driver import ApprovalResolved, Event, Part, RunStarted, Thinking
 from agentcell.driver.events import Recorded, format_of
 from agentcell.errors import AgentcellError
 from agentcell.notebook.kernel.info import CellRef
-from agentcell.notebook.replay.traces import Trace
+from agentcell.notebook.tracing.traces import Trace
 from agentcell.threads.store import Turn
 
 METADATA_KEY = "agentcell"
+REPLAY_KEY = "agentcell_replay"
+"""The key in an output's metadata under which a replay leaves its verdict. The recording stays as it was."""
 VERSION = 3
 """The newest format that can be read. A recording is written in the oldest one that holds its events."""
 _KEY_VERSION = 1

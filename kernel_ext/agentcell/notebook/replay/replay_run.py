@@ -1,8 +1,9 @@
-"""The run that plays a recording: its steps run again, and must give what they gave."""
+"""The run that plays a recording: its steps run again, and each is judged by what it read and made."""
 
-import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+import asyncio
+from collections.abc import Collection, Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 from typing import Any
 
 import anyio.lowlevel
@@ -29,31 +30,48 @@ from agentcell.driver import (
     ToolResult,
     UserMessage,
 )
-from agentcell.notebook.data import UNDRAWN
 from agentcell.notebook.replay.recordings import ReplayError
-from agentcell.notebook.steps.capture import STDERR, STDOUT, TRACEBACK
+from agentcell.notebook.steps.capture import STDERR
 from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART
-from agentcell.notebook.views.code import printable
+from agentcell.notebook.replay.results import difference
+from agentcell.notebook.replay.verdict import DifferenceError, Verdict
+from agentcell.notebook.tracing.tracer import Tracer
+from agentcell.notebook.tracing.traces import Trace
 from agentcell.workcell.redaction import Redactor
 
-_ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
 
+@dataclass(frozen=True)
+class Checks:
+    """What a replay's steps are judged by.
 
-class DifferenceError(ReplayError):
-    """The error of a recording that no longer holds. `done` has the events of the steps that ran."""
+    Attributes:
+        verdict: As it stands after the inputs of the prompt.
+        tracer: That of the tools, with the recording's traces.
+        executor: What it runs on.
+        notices: What the person is told first.
+        has_results: Whether the recording has results to compare with.
+        is_settled: Whether the steps have nothing left to do, and are only shown.
+    """
 
-    def __init__(self, why: str, done: Sequence[Event] = ()) -> None:
-        super().__init__(f"The recording does not hold: {why}. Use `--replay auto` to ask again.")
-        self.why = why
-        self.done = tuple(done)
+    verdict: Verdict
+    tracer: Tracer
+    executor: Executor
+    notices: Collection[Notice]
+    has_results: bool
+    is_settled: bool
 
 
 class ReplayRun(BaseRun):
-    """A run with no provider. It is also the `Host` of the tools that it calls."""
+    """A run with no provider. It is also the `Host` of the tools that it calls.
+
+    Attributes:
+        done: The events of the steps that have run again.
+    """
 
     def __init__(
         self,
         recorded: Transcript,
+        checks: Checks,
         *,
         thread: str,
         toolbox: Toolbox,
@@ -88,7 +106,8 @@ class ReplayRun(BaseRun):
         self._reviewed = reviewed
         self._redactor = redactor
         self._step: Step | None = None
-        self._done: list[Event] = []
+        self._checks = checks
+        self.done: list[Event] = []
         self._value: Any = None
 
     def emit(self, event: Event) -> None:
@@ -113,17 +132,18 @@ class ReplayRun(BaseRun):
         await self._stoppable()
 
     async def _work(self) -> None:
-        skipped = []
+        skipped, checks = [], self._checks
+        self._tell(checks.notices)
         for entry in self._recorded:
             match entry:
                 case Message():
                     self._publish(
                         (TextDelta if entry.kind == "text" else ThinkingDelta)(entry.text, entry.id)
                     )
-                case Step() if _ran(entry) and not _is_outside(entry) and entry.call.name not in NOT_REPLAYED:
+                case Step() if _is_repeated(entry) and not checks.is_settled:
                     await self._repeat(entry)
                 case Step():
-                    skipped += [entry.call.name] * (_ran(entry) and _is_outside(entry))
+                    skipped += [entry.call.name] * (_ran(entry) and _is_outside(entry) and not checks.is_settled)
                     for event in (entry.call, *map(_quoted, entry.decisions), *filter(None, [entry.result])):
                         self._publish(event)
                 case PlanUpdated() | UserMessage():
@@ -134,23 +154,35 @@ class ReplayRun(BaseRun):
 
     async def _repeat(self, step: Step) -> None:
         assert step.result is not None
+        verdict, tracer, id = self._checks.verdict, self._checks.tracer, step.call.id
+        recorded = tracer.recorded.get(id, Trace())
+        inputs = await asyncio.wrap_future(self._checks.executor.submit(tracer.compare_inputs, recorded))
+        self._tell(verdict.on_inputs(inputs))
         self._step, first = step, len(self.log.events)
         # Described anew: the card must show the arguments that will run, whatever the file claims.
         self._publish(call := self._toolbox.describe(step.call.id, step.call.name, step.call.arguments))
         reply = await self._toolbox.run(call, self)
         result = ToolResult(call.id, self._redactor.within(reply.parts), reply.is_error)
         withheld = list(map(_quoted, refused_shares(step)))
-        differs = not withheld and _comparable(result.parts) != _comparable(step.result.parts)
+        is_compared = self._checks.has_results and not withheld
+        code = str(call.arguments.get("code", ""))
+        lines = difference(step.result.parts, result.parts, code) if is_compared else ""
         if withheld:
             result = step.result
         elif self._reviewed:
-            result = await self._fit_to_share(result, is_new=differs)
+            result = await self._fit_to_share(result, is_new=bool(lines) or not is_compared)
         for event in (*withheld, result):
             self._publish(event)
-        self._done += (event for event in self.log.events[first:] if event.kind != "approval_request")
+        self.done += (event for event in self.log.events[first:] if event.kind != "approval_request")
         await anyio.lowlevel.checkpoint()  # A step that was stopped differs, and that is no news.
-        if differs:
-            raise DifferenceError(f"{call.name} gave another result", self._done)
+        if reply.is_error and not step.result.is_error:
+            raise DifferenceError(f"{call.name} failed, and did not then", lines)
+        if self._checks.has_results:
+            self._tell(verdict.on_products(call.name, recorded, Trace(**tracer.traces.get(id, {})), lines))
+
+    def _tell(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            self._publish(notice)
 
     async def _fit_to_share(self, result: ToolResult, *, is_new: bool) -> ToolResult:
         if not is_new:  # The person has seen it, all but what is not compared.
@@ -159,14 +191,14 @@ class ReplayRun(BaseRun):
         return result if answer.allowed else ToolResult(result.call_id, (Part(NOT_SHARED),), True)
 
     def _bind(self) -> None:
-        if self._output:
+        if self._output and self._checks.has_results:
             last = next((e for e in reversed(self._recorded) if isinstance(e, Message | Step)), None)
             ended_by_tool = last.result.parts if isinstance(last, Step) and last.result else None
             text = "".join(part.text for part in ended_by_tool) if ended_by_tool else self._recorded.text
             try:
                 self._value = self._output.validate(self._output.unwrap(text))
             except InvalidOutputError as error:
-                raise DifferenceError(f"its answer is not of this type ({error})", self._done) from None
+                raise DifferenceError(f"its answer is not of this type ({error})") from None
 
     def _result(self) -> Result:
         return Result(
@@ -201,6 +233,10 @@ def _refused(decision: ApprovalResolved) -> bool:
     return not (decision.answer and decision.answer.allowed)
 
 
+def _is_repeated(step: Step) -> bool:
+    return _ran(step) and not _is_outside(step) and step.call.name not in NOT_REPLAYED
+
+
 def _is_outside(step: Step) -> bool:
     """Whether its effect lies outside the kernel, and so has outlasted the restart."""
     return step.call.category != "host" or step.call.name in OUTLAST_RESTART
@@ -210,22 +246,3 @@ def _ran(step: Step) -> bool:
     return step.result is not None and not any(
         _refused(d) for d in step.decisions if d.ask.type == "permission"
     )
-
-
-def _comparable(parts: Sequence[Part]) -> list[tuple[str, str]]:
-    """A result without what differs between equal runs: addresses, pixels, warnings and paths.
-
-    Printed text comes first and as one, which is how version 1 recorded it. A chart is the same whether or
-    not this machine can draw it.
-    """
-    printed = "".join(part.text for part in parts if part.mime == STDOUT)
-    shown = (
-        ("image", "") if part.mime.startswith(("image/", UNDRAWN)) else (part.mime, part.text)
-        for part in parts
-        if part.mime not in (STDOUT, STDERR)
-    )
-    texts = [("text/plain", printed)] * bool(printed) + [(mime, printable(text)) for mime, text in shown]
-    return [
-        (mime, _ADDRESS.sub("0x", text.strip().rpartition("\n")[2] if mime == TRACEBACK else text))
-        for mime, text in texts
-    ]

@@ -106,6 +106,12 @@ class Capture:
                 capture._children.adopt()
         cls._open = []
 
+    @property
+    def displays(self) -> list[Bundle]:
+        """Its outputs other than text, as they stand now."""
+        with self._lock:
+            return [output for output in self._outputs.values() if not isinstance(output, tuple)]
+
     def is_speaking(self) -> bool:
         """Whether the caller is this step. A forked child is not: its copies of our locks may be held."""
         thread = threading.current_thread()

@@ -5,6 +5,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Executor
+from contextlib import ExitStack, suppress
 from typing import Annotated, Any, NamedTuple
 
 import anyio
@@ -35,7 +36,7 @@ asks the user each time: prefer a few complete steps to many small ones.
 - Do not overwrite or change the user's variables unless they ask for that. Put results in new, well-named \
 variables, and say what you called them.
 - Your run_python steps run again when the notebook does. Keep them deterministic: seed what is random, and \
-print no times.
+sort what you show.
 - Plots and tables that your code shows appear in the notebook. Do not save them or repeat them in words.
 - Never edit the open .ipynb as a file: the editor would overwrite your change, or lose theirs. Use \
 read_cells, and insert_cell or edit_cell when they want a cell added or corrected.
@@ -80,6 +81,7 @@ def inspect_variable(name: str, env: RunEnv) -> Iterator[Chunk]:
             f"{name} is {data.summary(value)}. Its value is private unless the user mentions @{name}, "
             "or allows a run_python call that shows it."
         )
+    variables.tracer.note_read(env.call.id, name)
     for part in variables.describe(name):
         yield Chunk(part.data or part.text, part.mime)
 
@@ -95,7 +97,8 @@ def query_table(name: str, query: data.Query, env: RunEnv) -> str:
     variables = env.require(Variables)
     if not data.is_data(value := _lookup(variables, name)):
         raise ToolError(f"{name} is {data.summary(value)}, not a table.")
-    return data.run_query(variables.note(name), query)
+    variables.tracer.note_read(env.call.id, name)
+    return data.run_query(value, query)
 
 
 @tool(read_only=True)
@@ -146,11 +149,13 @@ async def run_python(
 
 def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
     variables, shell = env.require(Variables), env.require(Kernel).shell
-    variables.note_code(code)
     before = data.Snapshot(variables.listed())
     capture = env.require(Captures).of_call(env.call.id)
     executor = env.require(MainThreadExecutor)
-    execute(shell, code, capture, executor)
+    (tracing := ExitStack()).enter_context(variables.tracer.tracing(env.call.id, code, capture))
+    with suppress(KeyboardInterrupt), tracing:  # Stop waits for no hash, and loses no output.
+        execute(shell, code, capture, executor)
+        executor.check_interrupt()
     changes = before.changes(variables.listed())
     return [
         *([UIAction(CHANGES, changes)] if changes else ()),

@@ -1,15 +1,14 @@
 """The user's variables as one turn meets them: which it may see, and what they were when it first did."""
 
-import ast
 import difflib
 import inspect
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from agentcell.driver import Part
 from agentcell.notebook import data
 from agentcell.notebook.syntax.mentions import Mention, find_mentions
+from agentcell.notebook.tracing.tracer import Likeness, Tracer, compare
 
 ERROR = "the error"
 """The name under which the error of a `--fix` is among the digests."""
@@ -33,15 +32,14 @@ class Variables:
         self._plain = {name for mention, name in meant.items() if mention.is_plain and name == mention.word}
         self._unknown = [mention for mention, name in meant.items() if not name][:_MAX_UNKNOWN]
         self.digests: dict[str, str] = {}
-        """Of each input, as the turn found it. A recording is good only while they all still hold.
+        """The version of each input that goes with the prompt. Those of the steps are in their traces.
 
         Under `@word` is the name that a mention meant, if that was not simply its word.
         """
         for mention, name in meant.items():
             if name not in self._plain and (name or mention in self._unknown):
                 self.digests[f"@{mention.word}"] = name
-        self._at_start = {name: id(value) for name, value in self.namespace.items()}
-        self._written: set[str] = set()
+        self.tracer = Tracer(shell)
 
     def listed(self) -> dict[str, Any]:
         """The user's own, without modules and what IPython adds."""
@@ -55,40 +53,41 @@ class Variables:
         }
 
     def describe(self, name: str) -> tuple[Part, ...]:
-        value = self.note(name)
+        value = self.namespace[name]
         if data.is_visual(value):
             return Part(f"{name}: {data.summary(value)}"), *data.visual_parts(value)
         picture = [Part(mime="image/png", data=data.figure_png(value))] if data.is_figure(value) else []
         return Part(data.describe(name, value)), *picture
 
-    def note(self, name: str) -> Any:
-        """Take a variable's digest, if it is an input of the turn rather than a product of it."""
-        value = self.namespace[name]
-        if name not in self.digests and name not in self._written and self._at_start.get(name) == id(value):
-            self.digests[name] = data.digest(value)
-        return value
+    def note_inputs(self, names: Iterable[str]) -> None:
+        """Take the versions of variables that go with the prompt, as the turn first finds them."""
+        self.digests |= {name: self.tracer.version(name) for name in names if name not in self.digests}
 
-    def note_code(self, code: str) -> None:
-        """Note the tables that code is about to read. Nobody has to mention a table for it to matter."""
-        with suppress(SyntaxError, ValueError, RecursionError):  # BaseRun it will report that.
-            for name in _names_in_order(ast.parse(self._shell.transform_cell(code))):
-                if not isinstance(name.ctx, ast.Load):
-                    self._written.add(name.id)
-                elif not name.id.startswith("_") and data.is_data(self.namespace.get(name.id)):
-                    self.note(name.id)
-
-    def changed_since(self, digests: dict[str, str]) -> list[str]:
-        """The names whose value is gone, is not what it was, or was not there to be mentioned."""
-        for name in digests.keys() & self.namespace.keys():
-            self.note(name)
-        changed = [
-            self.digests.get(name) or digest or name[1:] if name.startswith("@") else name
-            for name, digest in digests.items()
-            if self.digests.get(name) != digest
-        ]
+    def compare(self, digests: Mapping[str, str], recording: int) -> dict[str, Likeness]:
+        """How each of a recording's `digests` stands now, by the name of its input."""
+        likenesses: dict[str, Likeness] = {}
+        for name, old in digests.items():
+            if name.startswith("@") or name == ERROR:
+                new = self.digests.get(name)
+                if new != old:
+                    likenesses[ERROR if name == ERROR else new or old or name[1:]] = "changed"
+            else:
+                check = self._compare_version if recording >= 3 else self._compare_digest
+                likenesses.setdefault(name, check(name, old))
         # Version 0.1 knew only plain mentions, so its recordings lack the others with nothing having changed.
-        changed += (name for name in self.mentioned if name in self._plain and name not in digests)
-        return list(dict.fromkeys(changed))
+        unseen = (name for name in self.mentioned if name in self._plain and name not in digests)
+        return likenesses | dict.fromkeys(unseen, "changed")
+
+    def _compare_version(self, name: str, old: str) -> Likeness:
+        return compare(old, self.tracer.version(name))
+
+    def _compare_digest(self, name: str, old: str) -> Likeness:
+        """Compare with a recording of format 1 or 2."""
+        if name not in self.namespace:
+            return "changed"
+        if old.startswith("unrepeatable"):
+            return "unknown"
+        return "same" if data.digest(self.namespace[name]) == old else "changed"
 
     def misspellings(self) -> list[str]:
         """A notice for each mention that names no variable, but nearly does."""
@@ -113,16 +112,3 @@ def _nearest(mention: Mention, names: dict[str, str]) -> tuple[str, str] | None:
             (difflib.SequenceMatcher(None, folded, near).ratio(), typed, names[near]) for near in nearest
         ]
     return max(pairs)[1:] if pairs else None
-
-
-def _names_in_order(node: ast.AST) -> Iterator[ast.Name]:
-    """The names in code, about in the order of execution: an assignment reads before it writes."""
-    children = list(ast.iter_child_nodes(node))
-    if isinstance(node, ast.Name):
-        yield node
-    elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-        yield ast.Name(node.target.id, ast.Load())
-    for child in (
-        reversed(children) if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) else children
-    ):
-        yield from _names_in_order(child)

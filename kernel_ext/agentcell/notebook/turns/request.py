@@ -90,7 +90,7 @@ class CellRequest:
     @property
     def findings(self) -> dict[str, object]:
         """The fields of its turn's `Origin` that say what it read and made. They grow while it runs."""
-        return {"digests": self.variables.digests}
+        return {"digests": self.variables.digests, "traces": self.variables.tracer.traces}
 
     def tag(self, agent: AgentConfig | None, key: str | None = None) -> str:
         """What its recording is found by in a store: one of its keys, and the workspace."""
@@ -115,6 +115,11 @@ class CellRequest:
         names = {name for session in sessions for name in session.manifests} - {"ask_user"}
         return Toolbox(*sessions, reviewed=names if self.review and live else (), cards=cards(page))
 
+    def note_inputs(self) -> None:
+        """Take the versions of what it mentions, and of the functions that it offers as tools."""
+        functions = (name.partition(".")[0] for name in self.arguments.tools)
+        self.variables.note_inputs([*self.variables.mentioned, *functions])
+
     def attachments(self, more: Iterable[str] = ()) -> list[Attachment]:
         """What goes with the prompt: its mentions, those of `more` that are variables, and the error."""
         if self.has_nothing_to_fix:
@@ -122,6 +127,7 @@ class CellRequest:
                 "--fix has nothing to attach: no cell has raised an error. Run the failing cell first."
             )
         names = [*self.variables.mentioned, *(name for name in more if name in self.variables.namespace)]
+        self.note_inputs()
         attached = {f"@{name}": self.variables.describe(name) for name in dict.fromkeys(names)}
         if self._error:
             attached["the last error"] = (Part(self._error),)

@@ -54,6 +54,7 @@ def configure_turn(
         account = Part("\n\n".join(_account(each.turn) for each in unfinished))
         attachments.append(Attachment((account,), "the unfinished turn" if request.review else ""))
     origin = Origin(
+        version=3,
         id=uuid.uuid4().hex,
         key=request.key,
         cell=request.cell,

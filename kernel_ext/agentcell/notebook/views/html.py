@@ -31,6 +31,7 @@ from agentcell.driver import (
 )
 from agentcell.notebook.views import markdown, style
 from agentcell.notebook.views.code import code_block, language, printable, reveal
+from agentcell.notebook.views.marks import Mark, labels
 from agentcell.notebook.views.style import badge, span, tag
 
 MAX_SHOWN_CHARACTERS = 20_000
@@ -60,9 +61,10 @@ def facts(transcript: Transcript, *more: str) -> str:
         return ""
     thread = run.thread and f"thread {short_name(run.thread)}"
     plain = [thread] if run.scripted else [transcript.model, thread, run.credential]
+    marks = (badge(label, style.AMBER) for label in labels(transcript))
     words = [span(run.provider, "font-weight:600"), span(" · ".join(filter(None, plain)), style.MUTED)]
     row = "display:flex;flex-wrap:wrap;gap:3px 8px;align-items:center;flex-grow:1"
-    return tag("div", row, " ".join([*words, *_terms(run), *more]))
+    return tag("div", row, " ".join([*words, *_terms(run), *marks, *more]))
 
 
 def _terms(run: RunStarted) -> Iterator[str]:
@@ -146,6 +148,9 @@ def entry_html(entry: Entry, *, running: bool = False) -> str:
             return tag("div", f"{style.CARD};padding:6px 12px;font-size:13px", *lines)
         case Retrying():
             return note(f"{entry.message.rstrip('.')}. Trying again (attempt {entry.attempt}).", style.AMBER)
+        case Mark():
+            lines = entry.lines and code_block(entry.lines, "diff", style.SCROLL)
+            return note(entry.text, style.AMBER) + lines
         case Notice():
             return note(entry.text, style.BLUE)
         case UserMessage():

@@ -11,6 +11,7 @@ from agentcell.agents.plain_text import headline, narrate, narrate_entry, summar
 from agentcell.agents.transcript import Entry, Message, Transcript
 from agentcell.notebook.views import html, markdown, style
 from agentcell.notebook.views.code import printable
+from agentcell.notebook.views.marks import labels
 from agentcell.notebook.views.style import tag
 
 _IGNORE_MATH = "mathjax_ignore tex2jax_ignore"
@@ -104,4 +105,4 @@ def _heading(transcript: Transcript, grants: Sequence[Grant]) -> str:
     end = transcript.finished
     outcome = ["stopped" if end.reason == "cancelled" else "failed"] if end and end.error else []
     standing = (f"always allows {grant.tool} {grant.scope.span}" for grant in grants)
-    return " · ".join([*headline(transcript), *standing, *outcome])
+    return " · ".join([*headline(transcript), *labels(transcript), *standing, *outcome])

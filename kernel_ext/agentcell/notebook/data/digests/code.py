@@ -4,8 +4,10 @@ The user's own count by their code, and by the values that the code refers to. A
 following them would lead through all of the library, and differ with every release.
 """
 
+import dataclasses
 import dis
 import functools
+import inspect
 import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
@@ -41,8 +43,21 @@ def code_parts(value: Any) -> Iterable[object]:
 
 
 def definition_parts(value: Any) -> Iterable[object]:
-    """Return the parts of a function, class or module for its version."""
-    return code_parts(value)
+    """Return the parts of a function, class or module for its version.
+
+    A dataclass counts by its fields: what Python writes for it holds marks that differ between kernels.
+    """
+    if not (isinstance(value, type) and dataclasses.is_dataclass(value)) or is_library(value.__module__):
+        return code_parts(value)
+    written = {name: member for name, member in _members(value).items() if not _is_generated(name, member)}
+    fields = [(field.name, str(field.type)) for field in dataclasses.fields(value)]
+    return "dataclass", value.__qualname__, value.__bases__, fields, written
+
+
+def _is_generated(name: str, member: object) -> bool:
+    code = getattr(inspect.unwrap(member), "__code__", None) if type(member) is FunctionType else None
+    is_made_up = code is not None and (code.co_filename == "<string>" or is_library(member.__module__))
+    return is_made_up or name in ("__doc__", "__annotations__", "__annotate_func__")
 
 
 def _function(function: FunctionType) -> Iterator[object]:

@@ -17,6 +17,8 @@ MAX_ENTRIES = 10_000
 _SAMPLES = 16
 _SAMPLE_BYTES = 1 << 16
 _CLOCK_TICK_NS = 2_000_000_000  # The coarsest that a file system's times get.
+# Closing a file ends every lock that this process has on it, so one that may be a database is not opened.
+_DATABASES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".ddb", ".gpkg", ".wal", "-wal", "-shm")
 # What tools leave in a folder, and what differs between two copies of it.
 _LITTER = {".git", ".ipynb_checkpoints", "__pycache__", ".DS_Store"}
 
@@ -39,7 +41,7 @@ def file_version(path: str | os.PathLike[str]) -> str:
 
 
 def _file_version(file: Path, status: os.stat_result, samples: int | None) -> str:
-    if not stat.S_ISREG(status.st_mode):
+    if not stat.S_ISREG(status.st_mode) or file.name.endswith(_DATABASES):
         return UNKNOWN
     stamp = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     # A file that was written just now could be written again without a change to its times.

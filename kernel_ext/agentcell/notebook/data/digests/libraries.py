@@ -52,10 +52,6 @@ def _pandas(value: Any) -> Parts:
         yield str(getattr(value, "crs", None))
 
 
-def _numpy_scalar(value: Any) -> Iterable[object]:
-    return data_parts(value)
-
-
 def _groupby(groups: Any) -> Parts:
     grouper = getattr(groups, "_grouper", None) or groups.grouper
     yield from (type(groups), groups.obj, _fields(groups, _GROUPING_OPTIONS))
@@ -111,8 +107,7 @@ def _image(image: Any) -> Iterable[object]:
 
 _READERS: dict[tuple[str, ...], Reader] = {
     ("pandas.DataFrame", "pandas.Series", "pandas.Index"): _pandas,
-    (*FRAMES, *SERIES, ARRAY): data_parts,
-    ("numpy.generic",): _numpy_scalar,
+    (*FRAMES, *SERIES, ARRAY, "numpy.generic"): data_parts,
     ("pandas.core.groupby.groupby.GroupBy",): _groupby,
     ("pandas.io.formats.style.Styler",): _styler,
     ("scipy.sparse.spmatrix", "scipy.sparse.sparray"): _sparse,

@@ -18,17 +18,8 @@ from agentcell.notebook.data.digests.walk import UnreadableError, pickled_parts
 
 # The state of their objects is a plan or an address, and the data that it leads to may have changed.
 _REMOTE = (
-    *(
-        "boto3",
-        "botocore",
-        "dask",
-        "dask_expr",
-        "datafusion",
-        "deltalake",
-        "distributed",
-        "duckdb",
-        "_duckdb",
-    ),
+    *("boto3", "botocore", "dask", "dask_expr", "datafusion", "deltalake", "distributed"),
+    *("duckdb", "_duckdb"),
     *("fsspec", "google.cloud", "h5py", "ibis", "modin", "netCDF4", "polars.lazyframe", "pyarrow._dataset"),
     *("pyarrow._dataset_parquet", "pyarrow._fs", "pyspark", "ray", "snowflake", "sqlalchemy", "zarr"),
 )

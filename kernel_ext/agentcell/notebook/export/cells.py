@@ -1,0 +1,225 @@
+"""The cells of a saved notebook, each with the turns that it shows or whose code its metadata holds."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentcell.agents.transcript import Step, Transcript
+from agentcell.errors import UsageError
+from agentcell.notebook.replay.cell_metadata import CellMetadata, SavedStep, SavedTurn, parse_metadata
+from agentcell.notebook.replay.recordings import METADATA_KEY, REPLAY_KEY, Recording, parse_recording
+from agentcell.notebook.steps.capture import TRACEBACK
+from agentcell.notebook.syntax.arguments import Arguments
+from agentcell.notebook.tools.kernel_tools import acts
+from agentcell.notebook.views.cell_output import WIDGET_MARK
+
+Output = dict[str, Any]
+
+NO_RECORDING = "This prompt has no recording: it has not been run, or its turn did not end well."
+EDITED = "The cell was edited after it was answered. What follows belongs to the earlier prompt."
+STALE = "The answer is stale: the code has since run on other data, or gave other results."
+CODE_ONLY = "The answer is not in the notebook, which holds only the code."
+OUTDATED = "The conversation above has changed since this was answered."
+
+_PICTURE = re.compile(r'<img src="data:(image/\w+);base64,([\w+/=]+)"')
+
+
+@dataclass
+class ExportedStep:
+    """A step that ran. `step` is its record, which a cell with cleared outputs lacks."""
+
+    saved: SavedStep
+    step: Step | None = None
+    outputs: list[Output] = field(default_factory=list)
+
+
+@dataclass
+class ExportedTurn:
+    """A prompt with what is left of its turn.
+
+    Attributes:
+        prompt: The prompt that was answered, or else the one in the cell.
+        transcript: All of the turn, if an output has its recording.
+        caveats: What a reader must be told about it.
+        outputs: Those that cannot be given to one step.
+    """
+
+    prompt: str = ""
+    steps: list[ExportedStep] = field(default_factory=list)
+    transcript: Transcript | None = None
+    caveats: list[str] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)
+    is_chat: bool = False
+
+    @property
+    def answer(self) -> str:
+        return self.transcript.text if self.transcript else ""
+
+    @property
+    def has_answer_to_bind(self) -> bool:
+        return self.transcript is not None and not {EDITED, STALE} & {*self.caveats}
+
+
+@dataclass
+class SavedCell:
+    """A cell of the notebook. `outputs` are its own, without those of its turns."""
+
+    number: int
+    node: Mapping[str, Any]
+    turns: list[ExportedTurn]
+    outputs: list[Output]
+
+    @property
+    def kind(self) -> str:
+        return str(self.node["cell_type"])
+
+    @property
+    def source(self) -> str:
+        return "".join(self.node["source"])
+
+    @property
+    def has_failed(self) -> bool:
+        return any(output["output_type"] == "error" for output in self.outputs)
+
+    def turns_of(self, calls: Sequence[tuple[Arguments, bool]]) -> list[list[ExportedTurn]]:
+        """The turns of each call of the magic in it. With each call goes whether it may run more than once."""
+        left = [turn for turn in self.turns if not turn.is_chat]
+        matched: list[list[ExportedTurn]] = []
+        for call, repeats in calls:
+            same = [turn for turn in left if turn.transcript and _asks(call, turn.prompt)]
+            matched.append(same if repeats else same[:1])
+            left = [turn for turn in left if not any(turn is taken for taken in matched[-1])]
+        unmatched = [at for at, turns in enumerate(matched) if not turns]
+        if len(unmatched) == len(left):
+            for at, turn in zip(unmatched, left, strict=True):
+                matched[at] = [_as_answer_to(calls[at][0], turn)]
+        elif len(unmatched) == 1 and calls[at := unmatched[0]][1]:
+            matched[at] = [_as_answer_to(calls[at][0], turn) for turn in left]
+        return matched
+
+
+def _asks(call: Arguments, prompt: str) -> bool:
+    return call.prompt.split() == prompt.split() or not call.prompt.strip()  # `--fix` has one of its own.
+
+
+def _as_answer_to(call: Arguments, turn: ExportedTurn) -> ExportedTurn:
+    if turn.transcript and EDITED not in turn.caveats:
+        turn.caveats.insert(0, EDITED)
+    turn.prompt = turn.prompt or call.prompt
+    return turn
+
+
+def read_cells(notebook: Mapping[str, Any], name: str) -> list[SavedCell]:
+    """The cells of a valid notebook. `name` names it in an error."""
+    language = notebook["metadata"].get("kernelspec", {}).get("language") or "python"
+    if str(language).lower() != "python":
+        raise UsageError(f"{name} is a notebook in {language}. Only one in Python can be exported.")
+    return [
+        _read_cell(number, cell, f"cell {number} of {name}")
+        for number, cell in enumerate(notebook["cells"], 1)
+    ]
+
+
+def _read_cell(number: int, cell: Mapping[str, Any], where: str) -> SavedCell:
+    stored = cell["metadata"].get(METADATA_KEY) if cell["cell_type"] == "code" else None
+    metadata = CellMetadata() if stored is None else parse_metadata(stored, where)
+    shown: dict[str, ExportedTurn] = {}
+    own: list[Output] = []
+    span: list[Output] = []
+    for output in cell.get("outputs", ()):
+        (span if span or _is_piece(output) else own).append(output)
+        if METADATA_KEY in output.get("metadata", {}):
+            recording = parse_recording(output["metadata"][METADATA_KEY], where)
+            shown[f"{recording.id} {len(shown)}"], span = _shown_turn(recording, span), []
+    own += (output for output in span if not _is_piece(output))
+    turns = list(shown.values()) or [_saved_turn(turn) for turn in metadata.turns]
+    for turn in turns if metadata.outdated else ():
+        turn.caveats.append(OUTDATED)
+    return SavedCell(number, cell, turns, own)
+
+
+def _is_piece(output: Output) -> bool:
+    """Whether an output is a part of a run's view, and not something that code has shown."""
+    data, metadata = output.get("data", {}), output.get("metadata", {})
+    html = "".join(data["text/html"]) if "text/html" in data else None
+    is_empty = html == "" and "text/markdown" in data
+    is_marked = METADATA_KEY in metadata or WIDGET_MARK in metadata
+    return is_marked or is_empty or (html or "").startswith('<div class="agentcell ')
+
+
+def _saved_turn(turn: SavedTurn) -> ExportedTurn:
+    steps = [ExportedStep(step) for step in turn.steps]
+    return ExportedTurn(steps=steps, caveats=[CODE_ONLY], is_chat="chat" in turn.options)
+
+
+def _shown_turn(recording: Recording, span: Sequence[Output]) -> ExportedTurn:
+    transcript = Transcript(recording.events)
+    steps = [ExportedStep(SavedStep.of(step, None), step) for step in transcript.steps if _has_run(step)]
+    turn = ExportedTurn(transcript.started.prompt if transcript.started else "", steps, transcript)
+    marks = (output.get("metadata", {}).get(REPLAY_KEY) for output in span)
+    if any(isinstance(mark, Mapping) and mark.get("stale") for mark in marks):
+        turn.caveats.append(STALE)
+    if recording.code_only:
+        turn.transcript = None
+        turn.caveats.append(CODE_ONLY)
+    _share_out(span, turn)
+    return turn
+
+
+def _has_run(step: Step) -> bool:
+    """Code is always asked about, unless the call was too wrong to run."""
+    was_refused = (
+        step.call.name == "run_python" and step.result and step.result.is_error and not step.decisions
+    )
+    return acts(step) and not was_refused
+
+
+def _share_out(span: Sequence[Output], turn: ExportedTurn) -> None:
+    """Give each step the outputs that stand under its piece of the view."""
+    groups: list[list[Output]] = []
+    for output in span:
+        if _is_piece(output):
+            groups.append([])
+            turn.outputs += _pictures(output)
+        else:
+            groups[-1].append(output)
+    groups = [group for group in groups if group]
+    showing = [each for each in turn.steps if each.saved.tool == "run_python" and _parts(each)]
+    if not groups:  # Version 1 had the results inside the view.
+        for each in showing:
+            texts = (text.rstrip("\n") for mime, text in _parts(each) if text and mime != TRACEBACK)
+            each.outputs = [_printed(f"{text}\n") for text in texts]
+    elif len(groups) == len(showing):
+        for each, group in zip(showing, groups, strict=True):
+            each.outputs = list(_without_errors(group, [each]))
+    else:
+        turn.outputs += _without_errors([output for group in groups for output in group], showing)
+
+
+def _parts(exported: ExportedStep) -> list[tuple[str, str]]:
+    result = exported.step and exported.step.result
+    return [(part.mime, part.text) for part in result.parts] if result else []
+
+
+def _without_errors(outputs: Sequence[Output], steps: Sequence[ExportedStep]) -> Iterator[Output]:
+    """Outputs without the tracebacks of these steps, whose exported code raises nothing."""
+    reports = [text for step in steps for mime, text in _parts(step) if mime == TRACEBACK]
+    for output in outputs:
+        if output["output_type"] != "stream":
+            yield output
+            continue
+        text = "".join(output["text"])
+        for report in reports:
+            text = text.replace(report, "")
+        if text:
+            yield {**output, "text": text}
+
+
+def _printed(text: str) -> Output:
+    return {"output_type": "stream", "name": "stdout", "text": text}
+
+
+def _pictures(piece: Output) -> Iterator[Output]:
+    for mime, data in _PICTURE.findall("".join(piece.get("data", {}).get("text/html", ""))):
+        yield {"output_type": "display_data", "data": {mime: data}, "metadata": {}}

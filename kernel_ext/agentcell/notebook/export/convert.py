@@ -1,0 +1,62 @@
+"""The conversion of a notebook, which the command, the File menu and Keep as code all go through."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from nbformat.validator import iter_validate
+
+from agentcell._text import encodable
+from agentcell.errors import UsageError
+from agentcell.notebook.export.blocks import to_blocks
+from agentcell.notebook.export.cells import read_cells
+from agentcell.notebook.export.plain_notebook import write_notebook
+from agentcell.notebook.export.report import write_report
+from agentcell.notebook.export.results import one_cell
+from agentcell.notebook.export.script import script_blocks, write_script
+from agentcell.notebook.export.set_up import without_set_up
+from agentcell.notebook.export.source import comment
+
+
+class Export(NamedTuple):
+    """The text of an export, and the notes in it that whoever exports should hear of."""
+
+    text: str
+    notes: list[str]
+
+
+def convert(notebook: object, to: str, name: str) -> Export:
+    """A notebook, as its JSON has it, as a `script`, a `notebook` or a `report`. `name` is its file's name."""
+    valid = _validated(notebook, name)
+    blocks = to_blocks(read_cells(valid, name))
+    if to == "script":
+        blocks = list(script_blocks(list(without_set_up(blocks))))
+        text = write_script(blocks, name)
+    elif to == "notebook":
+        blocks = list(without_set_up(blocks))
+        text = write_notebook(blocks, valid)
+    else:
+        text = write_report(blocks, name)
+    notes = (f"Cell {block.cell}: {block.text}" for block in blocks if block.kind == "note")
+    return Export(encodable(text), list(dict.fromkeys(notes)))
+
+
+def code_of_last_cell(notebook: object) -> str:
+    """The code that Keep as code makes of a notebook's last cell. Those above it define its tools."""
+    cells = read_cells(_validated(notebook, "the notebook"), "the notebook")
+    blocks = [block for block in to_blocks(cells) if block.cell == len(cells)]
+    notes = [comment(block.text) for block in blocks if block.kind == "note"]
+    return "\n".join([*notes, one_cell([block.text for block in blocks if block.kind in ("code", "step")])])
+
+
+def _validated(notebook: object, name: str) -> Mapping[str, Any]:
+    if not (isinstance(notebook, dict) and "nbformat" in notebook):
+        raise UsageError(f"{name} is not a notebook. Name an .ipynb file.")
+    if notebook["nbformat"] != 4:
+        raise UsageError(f"{name} is not in version 4 of the notebook format. Save it in JupyterLab first.")
+    # Ids and keys that the format does not know are no reason to refuse what Jupyter opens.
+    errors = iter_validate(notebook, version=4, version_minor=4, relax_add_props=True)
+    if error := next(errors, None):
+        path = list(error.absolute_path)
+        where = f"Cell {int(path[1]) + 1} of {name}" if path[:1] == ["cells"] and path[1:] else name
+        raise UsageError(f"{where} is damaged: {error.message[-200:]}. Open and save it in JupyterLab.")
+    return notebook

@@ -1,0 +1,83 @@
+"""The comparison of a step's result with its recording, leaving aside what differs between equal runs."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from agentcell.driver import Part
+from agentcell.notebook.data import UNDRAWN
+from agentcell.notebook.steps.capture import STDERR, STDOUT, TRACEBACK
+from agentcell.notebook.tracing.names import CLOCK
+from agentcell.notebook.tracing.products import leaves_order_open
+from agentcell.notebook.views.code import printable
+
+_SHOWN_LINES = 12
+_SHOWN_CHARACTERS = 160
+_ALWAYS = re.compile(
+    r"""(?xm)
+    \b0x[0-9a-fA-F]{6,}\b
+    | \bDate:\s+(\w{3},\ \d\d\ \w{3}\ \d{4}|\d{4}-\d\d-\d\d\ \d\d:\d\d(?=\s\s|\ [A-Z])) # statsmodels
+    | \bTime:\s\s+\d\d:\d\d:\d\d
+    | ^(CPU\ times|Wall\ time):.* | ^.*\ per\ loop\ \(mean.* # IPython
+    | ^\d{4}-\d\d-\d\d\ \d\d:\d\d:\d\d,\d{3} # logging
+    | (fit|score)_time\W*(array\(\[[^]]*\]|[\d.e\ -]+) | total\ time=.* # scikit-learn
+    """
+)
+_OF_THE_CLOCK = re.compile(
+    r"""(?xi)
+    \d{4}-\d\d-\d\d([\ T]\d\d:\d\d(:\d\d)?(\.\d+)?)? | \b\d+:\d\d:\d\d(\.\d+)?
+    | [\d.]+(e-\d+)?\s*([mµun]?s|secs?|(milli)?seconds?)\b
+    | \b(elapsed|took|time|duration|runtime|seconds)\W{1,4}[\d.]+(e-\d+)?
+    """
+)
+_LONG_NUMBER = re.compile(r"\b\d+\.\d{9,}")
+_SET = re.compile(r"\{([^{}:\n]+)\}")
+_ROW_NUMBER = re.compile(r"^\d+ (?=\S)")
+
+
+def difference(old: Sequence[Part], new: Sequence[Part], code: str) -> str:
+    """The lines in which two results of this code differ, as a short diff. Empty if there are none."""
+    before, after = _lines(old), _lines(new)
+    keys = [[_comparable(line, code) for line in "\n".join(each).split("\n")] for each in (before, after)]
+    whole = [_comparable("\n".join(each), code) for each in (before, after)]
+    if whole[0] == whole[1] or (leaves_order_open(code) and _unordered(keys[0]) == _unordered(keys[1])):
+        return ""
+    lines = []
+    for how, start, end, new_start, new_end in difflib.SequenceMatcher(None, *keys).get_opcodes():
+        if how != "equal":
+            lines += (f"- {line}" for line in before[start:end][: _SHOWN_LINES // 2])
+            lines += (f"+ {line}" for line in after[new_start:new_end][: _SHOWN_LINES // 2])
+    return "\n".join(line[:_SHOWN_CHARACTERS] for line in islice(lines, _SHOWN_LINES))
+
+
+def _lines(parts: Sequence[Part]) -> list[str]:
+    """A result's lines, without pixels, warnings and the paths of a traceback.
+
+    Printed text comes first and as one, which is how version 1 recorded it. A chart is the same whether or
+    not this machine can draw it.
+    """
+    texts = ["".join(part.text for part in parts if part.mime == STDOUT)]
+    for part in parts:
+        if part.mime.startswith(("image/", UNDRAWN)):
+            texts.append("[a picture]")
+        elif part.mime == TRACEBACK:
+            texts.append(part.text.strip().rpartition("\n")[2])
+        elif part.mime not in (STDOUT, STDERR):
+            texts.append(part.text)
+    return [line for text in texts for line in printable(text).split("\n") if line.strip()]
+
+
+def _comparable(text: str, code: str) -> str:
+    """A time in the data counts. So only code that reads the clock has all of its times left aside."""
+    text = _ALWAYS.sub("…", text)
+    text = _OF_THE_CLOCK.sub("…", text) if CLOCK.search(code) else text
+    text = _LONG_NUMBER.sub(lambda number: f"{float(number[0]):.10g}", text)
+    text = _SET.sub(lambda members: f"{{{', '.join(sorted(members[1].split(', ')))}}}", text)
+    return re.sub(r"[^\S\n]+", " ", text)
+
+
+def _unordered(lines: Sequence[str]) -> list[list[str]]:
+    """Lines in any order. So are the items of a list, if it has only names, as one made of a set does."""
+    rows = (_ROW_NUMBER.sub("", line) for line in lines)
+    return sorted(sorted(re.split(r"[][]|, ", row)) if re.fullmatch(r"[^[]*\[('[^']*',? ?)+\]", row) else [row] for row in rows)

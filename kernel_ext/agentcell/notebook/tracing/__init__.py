@@ -1,0 +1,1 @@
+"""What a step reads and what it makes, noted while it runs."""

@@ -1,0 +1,158 @@
+"""The files that a step reads and writes."""
+
+import functools
+import glob
+import os
+import re
+import site
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from agentcell.notebook.data import MISSING, UNKNOWN, file_version, version_of
+from agentcell.notebook.tracing.traces import MAX_ENTRIES
+
+OTHER_FILES = "(further files)"
+"""The entry that stands for those past the limit."""
+
+_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/var/cache", "/System", "/Library")
+_WRITING = os.O_WRONLY | os.O_RDWR
+_watches: list["FileWatch"] = []
+
+
+def path_version(name: str, folder: Path) -> str:
+    """The version of a file, of a folder, of all that a pattern matches, or of the names in `folder/`."""
+    path = str(folder / name)
+    if name == OTHER_FILES:
+        return UNKNOWN
+    if name.endswith("/"):
+        return version_of(_matches(f"{glob.escape(path)}/*", lambda each: Path(each).name))
+    if "*" not in name:
+        return file_version(path)
+    versions = _matches(re.sub(r"[\[?]", r"[\g<0>]", path), file_version)
+    if len(versions) > MAX_ENTRIES:
+        return UNKNOWN
+    is_whole = not any(each.startswith(UNKNOWN) for each in versions)
+    return f"{'' if is_whole else f'{UNKNOWN}-'}{version_of(versions)}" if versions else MISSING
+
+
+def _matches(pattern: str, describe: Callable[[str], str]) -> list[str]:
+    """Of each match but notebooks, which change by being run."""
+    found = islice(glob.iglob(pattern, recursive=True), MAX_ENTRIES + 1)  # noqa: PTH207 - It may be absolute.
+    return [describe(each) for each in sorted(found) if not each.endswith(".ipynb")]
+
+
+class FileWatch:
+    """The watch on one step's files.
+
+    Attributes:
+        read: The version of each that it read, from before it ran, by its name.
+        written: The names of those that it made or changed.
+    """
+
+    def __init__(self, folder: Path, known: Collection[str], is_own: Callable[[], bool]) -> None:
+        """`known` are the names to pass over, and `is_own` says whether the caller is the step."""
+        self.read: dict[str, str] = {}
+        self.written: set[str] = set()
+        self._known = known
+        self._is_own = is_own
+        self._folder = folder
+        self._lock = threading.RLock()
+        self._is_reading = False
+
+    @contextmanager
+    def watching(self, named: Iterable[str]) -> Iterator[None]:
+        """Watch a block. `named` are the texts in it that may be paths."""
+        names = {name for text in named if (name := self._name(text)) and self._may_be_data(name)}
+        absent = {name for name in names if "*" not in name and not os.path.lexists(name)}
+        for name in sorted(names - absent):
+            self._note(name)
+        _install_hook()
+        _watches.append(self)
+        try:
+            yield
+        finally:
+            _watches.remove(self)
+        self.written |= {name for name in absent if os.path.lexists(name)}
+        self.written |= {name for name, version in self.read.items() if version != self._version(name)}
+        self.read = {name: version for name, version in self.read.items() if self._is_input(name, version)}
+
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not (isinstance(arguments[0], str | bytes | os.PathLike) and self._is_own()):
+            return
+        with self._lock:
+            name = "" if self._is_reading else self._name(os.fsdecode(arguments[0]))
+            if not name or _is_program(self._folder / name, self._folder):
+                return
+            if event != "open":
+                self._note(f"{name}/")
+            elif arguments[2] & _WRITING:
+                self.written.add(name)
+            elif not Path(name).is_dir():
+                self._note(name)
+
+    def _is_input(self, name: str, version: str) -> bool:
+        """What the step has written is none. Nor is a text that only looks like a pattern."""
+        return name not in self.written and not ("*" in name and version == MISSING)
+
+    def _note(self, name: str) -> None:
+        if name in self.read or name in self.written or name in self._known:
+            return
+        name = name if len(self.read) < MAX_ENTRIES else OTHER_FILES
+        self._is_reading = True
+        try:
+            self.read[name] = self._version(name)
+        finally:
+            self._is_reading = False
+
+    def _version(self, name: str) -> str:
+        return path_version(name, self._folder)
+
+    def _name(self, text: str) -> str:
+        """A path as a colleague's copy would have it: from the working folder, if it is near."""
+        with suppress(OSError, ValueError):
+            path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 - They never raise.
+            near = os.path.relpath(path, self._folder)
+            is_near = not (os.path.isabs(text) or text.startswith("~")) or not near.startswith("..")  # noqa: PTH117
+            return Path(near if is_near else path).as_posix() if text.strip() else ""
+        return ""
+
+    def _may_be_data(self, name: str) -> bool:
+        """Not a folder that holds the notebook, which changes by being run, nor a pattern for anything."""
+        fixed = Path(os.path.normpath(self._folder / name.partition("*")[0]))
+        if "*" in name:
+            return "." in Path(name).name.strip(".") or not self._folder.is_relative_to(fixed)
+        return not (self._folder.is_relative_to(fixed) or _is_program(fixed, self._folder))
+
+
+def _is_program(path: Path, folder: Path) -> bool:
+    """Whether a file belongs to Python, a library or the system, or is one's cache or settings."""
+    path = Path(os.path.normpath(path))
+    is_inside = path.is_relative_to(folder)
+    parts = path.relative_to(folder if is_inside else os.path.commonpath([path, folder])).parts
+    if path.suffix in (".py", ".pyc", ".so") or any(p.startswith(".") or p == "__pycache__" for p in parts):
+        return True
+    if any(path.is_relative_to(each) and not folder.is_relative_to(each) for each in _installed()):
+        return True
+    return "site-packages" in parts or str(path) in sys.path or path.suffix in (".ttf", ".otf", ".afm")
+
+
+@functools.cache
+def _installed() -> tuple[str, ...]:
+    return (*_SYSTEM, sys.prefix, sys.base_prefix, *site.getsitepackages())
+
+
+@functools.cache
+def _install_hook() -> None:
+    """Python cannot take such a hook away again, so one serves all steps."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if _watches and event in ("open", "os.listdir", "os.scandir"):
+            with suppress(Exception):  # It would fail the user's own call.
+                _watches[-1].hear(event, arguments)
+
+    sys.addaudithook(hook)

@@ -1,0 +1,150 @@
+"""The tracer of a turn: it notes what each step reads and what it makes."""
+
+import inspect
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+from agentcell._libraries import is_a
+from agentcell.notebook import data
+from agentcell.notebook.data.digests.packages import is_library
+from agentcell.notebook.data.figures import figure_of
+from agentcell.notebook.steps.capture import Capture
+from agentcell.notebook.steps.patching import patched
+from agentcell.notebook.tracing.files import FileWatch, path_version
+from agentcell.notebook.tracing.names import StepNames
+from agentcell.notebook.tracing.paths import named_paths
+from agentcell.notebook.tracing.products import (
+    chart_versions,
+    is_small_table,
+    leaves_order_open,
+    product_version,
+)
+from agentcell.notebook.tracing.randomness import randomness
+from agentcell.notebook.tracing.traces import MAX_ENTRIES, Trace
+
+Likeness = Literal["same", "changed", "unknown"]
+
+_ANY_ORDER = "~"
+"""What stands between a table's version and the one that leaves the order of its rows aside."""
+_QUERIES = re.compile(r"(?i)\bselect\b")
+
+
+def compare(old: str, new: str) -> Likeness:
+    """Compare two versions of an input. Of a table whose rows have only moved, it cannot be told."""
+    (old, _, old_rows), (new, _, new_rows) = old.partition(_ANY_ORDER), new.partition(_ANY_ORDER)
+    likeness = data.compare_versions(old, new)
+    return "unknown" if likeness == "changed" and old_rows and old_rows == new_rows else likeness
+
+
+class Tracer:
+    """The tracer of one turn. Its methods are for the main thread.
+
+    Attributes:
+        traces: As plain data, by the id of the step. They grow as the turn runs.
+        recorded: The traces of the recording that is played, whose random states the steps begin with.
+    """
+
+    def __init__(self, shell: Any) -> None:
+        self.traces: dict[str, dict[str, Any]] = {}
+        self.recorded: dict[str, Trace] = {}
+        self._shell = shell
+        self._namespace: dict[str, Any] = shell.user_ns
+        self._versions: dict[str, str] = {}
+        """Since the last step."""
+        self._variables: set[str] = set()
+        self._files: set[str] = set()
+        """Those that the turn has met. What they hold from then on is its own doing."""
+
+    def version(self, name: str) -> str:
+        """The version of a variable as an input."""
+        if name not in self._versions and name in self._namespace:
+            self._versions[name] = data.version_of(value := self._namespace[name])
+            if is_a(value, "polars.DataFrame") and is_small_table(value):  # Its groups come in any order.
+                self._versions[name] += _ANY_ORDER + product_version(value, any_order=True)
+        return self._versions.get(name, data.MISSING)
+
+    def compare_inputs(self, trace: Trace) -> dict[str, Likeness]:
+        """How each input of a recorded step stands now."""
+        files = {name: compare(old, path_version(name, self._folder)) for name, old in trace.files.items()}
+        return {name: compare(old, self.version(name)) for name, old in trace.variables.items()} | files
+
+    def note_read(self, call_id: str, name: str) -> None:
+        """Note a step that only looks at a variable."""
+        self.traces[call_id] = Trace(variables=self._inputs([name])).model_dump(exclude_defaults=True)
+
+    @contextmanager
+    def tracing(self, call_id: str, code: str, capture: Capture) -> Iterator[None]:
+        """Trace a step of code. After an interrupt the turn is not recorded, so the rest is left out."""
+        try:
+            names = StepNames(self._python(code))
+            read = [name for name in names.read if self._is_users(name)]
+            paths = named_paths(names.tree, {name: self._namespace[name] for name in read})
+        except RecursionError:  # What it makes is still compared.
+            names, read, paths = StepNames(""), [], set()
+        trace = Trace(variables=self._inputs(read))
+        before = {name: id(value) for name, value in self._namespace.items()}
+        files, formatter = FileWatch(self._folder, self._files, capture.is_speaking), self._shell.display_formatter
+        figures: list[Any] = []
+
+        def format_noting(value: Any, *arguments: Any, real: Any = formatter.format, **options: Any) -> Any:
+            if figure_of(value) is value is not None:
+                figures.append(value)
+            return real(value, *arguments, **options)
+
+        with (
+            files.watching(paths),
+            randomness(self.recorded.get(call_id, Trace()).random, code) as trace.random,
+            patched(formatter, "format", format_noting),
+        ):
+            yield
+        rebound = {name for name, value in list(self._namespace.items()) if before.get(name) != id(value)}
+        self._versions.clear()
+        self._variables |= {*read, *rebound, *names.bound}
+        self._files |= {*files.read, *files.written}
+        trace.files, trace.made = files.read, self._products(names, rebound, code)
+        trace.charts = [*map(data.version_of, figures[:MAX_ENTRIES])]
+        trace.charts += (version for bundle in capture.displays for version in chart_versions(bundle))
+        self.traces[call_id] = trace.model_dump(exclude_defaults=True)
+
+    @property
+    def _folder(self) -> Path:
+        with suppress(OSError):  # It may have been deleted.
+            return Path.cwd()
+        return Path(self._shell.starting_dir)
+
+    def _python(self, code: str) -> str:
+        with suppress(Exception):  # The step itself will report that.
+            return str(self._shell.transform_cell(code))
+        return ""
+
+    def _is_users(self, name: str) -> bool:
+        """Whether a name holds a value of the user's, and not a library or what IPython has put there."""
+        if name not in self._namespace or name.startswith("__"):
+            return False
+        value, hidden = self._namespace[name], self._shell.user_ns_hidden
+        if inspect.ismodule(value):
+            return not is_library(value.__name__)
+        is_defined = type(value) is type(inspect.isclass) or issubclass(type(value), type)
+        is_imported = is_defined and is_library(value.__module__) and value.__qualname__ == name
+        return not is_imported and not (name in hidden and hidden[name] is value and name.strip("_0123456789"))
+
+    def _inputs(self, names: Iterable[str]) -> dict[str, str]:
+        fresh = (name for name in names if name not in self._variables)
+        return {name: self.version(name) for name in islice(fresh, MAX_ENTRIES)}
+
+    def _products(self, names: StepNames, rebound: set[str], code: str) -> dict[str, str]:
+        namespace, versions = self._namespace, {}
+        called = {name for name in names.called if not data.is_data(namespace.get(name))}
+        made = (names.bound | rebound | names.changed | called) - names.passing
+        for name in sorted(name for name in made & namespace.keys() if not name.startswith("_")):
+            value = namespace[name]
+            if len(versions) < MAX_ENTRIES and (name not in names.timed or data.is_data(value)):
+                is_ordered = is_a(value, "pandas.DataFrame") and not _QUERIES.search(code)
+                with warnings.catch_warnings(action="ignore"):
+                    versions[name] = product_version(value, any_order=leaves_order_open(code) and not is_ordered)
+        return {name: version for name, version in versions.items() if version != data.UNKNOWN}

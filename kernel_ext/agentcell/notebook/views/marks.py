@@ -1,0 +1,22 @@
+"""The notices by which a replay says that its answer may not fit what stands beside it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from agentcell.driver import Notice
+
+Label = Literal["stale", "differs", "code only"]
+
+
+@dataclass(frozen=True)
+class Mark(Notice):
+    """A notice whose `label` the run's header shows too. It is never stored: each replay finds it anew."""
+
+    label: Label = "stale"
+    lines: str = ""
+    """A diff of the recorded result and the present one."""
+
+
+def labels(entries: Iterable[object]) -> list[Label]:
+    return list(dict.fromkeys(entry.label for entry in entries if isinstance(entry, Mark)))
