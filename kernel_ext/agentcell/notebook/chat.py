@@ -33,7 +33,7 @@ from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.start import configure_turn
-from agentcell.notebook.turns.tracker import ThreadTracker
+from agentcell.notebook.conversation.tracker import ThreadTracker
 from agentcell.notebook.views import saved
 from agentcell.notebook.views.cell_output import WIDGET_MARK
 from agentcell.notebook.views.live import STATIC

@@ -10,9 +10,10 @@ from agentcell.cli.terminal import say
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import LabBridge, NotebookPage
-from agentcell.notebook.replay.recordings import origin_of
+from agentcell.notebook.replay.notebook_file import read_recordings
+from agentcell.notebook.replay.recordings import Recording, origin_of
 from agentcell.notebook.turns.controller import Controller
-from agentcell.notebook.turns.tracker import ThreadTracker
+from agentcell.notebook.conversation.tracker import ThreadTracker
 from agentcell.threads.store import ThreadStore
 
 _FORMER_NAMES = 20
@@ -69,6 +70,11 @@ class NotebookSession:
         """What a thread's turns queue under. For the notebook's own, it outlasts a rename or a fork."""
         store = store or default_store()
         return repr(store), self._unless_own(store, thread)
+
+    def named_recordings(self) -> list[Recording]:
+        """Those of the notebook that the setting `recordings` names."""
+        file = self.setting("recordings")
+        return read_recordings(self.kernel.first_folder / os.path.expanduser(file)) if file else []  # noqa: PTH111
 
     def revoke(self) -> None:
         """Withdraw all that was always allowed."""

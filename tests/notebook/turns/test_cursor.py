@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from agentcell.notebook.kernel.info import CellRef
-from agentcell.notebook.turns.cursor import ThreadView, TurnRef, decide
+from agentcell.notebook.conversation.cursor import ThreadView, TurnRef, decide
 from support import cases
 
 CELLS = st.sampled_from("abcd")

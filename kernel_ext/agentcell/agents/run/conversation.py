@@ -82,7 +82,7 @@ class Conversation:
 
     async def _open(self, writer: ThreadWriter | None) -> str:
         """Ask the process that has the conversation, else one that resumes it, else a new one."""
-        config, message = self._config, await self._message()
+        config, message, missed = self._config, await self._message(), ""
         if writer and writer.parent and not writer.position.aside:
             if config.options.spawn:
                 self._pool.drop(writer.parent)
@@ -95,15 +95,16 @@ class Conversation:
                     else None
                 )
                 self._process = await self._pool.start(config.plan, resume)
+                missed = await writer.primer(is_resumed=True) if writer else ""
             message += self._messages()
-            return await self._ask(config.prompt(*message))
+            return await self._ask(config.prompt(*[Part(missed)] * bool(missed), *message))
         except ResumeError as error:
             assert writer is not None
             problem = f"The conversation cannot be resumed: {error}."
             if writer.position.resume_only:
                 raise ResumeError(f"{problem} Without resume_only it goes on from its transcript.") from error
         await self.finish()
-        primer = Part(await writer.primer())
+        primer = Part(await writer.primer(is_resumed=False))
         self._publish(Notice(f"{problem} The agent goes on from its transcript."))
         self._process = await self._pool.start(config.plan, None)
         return await self._ask(config.prompt(primer, *message, *self._messages()))

@@ -64,6 +64,7 @@ class ThreadWriter:
         self.position = position
         self.thread = position.thread
         self.parent: str | None = None
+        self._resumed: str | None = None
         self._publish = publish
         self._store = position.store
         self._lease: Lease | None = None
@@ -81,21 +82,35 @@ class ThreadWriter:
             await self._release()
 
     async def checkpoint(self, provider: str, fingerprint: str) -> Checkpoint | None:
-        """The conversation to resume, if there was one. Raises `ResumeError` if it cannot be."""
+        """The conversation to resume, if there was one. Raises `ResumeError` if it cannot be.
+
+        A notebook's copies of turns have none. Then it is that of the last turn before them.
+        """
         if self.parent is None:
             if self.position.resume_only:
                 raise ResumeError("it has no turns")
             return None
         parent = await _finish(self._store.turn, self.parent)
+        if not (parent.fingerprint or self.position.resume_only):
+            lineage = await _finish(self._store.lineage, self.parent)
+            if not (original := next((turn for turn in reversed(lineage) if turn.fingerprint), None)):
+                return None
+            parent = original
         if parent.provider != provider:
             raise ResumeError(f"its last turn ran on {parent.provider}")
-        checkpoint = await _finish(self._store.checkpoint, self.parent)
+        checkpoint = await _finish(self._store.checkpoint, parent.id)
         if parent.fingerprint != fingerprint:
             raise ResumeError(f"settings that {provider} fixes for a whole conversation have changed")
+        self._resumed = parent.id
         return checkpoint
 
-    async def primer(self) -> str:
-        return primer(await _finish(self._store.lineage, self.parent)) if self.parent else ""
+    async def primer(self, *, is_resumed: bool) -> str:
+        """The transcript of the turns that the provider lacks: all, or those after the checkpoint."""
+        known = self._resumed if is_resumed else None
+        if self.parent in (None, known):
+            return ""
+        lineage = await _finish(self._store.lineage, self.parent)
+        return primer(lineage[[None, *(turn.id for turn in lineage)].index(known) :])
 
     async def record(self, turn: Turn) -> None:
         """Keep a failed turn, without moving the thread."""

@@ -14,6 +14,8 @@ from agentcell.errors import AgentcellError
 from agentcell.notebook.kernel.main_thread import IN_TOOL
 
 _EXECUTE = "execute_request"
+_POSITIONAL = "vscode-notebook-cell:"
+"""How VS Code's cell ids begin. They are numbered anew whenever the notebook is opened."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ class CellRef:
 
     id: str | None
     call: int = 0
+
+    @property
+    def lasting_id(self) -> str | None:
+        """The cell's id, if it means the same cell in another kernel."""
+        return None if self.id is None or _POSITIONAL in self.id else self.id
 
 
 class Kernel:
@@ -99,7 +106,10 @@ class Kernel:
     def next_call(self) -> CellRef:
         """Number a call of the magic. One that a widget makes between cells belongs to no cell."""
         self._calls += 1
-        return CellRef(self.cell_id, self._calls - 1) if self.is_busy else CellRef(None)
+        if not self.is_busy:
+            return CellRef(None)
+        call = CellRef(self.cell_id, self._calls - 1)
+        return call if call.lasting_id == call.id else CellRef(f"{self._token} {call.id}", call.call)
 
     def _before_cell(self, info: object) -> None:
         """Note a new cell. One that runs within another, as under `%%capture` or in a step, is none."""

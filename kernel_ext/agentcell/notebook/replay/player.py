@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
-from agentcell.driver import Ask, Event, Notice
+from agentcell.driver import Event, Notice
 from agentcell.errors import AgentcellError
-from agentcell.notebook.replay.recordings import REPLAY_KEY, Origin, output_metadata
+from agentcell.notebook.replay.recordings import REPLAY_KEY, FoundRecording, ReplayError, output_metadata
 from agentcell.notebook.replay.replay_run import Checks, ReplayRun, refused_shares
 from agentcell.notebook.replay.verdict import DifferenceError, Verdict
 from agentcell.notebook.views.marks import Mark
@@ -17,29 +17,6 @@ from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.workcell.redaction import MASK, Redactor
-
-
-@dataclass(frozen=True)
-class FoundRecording:
-    """A cell's recording, and how the conversation above the cell compares with the one that it answered.
-
-    Attributes:
-        origin: Where it was asked, and on what.
-        events: What happened in it.
-        approved: The calls that this user has allowed for it before.
-        agent: The variable whose Agent gives the tools, if cells above have named one. No file may pick it.
-        above: The id of the turn that now stands directly above.
-        is_above_new: Whether another turn stood there when it was answered.
-        is_settled: Whether it is a `--fix` whose error is gone, so that its steps have nothing left to do.
-    """
-
-    origin: Origin
-    events: Sequence[Event]
-    approved: Sequence[Ask] = ()
-    agent: str | None = None
-    above: str | None = None
-    is_above_new: bool = False
-    is_settled: bool = False
 
 
 @dataclass
@@ -53,9 +30,13 @@ class Player:
     session: NotebookSession
     request: CellRequest
     handle: RunHandle
-    mode: str
     agent: Callable[[], resolve.ResolvedAgent]
     done: Sequence[Event] = ()
+    _unfit: str = ""
+
+    @property
+    def mode(self) -> str:
+        return self.request.replay
 
     def play(self, found: FoundRecording, thread: str) -> Stream:
         """Return the replay, which has ended well. Raises `DifferenceError` if it does not hold."""
@@ -88,7 +69,18 @@ class Player:
         session.stale.pop(origin.id, None)
         if verdict.stale:
             session.stale[origin.id] = verdict.stale[0]
+            self._unfit = f"it is stale: {verdict.stale[0]}"
+        elif origin.code_only:
+            self._unfit = "the notebook has only this turn's code"
         return stream
+
+    def check_binding(self) -> None:
+        """Raise if `-o` would bind an answer that the replay has not vouched for."""
+        if (name := self.request.arguments.output) and self._unfit:
+            raise ReplayError(
+                f"The code has run, but {name} is not set to the answer, since {self._unfit}. "
+                "`--replay auto` asks again."
+            )
 
     def _judge_prompt(self, found: FoundRecording, recorded: Transcript, verdict: Verdict) -> Iterator[Notice]:
         """Judge what can be judged before any step runs, and give what the person must be told of it."""
@@ -106,6 +98,8 @@ class Player:
             yield from self._judge_code_alone(recorded)
         elif not (recorded.steps or request.variables.mentioned):
             yield from self._follow_above(found, verdict)
+        if found.is_outdated:
+            yield Notice("The conversation above has changed since this was answered.")
 
     def _judge_code_alone(self, recorded: Transcript) -> Iterator[Notice]:
         if self.request.arguments.output and self.mode == "auto":

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from agentcell._text import cut_middle
 from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS
 from agentcell.agents.transcript import for_the_record
-from agentcell.driver import ApprovalResolved, Event, Part, RunStarted, ThinkingDelta, ToolCall, ToolResult
+from agentcell.driver import ApprovalResolved, Ask, Event, Part, RunStarted, ThinkingDelta, ToolCall, ToolResult
 from agentcell.driver.events import Recorded, format_of
 from agentcell.errors import AgentcellError
 from agentcell.notebook.kernel.info import CellRef
@@ -63,6 +63,31 @@ class Recording(Origin):
     model_config = ConfigDict(val_json_bytes="base64", defer_build=True)
 
     events: Annotated[list[Annotated[Recorded, Field(discriminator="kind")]], Field(max_length=MAX_EVENTS)]
+
+
+@dataclass(frozen=True)
+class FoundRecording:
+    """A cell's recording, and how the conversation above the cell compares with the one that it answered.
+
+    Attributes:
+        origin: Where it was asked, and on what.
+        events: What happened in it.
+        approved: The calls that this user has allowed for it before.
+        agent: The variable whose Agent gives the tools, if cells above have named one. No file may pick it.
+        above: The id of the turn that now stands directly above.
+        is_above_new: Whether another turn stood there when it was answered.
+        is_settled: Whether it is a `--fix` whose error is gone, so that its steps have nothing left to do.
+        is_outdated: Whether the replay must say that the conversation above has changed.
+    """
+
+    origin: Origin
+    events: Sequence[Event]
+    approved: Sequence[Ask] = ()
+    agent: str | None = None
+    above: str | None = None
+    is_above_new: bool = False
+    is_settled: bool = False
+    is_outdated: bool = False
 
 
 def make_key(**facts: object) -> str:

@@ -21,6 +21,13 @@ class DifferenceError(ReplayError):
         self.why = why
         self.lines = lines
 
+    def without_provider(self, problem: str) -> ReplayError:
+        """The error to raise where it cannot be asked again. The page offers a button by its last words."""
+        return ReplayError(
+            f"The recording does not hold: {self.why}. It cannot be asked again: {problem}\n{self.lines}".strip()
+            + "\n`--replay code` runs the recorded code with no model."
+        )
+
 
 class Verdict:
     """The verdict under one replay mode. Its methods give the marks to show, or raise `DifferenceError`.

@@ -138,15 +138,16 @@ class Controller:
                 if not handle.cells:
                     handle.stop()
 
-    def wait_for_turn(self, handle: RunHandle, *threads: Hashable) -> None:
-        """Block the cell until the earlier turns of those threads have ended."""
-        if not (ticket := self.enqueue(handle, *threads)).done():
+    def wait_for_turn(self, handle: RunHandle, *threads: Hashable) -> bool:
+        """Block the cell until the earlier turns of those threads have ended. Returns whether it waited."""
+        if waits := not (ticket := self.enqueue(handle, *threads)).done():
             self._show_in_cell(handle)
             if handle.live:
                 handle.live.show_queued()
             self._serve(ticket, handle)
         if handle.is_stopped:
             raise KeyboardInterrupt("Stopped before its turn came. Nothing was asked.")
+        return waits
 
     def follow(self, handle: RunHandle, run: BaseRun) -> Stream:
         """Start a run, and block the cell until it has ended. An interrupt cancels it."""

@@ -1,7 +1,7 @@
 """The request of one cell or chat prompt, with every name in it looked up. Making one starts nothing."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
@@ -16,13 +16,14 @@ from agentcell.driver import Part
 from agentcell.errors import UsageError
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.lab_bridge import PageCell
-from agentcell.notebook.replay.recordings import WORDING, make_key, make_tag
+from agentcell.notebook.replay.recordings import WORDING, Origin, make_key, make_tag, origin_of
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.kernel_tools import Captures, cards, kernel_tools, user_tools
 from agentcell.notebook.tools.variables import ERROR, Variables
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
+from agentcell.threads.store import ThreadStore, Turn
 from agentcell.toolsy import ToolError
 
 MAX_MENTIONS = 50
@@ -37,21 +38,24 @@ class CellRequest:
         cell: The call of the magic that asks it, if one does.
         key: A hash of what it asks.
         keys: That, and then the key that version 1 gave it, if that is another.
+        tags: What its recording is found by in a store: each of its keys, with the workspace.
+        is_chat: Whether a chat sent it.
         has_nothing_to_fix: Whether it is a `--fix` with no error to attach.
         is_above_sound: Whether it is a `--fix` under a code cell that the page shows as not failed.
     """
 
     def __init__(
-        self, session: NotebookSession, arguments: Arguments, handle: RunHandle, cell: CellRef
+        self, session: NotebookSession, arguments: Arguments, handle: RunHandle, cell: CellRef, *, is_chat: bool = False
     ) -> None:
         kernel = session.kernel
         self.arguments = arguments
         self.cell = cell
+        self.is_chat = is_chat
         self.prompt = encodable(arguments.prompt if arguments.prompt.strip() else _FIX)
         self.variables = Variables(kernel.shell, self.prompt)
         self.type = resolve.evaluate("--type", arguments.type, kernel.shell) if arguments.type else None
         self.output = OutputType(self.type) if arguments.type else None
-        self.replay: str = arguments.replay or session.setting("replay") or "auto"
+        self.replay: str = handle.page.replay or arguments.replay or session.setting("replay") or "auto"
         self._session = session
         self._handle = handle
         self.functions = resolve.find_functions(arguments.tools, session.namespace)
@@ -81,6 +85,8 @@ class CellRequest:
         )
         self.key = key(error="", fix=True) if arguments.fix else key(error="")
         self.keys = (self.key, key(error=self._error)) if error else (self.key,)
+        self.workspace = Path(resolve.rank_options(session, arguments, agent).workspace).resolve()
+        self.tags = [make_tag(self.workspace, each) for each in self.keys]
 
     @property
     def may_ask(self) -> bool:
@@ -92,10 +98,16 @@ class CellRequest:
         """The fields of its turn's `Origin` that say what it read and made. They grow while it runs."""
         return {"digests": self.variables.digests, "traces": self.variables.tracer.traces}
 
-    def tag(self, agent: AgentConfig | None, key: str | None = None) -> str:
-        """What its recording is found by in a store: one of its keys, and the workspace."""
-        workspace = resolve.rank_options(self._session, self.arguments, agent).workspace
-        return make_tag(Path(workspace).resolve(), key or self.key)
+    def stored(self, store: ThreadStore) -> list[tuple[Turn, Origin]]:
+        """The clean turns in a store that have asked the same in this workspace, oldest first."""
+        tagged = (turn for tag in reversed(self.tags) for turn in store.tagged(tag) if not turn.error)
+        return [(turn, origin) for turn in tagged if (origin := origin_of(turn))]
+
+    def stale(self, origins: Iterable[str]) -> Iterator[str]:
+        """What the agent must know of those turns before it whose answers a replay has marked as stale."""
+        known = self._session.stale
+        for why in dict.fromkeys(known[origin] for origin in origins if origin in known):
+            yield f"An earlier answer is stale, so do not rely on its figures: {why}."
 
     def toolbox(
         self, agent: AgentConfig | None, *, live: bool, wording: int = WORDING, withholds: bool = False

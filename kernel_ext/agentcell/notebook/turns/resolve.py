@@ -62,7 +62,7 @@ def resolve_agent(
     elif name:
         agent = find_agent(name, session.namespace) or _provider(name, inherited=not arguments.agent)
     else:
-        agent = _unnamed(session, last.provider if last else None)
+        agent = _unnamed(session, (last and last.provider) or None)
     model = arguments.model
     if not last or last.provider == agent.driver.spec.name:  # Models of another provider would not suit it.
         inherited = (origin or last).model if last and name == named_before else None

@@ -3,13 +3,12 @@
 import uuid
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
 from agentcell._text import cut_middle
 from agentcell.agents.inputs.prompts import Attachment
 from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.run.config import RunConfig, make_run_config
-from agentcell.agents.run.thread_writer import ExpectedHead, Position
+from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import Event, Notice, Part, RunFinished, UserMessage
 from agentcell.notebook.replay.recordings import METADATA_KEY, WORDING, Origin
@@ -17,7 +16,7 @@ from agentcell.notebook.replay.replay_run import refused_shares
 from agentcell.notebook.tools.kernel_tools import INSTRUCTIONS
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
-from agentcell.notebook.turns.tracker import ThreadTracker, UnfinishedTurn
+from agentcell.notebook.conversation.place import Place, UnfinishedTurn
 from agentcell.notebook.views.html import CHANGES
 from agentcell.threads.store import Turn
 
@@ -27,28 +26,24 @@ _ACCOUNT_CHARACTERS = 20_000
 def configure_turn(
     request: CellRequest,
     agent: ResolvedAgent,
-    tracker: ThreadTracker,
-    parent: str | None,
+    place: Place,
     *,
-    tag: str = "",
     told: Iterable[str] = (),
     preface: Iterable[Event] = (),
 ) -> RunConfig:
-    """Make the configuration that starts a turn. If its run goes well, the kernel's cursor moves past it.
+    """Make the configuration that starts a turn. If its run goes well, the turn takes its place.
 
     Args:
         request: What is asked.
         agent: Who answers.
-        tracker: The thread.
-        parent: The turn that it follows.
-        tag: What its recording is found by, if the cell has looked for one.
+        place: Where in the conversation.
         told: What the agent must know besides the prompt.
         preface: What the person must know, and what has happened already.
     """
-    aside, config = request.arguments.is_aside, agent.config
-    unfinished = [] if request.arguments.new else tracker.unfinished_before(parent)
+    slot, config = place.slot(), agent.config
+    unfinished = slot.unfinished
     attachments = request.attachments(name for each in unfinished for name in each.shared)
-    attachments += (Attachment((Part(text),)) for text in told)
+    attachments += (Attachment((Part(text),)) for text in (*place.told(), *request.stale(slot.follows), *told))
     shared = [] if request.review else request.variables.mentioned
     if unfinished:
         account = Part("\n\n".join(_account(each.turn) for each in unfinished))
@@ -60,25 +55,26 @@ def configure_turn(
         cell=request.cell,
         agent=agent.name,
         model=agent.model,
-        follows=tracker.origins(parent),
+        follows=slot.follows,
+        context=slot.context,
         wording=WORDING,
     )
     position = Position(
-        tracker.store,
-        tracker.thread,
+        slot.store,
+        slot.thread,
         resume_only=bool(config.position and config.position.resume_only),
-        aside=aside,
-        expected=ExpectedHead(tracker.place.head, parent, fork_if_busy=not tracker.shared),
-        tag=tag or request.tag(config),
-        preface=(*map(Notice, request.variables.misspellings()), *preface),
-        failed=lambda turn: None if aside else tracker.unfinished.append(UnfinishedTurn(turn, shared)),
-        committed=partial(tracker.asked, origin=origin.id, aside=aside),
+        aside=request.arguments.is_aside,
+        expected=slot.expected,
+        tag=request.tags[0],
+        preface=(*map(Notice, request.variables.misspellings()), *place.notices(), *preface),
+        failed=lambda turn: slot.failed(UnfinishedTurn(turn, shared)),
+        committed=slot.committed,
     )
     # The findings grow while the turn reads variables. They are stored, as they are then, when it ends.
     record = {**origin.model_dump(), **request.findings}
     instructions = f"{INSTRUCTIONS}\n\n{config.options.instructions}".strip()
     config = replace(config, toolbox=request.toolbox(config, live=True), position=position)
-    config = config.with_options({"instructions": instructions, "metadata": {METADATA_KEY: record}})
+    config = config.with_options({"instructions": instructions, "metadata": {METADATA_KEY: record, **slot.metadata}})
     return make_run_config(config, [request.prompt, *attachments], request.type)
 
 

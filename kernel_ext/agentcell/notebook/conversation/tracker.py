@@ -2,24 +2,18 @@
 
 import threading
 from collections import deque
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
+from agentcell.errors import ThreadBusyError
+from agentcell.notebook.conversation.place import FOLLOWED_TURNS, UNFINISHED_TURNS, UnfinishedTurn
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.replay.recordings import origin_of
-from agentcell.notebook.turns.cursor import ThreadView, TurnRef
+from agentcell.notebook.conversation.cursor import ThreadView, TurnRef
 from agentcell.threads.store import ThreadStore, Turn
 
-_FOLLOWED_TURNS = 20
-_UNFINISHED_TURNS = 3
-
-
-@dataclass(frozen=True)
-class UnfinishedTurn:
-    """A turn that failed or was stopped, with the names of the variables that it shared unreviewed."""
-
-    turn: Turn
-    shared: list[str]
 
 
 class ThreadTracker:
@@ -37,23 +31,21 @@ class ThreadTracker:
         self.shared = shared
         self.played: set[str] = set()
         """The origins that this kernel has asked or replayed."""
-        self.has_moved = False
-        """Whether this kernel has added to the conversation."""
-        self.unfinished: deque[UnfinishedTurn] = deque(maxlen=_UNFINISHED_TURNS)
+        self.unfinished: deque[UnfinishedTurn] = deque(maxlen=UNFINISHED_TURNS)
         """The turns that this kernel has seen fail or stop since the last one that went well."""
         self._marks: dict[str, TurnRef] = {}
         self.place = ThreadView(self._marks)
         self._loaded = False
         self._lock = threading.Lock()  # A run in the background ends on a thread of its own.
 
-    def refresh(self, tag: str | None = None) -> ThreadView:
-        """Catch up with the store. With a tag, also learn of the workspace's recordings that have it."""
+    def refresh(self, tags: Collection[str] = ()) -> ThreadView:
+        """Catch up with the store. Also learn of the workspace's recordings that have these tags."""
         with self._lock:
             head, seen = self.store.head(self.thread), self.place
             follows = self.shared or not seen.cursor or head is None  # The last: it was forgotten.
             if not self._loaded or (head != seen.head and follows):
                 self._load(head)
-            for turn in self.store.tagged(tag) if tag else ():
+            for turn in (turn for tag in tags for turn in self.store.tagged(tag)):
                 self._learn(turn, own=False)
             return replace(self.place, marks=dict(self._marks))
 
@@ -71,25 +63,25 @@ class ThreadTracker:
                 return turn
         return self.turn(parent)
 
-    def knows(self, cell: CellRef, tag: str) -> bool:
+    def knows(self, cell: CellRef, tags: Collection[str]) -> bool:
         """Whether this cell has asked here before, or nothing has been asked here at all."""
         asked = [self._marks[turn.id] for turn in self.store.turns(self.thread) if turn.id in self._marks]
-        return not asked or any(mark.key == tag or (cell.id and mark.cell == cell) for mark in asked)
+        return not asked or any(mark.key in tags or (cell.id and mark.cell == cell) for mark in asked)
 
     def origins(self, id: str | None) -> list[str]:
         """The origins of a turn and of the latest ones before it."""
         with self._lock:
             self._learn(self.store.turn(id) if id and id not in self._marks else None, own=True)
-            return [mark.origin for mark in islice(self.place.lineage(id), _FOLLOWED_TURNS)]
+            return [mark.origin for mark in islice(self.place.lineage(id), FOLLOWED_TURNS)]
 
-    def asked(self, turn: Turn, origin: str, *, aside: bool) -> None:
+    def asked(self, turn: Turn, *, aside: bool) -> None:
         """Note a turn that this kernel has added, in this thread or in the fork that it was given."""
         with self._lock:
             self._learn(turn, own=True)
-            self.played.add(origin)
+            self.played.add(self._marks[turn.id].origin)
             self.place = replace(self.place, asked=self.place.asked | {turn.id})
             if not aside:
-                self.thread, self.has_moved = turn.thread, True
+                self.thread = turn.thread
                 self.unfinished.clear()
                 self.place = replace(self.place, cursor=turn.id, head=turn.id)
 
@@ -97,15 +89,24 @@ class ThreadTracker:
         with self._lock:
             self._learn(turn, own=True)
             self.played.add(origin)
-            cursor = self.place.cursor if aside else turn.id
+            is_behind = any(mark.id == turn.id for mark in self.place.lineage(self.place.cursor))
+            cursor = self.place.cursor if aside or is_behind else turn.id
             self.place = replace(self.place, replayed=self.place.replayed | {turn.id}, cursor=cursor)
+
+    def advance_head(self) -> None:
+        """Move the thread to the cursor, if that lies further along the same line."""
+        with self._lock, suppress(ThreadBusyError):
+            head, cursor = self.place.head, self.place.cursor
+            if head != cursor and self.place.leads_to(head, cursor) and self.store.head(self.thread) == head:
+                self.store.name(self.thread, cursor, replace=True)
+                self.place = replace(self.place, head=cursor)
 
     def _load(self, head: str | None) -> None:
         self._marks.clear()
         for turn in [*self.store.turns(self.thread), *([self.store.turn(head)] if head else ())]:
             self._learn(turn, own=True)
         # A kernel that has a cursor goes on after whatever the other writer added.
-        self.place = replace(self.place, head=head, cursor=self.place.cursor and head)
+        self.place = replace(self.place, head=head, cursor=self.place.cursor and head, found_at=head)
         self._loaded = True
 
     def _learn(self, turn: Turn | None, *, own: bool) -> None:

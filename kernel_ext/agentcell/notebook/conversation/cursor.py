@@ -1,6 +1,6 @@
 """The rules for where a cell's turn goes: rewind, replay or append. They are pure functions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from agentcell.notebook.kernel.info import CellRef
@@ -32,6 +32,8 @@ class ThreadView:
     """The last turn that this kernel asked or replayed."""
     asked: frozenset[str] = frozenset()
     replayed: frozenset[str] = frozenset()
+    found_at: str | None = None
+    """The head before this kernel moved it."""
 
     @property
     def last(self) -> str | None:
@@ -43,6 +45,15 @@ class ThreadView:
         while id is not None and id in self.marks:
             yield self.marks[id]
             id = self.marks[id].parent
+
+    def leads_to(self, start: str | None, end: str | None) -> bool:
+        """Whether `start` is `end` or one of its ancestors."""
+        if start is None:
+            return True
+        here = self.marks.get(start)
+        # A headless run may have replayed another notebook's recording of the same prompt.
+        borrowed = here and here.id in self.replayed and not here.own and here.key
+        return any(mark.id == start or mark.key == borrowed for mark in self.lineage(end))
 
 
 @dataclass(frozen=True)
@@ -58,20 +69,19 @@ class Move:
 def decide(
     place: ThreadView,
     cell: CellRef,
-    key: str,
+    keys: Collection[str],
     *,
     replay: str = "auto",
     new: bool = False,
     aside: bool = False,
 ) -> Move:
     """Decide whether a cell rewinds, replays or appends, by the first rule that fits."""
-    if cell.id and not aside and replay != "only":
+    insist = replay in ("only", "code")
+    if cell.id and not aside and not insist:
         for later, mark in enumerate(place.lineage(place.cursor)):
-            if mark.cell == cell:
-                return Move(None if new else mark.parent, set_aside=later)
-    recording = (
-        None if replay == "never" else _recording(place, cell, key, anywhere=new, insist=replay == "only")
-    )
+            if mark.cell == cell and mark.id in place.asked | place.replayed:
+                return Move(None if new else mark.parent, mark.id if mark.key in keys else None, later)
+    recording = None if replay == "never" else _recording(place, cell, keys, anywhere=new, insist=insist)
     parent = place.last
     if place.cursor is None and (earlier := _earlier_turn(place, cell) or recording) and earlier.own:
         parent = earlier.parent
@@ -90,12 +100,14 @@ def fork_point(source: ThreadView, earlier: TurnRef, *, rewinding: bool) -> str:
     )
 
 
-def _recording(place: ThreadView, cell: CellRef, key: str, *, anywhere: bool, insist: bool) -> TurnRef | None:
+def _recording(place: ThreadView, cell: CellRef, keys: Collection[str], *, anywhere: bool, insist: bool) -> TurnRef | None:
     """The cell's own wins, then the newest; but of a prompt that was asked twice, the first comes first."""
-    matching = [mark for mark in place.marks.values() if mark.key == key]
-    unused = [mark for mark in matching if mark.id not in place.asked and mark.id not in place.replayed]
-    ahead = [mark for mark in unused if anywhere or _lies_ahead(place, mark)]
-    candidates = ahead or (matching if insist else [])
+    matching = [mark for mark in place.marks.values() if mark.key in keys]
+    used = {mark.origin or mark.id for mark in matching if mark.id in place.asked | place.replayed}
+    unused = [mark for mark in matching if (mark.origin or mark.id) not in used]
+    ahead = [mark for mark in unused if anywhere or place.leads_to(place.cursor, mark.parent)]
+    former = [mark for mark in place.lineage(place.found_at) if mark in unused and _may_be(mark.cell, cell)]
+    candidates = ahead or former or (matching if insist else [])
     candidates = [mark for mark in candidates if cell.id and mark.cell == cell] or candidates
     if not candidates:
         return None
@@ -103,15 +115,9 @@ def _recording(place: ThreadView, cell: CellRef, key: str, *, anywhere: bool, in
     return [mark for mark in place.lineage(newest.id) if mark in candidates][-1]
 
 
-def _lies_ahead(place: ThreadView, mark: TurnRef) -> bool:
-    if place.cursor is None:
-        return True
-    here = place.marks[place.cursor]
-    # A headless run may have replayed another notebook's recording of the same prompt.
-    borrowed = here.id in place.replayed and not here.own
-    return any(
-        before is here or (borrowed and before.key == here.key) for before in place.lineage(mark.parent)
-    )
+def _may_be(recorded: CellRef | None, cell: CellRef) -> bool:
+    """Whether a turn can be this cell's, as far as ids tell."""
+    return recorded is not None and (recorded == cell or not (recorded.lasting_id and cell.lasting_id))
 
 
 def _earlier_turn(place: ThreadView, cell: CellRef) -> TurnRef | None:

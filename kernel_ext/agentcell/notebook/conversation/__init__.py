@@ -1,0 +1,1 @@
+"""The conversation that a cell continues: by page order with the extension, and else by a cursor."""
