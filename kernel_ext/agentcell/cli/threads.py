@@ -60,7 +60,8 @@ def show(name: str | None, everything: bool) -> None:
     store = default_store()
     name = _resolve(name, [info.name for info in store.threads()])
     line = {turn.id: turn for turn in store.lineage(head)} if (head := store.head(name)) else {}
-    others = [turn for turn in store.turns(name) if turn.id not in line]
+    asked = (turn for turn in store.turns(name) if turn.fingerprint or turn.error)  # The rest are copies.
+    others = [turn for turn in asked if turn.id not in line]
     say(f"Thread {name}")
     for turn in sorted([*line.values(), *others], key=lambda t: t.created) if everything else line.values():
         say(f"\n{_told(turn, on_line=turn.id in line)}")

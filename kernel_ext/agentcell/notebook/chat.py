@@ -24,6 +24,8 @@ from agentcell.agents.run.base import BaseRun
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.errors import AgentcellError, UsageError
+from agentcell.notebook.conversation.outline import CHAT, PageTurn, line_of
+from agentcell.notebook.conversation.places import page_threads, place_of
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.magics import session_of
@@ -93,9 +95,6 @@ class Chat(VBox):  # type: ignore[misc]
             raise UsageError(f"Chat takes a Thread or an Agent, not {runner!r:.80}. Try Chat(Agent(...)).")
         self._session = session = session_of(shell)
         self._controller = session.controller
-        self._page = session.page
-        self._page.greet()
-        _latest_in_cell[self._page.cell] = self
         self._cells = session.kernel.execution
         """Those that show it. Until one does by itself, as in a layout, that which made it counts."""
         self._was_shown = False
@@ -109,6 +108,7 @@ class Chat(VBox):  # type: ignore[misc]
         self._composer = composer = Composer(model_id=id, view=id, thread=thread)
         super().__init__([VBox([self._log]).add_class("agentcell-history"), composer], **kwargs)
         self.add_class("agentcell-chat")
+        self._read_page()
         self._refresh()
         composer.on_msg(lambda _widget, content, _buffers: self._receive(content, None))
         if session.tap:
@@ -132,9 +132,7 @@ class Chat(VBox):  # type: ignore[misc]
     def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, str]]:
         """Note the cell that shows it, which need not be the one that made it."""
         if (kernel := self._session.kernel).is_busy:
-            self._page = self._session.page
-            self._page.greet()
-            _latest_in_cell[self._page.cell] = self
+            self._read_page()
             if not self._was_shown:
                 self._cells.clear()
             self._cells.update(kernel.execution)
@@ -186,7 +184,7 @@ class Chat(VBox):  # type: ignore[misc]
                 case {"type": "fork"}:
                     tracker = self._tracker
                     name = self._free_name(f"{short_name(tracker.thread).removesuffix('.ipynb')} fork")
-                    tracker.store.name(name, tracker.refresh().last)
+                    tracker.store.name(name, next(reversed(self._history()), None))
                     self._open(name)
 
     @contextmanager
@@ -244,12 +242,15 @@ class Chat(VBox):  # type: ignore[misc]
         handle.page.greet()
         if self._foreign:
             return self._foreign.stream(prompt.text)
-        arguments, tracker = Arguments(prompt.text, agent=prompt.provider or None), self._tracker
-        request, last = CellRequest(self._session, arguments, handle, CellRef(None)), tracker.refresh().last
-        before = tracker.predecessor(last, request.cell)
-        agent = resolve.resolve_agent(self._session, arguments, before, self._agent)
-        prompt.follows = last
-        run = self._controller.runs.prepare(configure_turn(request, agent, tracker, last))
+        store, thread = self._thread
+        arguments = Arguments(prompt.text, agent=prompt.provider or None, thread=thread)
+        cell = CellRef(handle.page.cell, CHAT) if self._stands_on(handle.page) else CellRef(None)
+        request = CellRequest(self._session, arguments, handle, cell, is_chat=True)
+        place = place_of(self._session, request, handle.page, store)
+        agent = resolve.resolve_agent(self._session, arguments, place.predecessor(), self._agent)
+        config = configure_turn(request, agent, place)
+        prompt.follows = next(reversed(self._history()), None)
+        run = self._controller.runs.prepare(config)
         handle.redactor = run.redactor
         return run
 
@@ -284,20 +285,40 @@ class Chat(VBox):  # type: ignore[misc]
             self._composer.grants = list(map(str, self._grants))
             if not (self._foreign or any(handle.stream for handle in self._handles)):
                 with self._reporting_errors():
-                    if self._tracker.place.last != next(reversed(self._turns), None):
+                    if self._history() != list(self._turns):
                         self._refresh()
 
     def _refresh(self) -> None:
         self._load_turns()
         self._draw()
 
+    def _stands_on(self, page: NotebookPage) -> bool:
+        """Whether its turns stand at its cell. In a named thread they go to the end."""
+        return not self._composer.thread and page.shows(page.cell)
+
+    def _read_page(self) -> None:
+        """Take the running cell as its place."""
+        self._page = self._session.page
+        self._page.greet()
+        _latest_in_cell[self._page.cell] = self
+        if not self._foreign and self._page.shows(self._page.cell):
+            page_threads(self._session, self._page, self._thread[0])
+
+    def _history(self) -> list[str]:
+        """The ids of the latest stored turns that its next prompt follows."""
+        threads = self._session.page_memory(self._session.store(self._thread[0])).latest
+        if threads and self._stands_on(self._page) and self._page.cell in threads.outline.cells:
+            turn = PageTurn(cell=CellRef(self._page.cell, CHAT))
+            line = line_of(threads.outline.with_turn(turn).above(turn))
+            return [each.id for each in threads.chain(line, threads.name(None))[-_SHOWN_TURNS:]]
+        view = self._tracker.refresh()
+        return [turn.id for turn in itertools.islice(view.lineage(view.last), _SHOWN_TURNS)][::-1]
+
     def _load_turns(self) -> None:
         if self._foreign:
             return
         tracker, composer = self._tracker, self._composer
-        place = tracker.refresh()
-        ids = [turn.id for turn in itertools.islice(place.lineage(place.last), _SHOWN_TURNS)]
-        self._turns = {id: self._turns.get(id) or self._turn(tracker, id) for id in reversed(ids)}
+        self._turns = {id: self._turns.get(id) or self._turn(tracker, id) for id in self._history()}
         # Other notebooks' threads are left out, but not the forks that this one's was given.
         forks = f"{self._session.notebook}~"
         names = (each.name for each in tracker.store.threads())

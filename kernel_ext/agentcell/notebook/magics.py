@@ -62,9 +62,9 @@ class AgentMagics(Magics):
 
           %agent [options] why is @df empty?
 
-        The prompt is sent as typed. `@name` attaches a description of that variable. The next cell
-        continues the conversation; running a cell again asks it again from the same point, and after a
-        restart an unchanged cell replays its recording.
+        The prompt is sent as typed. `@name` attaches a description of that variable. A cell continues
+        the conversation above it. Running one cell again asks it again; under Run All, or after a restart,
+        an unchanged cell replays its recording.
 
         Options::
 
@@ -114,6 +114,7 @@ class AgentMagics(Magics):
     def agentcell(self, line: str) -> None:
         """Sign in, check the set-up, and look after threads. `%agentcell` alone lists the commands."""
         from agentcell import cli
+        from agentcell.notebook.conversation.places import own_thread
 
         with _without_traceback():
             try:
@@ -121,8 +122,7 @@ class AgentMagics(Magics):
             except ValueError as error:
                 raise UsageError(f"{error}. Close the quote.") from None
             session = self._session
-            session.page.greet()
-            cli.execute(words, thread=session.tracker(None, None).thread, more=[session.revoke])
+            cli.execute(words, thread=own_thread(session), more=[session.revoke])
 
     @cached_property
     def _session(self) -> "NotebookSession":

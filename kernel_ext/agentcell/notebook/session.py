@@ -1,23 +1,22 @@
 """The notebook session: what lasts from cell to cell in one kernel."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any
 
 from agentcell.agents.providers import default_store
 from agentcell.cli.terminal import say
+from agentcell.notebook.conversation.page_memory import PageMemory
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import LabBridge, NotebookPage
 from agentcell.notebook.replay.notebook_file import read_recordings
-from agentcell.notebook.replay.recordings import Recording, origin_of
+from agentcell.notebook.replay.recordings import Recording
 from agentcell.notebook.turns.controller import Controller
 from agentcell.notebook.conversation.tracker import ThreadTracker
 from agentcell.threads.store import ThreadStore
-
-_FORMER_NAMES = 20
-"""A renamed notebook's thread is looked for among so many of the latest whose file is gone."""
 
 
 class NotebookSession:
@@ -31,6 +30,8 @@ class NotebookSession:
         self.stale: dict[str, str] = {}
         """Why a turn's latest replay marked its answer as stale, by the id of the turn's origin."""
         self._trackers: dict[tuple[str, str], ThreadTracker] = {}
+        self._memories: defaultdict[str, PageMemory] = defaultdict(PageMemory)
+        kernel.after_cell.append(self._trim_turns)
 
     @property
     def notebook(self) -> str | None:
@@ -51,24 +52,29 @@ class NotebookSession:
     def tap(self) -> CommTap | None:
         return CommTap.of(self.kernel)
 
+    def store(self, given: ThreadStore | None) -> ThreadStore:
+        return given or default_store()
+
+    def page_memory(self, store: ThreadStore) -> PageMemory:
+        return self._memories[repr(store)]
+
+    def drop_cursor(self, store: ThreadStore, thread: str) -> None:
+        """Forget this kernel's place in a thread that the page has moved."""
+        self._trackers.pop((repr(store), thread), None)
+
     def tracker(self, store: ThreadStore | None, thread: str | None) -> ThreadTracker:
         """This kernel's place in a named thread, or in the notebook's own."""
-        store = store or default_store()
+        store = self.store(store)
         thread = self._unless_own(store, thread)
         name = thread or self.notebook or self.kernel.identity
         key = repr(store), name  # By repr, so that making an Agent anew does not lose the place in its store.
         if key not in self._trackers:
-            tracker = ThreadTracker(store, name, shared=bool(thread))
-            if not thread and (former := self._former_name(store, name)):
-                store.rename(former, name)
-                tracker = self._trackers.pop((repr(store), former), tracker)
-                tracker.thread = name
-            self._trackers[key] = tracker
+            self._trackers[key] = ThreadTracker(store, name, shared=bool(thread))
         return self._trackers[key]
 
     def queue_key(self, store: ThreadStore | None, thread: str | None) -> Hashable:
         """What a thread's turns queue under. For the notebook's own, it outlasts a rename or a fork."""
-        store = store or default_store()
+        store = self.store(store)
         return repr(store), self._unless_own(store, thread)
 
     def named_recordings(self) -> list[Recording]:
@@ -82,18 +88,14 @@ class NotebookSession:
         self.controller.grants.withdraw(grants)
         say("\n".join(f"Withdrawn: {grant}" for grant in grants) or "Nothing is always allowed.")
 
+    def _trim_turns(self, result: Any) -> None:
+        """Drop from a cell's metadata the turns of calls that its latest run no longer made."""
+        kernel = self.kernel
+        has_turns = any(memory.execution == kernel.execution != {} for memory in self._memories.values())
+        if has_turns and result and result.success:
+            self.page.keep([{"cell": kernel.cell_id, "calls": kernel.calls}])
+
     def _unless_own(self, store: ThreadStore, thread: str | None) -> str | None:
         """A thread's name, or `None` if the notebook's own turns go there, as into a fork it was given."""
         own = self._trackers.get((repr(store), self.notebook or self.kernel.identity))
         return None if own and own.thread == thread else thread
-
-    def _former_name(self, store: ThreadStore, name: str) -> str | None:
-        """The thread of a notebook that is gone, and was this one or had its cells. A copy finds none."""
-        names = [thread.name for thread in store.threads()] if self.bridge.cell_ids else []
-        gone = [each for each in names if each.endswith(".ipynb") and not os.path.exists(each)]  # noqa: PTH110
-        for former in () if name in names else gone[:_FORMER_NAMES]:
-            known = self._trackers.get((repr(store), former))
-            origins = filter(None, map(origin_of, store.turns(former)))
-            if (known and not known.shared) or any(each.cell.id in self.bridge.cell_ids for each in origins):
-                return former
-        return None

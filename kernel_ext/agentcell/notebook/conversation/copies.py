@@ -10,15 +10,14 @@ from datetime import UTC, datetime
 
 from agentcell.agents.transcript import Transcript, for_the_record
 from agentcell.driver import ApprovalResolved, Ask, Event, Part, ToolResult, UsageReported
-from agentcell.notebook.replay.recordings import METADATA_KEY, Origin, origin_of
+from agentcell.notebook.replay.recordings import METADATA_KEY, FoundRecording, Origin, origin_of
 from agentcell.notebook.replay.replay_run import approvals
-from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.threads.store import Turn
 
 
 def copy_turn(turn: Turn, parent: str | None, thread: str) -> Turn:
     events = tuple(_quoted(turn.events))
-    return replace(turn, id=uuid.uuid4().hex[:12], parent=parent, thread=thread, fingerprint="", events=events)
+    return replace(turn, id=uuid.uuid4().hex[:16], parent=parent, thread=thread, fingerprint="", events=events)
 
 
 def as_turn(origin: Origin, events: Sequence[Event], prompt: str, tag: str) -> Turn:
@@ -39,12 +38,16 @@ def as_turn(origin: Origin, events: Sequence[Event], prompt: str, tag: str) -> T
     )
 
 
-def adopt(origin: Origin, arguments: Arguments, parent: Turn | None) -> Origin:
+def adopt(origin: Origin, agent: str | None, model: str | None, parent: Turn | None) -> Origin:
     """A file's recording with the agent that cells have named. The file must not pick one of the user's."""
     last = origin_of(parent) if parent else None
-    if last and arguments.agent in (None, last.agent):
-        return origin.model_copy(update={"agent": last.agent, "model": arguments.model or last.model})
-    return origin.model_copy(update={"agent": arguments.agent, "model": arguments.model})
+    if last and agent in (None, last.agent):
+        agent, model = last.agent, model or last.model
+    return origin.model_copy(update={"agent": agent, "model": model})
+
+
+def has_new_approvals(found: FoundRecording, replayed: Iterable[Event]) -> bool:
+    return any(ask not in found.approved for ask in approvals(replayed))
 
 
 def with_decisions(turn: Turn, replayed: Iterable[Event]) -> Turn:

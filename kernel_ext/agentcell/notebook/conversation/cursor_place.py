@@ -8,7 +8,7 @@ from agentcell._text import plural
 from agentcell.agents.run.thread_writer import ExpectedHead
 from agentcell.driver import Ask, Event, Notice
 from agentcell.errors import UsageError
-from agentcell.notebook.conversation.copies import adopt, as_turn, copy_turn, with_decisions
+from agentcell.notebook.conversation.copies import adopt, as_turn, copy_turn, has_new_approvals, with_decisions
 from agentcell.notebook.conversation.cursor import Move, decide, fork_point
 from agentcell.notebook.conversation.place import Slot
 from agentcell.notebook.conversation.tracker import ThreadTracker
@@ -54,7 +54,7 @@ class CursorPlace:
         cell = request.cell.lasting_id
         same_cell = (turn for turn, origin in held if not cell or origin.cell.lasting_id in (None, cell))
         approved = [ask for turn in same_cell for ask in approvals(turn.events)]
-        for turn, origin in sorted(held, key=lambda each: each[0].parent == move.parent)[::-1]:
+        for turn, origin in sorted(held, key=lambda each: each[0].parent != move.parent):
             is_it = origin.id == wanted.id if wanted else turn.id == move.recording
             if is_it and turn.id in tracker.place.marks and (not origin.code_only or not wanted or wanted.code_only):
                 self._stored = turn
@@ -70,7 +70,7 @@ class CursorPlace:
             turn = turn or as_turn(self._adopted(found.origin), found.events, request.prompt, request.tags[0])
             turn = with_decisions(copy_turn(turn, self._move.parent, self.thread), replayed)
             tracker.store.commit(turn, None, None)
-        elif approvals(replayed):
+        elif has_new_approvals(found, replayed):
             tracker.store.commit(with_decisions(copy_turn(turn, turn.parent, self.thread), replayed), None, None)
         tracker.replayed(turn, found.origin.id, aside=self._arguments.is_aside)
         if not (self._arguments.is_aside or self._session.kernel.headless):
@@ -142,7 +142,7 @@ class CursorPlace:
         return next(iter(own or candidates), None)
 
     def _adopted(self, origin: Origin) -> Origin:
-        adopted = adopt(origin, self._arguments, self._tracker.turn(self._move.parent))
+        adopted = adopt(origin, self._arguments.agent, self._arguments.model, self._tracker.turn(self._move.parent))
         return adopted.model_copy(update={"cell": self._request.cell})
 
     def _is_on_the_way(self, turn: Turn) -> bool:

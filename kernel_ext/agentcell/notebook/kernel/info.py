@@ -47,7 +47,9 @@ class Kernel:
         self.after_cell: list[Callable[[Any], None]] = []
         """Called with the result of each cell that the front end ran."""
         self._cell: object = None
-        self._calls = self._executions = 0
+        self.calls = 0
+        """How many calls of the magic the latest cell has made."""
+        self._executions = 0
         self._token = os.urandom(4).hex()
         self.first_folder = Path(shell.starting_dir)
         self._vs_code_file = shell.user_ns.get("__vsc_ipynb_file__")  # Kept, since `%reset` deletes it.
@@ -105,10 +107,10 @@ class Kernel:
 
     def next_call(self) -> CellRef:
         """Number a call of the magic. One that a widget makes between cells belongs to no cell."""
-        self._calls += 1
+        self.calls += 1
         if not self.is_busy:
             return CellRef(None)
-        call = CellRef(self.cell_id, self._calls - 1)
+        call = CellRef(self.cell_id, self.calls - 1)
         return call if call.lasting_id == call.id else CellRef(f"{self._token} {call.id}", call.call)
 
     def _before_cell(self, info: object) -> None:
@@ -116,7 +118,7 @@ class Kernel:
         request = dict(self.ipykernel.get_parent("shell")) if self.ipykernel else {}
         is_within = self.is_busy and request.get("header") == self.request.get("header")
         if not (IN_TOOL.get() or is_within) and request.get("msg_type", _EXECUTE) == _EXECUTE:
-            self.is_busy, self.request, self._cell, self._calls = True, request, info, 0
+            self.is_busy, self.request, self._cell, self.calls = True, request, info, 0
             self._executions += 1
 
     def _after_cell(self, result: Any) -> None:

@@ -12,10 +12,11 @@ from pydantic import BaseModel, ValidationError
 
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.main_thread import on_main_thread
+from agentcell.notebook.kernel.page_view import PageView, SavedCell
 from agentcell.toolsy import ToolError
 
 _TARGET = "agentcell"
-_VERSION = 2
+_VERSION = 3
 _PATIENCE_SECONDS = {True: (4, 16), False: (0.5, 1)}
 """For the page itself and then for any page, by whether the last request was answered.
 
@@ -38,7 +39,6 @@ class LabBridge:
     def __init__(self, tap: Callable[[], CommTap | None]) -> None:
         self.path: str | None = None
         """The notebook's path, as of the last greeting."""
-        self.cell_ids: frozenset[str] = frozenset()
         self._tap = tap
         self._successors: dict[str, str] = {}
         self._answers = True
@@ -62,7 +62,7 @@ class LabBridge:
 
     def change(self, client: str | None, **request: object) -> Any:
         """Like `ask`, for a request that must reach one page at most, and only once."""
-        self.ask(client, action="greet")
+        self.ask(client, action="ping")
         reply = self._send(client, request)
         if not self._wait([reply], _CHANGE_SECONDS) and reply.cancel():
             raise ToolError(_NOT_CONFIRMED)
@@ -99,12 +99,6 @@ def _result(reply: Reply) -> Any:
     return answer["result"]
 
 
-class _Greeting(BaseModel):
-    path: str
-    cells: list[str]
-    again: bool
-
-
 class PageCell(BaseModel):
     """One cell, with its unsaved edits."""
 
@@ -128,25 +122,30 @@ class NotebookPage:
     client: str | None
     """The id of the page's connection to the kernel. Only JupyterLab and Notebook 7 have one that counts."""
     cell: str | None
-    is_open: bool = False
-    """Whether the extension answered the greeting."""
-    asked_again: bool = False
-    """Whether the person clicked Ask again."""
+    view: PageView | None = None
+    """What the extension answered to the latest greeting."""
     _last_added: dict[str | None, str] = field(default_factory=dict)
 
-    def greet(self) -> None:
-        """Learn whether the extension is there, and where the notebook is. This one never raises."""
-        try:
-            greeting = _Greeting.model_validate(self._ask("greet"))
-        except (ToolError, ValidationError):
-            return
-        self.is_open, self.asked_again = True, greeting.again
-        self.bridge.cell_ids = frozenset(greeting.cells)
-        self.bridge.path = os.path.realpath(os.path.expanduser(greeting.path))  # noqa: PTH111 - Never raises.
+    @property
+    def is_open(self) -> bool:
+        return self.view is not None
 
-    def recordings(self, key: str) -> list[Any]:
-        """Those with this key, also from outputs that Run All has just cleared."""
-        return list(self._ask("recordings", key=key))
+    def greet(self) -> None:
+        """Learn whether the extension is there, and what the notebook holds. This one never raises."""
+        with suppress(ToolError, ValidationError):
+            self.view = view = PageView.model_validate(self._ask("greet"))
+            self.bridge.path = view.path = os.path.realpath(os.path.expanduser(view.path))  # noqa: PTH111
+
+    def shows(self, cell: str | None) -> bool:
+        return self.view is not None and any(each.id == cell for each in self.view.cells)
+
+    def saved(self, cell: str) -> SavedCell:
+        """What a cell has saved of its turns, also in outputs that Run All has just cleared."""
+        return SavedCell.model_validate(self._ask("saved", id=cell))
+
+    def keep(self, edits: list[dict[str, Any]]) -> None:
+        """Change cells' metadata, without waiting. `metadata.ts` says what an edit may hold."""
+        self.bridge.tell(self.client, action="keep", edits=edits)
 
     def cells(self) -> list[PageCell]:
         return [PageCell.model_validate(cell) for cell in self._ask("read")]

@@ -9,10 +9,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from agentcell._text import encodable
 from agentcell.agents.transcript import Step, Transcript
 from agentcell.driver import Event, Part, RunStarted, ToolCall, ToolResult
 from agentcell.notebook.kernel.info import CellRef
-from agentcell.notebook.replay.recordings import VERSION, Origin, Recording, ReplayError
+from agentcell.notebook.replay.recordings import VERSION, Origin, Recording, ReplayError, make_key
 from agentcell.notebook.tracing.traces import Trace
 from agentcell.notebook.steps.capture import TRACEBACK
 from agentcell.notebook.tools.kernel_tools import acts
@@ -61,20 +62,23 @@ class SavedTurn(BaseModel):
 
     id: Annotated[str, Field(max_length=64)]
     key: Annotated[str, Field(max_length=64)]
+    call: int
+    """The number of its call within the cell's run, or -1 for a turn of the cell's chat."""
     recording: Literal[1, 2, 3] = 3
     """The format of the recording that it was taken from, which says what its digests are."""
     source: str = ""
-    """A hash of the cell's text when it was asked."""
+    """The `text_hash` of its prompt. If the cell's text does not have the prompt, it is that of the text."""
     thread: str | None = None
-    """Its thread, unless that is the notebook's own."""
-    options: list[Literal["new", "fork", "aside", "chat"]] = []
-    forked_from: str | None = None
-    after: str | None = None
-    """The id of the turn that stood above it."""
+    fork: str | None = None
+    new: bool = False
+    aside: bool = False
     context: str | None = None
     """A hash of the ids of all the turns that stood above it."""
     digests: dict[str, str] = {}
     steps: Annotated[list[SavedStep], Field(max_length=MAX_STEPS)] = []
+
+    def dump(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     def as_recording(self, prompt: str) -> Recording:
         """The recording that can be made of the code alone."""
@@ -84,10 +88,9 @@ class SavedTurn(BaseModel):
             version=self.recording,
             id=self.id,
             key=self.key,
-            cell=CellRef(None),
+            cell=CellRef(None, self.call),
             digests=self.digests,
             traces={id: step.trace for id, step in steps.items() if step.trace},
-            follows=[self.after] if self.after else [],
             context=self.context,
             code_only=True,
             events=[RunStarted(self.id, prompt, "agent"), *events],
@@ -102,8 +105,10 @@ class CellMetadata(BaseModel):
     outdated: bool = False
     """Whether the conversation above has changed since it was answered."""
 
-    def dump(self) -> dict[str, Any]:
-        return {"version": self.version, **self.model_dump(mode="json", exclude_defaults=True)}
+
+def text_hash(text: str) -> str:
+    """A hash of a prompt or of a cell's text, whatever its spacing."""
+    return make_key(text=encodable(text).split())[:12]
 
 
 def saved_steps(origin: Origin, events: Sequence[Event]) -> list[SavedStep]:
@@ -120,7 +125,7 @@ def parse_metadata(data: object, where: str) -> CellMetadata:
             f"The code in {where} is from a newer agentcell (format {version}). Upgrade agentcell."
         )
     try:
-        return CellMetadata.model_validate(data)
+        return CellMetadata.model_validate({} if data is None else data)
     except ValidationError:
         raise ReplayError(
             f"The metadata of {where} is damaged. Delete its entry `agentcell`, and run that cell again."

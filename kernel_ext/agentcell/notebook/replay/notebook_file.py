@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from agentcell.notebook.replay.cell_metadata import parse_metadata
+from agentcell.notebook.replay.cell_metadata import parse_metadata, text_hash
 from agentcell.notebook.replay.recordings import METADATA_KEY, Recording, ReplayError, parse_recording
 from agentcell.notebook.syntax.calls import magic_calls
 
@@ -33,11 +33,13 @@ def cell_recordings(cell: Mapping[str, Any], where: str) -> list[Recording]:
     shown = [parse_recording(each[METADATA_KEY], where) for each in metadata if METADATA_KEY in each]
     if shown or METADATA_KEY not in cell.get("metadata", {}):
         return shown
-    prompts = [call.prompt for call in magic_calls("".join(cell["source"]))] or [""]
+    source = "".join(cell["source"])
+    prompts = {text_hash(source): ""} | {text_hash(call.text): call.text for call in magic_calls(source)}
     recordings = []
-    for number, turn in enumerate(parse_metadata(cell["metadata"][METADATA_KEY], where).turns):
-        recordings.append(recording := turn.as_recording(prompts[min(number, len(prompts) - 1)]))
-        recording.cell = replace(recording.cell, id=cell.get("id"), call=number)
+    for turn in parse_metadata(cell["metadata"][METADATA_KEY], where).turns:
+        if turn.call >= 0 and turn.source in prompts:
+            recordings.append(recording := turn.as_recording(prompts[turn.source]))
+            recording.cell = replace(recording.cell, id=cell.get("id"))
     return recordings
 
 

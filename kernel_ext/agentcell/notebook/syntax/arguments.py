@@ -18,6 +18,7 @@ _QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 _SHORT = {"a": "agent", "m": "model", "t": "thread", "o": "output"}
 _ONLY_WITH_EACH = ("limit", "concurrency", "token_budget")
 _NOT_WITH_EACH = ("thread", "fork", "new", "aside", "background", "fix")
+_FIX = "Find the cause of this error, and correct the cell."
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
@@ -60,6 +61,11 @@ class Arguments:
                 raise UsageError(f"--fork and --{name} do not go together. Keep one.")
         if not self.prompt.strip() and not self.fix:
             raise UsageError("The prompt is empty. Write it on the lines below %%agent, or after %agent.")
+
+    @property
+    def text(self) -> str:
+        """The prompt as it is sent."""
+        return encodable(self.prompt if self.prompt.strip() else _FIX)
 
     @property
     def is_aside(self) -> bool:

@@ -8,8 +8,7 @@ from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice
-from agentcell.notebook.conversation.cursor_place import CursorPlace
-from agentcell.notebook.conversation.page_place import PagePlace
+from agentcell.notebook.conversation.places import place_of
 from agentcell.notebook.conversation.place import Place
 from agentcell.notebook.replay.player import Player
 from agentcell.notebook.replay.recordings import ReplayError, output_metadata
@@ -37,11 +36,7 @@ def run_cell(session: NotebookSession, arguments: Arguments) -> None:
         if not arguments.background and controller.wait_for_turn(handle, *keys):
             page.greet()
         request = CellRequest(session, arguments, handle, call)
-        place: Place = (
-            PagePlace(session, request, page, store)
-            if page.shows(call.id)
-            else CursorPlace(session, request, session.tracker(store, arguments.thread))
-        )
+        place = place_of(session, request, page, store)
         answer: Any = AgentCell(session, request, handle, place).answer()
         if not arguments.background:
             answer = answer.result().value if request.output else answer.result().text

@@ -32,6 +32,8 @@ from agentcell.driver import (
 )
 from agentcell.errors import ApprovalClosedError, SetupError, UsageError
 from agentcell.notebook.replay.recordings import ReplayError
+from agentcell.notebook.conversation.places import place_of
+from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.kernel_tools import user_tools
@@ -154,18 +156,18 @@ def run_each(session: NotebookSession, arguments: Arguments) -> None:
     session.controller.stop_replaced()
     with session.controller.in_cell(page) as handle:
         request = CellRequest(session, arguments, handle, session.kernel.next_call())
-        result = session.controller.follow(handle, _prepare(session, request, handle.executor)).result()
+        result = session.controller.follow(handle, _prepare(session, request, handle)).result()
     if arguments.output:
         session.namespace[arguments.output] = result.value
 
 
-def _prepare(session: NotebookSession, request: CellRequest, executor: Executor) -> EachRun:
+def _prepare(session: NotebookSession, request: CellRequest, handle: RunHandle) -> EachRun:
     arguments = request.arguments
     rows = resolve.evaluate("--each", arguments.each or "", session.kernel.shell)
-    tracker = session.tracker(resolve.store_of(resolve.given_agent(session, arguments.agent)), None)
-    last = tracker.predecessor(tracker.refresh().last, request.cell)
+    store = resolve.store_of(resolve.given_agent(session, arguments.agent))
+    last = place_of(session, request, handle.page, store).predecessor()
     agent = resolve.resolve_agent(session, arguments, last).config
-    toolbox = Toolbox(user_tools(request.functions, executor), *agent.toolbox.sessions)
+    toolbox = Toolbox(user_tools(request.functions, handle.executor), *agent.toolbox.sessions)
     agent = replace(agent, toolbox=toolbox, store=agent.store or default_store())
 
     def call(approve: Approve) -> MapCall:

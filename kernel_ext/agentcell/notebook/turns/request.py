@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from agentcell._text import cut_middle, encodable
+from agentcell._text import cut_middle
 from agentcell.agents.inputs.output_type import OutputType
 from agentcell.agents.inputs.prompts import Attachment
 from agentcell.agents.run.config import AgentConfig
@@ -28,7 +28,6 @@ from agentcell.toolsy import ToolError
 
 MAX_MENTIONS = 50
 _MAX_ERROR_CHARACTERS = 20_000
-_FIX = "Find the cause of this error, and correct the cell."
 
 
 class CellRequest:
@@ -51,11 +50,11 @@ class CellRequest:
         self.arguments = arguments
         self.cell = cell
         self.is_chat = is_chat
-        self.prompt = encodable(arguments.prompt if arguments.prompt.strip() else _FIX)
+        self.prompt = arguments.text
         self.variables = Variables(kernel.shell, self.prompt)
         self.type = resolve.evaluate("--type", arguments.type, kernel.shell) if arguments.type else None
         self.output = OutputType(self.type) if arguments.type else None
-        self.replay: str = handle.page.replay or arguments.replay or session.setting("replay") or "auto"
+        self.replay: str = (handle.page.view and handle.page.view.replay) or arguments.replay or session.setting("replay") or "auto"
         self._session = session
         self._handle = handle
         self.functions = resolve.find_functions(arguments.tools, session.namespace)

@@ -49,8 +49,9 @@ def _rows(store: ThreadStore, thread: str) -> Iterator[_Row]:
     for info in store.threads():
         names[info.head].append(short_name(info.name))
     children = defaultdict(list)
-    for turn in store.descendants(line[0]) if line else ():
-        children[turn.parent].append(turn)
+    for turn in reversed(store.descendants(line[0])) if line else ():
+        if turn.fingerprint or turn.error or children[turn.id] or turn.id in names:  # Else it is a spare copy.
+            children[turn.parent].insert(0, turn)
     own = set(line)
     waiting = [(0, turn) for turn in children[None]]
     while waiting:

@@ -1,0 +1,227 @@
+"""The place of a prompt on a page that the extension shows: it follows the turns above its cell."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from agentcell._text import plural
+from agentcell.agents.run.thread_writer import ExpectedHead
+from agentcell.agents.transcript import Transcript
+from agentcell.driver import Event, Notice
+from agentcell.errors import AgentcellError
+from agentcell.notebook.conversation.copies import adopt, copy_turn, has_new_approvals, with_decisions
+from agentcell.notebook.conversation.outline import CHAT, PageTurn, context_of, line_of
+from agentcell.notebook.conversation.page_threads import PageThreads
+from agentcell.notebook.conversation.place import FOLLOWED_TURNS, Slot, UnfinishedTurn
+from agentcell.notebook.conversation.stored_turns import STAMP_KEY
+from agentcell.notebook.kernel.info import CellRef
+from agentcell.notebook.kernel.lab_bridge import NotebookPage
+from agentcell.notebook.replay.cell_metadata import SavedTurn, parse_metadata, saved_steps, text_hash
+from agentcell.notebook.replay.recordings import (
+    FoundRecording,
+    Origin,
+    Recording,
+    ReplayError,
+    origin_of,
+    parse_recording,
+)
+from agentcell.notebook.replay.replay_run import approvals
+from agentcell.notebook.replay.verdict import DifferenceError
+from agentcell.notebook.session import NotebookSession
+from agentcell.notebook.syntax.calls import magic_calls
+from agentcell.notebook.turns.request import CellRequest
+from agentcell.threads.store import ThreadStore, Turn
+from agentcell.toolsy import ToolError
+
+_AGAIN = (
+    "The user ran this message's cell again. You are not shown its earlier answer, nor any turn below it. "
+    "Variables may still show their effects."
+)
+
+
+class PagePlace:
+    """A `Place` by page order."""
+
+    def __init__(
+        self, session: NotebookSession, request: CellRequest, page: NotebookPage, store: ThreadStore
+    ) -> None:
+        assert page.view is not None
+        self._session, self._request, self._page, self._view = session, request, page, page.view
+        self._execution = session.kernel.execution
+        self._threads = threads = PageThreads(session, page, store, request.workspace)
+        self._memory = threads.memory
+        self._turn = turn = PageTurn.of(request.cell, request.arguments)
+        if turn.fork:
+            threads.name(turn.fork)  # While the outline still says whether this cell has an answer.
+        threads.stand(turn)
+        self._above = threads.outline.above(turn)
+        self._line = line_of(self._above)
+        self._follows = [each.id for each in reversed(self._line) if each.id and each.cell.id][:FOLLOWED_TURNS]
+        self.thread = threads.name(turn.destination)
+        self._head = store.head(self.thread)
+
+    @property
+    def is_repeat(self) -> bool:
+        return self._request.cell in self._memory.ran and not self._view.batch
+
+    def find(self) -> FoundRecording | None:
+        """A named notebook's recording, else the cell's in its outputs, else in the store, else its code."""
+        request = self._request
+        held = request.stored(self._threads.store)
+        whole = {origin.id: (origin, turn.events) for turn, origin in held[::-1] if not origin.code_only}
+        wanted = self._among(self._session.named_recordings()) or self._on_page()
+        if wanted and wanted.code_only and wanted.id in whole:
+            origin, events = whole[wanted.id]
+        elif wanted:
+            origin, events = wanted, tuple(wanted.events)
+        elif own := [origin.id for _, origin in held if origin.cell == request.cell and origin.id in whole]:
+            origin, events = whole[own[-1]]
+        else:
+            return None
+        same = (turn for turn, each in held if each.id == origin.id or each.cell.id == request.cell.id)
+        follows, above = origin.follows, next(iter(self._follows), None)
+        nearest = follows if origin.version < 3 else follows and follows[:1]
+        return FoundRecording(
+            origin,
+            events,
+            approved=[ask for turn in same for ask in approvals(turn.events)],
+            agent=adopt(origin, self._turn.agent, self._turn.model, self._parent).agent,
+            above=above,
+            is_above_new=nearest is not None and above not in (nearest or [None]),
+            is_settled=request.has_nothing_to_fix or (self._view.batch and request.is_above_sound),
+        )
+
+    def keep(self, found: FoundRecording, replayed: Sequence[Event]) -> None:
+        threads, store = self._threads, self._threads.store
+        turn = self._answered(found.origin, found.events)
+        *_, stored = threads.chain([*self._line, turn], self.thread, found)
+        if has_new_approvals(found, replayed):
+            copy = copy_turn(store.turn(stored.id), stored.parent, self.thread)
+            store.commit(replace(with_decisions(copy, replayed), tag=self._request.tags[0]), None, None)
+        threads.settle(*[turn.thread] * (not threads.has_others(turn.thread)))
+
+    def predecessor(self) -> Turn | None:
+        others = [each.turn for cell, each in self._unfinished if cell != self._request.cell]
+        if others:
+            return others[-1]
+        if not self._turn.new:
+            return self._parent
+        before = self._threads.outline.with_turn(turn := replace(self._turn, new=False), self._turn)
+        return self._last_of(line_of(before.above(turn)))
+
+    def slot(self) -> Slot:
+        turn, threads = self._turn, self._threads
+        unfinished = [] if turn.new else self._unfinished
+        heard = [cell.id for cell, _ in unfinished if cell.id]
+        failures = self._memory.unfinished[turn.destination]
+
+        def committed(stored: Turn) -> None:
+            for each in () if turn.aside else unfinished:
+                with suppress(ValueError):
+                    self._memory.unfinished[turn.thread].remove(each)
+            origin = origin_of(stored)
+            assert origin is not None
+            self._answered(origin, stored.events)
+            with suppress(AgentcellError):  # The turn is safe, and the next one tries again.
+                threads.settle(turn.destination)
+
+        return Slot(
+            threads.store,
+            self.thread,
+            ExpectedHead(self._head, self._parent and self._parent.id, fork_if_busy=not turn.destination),
+            follows=self._follows,
+            unfinished=[each for _, each in unfinished],
+            failed=lambda each: None if turn.aside else failures.append((turn.cell, each)),
+            committed=committed,
+            context=context_of(self._above),
+            metadata={STAMP_KEY: threads.stamp.model_copy(update={"heard": heard}).model_dump()},
+        )
+
+    def notices(self) -> Iterator[Notice]:
+        yield from map(Notice, dict.fromkeys(self._threads.problems))
+        if self._request.cell in self._memory.ran:
+            yield Notice("Asked again. Variables are not rolled back.")
+        if edited := sum(turn.is_edited for turn in self._line):
+            yield Notice(f"Above this cell, {plural(edited, 'prompt')} changed after the answer was given.")
+
+    def told(self) -> Iterator[str]:
+        if self._request.cell in self._memory.ran:
+            yield _AGAIN
+        if any(turn.is_edited for turn in self._line):
+            yield "The user has edited an earlier prompt since it was answered, so its answer may not fit it."
+
+    @cached_property
+    def _parent(self) -> Turn | None:
+        return self._last_of(self._line)
+
+    @cached_property
+    def _unfinished(self) -> list[tuple[CellRef, UnfinishedTurn]]:
+        """Those of its thread that stand on the page between the conversation's start and this cell."""
+        outline, here = self._threads.outline, self._request.cell
+        starts = [each.cell for each in self._line[:1] if each.new]
+        first = outline.position(starts[0]) if starts else (0, 0)
+        return [
+            (cell, each)
+            for cell, each in self._memory.unfinished[self._turn.thread]
+            if cell.id in outline.cells and first <= outline.position(cell) <= outline.position(here)
+        ]
+
+    def _last_of(self, line: Sequence[PageTurn]) -> Turn | None:
+        chain = self._threads.chain(line, self.thread)
+        return self._threads.store.turn(chain[-1].id) if chain else None
+
+    def _on_page(self) -> Recording | None:
+        request = self._request
+        try:
+            cell = self._page.saved(request.cell.id or "")
+            if shown := self._among([parse_recording(each, "this cell") for each in cell.recordings]):
+                return shown
+            turns = parse_metadata(cell.metadata, "this cell").turns
+        except (ReplayError, ToolError) as error:  # It would be handed over again, so an error is no way out.
+            raise DifferenceError(f"this notebook's cannot be read ({str(error).partition('. ')[0]})") from None
+        return self._among([turn.as_recording(request.prompt) for turn in turns if turn.call != CHAT])
+
+    def _among(self, recordings: Sequence[Recording]) -> Recording | None:
+        request, memory = self._request, self._memory
+        used = {turn.id for turn in memory.done} if memory.execution == self._execution else set()
+        matching = [each for each in recordings if self._answers(each) and each.id not in used]
+        nearest = sorted(matching, key=lambda x: (x.cell.id != request.cell.id, x.cell.call != request.cell.call))
+        return next(iter(nearest), None)
+
+    def _answers(self, recording: Recording) -> bool:
+        """Whether it answers this request. Before version 3, the key of a `--fix` had the error in it."""
+        request = self._request
+        if request.arguments.fix and recording.version < 3 and recording.cell.id == request.cell.id:
+            started = Transcript(recording.events).started
+            return started is not None and started.prompt == request.prompt
+        return recording.key in request.keys
+
+    def _answered(self, origin: Origin, events: Sequence[Event]) -> PageTurn:
+        """Put a turn in the place of its call: in the outline, and in the cell's metadata."""
+        threads, memory, call = self._threads, self._memory, self._turn
+        turn = replace(call, id=origin.id, key=origin.key, context=origin.context, is_shown=not origin.code_only)
+        threads.outline = threads.outline.with_turn(turn, call)
+        source = next(cell.source for cell in self._view.cells if cell.id == call.cell.id)
+        is_typed = call.cell.call != CHAT and any(each.text == call.prompt for each in magic_calls(source))
+        saved = SavedTurn(
+            id=origin.id,
+            key=origin.key,
+            call=call.cell.call,
+            recording=origin.version,
+            source=text_hash(call.prompt if is_typed else source),
+            thread=call.thread,
+            fork=call.fork,
+            new=call.new,
+            aside=call.aside,
+            context=origin.context,
+            digests=origin.digests,
+            steps=[] if origin.code_only else saved_steps(origin, events),
+        )
+        self._page.keep([{"cell": call.cell.id, "put": saved.dump()}, *threads.marks()])
+        if call.cell.call != CHAT:
+            memory.ran.add(call.cell)
+            if self._execution == self._session.kernel.execution:
+                memory.done = [*memory.done, turn] if memory.execution == self._execution else [turn]
+                memory.execution = self._execution
+        return turn
