@@ -26,6 +26,7 @@ from agentcell.agents.transcript import Transcript
 from agentcell.errors import AgentcellError, UsageError
 from agentcell.notebook.conversation.outline import CHAT, PageTurn, line_of
 from agentcell.notebook.conversation.places import page_threads, place_of
+from agentcell.notebook.conversation.tracker import ThreadTracker
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.magics import session_of
@@ -35,7 +36,6 @@ from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.start import configure_turn
-from agentcell.notebook.conversation.tracker import ThreadTracker
 from agentcell.notebook.views import saved
 from agentcell.notebook.views.cell_output import WIDGET_MARK
 from agentcell.notebook.views.live import STATIC

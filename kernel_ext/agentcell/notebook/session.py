@@ -9,13 +9,13 @@ from typing import Any
 from agentcell.agents.providers import default_store
 from agentcell.cli.terminal import say
 from agentcell.notebook.conversation.page_memory import PageMemory
+from agentcell.notebook.conversation.tracker import ThreadTracker
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import LabBridge, NotebookPage
 from agentcell.notebook.replay.notebook_file import read_recordings
 from agentcell.notebook.replay.recordings import Recording
 from agentcell.notebook.turns.controller import Controller
-from agentcell.notebook.conversation.tracker import ThreadTracker
 from agentcell.threads.store import ThreadStore
 
 

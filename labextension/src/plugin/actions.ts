@@ -1,16 +1,21 @@
-/** The buttons under a cell's output: Keep as code, Ask again, and Fix with agent. */
+/** The buttons under a cell's output: Keep as code, Ask again, Run the saved code, and Fix with agent. */
 
+import { showErrorMessage } from "@jupyterlab/apputils";
 import { type Cell, CodeCell } from "@jupyterlab/cells";
 import { NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
 import { type PanelLayout, Widget } from "@lumino/widgets";
 
 import type { Bridge } from "./bridge";
 import { cellsOf, indexOf, insert } from "./cells";
-import { recordingsOf, successfulCode, wasReplayed } from "./recordings";
+import { codeOfCell } from "./export";
+import { isOutdated, turnsOf } from "./metadata";
+import { hasCode, recordedOutputs } from "./recordings";
 
 const LOAD = "%load_ext agentcell";
 const LOADS = /^\s*%(re)?load_ext\s+agentcell\b/m;
 const EDITOR_MILLISECONDS = 3000;
+const OFFERS_CODE = "`--replay code` runs the recorded code";
+const OUTDATED = "The conversation above has changed since this was answered.";
 const USES_AGENT = /^\s*%%?agent/m;
 
 export function offerActions(panel: NotebookPanel, bridge: Bridge): void {
@@ -30,6 +35,9 @@ export function offerActions(panel: NotebookPanel, bridge: Bridge): void {
 }
 
 class Actions extends Widget {
+  /** The id of the cell that Keep as code has made of this output, so that a double click gives one. */
+  private kept = Promise.resolve<string | null>(null);
+
   constructor(
     private readonly panel: NotebookPanel,
     private readonly cell: CodeCell,
@@ -43,6 +51,7 @@ class Actions extends Widget {
   attach(): void {
     this.draw();
     this.cell.model.outputs.changed.connect(this.draw);
+    this.cell.model.metadataChanged.connect(this.draw);
     this.cell.disposed.connect(() => {
       this.dispose();
     });
@@ -56,13 +65,20 @@ class Actions extends Widget {
     // A cell that is cut loses its model first, and its outputs are cleared as that goes.
     if (this.isDisposed || this.cell.isDisposed || this.cell.model.isDisposed) return;
     const { model } = this.cell;
-    this.bridge.remember(model);
-    const recordings = recordingsOf(model);
-    const code = recordings.flatMap(successfulCode);
+    const outputs = recordedOutputs(model).filter(({ isVisible }) => isVisible);
+    const error = Array.from({ length: model.outputs.length }, (_, index) => model.outputs.get(index))
+      .find(({ type }) => type === "error");
     const failed = model.outputs.length > 0 && model.outputs.get(model.outputs.length - 1).type === "error";
+    const isMarked = outputs.length > 0 && isOutdated(model);
+    const hasSavedCode = !model.outputs.length && turnsOf(model).some(({ steps }) => steps);
+    this.kept = Promise.resolve(null);
     this.node.replaceChildren();
-    if (code.length) this.add("Keep as code", () => this.addBelow(code.join("\n\n")));
-    if (recordings.some(wasReplayed)) this.add("Ask again", () => this.askAgain());
+    if (hasSavedCode || outputs.some(hasCode)) this.add("Keep as code", this.keep.bind(this));
+    if (isMarked || outputs.some(({ wasReplayed }) => wasReplayed)) this.add("Ask again", () => this.runWith("never"));
+    if (JSON.stringify(error?.toJSON() ?? "").includes(OFFERS_CODE)) {
+      this.add("Run the saved code", () => this.runWith("code"));
+    }
+    if (isMarked) this.node.appendChild(document.createElement("span")).textContent = OUTDATED;
     if (failed && !USES_AGENT.test(model.sharedModel.getSource()) && isPython(this.panel)) {
       this.add("Fix with agent", () => this.fix());
     }
@@ -80,10 +96,23 @@ class Actions extends Widget {
     return select(this.panel, index);
   }
 
-  private async askAgain(): Promise<void> {
+  private keep(): void {
+    this.kept = this.kept
+      .then(async (id) => {
+        if (indexOf(this.panel, id) >= 0) return id;
+        const code = await codeOfCell(this.panel, indexOf(this.panel, this.cell.model.id));
+        return this.addBelow(code)?.model.id ?? null;
+      })
+      .catch(async (error: unknown) => {
+        await showErrorMessage("Keep as code", error as Error);
+        return null;
+      });
+  }
+
+  private async runWith(mode: "never" | "code"): Promise<void> {
     const { id } = this.cell.model;
-    this.bridge.askedAgain.add(id);
-    await this.run(this.cell).finally(() => this.bridge.askedAgain.delete(id));
+    this.bridge.modes.set(id, mode);
+    await this.run(this.cell).finally(() => this.bridge.modes.delete(id));
   }
 
   private async fix(): Promise<void> {

@@ -12,16 +12,19 @@ import type { INotebookTracker, NotebookPanel } from "@jupyterlab/notebook";
 
 import { cellsOf, describe, edit, indexOf, insert, kernelOf } from "./cells";
 import { displayOf } from "./displays";
-import { type Recording, recordingsOf } from "./recordings";
+import type { Executions } from "./executions";
+import { applyEdit, briefEntry, type Edit, entryOf, notebookId } from "./metadata";
+import { summary } from "./recordings";
 import { Saver } from "./saver";
 
 const TARGET = "agentcell";
-const VERSION = 2;
+const VERSION = 3;
 
 type Request = { version: number; page: string | null; cell?: string | null } & (
-  | { action: "greet" | "read" | "save" }
+  | { action: "ping" | "greet" | "read" | "save" }
   | { action: "display"; id: string; index: number }
-  | { action: "recordings"; key: string }
+  | { action: "saved"; id: string }
+  | { action: "keep"; edits: Edit[] }
   | { action: "insert"; source: string; kind: string; below: (string | null)[]; required: string | null }
   | { action: "edit"; id: string; old: string[]; new: string[]; dryRun: boolean }
 );
@@ -29,16 +32,15 @@ type Request = { version: number; page: string | null; cell?: string | null } & 
 type Reply = { page?: string } & ({ result: unknown } | { error: string });
 
 export class Bridge {
-  /** The cells whose next run must not replay. */
-  readonly askedAgain = new Set<string>();
-  /** Each cell's latest recordings. Run All clears every output before the kernel can ask for them. */
-  private readonly recordings = new WeakMap<ICellModel, Recording[]>();
+  /** The replay mode that a button has chosen for the next run of a cell. */
+  readonly modes = new Map<string, "never" | "code">();
   /** The notebooks that this page has saved for their kernel. */
   private readonly saved = new WeakSet<NotebookPanel>();
 
   constructor(
     private readonly notebooks: INotebookTracker,
     private readonly documents: IDocumentManager,
+    private readonly executions: Executions,
   ) {}
 
   serve(panel: NotebookPanel): void {
@@ -55,12 +57,6 @@ export class Bridge {
     };
     register();
     panel.sessionContext.kernelChanged.connect(register);
-  }
-
-  /** Note a cell's recordings. Call this whenever its outputs have changed. */
-  remember(cell: ICellModel): void {
-    const found = recordingsOf(cell);
-    if (found.length) this.recordings.set(cell, found);
   }
 
   /** Save a notebook whose kernel has ended, if it was this page that put a live widget into its file. */
@@ -90,14 +86,27 @@ export class Bridge {
   private answer(panel: NotebookPanel, request: Request): unknown {
     const cells = cellsOf(panel);
     switch (request.action) {
-      case "greet":
+      case "ping":
+        return null;
+      case "greet": {
+        const cell = cells[indexOf(panel, request.cell ?? null)];
+        if (cell) this.executions.noteCall(cell);
         return {
           path: `${PageConfig.getOption("serverRoot")}/${panel.context.localPath}`,
-          cells: cells.map((cell) => cell.id),
-          again: this.askedAgain.has(request.cell ?? ""),
+          notebook: notebookId(panel),
+          cells: cells.map((each) => this.view(each)),
+          batch: !!cell && this.executions.isInBatch(cell),
+          replay: this.modes.get(request.cell ?? "") ?? null,
         };
-      case "recordings":
-        return cells.flatMap((cell) => this.recordings.get(cell) ?? []).filter(({ key }) => key === request.key);
+      }
+      case "saved": {
+        const cell = cells[indexOf(panel, request.id)];
+        const recordings = cell ? this.executions.recordings(cell).map(({ recording }) => recording) : [];
+        return { recordings, metadata: cell ? entryOf(cell) : null };
+      }
+      case "keep":
+        for (const each of request.edits) applyEdit(panel, each);
+        return null;
       case "read":
         return cells.map(describe);
       case "display":
@@ -118,6 +127,15 @@ export class Bridge {
         this.saver(panel).request();
         return null;
     }
+  }
+
+  /** A cell as the conversation needs it. */
+  private view(cell: ICellModel): object {
+    const [source, metadata] = [cell.sharedModel.getSource(), briefEntry(cell)];
+    const shown = this.executions.recordings(cell).map(summary);
+    const isPending = this.executions.isPending(cell);
+    const mayHaveTurns = cell.type === "code" && (isPending || metadata || shown.length || /agent|chat/i.test(source));
+    return mayHaveTurns ? { id: cell.id, source, metadata, shown, pending: isPending } : { id: cell.id };
   }
 
   private saver(panel: NotebookPanel): Saver {

@@ -10,6 +10,7 @@ import { IStatusBar } from "@jupyterlab/statusbar";
 import { onAnnouncement } from "../announcements";
 import { addAgentCell, offerActions } from "./actions";
 import { Bridge } from "./bridge";
+import { Executions } from "./executions";
 import { prose } from "./prose";
 import { WaitingSigns } from "./waiting";
 import { KernelWidgets } from "./widgets";
@@ -30,10 +31,12 @@ const plugin: JupyterFrontEndPlugin<void> = {
     palette: ICommandPalette | null,
     statusBar: IStatusBar | null,
   ) {
-    const bridge = new Bridge(notebooks, documents);
+    const executions = new Executions();
+    const bridge = new Bridge(notebooks, documents, executions);
     const kernels = new Set<KernelWidgets>();
     const signs = new WaitingSigns(app.shell, kernels, statusBar);
     const adopt = (panel: NotebookPanel): void => {
+      executions.watch(panel);
       bridge.serve(panel);
       offerActions(panel, bridge);
       const widgets = new KernelWidgets(panel, () => {

@@ -7,38 +7,61 @@ interface RecordedEvent {
   id?: string;
   call_id?: string;
   name?: string;
-  arguments?: { code?: unknown };
   is_error?: boolean;
+  prompt?: unknown;
   replayed?: boolean;
 }
 
 export interface Recording {
-  key?: string;
+  id?: unknown;
+  key?: unknown;
+  context?: unknown;
+  cell?: { call?: unknown } | null;
   events?: (RecordedEvent | null)[];
 }
 
-export function recordingsOf(cell: ICellModel): Recording[] {
+export interface RecordedOutput {
+  recording: Recording;
+  /** False for an output that only holds the recording for the next run. */
+  isVisible: boolean;
+  wasReplayed: boolean;
+}
+
+export function recordedOutputs(cell: ICellModel): RecordedOutput[] {
   if (!isCodeCellModel(cell)) return [];
-  const outputs = Array.from({ length: cell.outputs.length }, (_, index) => cell.outputs.get(index));
-  return outputs.map((output) => output.metadata.agentcell as Recording | undefined).filter((each) => !!each);
+  return Array.from({ length: cell.outputs.length }, (_, index) => cell.outputs.get(index).metadata)
+    .filter((metadata) => metadata.agentcell)
+    .map((metadata) => {
+      const recording = metadata.agentcell as Recording;
+      const wasReplayed = !!metadata.agentcell_replay || eventsOf(recording).some((event) => event.replayed);
+      return { recording, isVisible: !metadata.agentcell_kept, wasReplayed };
+    });
+}
+
+/** What the kernel needs to place a recording in the conversation. */
+export function summary({ recording, isVisible }: RecordedOutput) {
+  const call = recording.cell?.call;
+  return {
+    id: text(recording.id),
+    key: text(recording.key),
+    call: Number.isSafeInteger(call) ? Math.max(call as number, 0) : 0,
+    prompt: text(eventsOf(recording).find((event) => event.kind === "run_started")?.prompt),
+    context: text(recording.context) || null,
+    visible: isVisible,
+  };
+}
+
+/** Whether a `run_python` step of it was allowed and raised nothing. */
+export function hasCode({ recording }: RecordedOutput): boolean {
+  const events = eventsOf(recording);
+  const calls = new Set(events.filter(({ name }) => name === "run_python").map(({ id }) => id));
+  return events.some((event) => event.kind === "tool_result" && !event.is_error && calls.has(event.call_id));
 }
 
 function eventsOf({ events }: Recording): RecordedEvent[] {
   return Array.isArray(events) ? events.filter((event) => !!event) : [];
 }
 
-export function wasReplayed(recording: Recording): boolean {
-  return eventsOf(recording).some((event) => event.replayed);
-}
-
-/** The code of the `run_python` steps that were allowed and raised nothing. */
-export function successfulCode(recording: Recording): string[] {
-  const code = new Map<string | undefined, unknown>();
-  const steps: string[] = [];
-  for (const event of eventsOf(recording)) {
-    if (event.kind === "tool_call" && event.name === "run_python") code.set(event.id, event.arguments?.code);
-    const step = event.kind === "tool_result" && !event.is_error && code.get(event.call_id);
-    if (typeof step === "string") steps.push(step.trim());
-  }
-  return steps;
+function text(value: unknown): string {
+  return typeof value === "string" ? value : "";
 }

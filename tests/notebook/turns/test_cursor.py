@@ -6,8 +6,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.conversation.cursor import ThreadView, TurnRef, decide
+from agentcell.notebook.kernel.info import CellRef
 from support import cases
 
 CELLS = st.sampled_from("abcd")

@@ -17,7 +17,9 @@ from agentcell.threads.store import Turn
 
 def copy_turn(turn: Turn, parent: str | None, thread: str) -> Turn:
     events = tuple(_quoted(turn.events))
-    return replace(turn, id=uuid.uuid4().hex[:16], parent=parent, thread=thread, fingerprint="", events=events)
+    return replace(
+        turn, id=uuid.uuid4().hex[:16], parent=parent, thread=thread, fingerprint="", events=events
+    )
 
 
 def as_turn(origin: Origin, events: Sequence[Event], prompt: str, tag: str) -> Turn:

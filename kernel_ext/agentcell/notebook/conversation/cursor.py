@@ -100,7 +100,9 @@ def fork_point(source: ThreadView, earlier: TurnRef, *, rewinding: bool) -> str:
     )
 
 
-def _recording(place: ThreadView, cell: CellRef, keys: Collection[str], *, anywhere: bool, insist: bool) -> TurnRef | None:
+def _recording(
+    place: ThreadView, cell: CellRef, keys: Collection[str], *, anywhere: bool, insist: bool
+) -> TurnRef | None:
     """The cell's own wins, then the newest; but of a prompt that was asked twice, the first comes first."""
     matching = [mark for mark in place.marks.values() if mark.key in keys]
     used = {mark.origin or mark.id for mark in matching if mark.id in place.asked | place.replayed}

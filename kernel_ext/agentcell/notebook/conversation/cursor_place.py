@@ -8,7 +8,13 @@ from agentcell._text import plural
 from agentcell.agents.run.thread_writer import ExpectedHead
 from agentcell.driver import Ask, Event, Notice
 from agentcell.errors import UsageError
-from agentcell.notebook.conversation.copies import adopt, as_turn, copy_turn, has_new_approvals, with_decisions
+from agentcell.notebook.conversation.copies import (
+    adopt,
+    as_turn,
+    copy_turn,
+    has_new_approvals,
+    with_decisions,
+)
 from agentcell.notebook.conversation.cursor import Move, decide, fork_point
 from agentcell.notebook.conversation.place import Slot
 from agentcell.notebook.conversation.tracker import ThreadTracker
@@ -56,7 +62,11 @@ class CursorPlace:
         approved = [ask for turn in same_cell for ask in approvals(turn.events)]
         for turn, origin in sorted(held, key=lambda each: each[0].parent != move.parent):
             is_it = origin.id == wanted.id if wanted else turn.id == move.recording
-            if is_it and turn.id in tracker.place.marks and (not origin.code_only or not wanted or wanted.code_only):
+            if (
+                is_it
+                and turn.id in tracker.place.marks
+                and (not origin.code_only or not wanted or wanted.code_only)
+            ):
                 self._stored = turn
                 return self._found(origin, turn.events, approved, origin.agent)
         if not wanted:
@@ -71,7 +81,9 @@ class CursorPlace:
             turn = with_decisions(copy_turn(turn, self._move.parent, self.thread), replayed)
             tracker.store.commit(turn, None, None)
         elif has_new_approvals(found, replayed):
-            tracker.store.commit(with_decisions(copy_turn(turn, turn.parent, self.thread), replayed), None, None)
+            tracker.store.commit(
+                with_decisions(copy_turn(turn, turn.parent, self.thread), replayed), None, None
+            )
         tracker.replayed(turn, found.origin.id, aside=self._arguments.is_aside)
         if not (self._arguments.is_aside or self._session.kernel.headless):
             tracker.advance_head()
@@ -125,7 +137,12 @@ class CursorPlace:
         nameless = session.kernel.ipykernel and not (session.notebook or self._tracker.shared)
         place = self._tracker.refresh(request.tags if nameless else ())
         move = decide(
-            place, request.cell, request.tags, replay=request.replay, new=arguments.new, aside=arguments.is_aside
+            place,
+            request.cell,
+            request.tags,
+            replay=request.replay,
+            new=arguments.new,
+            aside=arguments.is_aside,
         )
         rewinding = move.set_aside is not None
         if arguments.fork and move.parent and request.may_ask and (rewinding or not place.cursor):
@@ -142,7 +159,9 @@ class CursorPlace:
         return next(iter(own or candidates), None)
 
     def _adopted(self, origin: Origin) -> Origin:
-        adopted = adopt(origin, self._arguments.agent, self._arguments.model, self._tracker.turn(self._move.parent))
+        adopted = adopt(
+            origin, self._arguments.agent, self._arguments.model, self._tracker.turn(self._move.parent)
+        )
         return adopted.model_copy(update={"cell": self._request.cell})
 
     def _is_on_the_way(self, turn: Turn) -> bool:

@@ -57,7 +57,9 @@ class PagePlace:
         threads.stand(turn)
         self._above = threads.outline.above(turn)
         self._line = line_of(self._above)
-        self._follows = [each.id for each in reversed(self._line) if each.id and each.cell.id][:FOLLOWED_TURNS]
+        self._follows = [each.id for each in reversed(self._line) if each.id and each.cell.id][
+            :FOLLOWED_TURNS
+        ]
         self.thread = threads.name(turn.destination)
         self._head = store.head(self.thread)
 
@@ -179,14 +181,18 @@ class PagePlace:
                 return shown
             turns = parse_metadata(cell.metadata, "this cell").turns
         except (ReplayError, ToolError) as error:  # It would be handed over again, so an error is no way out.
-            raise DifferenceError(f"this notebook's cannot be read ({str(error).partition('. ')[0]})") from None
+            raise DifferenceError(
+                f"this notebook's cannot be read ({str(error).partition('. ')[0]})"
+            ) from None
         return self._among([turn.as_recording(request.prompt) for turn in turns if turn.call != CHAT])
 
     def _among(self, recordings: Sequence[Recording]) -> Recording | None:
         request, memory = self._request, self._memory
         used = {turn.id for turn in memory.done} if memory.execution == self._execution else set()
         matching = [each for each in recordings if self._answers(each) and each.id not in used]
-        nearest = sorted(matching, key=lambda x: (x.cell.id != request.cell.id, x.cell.call != request.cell.call))
+        nearest = sorted(
+            matching, key=lambda x: (x.cell.id != request.cell.id, x.cell.call != request.cell.call)
+        )
         return next(iter(nearest), None)
 
     def _answers(self, recording: Recording) -> bool:
@@ -200,7 +206,9 @@ class PagePlace:
     def _answered(self, origin: Origin, events: Sequence[Event]) -> PageTurn:
         """Put a turn in the place of its call: in the outline, and in the cell's metadata."""
         threads, memory, call = self._threads, self._memory, self._turn
-        turn = replace(call, id=origin.id, key=origin.key, context=origin.context, is_shown=not origin.code_only)
+        turn = replace(
+            call, id=origin.id, key=origin.key, context=origin.context, is_shown=not origin.code_only
+        )
         threads.outline = threads.outline.with_turn(turn, call)
         source = next(cell.source for cell in self._view.cells if cell.id == call.cell.id)
         is_typed = call.cell.call != CHAT and any(each.text == call.prompt for each in magic_calls(source))

@@ -83,7 +83,12 @@ class PageThreads:
         self.outline = self.outline.with_turn(turn)
 
     def chain(
-        self, line: Sequence[PageTurn], thread: str, found: FoundRecording | None = None, *, eager: bool = True
+        self,
+        line: Sequence[PageTurn],
+        thread: str,
+        found: FoundRecording | None = None,
+        *,
+        eager: bool = True,
     ) -> list[StoredTurn]:
         """The stored turns of a conversation. `found` is a recording that the page may not have yet.
 
@@ -100,7 +105,9 @@ class PageThreads:
                 chain.append(match)
             elif turn.is_pending and not eager:
                 break
-            elif source := self._source(turn, self._versions(turn, thread, near.get(turn.id or "", [])), found):
+            elif source := self._source(
+                turn, self._versions(turn, thread, near.get(turn.id or "", [])), found
+            ):
                 self.store.commit(copy := self._copy(source, turn, parent, thread), None, None)
                 chain += self.memory.stored.learn([copy])
                 self._asked_in.get(thread, []).append(chain[-1])
@@ -151,7 +158,9 @@ class PageThreads:
         def is_theirs(turn: StoredTurn) -> bool:
             if turn.cell.id is None or thread is None:
                 return turn.cell.id is None
-            return not self._names.owns(turn.stamp) if turn.stamp.notebook else turn.cell.id not in self._cells
+            return (
+                not self._names.owns(turn.stamp) if turn.stamp.notebook else turn.cell.id not in self._cells
+            )
 
         is_fork = thread and any(turn.fork == thread for turn in self.outline.turns)
         own = {turn.identity for turn in self._line(self.name(None))} if is_fork else ()
@@ -181,7 +190,9 @@ class PageThreads:
         """What a turn is copied from: the store, else the page's recording, else the cell's code."""
         if whole := next((each for each in versions if not each.code_only), None):
             return self.store.turn(whole.id)
-        if turn.cell.id is None or turn.cell.call == CHAT:  # The page shows nothing of a chat that is not here.
+        if (
+            turn.cell.id is None or turn.cell.call == CHAT
+        ):  # The page shows nothing of a chat that is not here.
             return None
         prompt, tag = turn.prompt or _UNKNOWN_PROMPT, make_tag(self._workspace, turn.key)
         if found and found.origin.id == turn.id:
@@ -191,11 +202,15 @@ class PageThreads:
             cell = self._page.saved(turn.cell.id)
             recordings = [parse_recording(each, where) for each in cell.recordings]
             if not any(each.id == turn.id for each in recordings):
-                recordings = [each.as_recording(prompt) for each in parse_metadata(cell.metadata, where).turns]
+                recordings = [
+                    each.as_recording(prompt) for each in parse_metadata(cell.metadata, where).turns
+                ]
         except (ReplayError, ToolError) as error:
             self.problems.append(f"The agent is not told of {where}. {error}")
             return None
-        return next((as_turn(each, each.events, prompt, tag) for each in recordings if each.id == turn.id), None)
+        return next(
+            (as_turn(each, each.events, prompt, tag) for each in recordings if each.id == turn.id), None
+        )
 
     def _copy(self, source: Turn, turn: PageTurn, parent: str | None, thread: str) -> Turn:
         copy, origin = copy_turn(source, parent, thread), origin_of(source)

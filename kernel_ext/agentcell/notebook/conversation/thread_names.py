@@ -36,7 +36,9 @@ class ThreadNames:
     def claim_path(self) -> str:
         """Make its path the name of its own thread. That of an earlier file of this name moves aside."""
         line = self.stored.line(self.store, self.store.head(self.path))
-        with suppress(ThreadBusyError, UsageError):  # The page has the conversation, whatever the store calls it.
+        with suppress(
+            ThreadBusyError, UsageError
+        ):  # The page has the conversation, whatever the store calls it.
             if any(turn.cell.id for turn in line) and not any(map(self._has, line)):
                 self.store.rename(self.path, f"{self.path}~{line[-1].id[:6]}")
                 line = []

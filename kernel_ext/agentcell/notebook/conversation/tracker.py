@@ -8,12 +8,11 @@ from dataclasses import replace
 from itertools import islice
 
 from agentcell.errors import ThreadBusyError
+from agentcell.notebook.conversation.cursor import ThreadView, TurnRef
 from agentcell.notebook.conversation.place import FOLLOWED_TURNS, UNFINISHED_TURNS, UnfinishedTurn
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.replay.recordings import origin_of
-from agentcell.notebook.conversation.cursor import ThreadView, TurnRef
 from agentcell.threads.store import ThreadStore, Turn
-
 
 
 class ThreadTracker:

@@ -14,9 +14,9 @@ from agentcell.agents.transcript import Step, Transcript
 from agentcell.driver import Event, Part, RunStarted, ToolCall, ToolResult
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.replay.recordings import VERSION, Origin, Recording, ReplayError, make_key
-from agentcell.notebook.tracing.traces import Trace
 from agentcell.notebook.steps.capture import TRACEBACK
 from agentcell.notebook.tools.kernel_tools import acts
+from agentcell.notebook.tracing.traces import Trace
 
 MAX_STEPS = 5000
 MAX_TURNS = 5000

@@ -11,11 +11,11 @@ from agentcell.errors import AgentcellError
 from agentcell.notebook.replay.recordings import REPLAY_KEY, FoundRecording, ReplayError, output_metadata
 from agentcell.notebook.replay.replay_run import Checks, ReplayRun, refused_shares
 from agentcell.notebook.replay.verdict import DifferenceError, Verdict
-from agentcell.notebook.views.marks import Mark
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
+from agentcell.notebook.views.marks import Mark
 from agentcell.workcell.redaction import MASK, Redactor
 
 
@@ -82,7 +82,9 @@ class Player:
                 "`--replay auto` asks again."
             )
 
-    def _judge_prompt(self, found: FoundRecording, recorded: Transcript, verdict: Verdict) -> Iterator[Notice]:
+    def _judge_prompt(
+        self, found: FoundRecording, recorded: Transcript, verdict: Verdict
+    ) -> Iterator[Notice]:
         """Judge what can be judged before any step runs, and give what the person must be told of it."""
         request, origin = self.request, found.origin
         if found.is_settled:

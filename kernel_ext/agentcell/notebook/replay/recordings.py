@@ -13,7 +13,16 @@ from pydantic_core import to_jsonable_python
 from agentcell._text import cut_middle
 from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS
 from agentcell.agents.transcript import for_the_record
-from agentcell.driver import ApprovalResolved, Ask, Event, Part, RunStarted, ThinkingDelta, ToolCall, ToolResult
+from agentcell.driver import (
+    ApprovalResolved,
+    Ask,
+    Event,
+    Part,
+    RunStarted,
+    ThinkingDelta,
+    ToolCall,
+    ToolResult,
+)
 from agentcell.driver.events import Recorded, format_of
 from agentcell.errors import AgentcellError
 from agentcell.notebook.kernel.info import CellRef

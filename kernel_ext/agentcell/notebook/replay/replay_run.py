@@ -31,10 +31,10 @@ from agentcell.driver import (
     UserMessage,
 )
 from agentcell.notebook.replay.recordings import ReplayError
-from agentcell.notebook.steps.capture import STDERR
-from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART
 from agentcell.notebook.replay.results import difference
 from agentcell.notebook.replay.verdict import DifferenceError, Verdict
+from agentcell.notebook.steps.capture import STDERR
+from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART
 from agentcell.notebook.tracing.tracer import Tracer
 from agentcell.notebook.tracing.traces import Trace
 from agentcell.workcell.redaction import Redactor
@@ -143,7 +143,9 @@ class ReplayRun(BaseRun):
                 case Step() if _is_repeated(entry) and not checks.is_settled:
                     await self._repeat(entry)
                 case Step():
-                    skipped += [entry.call.name] * (_ran(entry) and _is_outside(entry) and not checks.is_settled)
+                    skipped += [entry.call.name] * (
+                        _ran(entry) and _is_outside(entry) and not checks.is_settled
+                    )
                     for event in (entry.call, *map(_quoted, entry.decisions), *filter(None, [entry.result])):
                         self._publish(event)
                 case PlanUpdated() | UserMessage():

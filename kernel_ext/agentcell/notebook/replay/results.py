@@ -80,4 +80,7 @@ def _comparable(text: str, code: str) -> str:
 def _unordered(lines: Sequence[str]) -> list[list[str]]:
     """Lines in any order. So are the items of a list, if it has only names, as one made of a set does."""
     rows = (_ROW_NUMBER.sub("", line) for line in lines)
-    return sorted(sorted(re.split(r"[][]|, ", row)) if re.fullmatch(r"[^[]*\[('[^']*',? ?)+\]", row) else [row] for row in rows)
+    return sorted(
+        sorted(re.split(r"[][]|, ", row)) if re.fullmatch(r"[^[]*\[('[^']*',? ?)+\]", row) else [row]
+        for row in rows
+    )

@@ -15,7 +15,9 @@ MAX_CELLS = 2_000_000
 """A larger table counts as it is, with the order of its rows and the last digits of its numbers."""
 
 _SORTS = re.compile(r"(?i)sort|order\s+by|n(larg|small)est|(top|bottom)_k|most_common|rank|maintain_order")
-_UNORDERED = re.compile(r"(?i)group.?by|distinct|unique|\bset\(|\bjoin\b|value_counts|listdir|glob|iterdir|\{")
+_UNORDERED = re.compile(
+    r"(?i)group.?by|distinct|unique|\bset\(|\bjoin\b|value_counts|listdir|glob|iterdir|\{"
+)
 _TIMING = re.compile(r"(\w+_)?(fit|score)_time")
 _SCALARS = (str, bytes, int, bool, complex, type(None), Decimal, datetime.date, datetime.timedelta)
 _MAX_ITEMS = 10_000

@@ -56,7 +56,10 @@ def randomness(recorded: Mapping[str, str], code: str) -> Iterator[dict[str, str
     if "numpy" in sys.modules or "numpy" in recorded or "numpy" in code:
         with suppress(ImportError):
             import numpy.random  # noqa: F401 - NumPy loads it on first use, which would be too late.
-    sources: dict[str, Any] = {"random": _Python, **({"numpy": _NumPy} if "numpy.random" in sys.modules else {})}
+    sources: dict[str, Any] = {
+        "random": _Python,
+        **({"numpy": _NumPy} if "numpy.random" in sys.modules else {}),
+    }
     drawn: dict[str, str] = {}
     seed = recorded.get(_FRESH) or secrets.token_hex(16)
     seeds, process = random.Random(seed), os.getpid()

@@ -88,7 +88,10 @@ class Tracer:
             names, read, paths = StepNames(""), [], set()
         trace = Trace(variables=self._inputs(read))
         before = {name: id(value) for name, value in self._namespace.items()}
-        files, formatter = FileWatch(self._folder, self._files, capture.is_speaking), self._shell.display_formatter
+        files, formatter = (
+            FileWatch(self._folder, self._files, capture.is_speaking),
+            self._shell.display_formatter,
+        )
         figures: list[Any] = []
 
         def format_noting(value: Any, *arguments: Any, real: Any = formatter.format, **options: Any) -> Any:
@@ -131,7 +134,9 @@ class Tracer:
             return not is_library(value.__name__)
         is_defined = type(value) is type(inspect.isclass) or issubclass(type(value), type)
         is_imported = is_defined and is_library(value.__module__) and value.__qualname__ == name
-        return not is_imported and not (name in hidden and hidden[name] is value and name.strip("_0123456789"))
+        return not is_imported and not (
+            name in hidden and hidden[name] is value and name.strip("_0123456789")
+        )
 
     def _inputs(self, names: Iterable[str]) -> dict[str, str]:
         fresh = (name for name in names if name not in self._variables)
@@ -146,5 +151,7 @@ class Tracer:
             if len(versions) < MAX_ENTRIES and (name not in names.timed or data.is_data(value)):
                 is_ordered = is_a(value, "pandas.DataFrame") and not _QUERIES.search(code)
                 with warnings.catch_warnings(action="ignore"):
-                    versions[name] = product_version(value, any_order=leaves_order_open(code) and not is_ordered)
+                    versions[name] = product_version(
+                        value, any_order=leaves_order_open(code) and not is_ordered
+                    )
         return {name: version for name, version in versions.items() if version != data.UNKNOWN}

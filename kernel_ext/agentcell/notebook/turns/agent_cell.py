@@ -8,8 +8,8 @@ from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice
-from agentcell.notebook.conversation.places import place_of
 from agentcell.notebook.conversation.place import Place
+from agentcell.notebook.conversation.places import place_of
 from agentcell.notebook.replay.player import Player
 from agentcell.notebook.replay.recordings import ReplayError, output_metadata
 from agentcell.notebook.replay.verdict import DifferenceError
@@ -47,7 +47,9 @@ def run_cell(session: NotebookSession, arguments: Arguments) -> None:
 class AgentCell:
     """One call of the magic whose turn has come. `answer` replays its recording, or asks a provider."""
 
-    def __init__(self, session: NotebookSession, request: CellRequest, handle: RunHandle, place: Place) -> None:
+    def __init__(
+        self, session: NotebookSession, request: CellRequest, handle: RunHandle, place: Place
+    ) -> None:
         self._session = session
         self._request = request
         self._handle = handle

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -31,13 +30,13 @@ from agentcell.driver import (
     UsageReported,
 )
 from agentcell.errors import ApprovalClosedError, SetupError, UsageError
-from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.conversation.places import place_of
-from agentcell.notebook.turns.handle import RunHandle
+from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.kernel_tools import user_tools
 from agentcell.notebook.turns import resolve
+from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.sandbox.boundary import choose_boundary

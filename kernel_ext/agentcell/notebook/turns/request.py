@@ -44,7 +44,13 @@ class CellRequest:
     """
 
     def __init__(
-        self, session: NotebookSession, arguments: Arguments, handle: RunHandle, cell: CellRef, *, is_chat: bool = False
+        self,
+        session: NotebookSession,
+        arguments: Arguments,
+        handle: RunHandle,
+        cell: CellRef,
+        *,
+        is_chat: bool = False,
     ) -> None:
         kernel = session.kernel
         self.arguments = arguments
@@ -54,7 +60,12 @@ class CellRequest:
         self.variables = Variables(kernel.shell, self.prompt)
         self.type = resolve.evaluate("--type", arguments.type, kernel.shell) if arguments.type else None
         self.output = OutputType(self.type) if arguments.type else None
-        self.replay: str = (handle.page.view and handle.page.view.replay) or arguments.replay or session.setting("replay") or "auto"
+        self.replay: str = (
+            (handle.page.view and handle.page.view.replay)
+            or arguments.replay
+            or session.setting("replay")
+            or "auto"
+        )
         self._session = session
         self._handle = handle
         self.functions = resolve.find_functions(arguments.tools, session.namespace)

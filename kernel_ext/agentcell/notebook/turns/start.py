@@ -11,12 +11,12 @@ from agentcell.agents.run.config import RunConfig, make_run_config
 from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import Event, Notice, Part, RunFinished, UserMessage
+from agentcell.notebook.conversation.place import Place, UnfinishedTurn
 from agentcell.notebook.replay.recordings import METADATA_KEY, WORDING, Origin
 from agentcell.notebook.replay.replay_run import refused_shares
 from agentcell.notebook.tools.kernel_tools import INSTRUCTIONS
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
-from agentcell.notebook.conversation.place import Place, UnfinishedTurn
 from agentcell.notebook.views.html import CHANGES
 from agentcell.threads.store import Turn
 
@@ -43,7 +43,9 @@ def configure_turn(
     slot, config = place.slot(), agent.config
     unfinished = slot.unfinished
     attachments = request.attachments(name for each in unfinished for name in each.shared)
-    attachments += (Attachment((Part(text),)) for text in (*place.told(), *request.stale(slot.follows), *told))
+    attachments += (
+        Attachment((Part(text),)) for text in (*place.told(), *request.stale(slot.follows), *told)
+    )
     shared = [] if request.review else request.variables.mentioned
     if unfinished:
         account = Part("\n\n".join(_account(each.turn) for each in unfinished))
@@ -74,7 +76,9 @@ def configure_turn(
     record = {**origin.model_dump(), **request.findings}
     instructions = f"{INSTRUCTIONS}\n\n{config.options.instructions}".strip()
     config = replace(config, toolbox=request.toolbox(config, live=True), position=position)
-    config = config.with_options({"instructions": instructions, "metadata": {METADATA_KEY: record, **slot.metadata}})
+    config = config.with_options(
+        {"instructions": instructions, "metadata": {METADATA_KEY: record, **slot.metadata}}
+    )
     return make_run_config(config, [request.prompt, *attachments], request.type)
 
 

@@ -50,7 +50,9 @@ def _rows(store: ThreadStore, thread: str) -> Iterator[_Row]:
         names[info.head].append(short_name(info.name))
     children = defaultdict(list)
     for turn in reversed(store.descendants(line[0])) if line else ():
-        if turn.fingerprint or turn.error or children[turn.id] or turn.id in names:  # Else it is a spare copy.
+        if (
+            turn.fingerprint or turn.error or children[turn.id] or turn.id in names
+        ):  # Else it is a spare copy.
             children[turn.parent].insert(0, turn)
     own = set(line)
     waiting = [(0, turn) for turn in children[None]]
