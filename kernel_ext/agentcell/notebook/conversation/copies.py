@@ -54,7 +54,8 @@ def has_new_approvals(found: FoundRecording, replayed: Iterable[Event]) -> bool:
 
 def with_decisions(turn: Turn, replayed: Iterable[Event]) -> Turn:
     """A copy with what was allowed in its replay, so that the next replay need not ask."""
-    fresh = {event.ask.call_id: event for event in replayed if approvals([event])}
+    decisions = (event for event in replayed if isinstance(event, ApprovalResolved))
+    fresh = {event.ask.call_id: event for event in decisions if approvals([event])}
     events: list[Event] = []
     for event in turn.events:
         if isinstance(event, ToolResult) and event.call_id in fresh:

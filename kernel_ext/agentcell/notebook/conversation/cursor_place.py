@@ -165,7 +165,7 @@ class CursorPlace:
         return adopted.model_copy(update={"cell": self._request.cell})
 
     def _is_on_the_way(self, turn: Turn) -> bool:
-        """Whether a stored turn lies before the cursor, or after it with nothing that this kernel asked lost."""
+        """Whether a stored turn lies before the cursor, or further along the cursor's line."""
         place, parent = self._tracker.place, self._move.parent
         if self._arguments.is_aside or any(mark.id == turn.id for mark in place.lineage(place.cursor)):
             return True

@@ -90,7 +90,7 @@ class PagePlace:
             approved=[ask for turn in same for ask in approvals(turn.events)],
             agent=adopt(origin, self._turn.agent, self._turn.model, self._parent).agent,
             above=above,
-            is_above_new=nearest is not None and above not in (nearest or [None]),
+            is_above_new=nearest is not None and (above not in nearest if nearest else above is not None),
             is_settled=request.has_nothing_to_fix or (self._view.batch and request.is_above_sound),
         )
 
@@ -115,6 +115,7 @@ class PagePlace:
     def slot(self) -> Slot:
         turn, threads = self._turn, self._threads
         unfinished = [] if turn.new else self._unfinished
+        parent = self._parent.id if self._parent else None
         heard = [cell.id for cell, _ in unfinished if cell.id]
         failures = self._memory.unfinished[turn.destination]
 
@@ -131,7 +132,7 @@ class PagePlace:
         return Slot(
             threads.store,
             self.thread,
-            ExpectedHead(self._head, self._parent and self._parent.id, fork_if_busy=not turn.destination),
+            ExpectedHead(self._head, parent, fork_if_busy=not turn.destination),
             follows=self._follows,
             unfinished=[each for _, each in unfinished],
             failed=lambda each: None if turn.aside else failures.append((turn.cell, each)),

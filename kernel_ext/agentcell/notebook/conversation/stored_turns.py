@@ -1,4 +1,4 @@
-"""Stored turns as a page's conversation needs them: without their events, and with the notebook that asked."""
+"""Stored turns as a page's conversation needs them: without events, and with the notebook that asked."""
 
 from collections.abc import Iterable
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The names in a store of a page's threads. A notebook is known by the id in its metadata, not by its path."""
+"""The stored names of a page's threads. A notebook is known by the id in its metadata, not by its path."""
 
 import json
 import re

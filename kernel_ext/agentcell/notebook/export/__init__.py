@@ -1,1 +1,1 @@
-"""A notebook without its agents: as a script, as ordinary cells, or as a report. Nothing here runs its code."""
+"""A notebook without its agents: a script, ordinary cells, or a report. Nothing here runs its code."""

@@ -1,4 +1,4 @@
-"""A notebook as a sequence of blocks with no call of the magic. Every kind of export is written from these."""
+"""A notebook as blocks with no call of the magic. Every kind of export is written from these."""
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
@@ -158,7 +158,8 @@ class _CellBlocks:
         """A cell of Python with `%agent` lines: their prompts, its code with theirs in it, their answers."""
         number, changes, queues, parts = self._cell.number, {}, [], list[Block]()
         for node, call in calls.items():
-            made = [list(self._turn(call, turn)) for turn in turns[node] or [None]]
+            asked: Sequence[ExportedTurn | None] = turns[node] or (None,)
+            made = [list(self._turn(call, turn)) for turn in asked]
             parts += (block for blocks in made for block in blocks)
             codes = [
                 one_cell([block.text for block in blocks if block.is_code], is_last=False) for blocks in made

@@ -83,7 +83,7 @@ class SavedCell:
         return any(output["output_type"] == "error" for output in self.outputs)
 
     def turns_of(self, calls: Sequence[tuple[Arguments, bool]]) -> list[list[ExportedTurn]]:
-        """The turns of each call of the magic in it. With each call goes whether it may run more than once."""
+        """The turns of each call of the magic in it. With each goes whether it may run more than once."""
         left = [turn for turn in self.turns if not turn.is_chat]
         matched: list[list[ExportedTurn]] = []
         for call, repeats in calls:
@@ -150,7 +150,7 @@ def _is_piece(output: Output) -> bool:
 
 def _saved_turn(turn: SavedTurn) -> ExportedTurn:
     steps = [ExportedStep(step) for step in turn.steps]
-    return ExportedTurn(steps=steps, caveats=[CODE_ONLY], is_chat="chat" in turn.options)
+    return ExportedTurn(steps=steps, caveats=[CODE_ONLY], is_chat=turn.call < 0)
 
 
 def _shown_turn(recording: Recording, span: Sequence[Output]) -> ExportedTurn:

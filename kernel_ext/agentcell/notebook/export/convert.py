@@ -25,7 +25,7 @@ class Export(NamedTuple):
 
 
 def convert(notebook: object, to: str, name: str) -> Export:
-    """A notebook, as its JSON has it, as a `script`, a `notebook` or a `report`. `name` is its file's name."""
+    """A notebook's JSON as a `script`, a `notebook` or a `report`. `name` is its file's name."""
     valid = _validated(notebook, name)
     blocks = to_blocks(read_cells(valid, name))
     if to == "script":
@@ -54,7 +54,7 @@ def _validated(notebook: object, name: str) -> Mapping[str, Any]:
     if notebook["nbformat"] != 4:
         raise UsageError(f"{name} is not in version 4 of the notebook format. Save it in JupyterLab first.")
     # Ids and keys that the format does not know are no reason to refuse what Jupyter opens.
-    errors = iter_validate(notebook, version=4, version_minor=4, relax_add_props=True)
+    errors = iter_validate(notebook, version=4, version_minor=4, relax_add_props=True)  # type: ignore[no-untyped-call]
     if error := next(errors, None):
         path = list(error.absolute_path)
         where = f"Cell {int(path[1]) + 1} of {name}" if path[:1] == ["cells"] and path[1:] else name

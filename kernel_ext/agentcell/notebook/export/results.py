@@ -37,7 +37,7 @@ def displayed(source: Source, statement: ast.Expr) -> str:
 
 
 def one_cell(codes: Sequence[str], *, is_last: bool = True) -> str:
-    """Several steps as one cell that shows what each showed. `is_last` says whether the cell ends with them."""
+    """Several steps as one cell that shows what each showed. If `is_last`, the cell ends with them."""
     codes = [code for code in codes if code]
     if is_last and len(codes) == 1:
         return codes[0]

@@ -30,7 +30,9 @@ def _show_figures():
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.show()
         pyplot.close("all")''',
-    r"\b_loop\.run\(": "import asyncio\nimport atexit\n\n_loop = asyncio.Runner()\natexit.register(_loop.close)",
+    r"\b_loop\.run\(": (
+        "import asyncio\nimport atexit\n\n_loop = asyncio.Runner()\natexit.register(_loop.close)"
+    ),
     r"\bget_ipython\(": '''\
 def get_ipython():
     """An IPython shell on this script's variables, for the magics that need one."""

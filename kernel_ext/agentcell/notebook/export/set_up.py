@@ -11,7 +11,9 @@ from agentcell.notebook.export.source import Magic, Source, names_bound, names_r
 _PACKAGE = re.compile(r"agentcell(_\w+)?(\..*)?")
 _STAND_INS = {
     "tool": "def {}(function=None, **_options):\n    return function or (lambda function: function)",
-    "ToolError": "class {}(Exception):\n    def __init__(self, message, *_, **__):\n        super().__init__(message)",
+    "ToolError": (
+        "class {}(Exception):\n    def __init__(self, message, *_, **__):\n        super().__init__(message)"
+    ),
 }
 _NEEDS_AGENTCELL = "This cell uses agentcell's Python API, so it needs agentcell and may ask a model again."
 
@@ -45,7 +47,7 @@ def without_set_up(blocks: Sequence[Block]) -> Iterator[Block]:
 def _find_set_up(statements: Sequence[ast.stmt]) -> tuple[set[str], list[ast.stmt]]:
     """The names that need agentcell, and the statements that only make or show their values."""
     ours: set[str] = set()
-    set_up = []
+    set_up: list[ast.stmt] = []
     for statement in statements:
         match statement:
             case ast.Import(aliases) | ast.ImportFrom(_, aliases) if _is_our_import(statement):

@@ -103,7 +103,8 @@ class Source:
 
 
 def _compile(tree: ast.Module) -> CodeType:
-    return compile(tree, "<cell>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    code: CodeType = compile(tree, "<cell>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return code
 
 
 def _magic_of(node: ast.expr) -> Magic | None:

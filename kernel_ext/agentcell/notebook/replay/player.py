@@ -109,7 +109,7 @@ class Player:
         if not recorded.steps and self.mode == "auto" and self.is_ready():
             raise DifferenceError("the notebook does not have the answer")
         ran = "Its code has run again." if recorded.steps else "It had no code."
-        yield Mark(f"This turn's answer was cleared from the notebook. {ran}", "code only")
+        yield Mark(f"This turn's answer was cleared from the notebook. {ran}", label="code only")
 
     def _follow_above(self, found: FoundRecording, verdict: Verdict) -> Iterator[Notice]:
         """Judge a turn with no input of its own, which rests on the conversation alone."""

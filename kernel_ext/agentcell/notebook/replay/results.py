@@ -43,8 +43,8 @@ def difference(old: Sequence[Part], new: Sequence[Part], code: str) -> str:
     whole = [_comparable("\n".join(each), code) for each in (before, after)]
     if whole[0] == whole[1] or (leaves_order_open(code) and _unordered(keys[0]) == _unordered(keys[1])):
         return ""
-    lines = []
-    for how, start, end, new_start, new_end in difflib.SequenceMatcher(None, *keys).get_opcodes():
+    lines: list[str] = []
+    for how, start, end, new_start, new_end in difflib.SequenceMatcher(None, keys[0], keys[1]).get_opcodes():
         if how != "equal":
             lines += (f"- {line}" for line in before[start:end][: _SHOWN_LINES // 2])
             lines += (f"+ {line}" for line in after[new_start:new_end][: _SHOWN_LINES // 2])

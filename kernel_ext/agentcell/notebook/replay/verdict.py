@@ -23,10 +23,9 @@ class DifferenceError(ReplayError):
 
     def without_provider(self, problem: str) -> ReplayError:
         """The error to raise where it cannot be asked again. The page offers a button by its last words."""
-        return ReplayError(
-            f"The recording does not hold: {self.why}. It cannot be asked again: {problem}\n{self.lines}".strip()
-            + "\n`--replay code` runs the recorded code with no model."
-        )
+        cause = f"The recording does not hold: {self.why}. It cannot be asked again: {problem}"
+        advice = "`--replay code` runs the recorded code with no model."
+        return ReplayError("\n".join(filter(None, [cause, self.lines, advice])))
 
 
 class Verdict:
@@ -59,14 +58,14 @@ class Verdict:
             return
         why, self.has_differed = f"{step} gave {' and '.join(what)}", True
         if self.stale:
-            yield Mark(f"{why}.", "stale", lines)
+            yield Mark(f"{why}.", label="stale", lines=lines)
         elif self.unknown:
             yield from self.overtaken(f"{why}, and {_names(self.unknown)} may have changed", lines)
         elif self._mode == "only":
             raise DifferenceError(f"{why}, though its inputs are the same", lines)
         else:
             text = f"{why}, though its inputs are the same. The answer was written for the earlier one."
-            yield Mark(text, "differs", lines)
+            yield Mark(text, label="differs", lines=lines)
 
     def overtaken(self, why: str, lines: str = "") -> Iterator[Mark]:
         """Judge a recording whose answer rests on something that is no more."""
@@ -74,7 +73,7 @@ class Verdict:
             raise DifferenceError(why, lines)
         if why not in self.stale:
             self.stale.append(why)
-            yield Mark(f"The answer is stale: {why}.", "stale", lines)
+            yield Mark(f"The answer is stale: {why}.", label="stale", lines=lines)
 
 
 def _names(names: list[str]) -> str:

@@ -143,7 +143,7 @@ class Tracer:
         return {name: self.version(name) for name in islice(fresh, MAX_ENTRIES)}
 
     def _products(self, names: StepNames, rebound: set[str], code: str) -> dict[str, str]:
-        namespace, versions = self._namespace, {}
+        namespace, versions = self._namespace, dict[str, str]()
         called = {name for name in names.called if not data.is_data(namespace.get(name))}
         made = (names.bound | rebound | names.changed | called) - names.passing
         for name in sorted(name for name in made & namespace.keys() if not name.startswith("_")):

@@ -149,8 +149,8 @@ def entry_html(entry: Entry, *, running: bool = False) -> str:
         case Retrying():
             return note(f"{entry.message.rstrip('.')}. Trying again (attempt {entry.attempt}).", style.AMBER)
         case Mark():
-            lines = entry.lines and code_block(entry.lines, "diff", style.SCROLL)
-            return note(entry.text, style.AMBER) + lines
+            diff = entry.lines and code_block(entry.lines, "diff", style.SCROLL)
+            return note(entry.text, style.AMBER) + diff
         case Notice():
             return note(entry.text, style.BLUE)
         case UserMessage():

@@ -9,7 +9,7 @@ from agentcell.driver import Notice
 Label = Literal["stale", "differs", "code only"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Mark(Notice):
     """A notice whose `label` the run's header shows too. It is never stored: each replay finds it anew."""
 

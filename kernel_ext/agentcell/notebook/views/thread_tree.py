@@ -48,7 +48,7 @@ def _rows(store: ThreadStore, thread: str) -> Iterator[_Row]:
     names = defaultdict(list)
     for info in store.threads():
         names[info.head].append(short_name(info.name))
-    children = defaultdict(list)
+    children: defaultdict[str | None, list[Turn]] = defaultdict(list)
     for turn in reversed(store.descendants(line[0])) if line else ():
         if (
             turn.fingerprint or turn.error or children[turn.id] or turn.id in names

@@ -47,6 +47,6 @@ def _numbers(values: Any) -> object:
 
     if values is None:
         return None
-    numbers = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
+    numbers: Any = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
     fraction, exponent = np.frexp(numbers)
     return np.ldexp(fraction.round(10), exponent)
