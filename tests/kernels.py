@@ -162,7 +162,7 @@ class Kernel:
     """A kernel with its client.
 
     `widgets=False` is a front end that shows none, and `notebook=None` one that names no file. With `python`
-    the kernel starts cold, and with a hash seed of its own.
+    the kernel starts cold, and with a hash seed of its own. `page` answers in place of the extension.
     """
 
     def __init__(
@@ -173,9 +173,10 @@ class Kernel:
         ipykernel=7,
         widgets=True,
         python=None,
+        page=None,
         **variables,
     ):
-        self._widgets = widgets
+        self._widgets, self._page = widgets, page
         self._cells = {}
         self._views = defaultdict(list)
         self._chats = {}
@@ -204,7 +205,8 @@ class Kernel:
         """Queue a cell. `answers` are typed at its prompts."""
         content = {"code": code, "silent": False, "allow_stdin": stdin, "stop_on_error": True}
         cell = Cell(self, answers=list(answers))
-        self._cells[self.send("execute_request", content, {"cellId": id} if id else {})] = cell
+        metadata = ({"cellId": id} if id else {}) | ({"deletedCells": []} if self._page else {})
+        self._cells[self.send("execute_request", content, metadata)] = cell
         return cell
 
     def run(self, code, id=None, **options):
@@ -222,7 +224,9 @@ class Kernel:
 
     def chat(self, code="Chat()", id=None):
         """Run a cell that shows a chat."""
-        cell = self.run(f"from agentcell.notebook import Chat\n{code}", id)
+        return self.chat_in(self.run(f"from agentcell.notebook import Chat\n{code}", id))
+
+    def chat_in(self, cell):
         return self._chats[cell.outputs[-1]["data"][WIDGET]["model_id"]]
 
     def type(self, line):
@@ -291,6 +295,9 @@ class Kernel:
         kind, content = message["msg_type"], message["content"]
         if kind == "comm_msg":
             self._on_comm(content["comm_id"], content["data"])
+        elif kind == "comm_open" and content["target_name"] == "agentcell":
+            answer = {"page": self._client.session.session, "result": self._page(content["data"])}
+            self.send("comm_close", {"comm_id": content["comm_id"], "data": answer})
         elif kind == "comm_open":
             self._on_widget(content["comm_id"], content["data"].get("state", {}))
         elif kind == "comm_close":

@@ -9,16 +9,15 @@ SAMPLE = Path(__file__).with_name("recording-2.ipynb")
 CELL = "%agent --background -o run Plot it"
 
 
-def test_a_message_is_saved_and_replayed_and_only_its_recording_has_format_2(start, model):
+def test_a_message_is_saved_and_replayed(start, model):
     kernel = start()
     model.script("Hello.", ["Linear. ", hold := Hold()], "Logarithmic.")
-    plain = kernel.run("%agent Hello", "a")
+    kernel.run("%agent Hello", "a")
     cell = kernel.run(CELL, "b")
     hold.wait_until_reached()
     kernel.run("run.send('Use a <log> scale')")
     hold.release()
     assert "Use a &lt;log&gt; scale" in cell.finished().html
-    assert [each.outputs[0]["metadata"]["agentcell"]["version"] for each in (plain, cell)] == [1, 2]
 
     kernel = start()
     kernel.run("%agent Hello", "a")

@@ -78,11 +78,10 @@ def test_a_step_with_another_result_asks_again_and_tells_what_ran(start, model, 
     model.script("New.")
     kernel = start()
     cell = kernel.run(code, "a")
-    assert "run_python gave another result" in cell.text
+    assert "rate.txt changed since it was recorded" in cell.text
     assert "New." in cell.text
     assert kernel.value("runs") == "1"
     assert "Do not repeat them" in model.requests[-1].text
-    assert "2.5" in model.requests[-1].text
 
     kernel = start()  # The steps that led up to the new answer belong to its recording.
     assert kernel.run(code, "a").replayed

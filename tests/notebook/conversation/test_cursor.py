@@ -27,7 +27,7 @@ class Notebook(RuleBasedStateMachine):
     def execute(self, id, key, replay="auto"):
         """Act on the rules as the magic does. Returns whether a model was asked."""
         place, cell = self.place, CellRef(id)
-        move = decide(place, cell, key, replay=replay)
+        move = decide(place, cell, [key], replay=replay)
         if move.recording:
             assert replay != "never"
             assert self.marks[move.recording].key == key
@@ -60,7 +60,7 @@ class Notebook(RuleBasedStateMachine):
 
     @rule(prompt=PROMPTS)
     def a_call_with_no_cell_id_never_rewinds(self, prompt):
-        assert decide(self.place, CellRef(None), prompt).set_aside is None
+        assert decide(self.place, CellRef(None), [prompt]).set_aside is None
 
     @rule(order=st.permutations("abcd"), ids_known=st.booleans())
     def what_was_asked_in_order_replays_in_order(self, order, ids_known):
