@@ -62,8 +62,7 @@ def test_after_a_restart_cells_may_be_new_edited_moved_or_gone(start, model):
 
     kernel = start()  # Cell b is deleted, and then comes back below c.
     assert [kernel.run(f"%agent say-{name}", name).replayed for name in "ac"] == [True, True]
-    kernel.run("%agent say-b", "b")
-    assert heard(model) == ["a", "b"]
+    assert kernel.run("%agent say-b", "b").replayed
 
     start().run("%agent say-edited", "c")
     assert heard(model) == ["a", "b", "edited"]

@@ -26,7 +26,7 @@ _watches: list["FileWatch"] = []
 
 def path_version(name: str, folder: Path) -> str:
     """The version of a file, of a folder, of all that a pattern matches, or of the names in `folder/`."""
-    path = str(folder / name)
+    path = str(_path(name, folder))
     if name == OTHER_FILES:
         return UNKNOWN
     if name.endswith("/"):
@@ -38,6 +38,10 @@ def path_version(name: str, folder: Path) -> str:
         return UNKNOWN
     is_whole = not any(each.startswith(UNKNOWN) for each in versions)
     return f"{'' if is_whole else f'{UNKNOWN}-'}{version_of(versions)}" if versions else MISSING
+
+
+def _path(name: str, folder: Path) -> Path:
+    return Path.home() / name[2:] if name.startswith("~/") else folder / name
 
 
 def _matches(pattern: str, describe: Callable[[str], str]) -> list[str]:
@@ -68,7 +72,7 @@ class FileWatch:
     def watching(self, named: Iterable[str]) -> Iterator[None]:
         """Watch a block. `named` are the texts in it that may be paths."""
         names = {name for text in named if (name := self._name(text)) and self._may_be_data(name)}
-        absent = {name for name in names if "*" not in name and not os.path.lexists(name)}
+        absent = {name for name in names if "*" not in name and not self._exists(name)}
         for name in sorted(names - absent):
             self._note(name)
         _install_hook()
@@ -77,7 +81,7 @@ class FileWatch:
             yield
         finally:
             _watches.remove(self)
-        self.written |= {name for name in absent if os.path.lexists(name)}
+        self.written |= {name for name in absent if self._exists(name)}
         self.written |= {name for name, version in self.read.items() if version != self._version(name)}
         self.read = {name: version for name, version in self.read.items() if self._is_input(name, version)}
 
@@ -86,13 +90,13 @@ class FileWatch:
             return
         with self._lock:
             name = "" if self._is_reading else self._name(os.fsdecode(arguments[0]))
-            if not name or _is_program(self._folder / name, self._folder):
+            if not name or _is_program(_path(name, self._folder), self._folder):
                 return
             if event != "open":
                 self._note(f"{name}/")
             elif arguments[2] & _WRITING:
                 self.written.add(name)
-            elif not Path(name).is_dir():
+            elif not _path(name, self._folder).is_dir():
                 self._note(name)
 
     def _is_input(self, name: str, version: str) -> bool:
@@ -109,21 +113,26 @@ class FileWatch:
         finally:
             self._is_reading = False
 
+    def _exists(self, name: str) -> bool:
+        return os.path.lexists(_path(name, self._folder))
+
     def _version(self, name: str) -> str:
         return path_version(name, self._folder)
 
     def _name(self, text: str) -> str:
-        """A path as a colleague's copy would have it: from the working folder, if it is near."""
+        """A path as a colleague's copy would have it: from the working folder if it is near, or from home."""
         with suppress(OSError, ValueError):
             path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 - They never raise.
             near = os.path.relpath(path, self._folder)
             is_near = not (os.path.isabs(text) or text.startswith("~")) or not near.startswith("..")  # noqa: PTH117
+            if not is_near and path.is_relative_to(Path.home()):
+                path = "~" / path.relative_to(Path.home())
             return Path(near if is_near else path).as_posix() if text.strip() else ""
         return ""
 
     def _may_be_data(self, name: str) -> bool:
         """Not a folder that holds the notebook, which changes by being run, nor a pattern for anything."""
-        fixed = Path(os.path.normpath(self._folder / name.partition("*")[0]))
+        fixed = Path(os.path.normpath(_path(name.partition("*")[0], self._folder)))
         if "*" in name:
             return "." in Path(name).name.strip(".") or not self._folder.is_relative_to(fixed)
         return not (self._folder.is_relative_to(fixed) or _is_program(fixed, self._folder))
@@ -143,7 +152,9 @@ def _is_program(path: Path, folder: Path) -> bool:
 
 @functools.cache
 def _installed() -> tuple[str, ...]:
-    return (*_SYSTEM, sys.prefix, sys.base_prefix, *site.getsitepackages())
+    settings = (os.environ.get(name) for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "MPLCONFIGDIR"))
+    own = (str(Path.home() / "Library" / "Caches"), *filter(None, settings))
+    return (*_SYSTEM, *own, sys.prefix, sys.base_prefix, *site.getsitepackages())
 
 
 @functools.cache
