@@ -24,11 +24,16 @@ class Notebook(RuleBasedStateMachine):
     def conversation(self):
         return [(mark.cell.id, mark.key) for mark in self.place.lineage(self.place.cursor)][::-1]
 
+    def cells_run(self):
+        """The conversation's cells, with `None` for a turn of an earlier kernel."""
+        ran = self.place.asked | self.place.replayed
+        return [mark.cell.id if mark.id in ran else None for mark in self.place.lineage(self.place.cursor)][::-1]
+
     def execute(self, id, key, replay="auto"):
         """Act on the rules as the magic does. Returns whether a model was asked."""
         place, cell = self.place, CellRef(id)
         move = decide(place, cell, [key], replay=replay)
-        if move.recording:
+        if move.recording and move.set_aside is None:
             assert replay != "never"
             assert self.marks[move.recording].key == key
             assert move.recording not in place.asked | place.replayed
@@ -49,8 +54,7 @@ class Notebook(RuleBasedStateMachine):
 
     @rule(id=CELLS, replay=st.sampled_from(["auto", "never"]))
     def run(self, id, replay):
-        before = self.conversation()
-        ids = [cell for cell, _ in before]
+        before, ids = self.conversation(), self.cells_run()
         asked = self.execute(id, self.prompts[id], replay)
         if id in ids:
             assert asked
@@ -66,14 +70,15 @@ class Notebook(RuleBasedStateMachine):
     def what_was_asked_in_order_replays_in_order(self, order, ids_known):
         for id in order:
             self.execute(id, self.prompts[id], "never")
-        cells, head = self.conversation(), self.place.head
+        cells = [turn for turn, id in zip(self.conversation(), self.cells_run(), strict=True) if id]
+        head = self.place.head
         self.restart()
         assert not any([self.execute(id if ids_known else None, key) for id, key in cells])  # noqa: C419
         assert self.place.cursor == head
 
     @invariant()
-    def no_cell_is_in_the_conversation_twice(self):
-        ids = [id for id, _ in self.conversation()]
+    def no_cell_is_in_the_conversation_twice_from_one_kernel(self):
+        ids = [id for id in self.cells_run() if id]
         assert len(ids) == len(set(ids))
 
 

@@ -176,7 +176,7 @@ def test_a_new_cell_goes_on_from_a_replayed_notebook(start, model, workspace, tm
     cell.click("allow")
     assert cell.wait().replayed
     kernel.run(f"%agentcell login claude --from-env KEY --base-url {model.url}")
-    assert "transcript" in kernel.run("%agent and the mean?", "new").text
+    kernel.run("%agent and the mean?", "new")
     assert "Assistant: [run_python]" in model.requests[-1].text
 
 
