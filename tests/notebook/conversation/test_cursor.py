@@ -71,7 +71,7 @@ class Notebook(RuleBasedStateMachine):
         for id in order:
             self.execute(id, self.prompts[id], "never")
         cells = [turn for turn, id in zip(self.conversation(), self.cells_run(), strict=True) if id]
-        head = self.place.head
+        head, ids_known = self.place.head, ids_known or None in self.cells_run()
         self.restart()
         assert not any([self.execute(id if ids_known else None, key) for id, key in cells])  # noqa: C419
         assert self.place.cursor == head
