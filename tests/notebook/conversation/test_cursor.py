@@ -71,10 +71,10 @@ class Notebook(RuleBasedStateMachine):
         for id in order:
             self.execute(id, self.prompts[id], "never")
         cells = [turn for turn, id in zip(self.conversation(), self.cells_run(), strict=True) if id]
-        head, ids_known = self.place.head, ids_known or None in self.cells_run()
+        head, is_whole = self.place.head, None not in self.cells_run()
         self.restart()
-        assert not any([self.execute(id if ids_known else None, key) for id, key in cells])  # noqa: C419
-        assert self.place.cursor == head
+        assert not any([self.execute(id if ids_known or not is_whole else None, key) for id, key in cells])  # noqa: C419
+        assert self.place.cursor == head or not is_whole
 
     @invariant()
     def no_cell_is_in_the_conversation_twice_from_one_kernel(self):

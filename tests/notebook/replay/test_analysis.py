@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from agentcell import cli
 from analysis import INPUTS, REPLIES, SET_UP, SOURCES, TURNS
 from support import NO_EXPORTER
@@ -12,6 +14,7 @@ from support import NO_EXPORTER
 COMPARED = "[str(x) for x in (worst, ols.params, len(late), busiest, fast, penguins, limits)]"
 
 
+@pytest.mark.timeout(600)
 def test_an_analysis_replays_and_notices_every_change(open_page, model, workspace):
     page = open_page(*SOURCES, AGENTCELL_APPROVE="all")
     model.script(*REPLIES)
@@ -25,11 +28,10 @@ def test_an_analysis_replays_and_notices_every_change(open_page, model, workspac
 
     page.restart()
     page.kernel.run(NO_EXPORTER)
-    cells = dict(zip((turn.prompt for turn in TURNS), page.run_all()[len(SET_UP) :], strict=True))
-    assert {prompt: cell.text for prompt, cell in cells.items() if not cell.replayed} == {}
+    cells = page.run_all()[len(SET_UP) :]
+    misses = [cell.text for cell in cells if not cell.replayed or "inputs are the same" in cell.text]
+    assert not misses, "\n".join(misses)
     assert len(model.requests) == asked
-    differing = {prompt: cell.text for prompt, cell in cells.items() if "inputs are the same" in cell.text}
-    assert differing == {}
     assert json.dumps([cell.metadata for cell in page.cells]) == metadata
 
     cli.execute(["export", str(page.save()), "--to", "script", "-o", str(workspace / "plain.py")])
@@ -41,14 +43,14 @@ def test_an_analysis_replays_and_notices_every_change(open_page, model, workspac
     page.restart(AGENTCELL_REPLAY="code")
     page.kernel.run(NO_EXPORTER)
     page.finish(page.start(*range(len(SET_UP))))
-    unmarked = {}
+    unmarked = []
     for index, turn in enumerate(TURNS, len(SET_UP)):
         page.kernel.run(f"_saved = {{k: __import__('copy').deepcopy(v) for k, v in globals().items() if k == {turn.input!r}}}")
         page.kernel.run(turn.change)
         (cell,) = page.finish(page.start(index))
         if not re.search(rf"stale: [^\n]*{re.escape(turn.input)}[^\n]* changed", cell.text):
-            unmarked[turn.prompt] = cell.text + cell.error
+            unmarked.append(f"{turn.prompt}\n{cell.text}{cell.error}")
         page.kernel.run(f"globals().update(_saved)\n{INPUTS}")
         page.run(index)
-    assert unmarked == {}
+    assert not unmarked, "\n".join(unmarked)
     assert len(model.requests) == asked

@@ -20,6 +20,8 @@ OTHER_FILES = "(further files)"
 """The entry that stands for those past the limit."""
 
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/var/cache", "/System", "/Library")
+_IMPORTERS = ("importlib", "_frozen_importlib", "pkg_resources", "pkgutil")
+"""The modules that list the working folder only because Python looks for code there."""
 _WRITING = os.O_WRONLY | os.O_RDWR
 _watches: list["FileWatch"] = []
 
@@ -147,7 +149,7 @@ def _is_program(path: Path, folder: Path) -> bool:
         return True
     if any(path.is_relative_to(each) and not folder.is_relative_to(each) for each in _installed()):
         return True
-    return "site-packages" in parts or str(path) in sys.path or path.suffix in (".ttf", ".otf", ".afm")
+    return "site-packages" in parts or path.suffix in (".ttf", ".otf", ".afm")
 
 
 @functools.cache
@@ -164,6 +166,7 @@ def _install_hook() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if _watches and event in ("open", "os.listdir", "os.scandir"):
             with suppress(Exception):  # It would fail the user's own call.
-                _watches[-1].hear(event, arguments)
+                if event == "open" or not sys._getframe(1).f_globals["__name__"].startswith(_IMPORTERS):
+                    _watches[-1].hear(event, arguments)
 
     sys.addaudithook(hook)
