@@ -29,8 +29,10 @@ def test_an_analysis_replays_and_notices_every_change(open_page, model, workspac
     page.restart()
     page.kernel.run(NO_EXPORTER)
     cells = page.run_all()[len(SET_UP) :]
-    misses = [cell.text for cell in cells if not cell.replayed or "inputs are the same" in cell.text]
+    misses = [cell.text for cell in cells if not cell.replayed]
     assert not misses, "\n".join(misses)
+    (unseeded,) = (cell.text for cell in cells if "inputs are the same" in cell.text)
+    assert "stones.sample" in unseeded  # polars does not give out the state of its generator.
     assert len(model.requests) == asked
     assert json.dumps([cell.metadata for cell in page.cells]) == metadata
 

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from agentcell.driver import Part
@@ -31,6 +31,7 @@ _OF_THE_CLOCK = re.compile(
     | \b(elapsed|took|time|duration|runtime|seconds)\W{1,4}[\d.]+(e-\d+)?
     """
 )
+_TIMING_COLUMN = re.compile(r"(?<=\s)\s(mean_|std_)?(fit|score)_time(?=\s\s+[a-z.\\]|$)")
 _LONG_NUMBER = re.compile(r"\b\d+\.\d{9,}")
 _SET = re.compile(r"\{([^{}:\n]+)\}")
 _ROW_NUMBER = re.compile(r"^\d+ (?=\S)")
@@ -65,7 +66,17 @@ def _lines(parts: Sequence[Part]) -> list[str]:
             texts.append(part.text.strip().rpartition("\n")[2])
         elif part.mime not in (STDOUT, STDERR):
             texts.append(part.text)
-    return [line for text in texts for line in printable(text).split("\n") if line.strip()]
+    return [line for text in texts for line in _without_timings(printable(text)) if line.strip()]
+
+
+def _without_timings(text: str) -> Iterator[str]:
+    """A text's lines, without the columns in which scikit-learn gives seconds. pandas sets them flush right."""
+    columns: list[tuple[int, int]] = []
+    for line in text.split("\n"):
+        columns = [each.span() for each in _TIMING_COLUMN.finditer(line)] or (columns if line.strip() else [])
+        for start, end in columns:
+            line = line[:start] + re.sub(r"[\d.]", "·", line[start:end]) + line[end:]  # noqa: PLW2901
+        yield line
 
 
 def _comparable(text: str, code: str) -> str:
