@@ -1,6 +1,6 @@
 """A person who edits a page at random, and their own account of what each prompt must follow.
 
-The account knows nothing of the product. It holds which cells show an answer, and reads the page from the top.
+The account knows nothing of the product. It holds which cells show an answer, and reads from the top.
 """
 
 import random
@@ -110,7 +110,9 @@ class Person:
             self._open_chats.append(entry)
         self.page.say(at + 1, f"say-{(name := self._name())}")
         entry.said.append(name)
-        self._expect(prompts_in(self.model.requests[-1]), [*conversation(self.entries[: at + 1]), *entry.said])
+        self._expect(
+            prompts_in(self.model.requests[-1]), [*conversation(self.entries[: at + 1]), *entry.said]
+        )
 
     def restart(self):
         self.page.restart()

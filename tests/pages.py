@@ -143,7 +143,8 @@ class Page:
             run.sequence += [
                 {"data": text, "metadata": {"agentcell": each, "agentcell_kept": True}} for each in missing
             ]
-        elif cell.id not in self._asked and (entry := cell.metadata.pop("agentcell", None)):
+        elif cell.id not in self._asked:
+            entry = cell.metadata.pop("agentcell", {"turns": []})
             if turns := [turn for turn in entry["turns"] if turn["call"] == CHAT]:
                 cell.metadata["agentcell"] = {"version": 3, "turns": turns}
 
@@ -204,11 +205,17 @@ class Page:
         turns = list(entry["turns"])
         if put:
             merged = next((turn for turn in turns if turn["id"] == put["id"]), {}) | put
-            same = [x for x in turns if x["call"] == put["call"] and (x["call"] != CHAT or x["id"] == put["id"])]
+            same = [
+                x for x in turns if x["call"] == put["call"] and (x["call"] != CHAT or x["id"] == put["id"])
+            ]
             turns = [merged if turn in same else turn for turn in turns] if same else [*turns, merged]
         turns = sorted((turn for turn in turns if turn["call"] < calls), key=lambda turn: turn["call"])
         is_outdated = entry.get("outdated") if outdated is None else outdated
-        cell.metadata["agentcell"] = {"version": 3, "turns": turns, **({"outdated": True} if is_outdated else {})}
+        cell.metadata["agentcell"] = {
+            "version": 3,
+            "turns": turns,
+            **({"outdated": True} if is_outdated else {}),
+        }
         self.notebook.metadata.setdefault("agentcell", {"id": self._id})
 
 
@@ -229,4 +236,10 @@ def _output(message):
 def _description(cell):
     errors = [each for each in cell.get("outputs", ()) if each.output_type == "error"]
     output = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(line for each in errors for line in each.traceback))
-    return {"id": cell.id, "kind": cell.cell_type, "source": cell.source, "output": output, "failed": bool(errors)}
+    return {
+        "id": cell.id,
+        "kind": cell.cell_type,
+        "source": cell.source,
+        "output": output,
+        "failed": bool(errors),
+    }

@@ -27,7 +27,9 @@ class Notebook(RuleBasedStateMachine):
     def cells_run(self):
         """The conversation's cells, with `None` for a turn of an earlier kernel."""
         ran = self.place.asked | self.place.replayed
-        return [mark.cell.id if mark.id in ran else None for mark in self.place.lineage(self.place.cursor)][::-1]
+        return [mark.cell.id if mark.id in ran else None for mark in self.place.lineage(self.place.cursor)][
+            ::-1
+        ]
 
     def execute(self, id, key, replay="auto"):
         """Act on the rules as the magic does. Returns whether a model was asked."""

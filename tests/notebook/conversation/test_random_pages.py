@@ -1,4 +1,4 @@
-"""Seeded random edits of a page: each prompt follows the turns above it, and a second Run All asks nothing."""
+"""Random edits of a page: each prompt follows the turns above it, and a second Run All asks nothing."""
 
 import pytest
 

@@ -47,7 +47,9 @@ def test_an_analysis_replays_and_notices_every_change(open_page, model, workspac
     page.finish(page.start(*range(len(SET_UP))))
     unmarked = []
     for index, turn in enumerate(TURNS, len(SET_UP)):
-        page.kernel.run(f"_saved = {{k: __import__('copy').deepcopy(v) for k, v in globals().items() if k == {turn.input!r}}}")
+        page.kernel.run(
+            f"import copy; _saved = {{k: copy.deepcopy(v) for k, v in vars().items() if k == {turn.input!r}}}"
+        )
         page.kernel.run(turn.change)
         (cell,) = page.finish(page.start(index))
         if not re.search(rf"stale: [^\n]*{re.escape(turn.input)}[^\n]* changed", cell.text):

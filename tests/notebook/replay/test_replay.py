@@ -95,7 +95,7 @@ def test_a_replay_repeats_user_tools_and_names_what_it_does_not(start, model, wo
     model.script(shell, Call("log", {"n": 4}), Call("StructuredOutput", {"result": 7}))
     start().run(code, "a")
     kernel = start()
-    assert "Neither repeated nor checked: Bash." in kernel.run(code, "a").text
+    assert "Not run again: Bash." in kernel.run(code, "a").text
     assert kernel.value("(calls, number)") == "([4], 7)"
     assert (workspace / "log.txt").read_text() == "once\n"
 

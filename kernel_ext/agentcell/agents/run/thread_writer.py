@@ -47,6 +47,8 @@ class Position:
     """What led up to the turn, and belongs in its record."""
     failed: Callable[[Turn], object] = lambda _: None
     """Called with a turn that failed or was stopped."""
+    finish: Callable[[Turn], Turn] = lambda turn: turn
+    """Gives a clean turn the form in which it is stored, on a worker thread."""
     committed: Callable[[Turn], object] = lambda _: None
     """Called with a clean turn as soon as it is stored, on a worker thread."""
 
@@ -120,6 +122,7 @@ class ThreadWriter:
 
     async def commit(self, turn: Turn, checkpoint: Checkpoint) -> None:
         """Keep a clean turn: in a fork, if another writer has taken the thread over meanwhile."""
+        turn = await _finish(self.position.finish, turn)
         try:
             await _finish(self._commit, turn, checkpoint)
         except ThreadBusyError:

@@ -14,7 +14,15 @@ from agentcell.notebook.export.answers import binding, unbinding
 from agentcell.notebook.export.cells import NO_RECORDING, ExportedTurn, Output, SavedCell
 from agentcell.notebook.export.results import one_cell
 from agentcell.notebook.export.source import Magic, Source, comment, indent, tolerate, without_timing
-from agentcell.notebook.export.steps import Function, NotExportableError, functions_in, python_of, tool_call
+from agentcell.notebook.export.steps import (
+    Function,
+    NotExportableError,
+    functions_in,
+    python_of,
+    shell_call,
+    tool_call,
+)
+from agentcell.notebook.replay.cell_metadata import SHELL
 from agentcell.notebook.syntax.arguments import Arguments, parse
 from agentcell.notebook.syntax.calls import magic_calls
 
@@ -118,7 +126,7 @@ class _CellBlocks:
             yield from (
                 Block("prompt", each.text, number) for each in transcript if isinstance(each, UserMessage)
             )
-            yield from map(self._note, [*turn.caveats, *_left_out(transcript)])
+            yield from map(self._note, [*turn.caveats, *_left_out(transcript, turn)])
             yield from self._steps(call, turn)
             if turn.answer:
                 yield Block("answer", turn.answer, number)
@@ -131,6 +139,8 @@ class _CellBlocks:
                 if each.saved.tool == "run_python":
                     code = python_of(each.saved)
                     self._functions |= functions_in(Source(code))
+                elif each.saved.tool == SHELL:
+                    code = shell_call(each.saved)
                 else:
                     code = tool_call(each.saved, call.tools, self._functions)
             except NotExportableError as error:
@@ -192,10 +202,11 @@ def _parse(magic: Magic) -> Arguments:
     return parse(magic.line, magic.body)
 
 
-def _left_out(transcript: Transcript) -> Iterator[str]:
+def _left_out(transcript: Transcript, turn: ExportedTurn) -> Iterator[str]:
     """A note on the steps whose effect lies outside the kernel."""
     done = [step.call for step in transcript.steps if step.result and not step.result.is_error]
-    if count := sum(call.category in ("shell", "edit") for call in done):
+    kept = {each.step.call.id for each in turn.steps if each.step}
+    if count := sum(call.category in ("shell", "edit") and call.id not in kept for call in done):
         yield f"Not repeated: {plural(count, 'step')} in which the agent ran a command or changed a file."
     for call in (call for call in done if call.name == "install_packages"):
         yield f"The agent installed {call.arguments.get('packages')}, which is not repeated."

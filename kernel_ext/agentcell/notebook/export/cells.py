@@ -155,7 +155,9 @@ def _saved_turn(turn: SavedTurn) -> ExportedTurn:
 
 def _shown_turn(recording: Recording, span: Sequence[Output]) -> ExportedTurn:
     transcript = Transcript(recording.events)
-    steps = [ExportedStep(SavedStep.of(step, None), step) for step in transcript.steps if _has_run(step)]
+    commands = {id: trace for id, trace in recording.traces.items() if trace.command}
+    ran = (step for step in transcript.steps if _has_run(step) or step.call.id in commands)
+    steps = [ExportedStep(SavedStep.of(step, commands.get(step.call.id)), step) for step in ran]
     turn = ExportedTurn(transcript.started.prompt if transcript.started else "", steps, transcript)
     marks = (output.get("metadata", {}).get(REPLAY_KEY) for output in span)
     if any(isinstance(mark, Mapping) and mark.get("stale") for mark in marks):

@@ -41,6 +41,17 @@ def python_of(step: SavedStep) -> str:
     return f"# The next step failed. This is the part of it that ran.\n{kept}{quiet}"
 
 
+def shell_call(step: SavedStep) -> str:
+    """The code that runs a shell command, whose file a later step reads."""
+    *lines, last = step.code
+    command = "\n".join(f"    {line!r}" for line in [*(f"{line}\n" for line in lines), last])
+    return (
+        "import subprocess\n\n# The agent ran this command in its boundary. Here it has none.\n"
+        f"_command = (\n{command}\n)\n"
+        'subprocess.run(["bash", "-c", _command], check=True);'
+    )
+
+
 def _shares_line(source: Source, statement: ast.stmt) -> bool:
     """Whether a semicolon follows it, so that the line of the error does not say which statement raised."""
     return any(s is not statement and s.lineno == statement.end_lineno for s in source.statements)

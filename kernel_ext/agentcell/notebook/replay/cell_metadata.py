@@ -11,13 +11,15 @@ from pydantic import BaseModel, Field, ValidationError
 
 from agentcell._text import encodable
 from agentcell.agents.transcript import Step, Transcript
-from agentcell.driver import Event, Part, RunStarted, ToolCall, ToolResult
+from agentcell.driver import Event, Part, RunStarted, ToolCall, ToolResult, command_preview
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.replay.recordings import VERSION, Origin, Recording, ReplayError, make_key
 from agentcell.notebook.steps.capture import TRACEBACK
 from agentcell.notebook.tools.kernel_tools import acts
 from agentcell.notebook.tracing.traces import Trace
 
+SHELL = "(shell)"
+"""The tool of a provider's own step. No function can have that name."""
 MAX_STEPS = 5000
 MAX_TURNS = 5000
 
@@ -29,7 +31,7 @@ class SavedStep(BaseModel):
 
     tool: str = "run_python"
     code: list[str] = []
-    """The lines of a `run_python` step, so that a diff shows them one by one."""
+    """The lines of a `run_python` step or of a shell command, so that a diff shows them one by one."""
     arguments: dict[str, Any] = {}
     """Those of any other tool."""
     error_line: int | None = None
@@ -40,6 +42,8 @@ class SavedStep(BaseModel):
     def of(cls, step: Step, trace: Trace | None) -> Self:
         assert step.result is not None
         call = step.call
+        if trace and call.category != "host":
+            return cls(tool=SHELL, code=trace.command.split("\n"), trace=trace.without_data())
         reports = "".join(part.text for part in step.result.parts if part.mime == TRACEBACK)
         is_code = call.name == "run_python"
         return cls(
@@ -50,10 +54,19 @@ class SavedStep(BaseModel):
             trace=trace and trace.without_data(),
         )
 
+    @property
+    def whole_trace(self) -> Trace:
+        command = "\n".join(self.code) if self.tool == SHELL else ""
+        return (self.trace or Trace()).model_copy(update={"command": command})
+
     def events(self, id: str) -> Iterator[Event]:
-        arguments = {"code": "\n".join(self.code)} if self.tool == "run_python" else self.arguments
-        preview = Part(arguments["code"], "text/x-python") if self.tool == "run_python" else Part()
-        yield ToolCall(id, self.tool, arguments, "host", preview=preview)
+        code = "\n".join(self.code)
+        if self.tool == SHELL:
+            yield ToolCall(id, "shell", {"command": code}, "shell", preview=command_preview(code))
+        elif self.tool == "run_python":
+            yield ToolCall(id, self.tool, {"code": code}, "host", preview=Part(code, "text/x-python"))
+        else:
+            yield ToolCall(id, self.tool, self.arguments, "host")
         yield ToolResult(id, (), is_error=self.error_line is not None)
 
 
@@ -90,7 +103,7 @@ class SavedTurn(BaseModel):
             key=self.key,
             cell=CellRef(None, self.call),
             digests=self.digests,
-            traces={id: step.trace for id, step in steps.items() if step.trace},
+            traces={id: step.whole_trace for id, step in steps.items() if step.trace},
             context=self.context,
             code_only=True,
             events=[RunStarted(self.id, prompt, "agent"), *events],
@@ -112,10 +125,9 @@ def text_hash(text: str) -> str:
 
 
 def saved_steps(origin: Origin, events: Sequence[Event]) -> list[SavedStep]:
-    """The steps of a turn that act: its code, and its calls of the user's own tools."""
-    return [
-        SavedStep.of(step, origin.traces.get(step.call.id)) for step in Transcript(events).steps if acts(step)
-    ]
+    """The steps of a turn that act: its code, its calls of the user's own tools, and its traced commands."""
+    steps = ((step, origin.traces.get(step.call.id)) for step in Transcript(events).steps)
+    return [SavedStep.of(step, trace) for step, trace in steps if acts(step) or (trace and trace.command)]
 
 
 def parse_metadata(data: object, where: str) -> CellMetadata:

@@ -3,7 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from subprocess import CompletedProcess
 
+import anyio.to_thread
+
+from agentcell.agents.run.config import AgentConfig
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice
@@ -17,6 +22,9 @@ from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.views.marks import Mark
 from agentcell.workcell.redaction import MASK, Redactor
+from agentcell.workcell.sandbox.boundary import choose_boundary
+from agentcell.workcell.shell import run_shell
+from agentcell.workcell.workspace import choose_workspace
 
 
 @dataclass
@@ -56,6 +64,7 @@ class Player:
             approved=found.approved,
             reviewed=request.review and self.mode == "auto",
             redactor=handle.redactor,
+            shell=partial(self._run_shell, agent),
         )
         handle.metadata = lambda: {
             **output_metadata(origin, found.events),
@@ -81,6 +90,16 @@ class Player:
                 f"The code has run, but {name} is not set to the answer, since {self._unfit}. "
                 "`--replay auto` asks again."
             )
+
+    async def _run_shell(self, agent: AgentConfig | None, command: str) -> CompletedProcess[str]:
+        boundary = await anyio.to_thread.run_sync(choose_boundary, resolve.boundary_of(self.session, agent))
+        store = getattr(resolve.store_of(agent), "path", None)
+        workspace = choose_workspace(self.request.workspace)
+        if workspace is None:
+            raise ReplayError(
+                "A recorded command needs a workspace. Move the notebook into a folder of its own."
+            )
+        return await run_shell(command, boundary, workspace, (store,) if store else ())
 
     def _judge_prompt(
         self, found: FoundRecording, recorded: Transcript, verdict: Verdict

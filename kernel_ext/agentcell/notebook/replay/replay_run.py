@@ -1,9 +1,10 @@
 """The run that plays a recording: its steps run again, and each is judged by what it read and made."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from subprocess import CompletedProcess
 from typing import Any
 
 import anyio.lowlevel
@@ -14,7 +15,7 @@ from agentcell.agents.inputs.prompts import review
 from agentcell.agents.options import Options
 from agentcell.agents.result import Result
 from agentcell.agents.run.base import BaseRun
-from agentcell.agents.toolbox import NOT_SHARED, Toolbox
+from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS, NOT_SHARED, Toolbox
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import (
     Answer,
@@ -27,8 +28,11 @@ from agentcell.driver import (
     ProviderError,
     TextDelta,
     ThinkingDelta,
+    ToolCall,
     ToolResult,
     UserMessage,
+    command_preview,
+    permission_ask,
 )
 from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.replay.results import difference
@@ -37,6 +41,7 @@ from agentcell.notebook.steps.capture import STDERR
 from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART
 from agentcell.notebook.tracing.tracer import Tracer
 from agentcell.notebook.tracing.traces import Trace
+from agentcell.toolsy import truncate
 from agentcell.workcell.redaction import Redactor
 
 
@@ -80,6 +85,7 @@ class ReplayRun(BaseRun):
         approved: Collection[Ask],
         reviewed: bool,
         redactor: Redactor,
+        shell: Callable[[str], Awaitable[CompletedProcess[str]]],
     ) -> None:
         """Make the run. `approved` is what this user has allowed before: no recorded decision counts.
 
@@ -105,6 +111,9 @@ class ReplayRun(BaseRun):
         self._output = output
         self._reviewed = reviewed
         self._redactor = redactor
+        self._shell = shell
+        self._has_run_command = False
+        self._skipped: list[str] = []
         self._step: Step | None = None
         self._checks = checks
         self.done: list[Event] = []
@@ -132,7 +141,7 @@ class ReplayRun(BaseRun):
         await self._stoppable()
 
     async def _work(self) -> None:
-        skipped, checks = [], self._checks
+        checks = self._checks
         self._tell(checks.notices)
         for entry in self._recorded:
             match entry:
@@ -142,24 +151,56 @@ class ReplayRun(BaseRun):
                     )
                 case Step() if _is_repeated(entry) and not checks.is_settled:
                     await self._repeat(entry)
+                case Step() if _ran(entry) and _is_outside(entry) and not checks.is_settled:
+                    await self._check_outside(entry)
                 case Step():
-                    skipped += [entry.call.name] * (
-                        _ran(entry) and _is_outside(entry) and not checks.is_settled
-                    )
-                    for event in (entry.call, *map(_quoted, entry.decisions), *filter(None, [entry.result])):
-                        self._publish(event)
+                    self._quote(entry)
                 case PlanUpdated() | UserMessage():
                     self._publish(entry)
         self._bind()
-        if skipped:
-            self._publish(Notice(f"Neither repeated nor checked: {', '.join(dict.fromkeys(skipped))}."))
+        if self._skipped:
+            self._publish(Notice(f"Not run again: {', '.join(dict.fromkeys(self._skipped))}."))
+
+    def _quote(self, step: Step) -> None:
+        for event in (step.call, *map(_quoted, step.decisions), *filter(None, [step.result])):
+            self._publish(event)
+
+    async def _judge_inputs(self, step: Step) -> Trace:
+        checks = self._checks
+        recorded = checks.tracer.recorded.get(step.call.id, Trace())
+        inputs = await asyncio.wrap_future(checks.executor.submit(checks.tracer.compare_inputs, recorded))
+        self._tell(checks.verdict.on_inputs(inputs))
+        return recorded
+
+    async def _check_outside(self, step: Step) -> None:
+        """Judge a step of the provider's own. It runs again only to make a file that is missing or old."""
+        trace, checks = await self._judge_inputs(step), self._checks
+        is_old = bool(checks.verdict.stale) or self._has_run_command
+        if trace.command and (is_old or checks.tracer.lacks_products(trace)):
+            await self._run_command(step.call, trace.command)
+        else:
+            self._skipped.append(step.call.name)
+            self._quote(step)
+
+    async def _run_command(self, recorded: ToolCall, command: str) -> None:
+        first, title = len(self.log.events), command.strip().partition("\n")[0]
+        call = ToolCall(recorded.id, "shell", {"command": command}, "shell", title, command_preview(command))
+        self._publish(call)
+        await self.ask(permission_ask(call))
+        self._has_run_command, done = True, await self._shell(command)
+        text = self._redactor.text(truncate(done.stdout + done.stderr, MAX_RESULT_CHARACTERS))
+        self._publish(ToolResult(call.id, (Part(text),), bool(done.returncode)))
+        self._note_done(first)
+        if done.returncode:
+            raise DifferenceError(f"the command `{title[:80]}` failed, and did not then", text[-500:])
+
+    def _note_done(self, first: int) -> None:
+        self.done += (event for event in self.log.events[first:] if event.kind != "approval_request")
 
     async def _repeat(self, step: Step) -> None:
         assert step.result is not None
         verdict, tracer, id = self._checks.verdict, self._checks.tracer, step.call.id
-        recorded = tracer.recorded.get(id, Trace())
-        inputs = await asyncio.wrap_future(self._checks.executor.submit(tracer.compare_inputs, recorded))
-        self._tell(verdict.on_inputs(inputs))
+        recorded = await self._judge_inputs(step)
         self._step, first = step, len(self.log.events)
         # Described anew: the card must show the arguments that will run, whatever the file claims.
         self._publish(call := self._toolbox.describe(step.call.id, step.call.name, step.call.arguments))
@@ -175,7 +216,7 @@ class ReplayRun(BaseRun):
             result = await self._fit_to_share(result, is_new=bool(lines) or not is_compared)
         for event in (*withheld, result):
             self._publish(event)
-        self.done += (event for event in self.log.events[first:] if event.kind != "approval_request")
+        self._note_done(first)
         await anyio.lowlevel.checkpoint()  # A step that was stopped differs, and that is no news.
         if reply.is_error and not step.result.is_error:
             raise DifferenceError(f"{call.name} failed, and did not then", lines)

@@ -70,12 +70,12 @@ def _lines(parts: Sequence[Part]) -> list[str]:
 
 
 def _without_timings(text: str) -> Iterator[str]:
-    """A text's lines, without the columns in which scikit-learn gives seconds. pandas sets them flush right."""
+    """A text's lines, without scikit-learn's columns of seconds. pandas sets them flush right."""
     columns: list[tuple[int, int]] = []
     for line in text.split("\n"):
         columns = [each.span() for each in _TIMING_COLUMN.finditer(line)] or (columns if line.strip() else [])
         for start, end in columns:
-            line = line[:start] + re.sub(r"[\d.]", "·", line[start:end]) + line[end:]  # noqa: PLW2901
+            line = line[:start] + re.sub(r"[\d.]", "·", line[start:end]) + line[end:]
         yield line
 
 

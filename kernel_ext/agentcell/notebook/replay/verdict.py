@@ -7,7 +7,7 @@ from agentcell.notebook.data.text import listing
 from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.tracing.tracer import Likeness
 from agentcell.notebook.tracing.traces import Trace
-from agentcell.notebook.views.marks import Mark
+from agentcell.notebook.views.marks import Label, Mark
 
 _NAMED_CHARACTERS = 200
 
@@ -58,14 +58,14 @@ class Verdict:
             return
         why, self.has_differed = f"{step} gave {' and '.join(what)}", True
         if self.stale:
-            yield Mark(f"{why}.", label="stale", lines=lines)
+            yield _mark("stale", f"{why}.", lines)
         elif self.unknown:
             yield from self.overtaken(f"{why}, and {_names(self.unknown)} may have changed", lines)
         elif self._mode == "only":
             raise DifferenceError(f"{why}, though its inputs are the same", lines)
         else:
             text = f"{why}, though its inputs are the same. The answer was written for the earlier one."
-            yield Mark(text, label="differs", lines=lines)
+            yield _mark("differs", text, lines)
 
     def overtaken(self, why: str, lines: str = "") -> Iterator[Mark]:
         """Judge a recording whose answer rests on something that is no more."""
@@ -73,7 +73,11 @@ class Verdict:
             raise DifferenceError(why, lines)
         if why not in self.stale:
             self.stale.append(why)
-            yield Mark(f"The answer is stale: {why}.", label="stale", lines=lines)
+            yield _mark("stale", f"The answer is stale: {why}.", lines)
+
+
+def _mark(label: Label, text: str, lines: str) -> Mark:
+    return Mark(f"{text}\n{lines}".strip(), label=label)
 
 
 def _names(names: list[str]) -> str:

@@ -28,7 +28,7 @@ _watches: list["FileWatch"] = []
 
 def path_version(name: str, folder: Path) -> str:
     """The version of a file, of a folder, of all that a pattern matches, or of the names in `folder/`."""
-    path = str(_path(name, folder))
+    path = str(path_of(name, folder))
     if name == OTHER_FILES:
         return UNKNOWN
     if name.endswith("/"):
@@ -42,7 +42,20 @@ def path_version(name: str, folder: Path) -> str:
     return f"{'' if is_whole else f'{UNKNOWN}-'}{version_of(versions)}" if versions else MISSING
 
 
-def _path(name: str, folder: Path) -> Path:
+def portable_name(text: str, folder: Path) -> str:
+    """A path as a colleague's copy would have it: from the working folder if it is near, or from home."""
+    with suppress(OSError, ValueError):
+        path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 - They never raise.
+        near = os.path.relpath(path, folder)
+        is_near = not (os.path.isabs(text) or text.startswith("~")) or not near.startswith("..")  # noqa: PTH117
+        if not is_near and path.is_relative_to(Path.home()):
+            path = "~" / path.relative_to(Path.home())
+        return Path(near if is_near else path).as_posix() if text.strip() else ""
+    return ""
+
+
+def path_of(name: str, folder: Path) -> Path:
+    """The path that a portable name stands for here."""
     return Path.home() / name[2:] if name.startswith("~/") else folder / name
 
 
@@ -73,7 +86,9 @@ class FileWatch:
     @contextmanager
     def watching(self, named: Iterable[str]) -> Iterator[None]:
         """Watch a block. `named` are the texts in it that may be paths."""
-        names = {name for text in named if (name := self._name(text)) and self._may_be_data(name)}
+        names = {
+            name for text in named if (name := portable_name(text, self._folder)) and self._may_be_data(name)
+        }
         absent = {name for name in names if "*" not in name and not self._exists(name)}
         for name in sorted(names - absent):
             self._note(name)
@@ -91,14 +106,14 @@ class FileWatch:
         if not (isinstance(arguments[0], str | bytes | os.PathLike) and self._is_own()):
             return
         with self._lock:
-            name = "" if self._is_reading else self._name(os.fsdecode(arguments[0]))
-            if not name or _is_program(_path(name, self._folder), self._folder):
+            name = "" if self._is_reading else portable_name(os.fsdecode(arguments[0]), self._folder)
+            if not name or is_program(path_of(name, self._folder), self._folder):
                 return
             if event != "open":
                 self._note(f"{name}/")
             elif arguments[2] & _WRITING:
                 self.written.add(name)
-            elif not _path(name, self._folder).is_dir():
+            elif not path_of(name, self._folder).is_dir():
                 self._note(name)
 
     def _is_input(self, name: str, version: str) -> bool:
@@ -116,31 +131,20 @@ class FileWatch:
             self._is_reading = False
 
     def _exists(self, name: str) -> bool:
-        return os.path.lexists(_path(name, self._folder))
+        return os.path.lexists(path_of(name, self._folder))
 
     def _version(self, name: str) -> str:
         return path_version(name, self._folder)
 
-    def _name(self, text: str) -> str:
-        """A path as a colleague's copy would have it: from the working folder if it is near, or from home."""
-        with suppress(OSError, ValueError):
-            path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 - They never raise.
-            near = os.path.relpath(path, self._folder)
-            is_near = not (os.path.isabs(text) or text.startswith("~")) or not near.startswith("..")  # noqa: PTH117
-            if not is_near and path.is_relative_to(Path.home()):
-                path = "~" / path.relative_to(Path.home())
-            return Path(near if is_near else path).as_posix() if text.strip() else ""
-        return ""
-
     def _may_be_data(self, name: str) -> bool:
         """Not a folder that holds the notebook, which changes by being run, nor a pattern for anything."""
-        fixed = Path(os.path.normpath(_path(name.partition("*")[0], self._folder)))
+        fixed = Path(os.path.normpath(path_of(name.partition("*")[0], self._folder)))
         if "*" in name:
             return "." in Path(name).name.strip(".") or not self._folder.is_relative_to(fixed)
-        return not (self._folder.is_relative_to(fixed) or _is_program(fixed, self._folder))
+        return not (self._folder.is_relative_to(fixed) or is_program(fixed, self._folder))
 
 
-def _is_program(path: Path, folder: Path) -> bool:
+def is_program(path: Path, folder: Path) -> bool:
     """Whether a file belongs to Python, a library or the system, or is one's cache or settings."""
     path = Path(os.path.normpath(path))
     is_inside = path.is_relative_to(folder)

@@ -2,14 +2,16 @@
 
 import inspect
 import re
+import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
 from agentcell._libraries import is_a
+from agentcell.agents.transcript import Step
 from agentcell.notebook import data
 from agentcell.notebook.data.digests.packages import is_library
 from agentcell.notebook.data.figures import figure_of
@@ -25,6 +27,7 @@ from agentcell.notebook.tracing.products import (
     product_version,
 )
 from agentcell.notebook.tracing.randomness import randomness
+from agentcell.notebook.tracing.shell_steps import ShellSteps
 from agentcell.notebook.tracing.traces import MAX_ENTRIES, Trace
 
 Likeness = Literal["same", "changed", "unknown"]
@@ -59,6 +62,8 @@ class Tracer:
         self._variables: set[str] = set()
         self._files: set[str] = set()
         """Those that the turn has met. What they hold from then on is its own doing."""
+        self._written: set[str] = set()
+        self._began = time.time_ns()
 
     def version(self, name: str) -> str:
         """The version of a variable as an input."""
@@ -72,6 +77,16 @@ class Tracer:
         """How each input of a recorded step stands now."""
         files = {name: compare(old, path_version(name, self._folder)) for name, old in trace.files.items()}
         return {name: compare(old, self.version(name)) for name, old in trace.variables.items()} | files
+
+    def lacks_products(self, trace: Trace) -> bool:
+        """Whether a file that a recorded command makes is not there."""
+        return any(path_version(name, self._folder) == data.MISSING for name in trace.makes)
+
+    def note_shell_steps(self, steps: Sequence[Step], workspace: Path) -> None:
+        """Trace the provider's own steps, when the turn has ended. It is safe from any thread."""
+        known = {id: Trace(**trace) for id, trace in self.traces.items()}
+        found = ShellSteps(workspace, self._folder, self._began, self._written).traces(steps, known)
+        self.traces |= {id: trace.model_dump(exclude_defaults=True) for id, trace in found.items()}
 
     def note_read(self, call_id: str, name: str) -> None:
         """Note a step that only looks at a variable."""
@@ -109,6 +124,7 @@ class Tracer:
         self._versions.clear()
         self._variables |= {*read, *rebound, *names.bound}
         self._files |= {*files.read, *files.written}
+        self._written |= files.written
         trace.files, trace.made = files.read, self._products(names, rebound, code)
         trace.charts = [*map(data.version_of, figures[:MAX_ENTRIES])]
         trace.charts += (version for bundle in capture.displays for version in chart_versions(bundle))

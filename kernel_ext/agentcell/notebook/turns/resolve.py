@@ -69,8 +69,14 @@ def resolve_agent(
         has_own = agent.driver.model or "model" in agent.options.given
         model = model or inherited or (None if has_own else session.setting("model"))
     options = rank_options(session, arguments, agent).merge({"model": model} if model else {})
-    boundary = _boundary(session) if agent.boundary is DEFAULT_BOUNDARY else agent.boundary
-    return ResolvedAgent(replace(agent, options=options, boundary=boundary), name, model)
+    return ResolvedAgent(replace(agent, options=options, boundary=boundary_of(session, agent)), name, model)
+
+
+def boundary_of(session: NotebookSession, agent: AgentConfig | None) -> str:
+    """The Agent's own boundary, or else the configured one."""
+    if agent and agent.boundary is not DEFAULT_BOUNDARY:
+        return agent.boundary
+    return str(session.setting("boundary") or "auto")
 
 
 def rank_options(session: NotebookSession, arguments: Arguments, agent: AgentConfig | None) -> Options:
@@ -117,7 +123,9 @@ def _unnamed(session: NotebookSession, provider: str | None) -> AgentConfig:
         agent = find_agent(configured, session.namespace) or AgentConfig(driver=load_driver(str(configured)))
         if provider in (None, agent.driver.spec.name):
             return agent
-    return AgentConfig(driver=load_driver(provider) if provider else first_ready_driver(_boundary(session)))
+    return AgentConfig(
+        driver=load_driver(provider) if provider else first_ready_driver(boundary_of(session, None))
+    )
 
 
 def _provider(name: str, *, inherited: bool) -> AgentConfig:
@@ -129,10 +137,6 @@ def _provider(name: str, *, inherited: bool) -> AgentConfig:
                 f"This thread runs on `{name}`, which is not defined. Define it, or use -a."
             ) from None
         raise UnknownProviderError(f"{error} A variable that holds a Driver or an Agent works too.") from None
-
-
-def _boundary(session: NotebookSession) -> str:
-    return str(session.setting("boundary") or "auto")
 
 
 def _own_model(agent: AgentConfig) -> str | None:

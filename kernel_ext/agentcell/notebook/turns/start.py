@@ -61,6 +61,13 @@ def configure_turn(
         context=slot.context,
         wording=WORDING,
     )
+    # The findings grow while the turn reads variables. They are stored, as they are then, when it ends.
+    record = {**origin.model_dump(), **request.findings}
+
+    def finish(turn: Turn) -> Turn:
+        request.variables.tracer.note_shell_steps(Transcript(turn.events).steps, request.workspace)
+        return replace(turn, metadata={**turn.metadata, METADATA_KEY: record})
+
     position = Position(
         slot.store,
         slot.thread,
@@ -70,10 +77,9 @@ def configure_turn(
         tag=request.tags[0],
         preface=(*map(Notice, request.variables.misspellings()), *place.notices(), *preface),
         failed=lambda turn: slot.failed(UnfinishedTurn(turn, shared)),
+        finish=finish,
         committed=slot.committed,
     )
-    # The findings grow while the turn reads variables. They are stored, as they are then, when it ends.
-    record = {**origin.model_dump(), **request.findings}
     instructions = f"{INSTRUCTIONS}\n\n{config.options.instructions}".strip()
     config = replace(config, toolbox=request.toolbox(config, live=True), position=position)
     config = config.with_options(

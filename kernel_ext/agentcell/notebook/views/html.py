@@ -149,8 +149,8 @@ def entry_html(entry: Entry, *, running: bool = False) -> str:
         case Retrying():
             return note(f"{entry.message.rstrip('.')}. Trying again (attempt {entry.attempt}).", style.AMBER)
         case Mark():
-            diff = entry.lines and code_block(entry.lines, "diff", style.SCROLL)
-            return note(entry.text, style.AMBER) + diff
+            text, _, diff = entry.text.partition("\n")
+            return note(text, style.AMBER) + (diff and code_block(diff, "diff", style.SCROLL))
         case Notice():
             return note(entry.text, style.BLUE)
         case UserMessage():

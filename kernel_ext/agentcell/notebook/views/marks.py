@@ -11,11 +11,12 @@ Label = Literal["stale", "differs", "code only"]
 
 @dataclass(frozen=True, kw_only=True)
 class Mark(Notice):
-    """A notice whose `label` the run's header shows too. It is never stored: each replay finds it anew."""
+    """A notice whose `label` the run's header shows too. It is never stored: each replay finds it anew.
+
+    Any lines after its first are a diff of the recorded result and the present one.
+    """
 
     label: Label = "stale"
-    lines: str = ""
-    """A diff of the recorded result and the present one."""
 
 
 def labels(entries: Iterable[object]) -> list[Label]:

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -22,12 +22,33 @@ def process_spec(
     plan: Plan, launch: Launch, home: Home, workspace: Path, more: Iterable[Mount]
 ) -> ProcessSpec:
     """Describe the process for an adapter's launch, with its environment and mounts but no network yet."""
-    mounts = chain(_data_mounts(plan, home, workspace), _program_mounts(plan, launch, workspace), more)
+    mounts = chain(
+        _data_mounts(plan.boundary, plan.secrets, home, workspace, home.policy(plan.driver.spec)),
+        _program_mounts(plan.boundary, _needed(plan, launch, workspace), workspace),
+        more,
+    )
     return ProcessSpec(
         argv=[str(plan.executable), *launch.args, *plan.driver.args],
         env=environment_within(plan.boundary, home) | dict(launch.env),
         cwd=launch.cwd or workspace,
         mounts=list(mounts) if plan.boundary.sandbox else (),
+    )
+
+
+def command_spec(
+    argv: Sequence[str], boundary: Boundary, secrets: Iterable[Path], home: Home, workspace: Path
+) -> ProcessSpec:
+    """Describe a process that is no provider. It has a network only under breakglass."""
+    needed = _foreign(system_paths.editable_paths(), workspace)
+    mounts = chain(
+        _data_mounts(boundary, secrets, home, workspace, ()), _program_mounts(boundary, needed, workspace)
+    )
+    return ProcessSpec(
+        argv=argv,
+        env=environment_within(boundary, home),
+        cwd=workspace,
+        mounts=list(mounts) if boundary.sandbox else (),
+        open_network=boundary.breakglass,
     )
 
 
@@ -48,31 +69,33 @@ def replaceable_paths(plan: Plan, cache: Path) -> Iterator[Path]:
         yield from (path for path in protected if workspace in Path(os.path.realpath(path)).parents)
 
 
-def _data_mounts(plan: Plan, home: Home, workspace: Path) -> Iterator[Mount]:
+def _data_mounts(
+    boundary: Boundary, secrets: Iterable[Path], home: Home, workspace: Path, policy: Iterable[Path]
+) -> Iterator[Mount]:
     yield from (Mount(folder, "write") for folder in (workspace, home.path, home.temporary))
-    yield from show(*home.policy(plan.driver.spec))
+    yield from show(*policy)
     if state_folder().resolve().is_relative_to(workspace):  # Or the agent could make it, with a login in it.
         state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not plan.boundary.breakglass:
+    if not boundary.breakglass:
         yield from (mount for mount in show(workspace / ".git") if workspace in mount.path.parents)
-    yield from hide(*private_paths(), *plan.secrets, Path.home(), home.root)
+    yield from hide(*private_paths(), *secrets, Path.home(), home.root)
     if (temporary := Path(tempfile.gettempdir()).resolve()) != workspace:  # It holds other providers' homes.
         yield Mount(temporary, "hide")
-    yield from show(*_asked_for(plan, workspace))
+    yield from show(*_asked_for(boundary, workspace))
 
 
-def _program_mounts(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Mount]:
+def _program_mounts(boundary: Boundary, needed: Iterable[Path], workspace: Path) -> Iterator[Mount]:
     """Yield read-only mounts for the programs that the provider needs.
 
     Those outside the workspace are mounted so that they can run, and those in it so that they stay as they
     are.
     """
-    from_here = plan.boundary.image_id is None
+    from_here = boundary.image_id is None
     yield from system_paths.system_mounts() if from_here else ()
-    needed = _needed(plan, launch, workspace) if from_here else ()
+    needed = needed if from_here else ()
     for mount in (*system_paths.kernel_mounts(workspace), *show(*_safe(needed, workspace))):
         in_workspace = mount.path.is_relative_to(workspace)
-        if (in_workspace and not plan.boundary.breakglass) or (from_here and not in_workspace):
+        if (in_workspace and not boundary.breakglass) or (from_here and not in_workspace):
             yield mount
     yield from show(*_foreign(_safe(_certificates(), workspace), workspace))
 
@@ -88,8 +111,8 @@ def _needed(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Path]:
     yield from _foreign(system_paths.editable_paths(), workspace)
 
 
-def _asked_for(plan: Plan, workspace: Path) -> Iterator[Path]:
-    for path in plan.boundary.read:
+def _asked_for(boundary: Boundary, workspace: Path) -> Iterator[Path]:
+    for path in boundary.read:
         if _led_by_workspace(path, workspace):
             problem = (
                 f"read={path} goes through a link in the workspace, which the agent could point anywhere."
