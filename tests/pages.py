@@ -66,9 +66,8 @@ class Page:
         """Queue cells at one moment. Their executions come back, which `finish` waits for."""
         self._is_batch = len(indexes) > 1
         cells = [self.cells[index] for index in indexes]
-        for cell in cells:
-            self._held[cell.id] = [recording for recording, _ in self._recordings(cell)]
-            self._asked.discard(cell.id)
+        self._held |= {cell.id: [recording for recording, _ in self._recordings(cell)] for cell in cells}
+        self._asked -= {cell.id for cell in cells}
         for cell in cells:
             self._runs[cell.id] = self.kernel.start(cell.source, cell.id)
         return [self._runs[cell.id] for cell in cells]

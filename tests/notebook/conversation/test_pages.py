@@ -103,7 +103,7 @@ def test_a_copy_has_the_conversation_that_it_shows_and_forks_of_its_own(answered
     copy.run(0)
     copy.add(ask("d"))
     assert heard(model) == [*"ad"]
-    copy.kernel.run("%agentcell forget copy.ipynb --yes")
+    copy.kernel.run("%agentcell forget copy.ipynb")
     copy.add(ask("e"))
     assert heard(model) == [*"ade"]
 

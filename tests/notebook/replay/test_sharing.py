@@ -14,7 +14,8 @@ STEP = "total = int(sales.profit.sum())\nprint(sales.region[0], total)"
 
 
 @pytest.fixture
-def page(open_page, model, workspace):
+def page(open_page, model, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
     (workspace / "sales.csv").write_text("region,profit\nAtlantis,40000\nsouth,711\n")
     model.script(python(STEP), "Atlantis leads.")
     page = open_page(DATA, "%%agent\nAdd up @sales", "print('total is', total)", AGENTCELL_APPROVE="all")

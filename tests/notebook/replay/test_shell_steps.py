@@ -87,7 +87,8 @@ def test_a_file_that_the_shell_made_is_made_again(record, hand_over, model, work
 
     shutil.rmtree(workspace / "made")
     cli.execute(["export", str(page.path), "--to", "script", "-o", str(workspace / "plain.py")])
-    subprocess.run([sys.executable, "-c", "from plain import total; assert total == 17"], check=True)
+    check = "from plain import total; assert total == 17"
+    subprocess.run([sys.executable, "-c", check], cwd=workspace, check=True)
     assert len(model.requests) == asked
 
 
