@@ -38,7 +38,9 @@ def jupyter_server(folder, data):
     settings.mkdir(parents=True)
     (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     (data / "labconfig").mkdir()
-    (data / "labconfig" / "page_config.json").write_text('{"buildCheck": false}')  # It runs Node each load.
+    # The check runs Node at each load. jupytext is installed only for its command.
+    page = {"buildCheck": False, "disabledExtensions": {"jupyterlab-jupytext": True}}
+    (data / "labconfig" / "page_config.json").write_text(json.dumps(page))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port, token = probe.getsockname()[1], secrets.token_hex()
     flags = [
@@ -47,6 +49,7 @@ def jupyter_server(folder, data):
         *("--expose-app-in-browser", "--JupyterNotebookApp.expose_app_in_browser=True"),
         *("--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"),
         "--ServerApp.jpserver_extensions=jupyter_lsp=False",  # Its search for servers takes seconds.
+        "--ServerApp.jpserver_extensions=jupyterlab_jupytext=False",
     ]
     environment = {
         **os.environ,

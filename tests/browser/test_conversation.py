@@ -113,7 +113,7 @@ def test_the_saved_code_runs_on_new_data_with_no_provider(lab, page, workspace):
     expect(lab.output(1)).to_contain_text("sales changed since it was recorded")
     lab.button("Run the saved code").click()
     expect(lab.output(1)).to_contain_text("The answer is stale: sales changed")
-    expect(lab.output(1)).to_contain_text("Atlantis leads.")
+    expect(lab.output(1)).to_contain_text("for the earlier results.Atlantis leads.")
     lab.screenshots("stale")
     page.run(2)
     expect(lab.output(2)).to_contain_text("5")
@@ -145,7 +145,7 @@ def test_the_file_menu_exports(lab, page):
     lab.page.get_by_role("menuitem", name="File", exact=True).click()
     lab.page.get_by_text("Save and Export Notebook As").click()
     lab.screenshot("export-menu")
-    with lab.page.context.expect_page() as opened:
+    with lab.page.expect_download() as download:
         lab.page.get_by_role("menuitem", name="Agentcell_notebook").click()
-    exported = nbformat.read(opened.value.wait_for_event("download").path(), as_version=4)
+    exported = nbformat.read(download.value.path(), as_version=4)
     assert "Atlantis leads." in [cell.source for cell in exported.cells if cell.cell_type == "markdown"]

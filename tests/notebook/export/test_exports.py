@@ -89,10 +89,12 @@ def test_the_code_is_exported_from_a_notebook_with_no_outputs(notebook, workspac
     run("analysis.py")
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
-def test_a_notebook_of_each_format_is_exported(tmp_path, version):
-    export(ROOT / f"tests/notebook/replay/recording-{version}.ipynb", "script", "-o", str(tmp_path / "x.py"))
-    assert run(tmp_path / "x.py")
+@pytest.mark.parametrize(("version", "expected"), [(1, "19999900000"), (2, ""), (3, "4 [")])
+def test_a_notebook_of_each_format_is_exported(tmp_path, monkeypatch, version, expected):
+    monkeypatch.chdir(tmp_path)
+    export(ROOT / f"tests/notebook/replay/recording-{version}.ipynb", "script", "-o", "x.py")
+    assert expected in run("x.py")
+    assert "%%agent" not in (tmp_path / "x.py").read_text()
 
 
 def test_no_file_is_lost_and_a_bad_one_is_named(tmp_path):

@@ -1,13 +1,15 @@
 """A notebook in git, with a colleague, and on next month's data."""
 
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
 
-from support import python
+from support import heard, python
 
 DATA = "%load_ext agentcell\nimport pandas as pd\nsales = pd.read_csv('sales.csv')"
 STEP = "total = int(sales.profit.sum())\nprint(sales.region[0], total)"
@@ -144,3 +146,30 @@ def test_code_that_was_slipped_into_the_metadata_is_asked_about(page, open_page,
     cell.click("deny")
     assert "denied" in cell.wait().error
     assert theirs.kernel.value("'sneaky' in dir()") == "False"
+
+
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_sample_of_each_format_replays_on_the_page_and_goes_on(open_page, workspace, model, version):
+    sample = Path(__file__).with_name(f"recording-{version}.ipynb")
+    page = open_page(path=shutil.copy(sample, workspace), AGENTCELL_APPROVE="all")
+    for _ in range(2):
+        page.restart()
+        cell = page.run_all()[1]
+        assert cell.replayed
+        assert "differs" not in cell.text
+    assert not model.requests
+    page.add("%%agent\nGo on")
+    assert page.cells[1].source.partition("\n")[2] in model.requests[-1].text
+
+
+def test_a_thread_that_version_1_named_by_the_path_goes_on(start, open_page, model):
+    """Its turns have cell ids, and neither the notebook nor its cells have metadata."""
+    page = open_page("%load_ext agentcell", "%%agent\nsay-a", "%%agent\nsay-b")
+    kernel = start()
+    for cell in page.cells[1:]:
+        kernel.run(cell.source, cell.id)
+    page.run(0)
+    page.add("%%agent\nsay-c")
+    assert heard(model) == [*"abc"]
+    page.restart()
+    assert all(cell.replayed for cell in page.run_all()[1:])

@@ -55,7 +55,11 @@ def _validated(notebook: object, name: str) -> Mapping[str, Any]:
         raise UsageError(f"{name} is not in version 4 of the notebook format. Save it in JupyterLab first.")
     # Ids and keys that the format does not know are no reason to refuse what Jupyter opens.
     errors = iter_validate(notebook, version=4, version_minor=4, relax_add_props=True)  # type: ignore[no-untyped-call]
-    if error := next(errors, None):
+    try:
+        error = next(errors, None)
+    except TypeError:  # nbformat's own report fails on a kind of cell or output that is not a text.
+        raise UsageError(f"{name} is damaged. Open and save it in JupyterLab.") from None
+    if error:
         path = list(error.absolute_path)
         where = f"Cell {int(path[1]) + 1} of {name}" if path[:1] == ["cells"] and path[1:] else name
         raise UsageError(f"{where} is damaged: {error.message[-200:]}. Open and save it in JupyterLab.")

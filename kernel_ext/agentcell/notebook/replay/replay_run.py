@@ -41,6 +41,7 @@ from agentcell.notebook.steps.capture import STDERR
 from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART
 from agentcell.notebook.tracing.tracer import Tracer
 from agentcell.notebook.tracing.traces import Trace
+from agentcell.notebook.views.marks import Mark
 from agentcell.toolsy import truncate
 from agentcell.workcell.redaction import Redactor
 
@@ -142,10 +143,15 @@ class ReplayRun(BaseRun):
 
     async def _work(self) -> None:
         checks = self._checks
+        answer = next((entry for entry in reversed(self._recorded) if isinstance(entry, Message)), None)
         self._tell(checks.notices)
         for entry in self._recorded:
             match entry:
                 case Message():
+                    if entry is answer and checks.verdict.stale and self.done:
+                        self._publish(
+                            Mark("The answer below is stale: it was written for the earlier results.")
+                        )
                     self._publish(
                         (TextDelta if entry.kind == "text" else ThinkingDelta)(entry.text, entry.id)
                     )
@@ -221,7 +227,7 @@ class ReplayRun(BaseRun):
         if reply.is_error and not step.result.is_error:
             raise DifferenceError(f"{call.name} failed, and did not then", lines)
         if self._checks.has_results:
-            self._tell(verdict.on_products(call.name, recorded, Trace(**tracer.traces.get(id, {})), lines))
+            self._tell(verdict.on_products(recorded, Trace(**tracer.traces.get(id, {})), lines))
 
     def _tell(self, notices: Iterable[Notice]) -> None:
         for notice in notices:

@@ -47,7 +47,7 @@ class Verdict:
         if changed := [name for name, likeness in inputs.items() if likeness == "changed"]:
             yield from self.overtaken(f"{_names(changed)} changed since it was recorded")
 
-    def on_products(self, step: str, old: Trace, new: Trace, lines: str) -> Iterator[Mark]:
+    def on_products(self, old: Trace, new: Trace, lines: str) -> Iterator[Mark]:
         """Judge what a step has made. `lines` are those in which its text differs."""
         pairs = ((name, old.made[name], version) for name, version in new.made.items() if name in old.made)
         names = [name for name, before, after in pairs if compare_versions(before, after) == "changed"]
@@ -56,7 +56,7 @@ class Verdict:
         what += [f"another value for {_names(names)}"] * bool(names)
         if not what:
             return
-        why, self.has_differed = f"{step} gave {' and '.join(what)}", True
+        why, self.has_differed = f"the step above gave {' and '.join(what)}", True
         if self.stale:
             yield _mark("stale", f"{why}.", lines)
         elif self.unknown:
@@ -77,7 +77,7 @@ class Verdict:
 
 
 def _mark(label: Label, text: str, lines: str) -> Mark:
-    return Mark(f"{text}\n{lines}".strip(), label=label)
+    return Mark(f"{text[0].upper()}{text[1:]}\n{lines}".strip(), label=label)
 
 
 def _names(names: list[str]) -> str:
