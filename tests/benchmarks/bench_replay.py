@@ -1,12 +1,16 @@
-"""Restart and Run All, beside the first run of the same 20 cells. Exits with 1 on a miss."""
+"""Restart and Run All, beside asking and beside the exported script. Exits with 1 on a miss."""
 
 import statistics
+import subprocess
 import sys
+from contextlib import closing
 
-from measure import Row, milliseconds, report
+from measure import Row, milliseconds, race, report
 from rig import rigged
 
+import analysis
 from agentcell.testing import Hold
+from pages import Page
 
 TURNS = 20
 RESTARTS = 7
@@ -35,6 +39,29 @@ def rows(rig):
     whole, later = map(statistics.median, zip(*replays, strict=True))
     yield Row(f"Replaying {TURNS} turns in a new kernel", whole, "ms", "asking", asked[0]).limit(most=2000)
     yield Row("The same without the first cell", later, "ms", "asking", asked[1])
+    yield from analysis_rows(rig)
+
+
+def analysis_rows(rig):
+    """Each starts a new Python, and draws every figure, as the page does."""
+    folder = rig.workspace()
+    rig.model.script(*analysis.REPLIES)
+    options = {"python": sys.executable, "AGENTCELL_APPROVE": "all"}
+    with closing(Page(folder / "analysis.ipynb", *analysis.SOURCES, **options)) as page:
+        page.run_all()
+        command = [sys.executable, "-m", "agentcell", "export", page.save(), "--to", "script"]
+        subprocess.run(command, check=True, capture_output=True)
+
+        def replay():
+            page.restart()
+            assert all(cell.replayed for cell in page.run_all()[len(analysis.SET_UP) :])
+
+        def script():
+            subprocess.run([sys.executable, "analysis.py"], cwd=folder, check=True, capture_output=True)
+
+        ours, plain = race(3, lambda _: milliseconds(replay), lambda _: milliseconds(script))
+    row = Row(f"Replaying an analysis of {len(analysis.TURNS)} turns", ours, "ms", "its script", plain)
+    yield row.limit(most=round(1.25 * plain + 1500))
 
 
 if __name__ == "__main__":
