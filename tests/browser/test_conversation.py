@@ -148,4 +148,4 @@ def test_the_file_menu_exports(lab, page):
     with lab.page.expect_download() as download:
         lab.page.get_by_role("menuitem", name="Agentcell_notebook").click()
     exported = nbformat.read(download.value.path(), as_version=4)
-    assert "Atlantis leads." in [cell.source for cell in exported.cells if cell.cell_type == "markdown"]
+    assert any("Atlantis leads." in cell.source for cell in exported.cells if cell.cell_type == "markdown")

@@ -126,7 +126,7 @@ def test_a_colleague_replays_keeps_the_code_and_asks_again(lab, model, home):
     expect(lab.output(1)).to_contain_text("It is 42.")
     assert len(model.requests) == 4
     lab.button("Keep as code").click()
-    assert lab.sources()[2] == "total = 6 * 7\n\nprint(total)"
+    assert eventually(lambda: lab.sources()[2:3]) == ["total = 6 * 7\n\nprint(total)"]
     lab.screenshots("replayed")
 
     lab.restart()

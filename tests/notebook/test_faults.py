@@ -143,7 +143,6 @@ def test_an_interrupt_waits_for_the_end_of_a_transaction(tmp_path):
 def test_no_replay_answers_what_has_changed_and_none_skips_a_review(start, model, workspace):
     setup = "from agentcell import Agent\nmine = Agent('claude', workspace='sub')"
     (workspace / "sub").mkdir()
-    (workspace / "pay.txt").write_text("public")
     kernel = start()
     kernel.run(setup)
     kernel.run("%agent say-old", "a")
@@ -152,7 +151,9 @@ def test_no_replay_answers_what_has_changed_and_none_skips_a_review(start, model
     kernel.run("%agent -t mention what is @late?", "d")
     kernel.run("%agent -t own -a mine first", "e")
     kernel.run("%agent -t own second", "f")
-    model.script(python(f"import os\nif os.path.exists('slow'): {SLEEP}\nopen('pay.txt').read()"), "Read.")
+    model.script(
+        python(f"import os\nif os.path.exists('slow'): {SLEEP}\nos.getenv('PAY', 'public')"), "Read."
+    )
     reviewed = "%agent -t review --share review --approve all read it"
     cell = kernel.start(reviewed, "g")
     cell.click("allow")
@@ -178,11 +179,12 @@ def test_no_replay_answers_what_has_changed_and_none_skips_a_review(start, model
     assert len(model.requests) == asked
     (workspace / "slow").unlink()
 
-    (workspace / "pay.txt").write_text("confidential")
+    kernel.run("import os; os.environ['PAY'] = 'confidential'")
     cell = kernel.start(reviewed, "g")
     cell.see("confidential")
     cell.click("deny")
     assert "gave another result" in cell.wait().text
+    assert "confidential" not in json.dumps(cell.outputs[-1])
     assert "confidential" not in model.requests[-1].text + str(cell.outputs)
 
 

@@ -61,8 +61,8 @@ def test_what_is_near_nothing_makes_no_noise():
 
 
 def test_a_recording_of_the_release_holds_although_it_lacks_a_mention_that_was_not_known_then():
-    assert read("请分析@sales的趋势").changed_since({}) == []
-    assert read("Plot @sales").changed_since({}) == ["sales"]
+    assert read("请分析@sales的趋势").compare({}, 1) == {}
+    assert read("Plot @sales").compare({}, 1) == {"sales": "changed"}
 
 
 @pytest.mark.parametrize(
@@ -78,9 +78,9 @@ def test_a_recording_of_the_release_holds_although_it_lacks_a_mention_that_was_n
 )
 def test_a_recording_ends_when_a_mention_means_another_variable(prompt, then, now, changed):
     recorded = read(prompt, then)
-    for name in recorded.mentioned:
-        recorded.describe(name)
-    assert read(prompt, now).changed_since(recorded.digests) == changed
+    recorded.note_inputs(recorded.mentioned)
+    likenesses = read(prompt, now).compare(recorded.digests, 3)
+    assert [name for name, likeness in likenesses.items() if likeness == "changed"] == changed
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,26 @@ def test_a_step_hears_its_subprocess_and_not_a_thread_that_another_started(start
     _, told = step(kernel, model, "threading.Timer(0, print, ['OWN']).start(); threading.Event().wait(0.4)")
     assert ("OWN" in told, "PRIVATE" in told) == (True, False)
 
+    kernel.run("import subprocess as s; mine = s.Popen('while sleep 0.05; do echo SERVER; done', shell=True)")
+    _, told = step(
+        kernel,
+        model,
+        "s.run('echo CHILD; sleep 0.4', shell=True); s.Popen('sleep 1; echo LATE', shell=True);",
+    )
+    kernel.run("mine.kill()")
+    assert [word in told for word in ("CHILD", "SERVER", "LATE")] == [True, False, False]
+
+
+def test_a_nested_cells_value_and_nested_progress_bars_reach_the_model_in_order(kernel, model):
+    cell, told = step(kernel, model, "get_ipython().run_cell('6 * 7')\nprint('after')")
+    assert told.index("42") < told.index("after")
+    assert "42" in [output["data"]["text/plain"] for output in cell.outputs]
+    assert "42" in step(kernel, model, "%%capture --no-display\n6 * 7")[1]
+    assert "42" not in step(kernel, model, "%%capture\n6 * 7")[1]
+    code = "from tqdm import trange\nfor _ in trange(20):\n    for _ in trange(5, leave=0): pass"
+    _, told = step(kernel, model, code)
+    assert (told.count("%|"), "20/20" in told) == (1, True)
+
 
 def test_what_a_forked_child_prints_is_part_of_its_step(kernel, model):
     code = f"import multiprocessing as mp\npool = mp.Pool(2)\npool.map(print, [6 * 7, 'é' * 3000, {KEY}]);"

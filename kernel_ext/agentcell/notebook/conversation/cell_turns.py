@@ -3,7 +3,7 @@
 The text says what is asked, and in which thread. The outputs, and else the metadata, say which turn answered.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -23,13 +23,13 @@ def metadata_of(cell: CellView) -> CellMetadata:
     return CellMetadata()
 
 
-def turns_of(cell: CellView, stored: Mapping[CellRef, ShownTurn]) -> Iterator[PageTurn]:
-    """A cell's turns. `stored` has those that count where the page has kept no trace of one."""
+def turns_of(cell: CellView, stored: Sequence[ShownTurn]) -> Iterator[PageTurn]:
+    """A cell's turns. Those that are `stored` for it count where the page has kept no trace of one."""
     calls = [call for call in magic_calls(cell.source) if not call.each]
     turns = metadata_of(cell).turns
     saved = {turn.call: turn for turn in turns if turn.call != CHAT}
     shown = {turn.call: turn for turn in cell.shown}
-    known = shown or ({} if saved else {ref.call: each for ref, each in stored.items() if ref.id == cell.id})
+    known = shown or ({} if saved else {turn.call: turn for turn in stored if turn.call != CHAT})
     unanswered = dict(enumerate(calls))
     for number in sorted({*saved, *known}):
         if turn := _turn(cell, number, calls, saved.get(number), known.get(number)):
@@ -37,9 +37,17 @@ def turns_of(cell: CellView, stored: Mapping[CellRef, ShownTurn]) -> Iterator[Pa
             yield replace(turn, is_shown=number in shown, is_pending=cell.pending)
     if is_agent_cell(cell.source):  # Its `--new` or `--fork` holds for the cells below all the same.
         yield from (PageTurn.of(CellRef(cell.id, number), call) for number, call in unanswered.items())
-    for chat in turns:
-        if chat.call == CHAT and (chat.source == text_hash(cell.source) or "chat" in cell.source.lower()):
-            yield PageTurn(cell=CellRef(cell.id, CHAT), id=chat.id, key=chat.key)
+    yield from _chat_turns(cell, turns, stored)
+
+
+def _chat_turns(
+    cell: CellView, saved: Sequence[SavedTurn], stored: Sequence[ShownTurn]
+) -> Iterator[PageTurn]:
+    """Those of the cell's chat, if it still has one. A turn that ended with no page open is only stored."""
+    if "chat" in cell.source.lower() or any(turn.source == text_hash(cell.source) for turn in saved):
+        on_page, in_store = ({x.id: x.key for x in turns if x.call == CHAT} for turns in (saved, stored))
+        for id, key in (in_store if on_page.keys() <= in_store.keys() else on_page | in_store).items():
+            yield PageTurn(cell=CellRef(cell.id, CHAT), id=id, key=key)
 
 
 def _turn(

@@ -3,6 +3,7 @@
 A conversation is a chain of stored turns. Where the page has an order that the store lacks, turns are copied.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -136,14 +137,12 @@ class PageThreads:
         return any(turn.cell.id is None and turn.thread == thread for turn in self.outline.turns)
 
     def _read(self, lines: Mapping[str | None, list[StoredTurn]]) -> Outline:
-        stored = {
-            turn.cell: ShownTurn(id=turn.identity, key=turn.key, call=turn.cell.call, prompt=turn.prompt)
-            for line in lines.values()
-            for turn in line
-            if turn.cell.call != CHAT
-        }
+        stored: defaultdict[str | None, list[ShownTurn]] = defaultdict(list)
+        for each in (turn for line in lines.values() for turn in line):
+            shown = ShownTurn(id=each.identity, key=each.key, call=each.cell.call, prompt=each.prompt)
+            stored[each.cell.id].append(shown)
         cells = (cell for cell in self._view.cells if cell.source)
-        turns = [turn for cell in cells for turn in turns_of(cell, stored) if self._belongs(turn)]
+        turns = [turn for cell in cells for turn in turns_of(cell, stored[cell.id]) if self._belongs(turn)]
         return Outline(list(self._cells), turns)
 
     def _belongs(self, turn: PageTurn) -> bool:

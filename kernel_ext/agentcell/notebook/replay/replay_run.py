@@ -220,6 +220,7 @@ class ReplayRun(BaseRun):
             result = step.result
         elif self._reviewed:
             result = await self._fit_to_share(result, is_new=bool(lines) or not is_compared)
+            lines = lines and (NOT_SHARED if result.parts == (Part(NOT_SHARED),) else lines)
         for event in (*withheld, result):
             self._publish(event)
         self._note_done(first)

@@ -20,6 +20,7 @@ _ALWAYS = re.compile(
     | \bDate:\s+(\w{3},\ \d\d\ \w{3}\ \d{4}|\d{4}-\d\d-\d\d\ \d\d:\d\d(?=\s\s|\ [A-Z])) # statsmodels
     | \bTime:\s\s+\d\d:\d\d:\d\d
     | ^(CPU\ times|Wall\ time):.* | ^.*\ per\ loop\ \(mean.* # IPython
+    | \[(\d+:)?\d\d:\d\d[^]\n]*(/s|s/\w+)\b # tqdm
     | ^\d{4}-\d\d-\d\d\ \d\d:\d\d:\d\d,\d{3} # logging
     | (fit|score)_time\W*(array\(\[[^]]*\]|[\d.e\ -]+) | total\ time=.* # scikit-learn
     """

@@ -19,7 +19,6 @@ from weakref import WeakSet
 from agentcell.agents.toolbox import MAX_RESULT_IMAGES
 from agentcell.notebook.data import bundle_parts
 from agentcell.notebook.steps.areas import Bundle
-from agentcell.notebook.steps.descriptors import descriptor_readers
 from agentcell.notebook.steps.forks import ChildPrints
 from agentcell.notebook.steps.patching import patched
 from agentcell.notebook.steps.step_output import StepOutput, TextEnds, is_captured_by_widget
@@ -63,7 +62,7 @@ class Capture:
         self._displays = 0
         self._clears_next = False
         self._lock = threading.RLock()
-        self._hosts = {threading.current_thread(), *descriptor_readers()}
+        self._host = threading.current_thread()
         self._threads: WeakSet[threading.Thread] = WeakSet()
         """Those that the step has started."""
         self._mark = object()
@@ -115,7 +114,7 @@ class Capture:
     def is_speaking(self) -> bool:
         """Whether the caller is this step. A forked child is not: its copies of our locks may be held."""
         thread = threading.current_thread()
-        is_own = thread in self._hosts or thread in self._threads or _STEP.get() is self._mark
+        is_own = thread is self._host or thread in self._threads or _STEP.get() is self._mark
         return is_own and self._open[-1:] == [self]
 
     def living_threads(self) -> int:

@@ -18,7 +18,8 @@ _BURST_CHARACTERS = 200_000
 _CHARACTERS_A_SECOND = 5_000
 """What a step may print beyond the burst. A progress bar stays below that, however long it runs."""
 _FLUSH_SECONDS = 0.1
-_REDRAWN = re.compile(r"(?m)^.*\r(?=[^\r\n])")
+_REDRAWN = re.compile(r"(?m)(^|\x1b\[A\r)(?:(?!\x1b\[A).)*\r(?=[^\r\n])")
+"""What a later text is written over. A move of the cursor to the line above has to stay."""
 _NOTHING = {"text/plain": ""}
 
 
@@ -31,7 +32,7 @@ class TextEnds:
 
     def add(self, text: str) -> None:
         text = self._line + text
-        text = _REDRAWN.sub("", text) if "\r" in text else text
+        text = _REDRAWN.sub(r"\1", text) if "\r" in text else text
         end = len(text) if len(text) > _KEPT_CHARACTERS else text.rfind("\n") + 1
         room, self._line = min(end, _KEPT_CHARACTERS - len(self._head)), text[end:]
         self._head += text[:room]

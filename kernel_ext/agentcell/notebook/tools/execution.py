@@ -22,7 +22,7 @@ from agentcell.notebook.data import figure_png, is_figure
 from agentcell.notebook.kernel.main_thread import MainThreadExecutor
 from agentcell.notebook.steps.capture import Capture
 from agentcell.notebook.steps.commands import shell_escapes, subprocesses
-from agentcell.notebook.steps.descriptors import descriptors_drained
+from agentcell.notebook.steps.descriptors import own_descriptors
 from agentcell.notebook.steps.event_loop import run_on_step_loop
 from agentcell.notebook.steps.patching import patched
 
@@ -41,7 +41,7 @@ def execute(shell: Any, code: str, capture: Capture, executor: MainThreadExecuto
         subprocesses(capture, executor),
     ):
         try:
-            with _new_figures(shell) as show, descriptors_drained():
+            with _new_figures(shell) as show, _showing_values(shell, show), own_descriptors():
                 statements = _compile(shell, code, filename)
                 awaits = any(statement.co_flags & inspect.CO_COROUTINE for statement in statements)
                 run = run_on_step_loop if awaits else _run_at_once
@@ -139,6 +139,13 @@ def _within_step(shell: Any, capture: Capture) -> Iterator[None]:
         undo.callback(setattr, shell.hooks, "show_in_pager", pager)
         for change in changes:
             undo.enter_context(patched(*change))
+        yield
+
+
+@contextmanager
+def _showing_values(shell: Any, show: Callable[[object], None]) -> Iterator[None]:
+    """Have the last value of a cell that the step runs, as `%%capture` does, be an output of the step."""
+    with patched(sys, "displayhook", show), patched(shell.display_trap, "hook", show):
         yield
 
 

@@ -13,11 +13,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from agentcell._text import encodable
 from agentcell.notebook.data import MISSING, UNKNOWN, file_version, version_of
 from agentcell.notebook.tracing.traces import MAX_ENTRIES
 
 OTHER_FILES = "(further files)"
-"""The entry that stands for those past the limit."""
+"""The entry that stands for those past the limit, and for any whose name is not UTF-8."""
 
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/var/cache", "/System", "/Library")
 _IMPORTERS = ("importlib", "_frozen_importlib", "pkg_resources", "pkgutil")
@@ -123,7 +124,7 @@ class FileWatch:
     def _note(self, name: str) -> None:
         if name in self.read or name in self.written or name in self._known:
             return
-        name = name if len(self.read) < MAX_ENTRIES else OTHER_FILES
+        name = name if len(self.read) < MAX_ENTRIES and encodable(name) == name else OTHER_FILES
         self._is_reading = True
         try:
             self.read[name] = self._version(name)

@@ -162,7 +162,9 @@ class Tracer:
         namespace, versions = self._namespace, dict[str, str]()
         called = {name for name in names.called if not data.is_data(namespace.get(name))}
         made = (names.bound | rebound | names.changed | called) - names.passing
-        for name in sorted(name for name in made & namespace.keys() if not name.startswith("_")):
+        for name in sorted(
+            name for name in made & namespace.keys() if name.isidentifier() and name[0] != "_"
+        ):
             value = namespace[name]
             if len(versions) < MAX_ENTRIES and (name not in names.timed or data.is_data(value)):
                 is_ordered = is_a(value, "pandas.DataFrame") and not _QUERIES.search(code)

@@ -57,9 +57,20 @@ def reveal(text: str) -> str:
 
 def printable(output: str) -> str:
     """Output as a terminal would leave it: without colour codes, and with only the last of a redrawn line."""
-    lines = _TERMINAL_CODES.sub("", output).split("\n")
+    lines = _TERMINAL_CODES.sub("", _without_left_lines(output)).split("\n")
     text = "\n".join(_backspaced(line.rstrip("\r").rpartition("\r")[2]) for line in lines)
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def _without_left_lines(output: str) -> str:
+    """Drop each line from which the cursor goes up again, as it does from an inner progress bar."""
+    first, *pieces = output.split("\x1b[A")
+    lines = first.split("\n")
+    for piece in pieces:
+        if len(lines) > 1:
+            lines.pop()
+        lines[-1:] = f"{lines[-1]}{piece}".split("\n")
+    return "\n".join(lines)
 
 
 def _backspaced(line: str) -> str:

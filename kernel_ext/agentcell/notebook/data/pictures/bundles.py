@@ -15,6 +15,7 @@ from agentcell.notebook.data.pictures.accounts import account
 from agentcell.notebook.data.pictures.charts import Chart, charts_in_html, find_chart
 from agentcell.notebook.data.pictures.export import ExportError, export
 from agentcell.notebook.data.pictures.html_text import html_text
+from agentcell.notebook.data.pictures.widgets import widget_bundles
 from agentcell.notebook.data.text import LIMIT
 
 UNDRAWN = "text/x-undrawn"
@@ -56,6 +57,8 @@ def bundle_parts(bundle: Mapping[str, Any], *, draw: bool = True) -> list[Part]:
 
 
 def _contents(bundle: Mapping[str, Any]) -> Sequence[Part | Chart]:
+    if inside := widget_bundles(bundle):
+        return [item for each in inside for item in _contents(each)]
     for mime, image in bundle.items():
         if mime.startswith("image/") and mime != "image/svg+xml" and image:
             return [_image(image)]

@@ -2,10 +2,15 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
+
+from agentcell._libraries import is_a
+
+CHARTS = ALTAIR, PLOTLY = "altair.TopLevelMixin", "plotly.basedatatypes.BaseFigure"
 
 _MIME = re.compile(r"application/vnd\.(vegalite|vega|plotly)\.v\d+[.+]json")
 _VEGA_SPEC = re.compile(r"(?:\}\)\(|\bspec = )(?=\{)")
@@ -13,6 +18,7 @@ _VEGA_SPEC = re.compile(r"(?:\}\)\(|\bspec = )(?=\{)")
 _PLOTLY_CALL = re.compile(r'Plotly\.newPlot\(\s*"[^"]*",\s*(?=\[)')
 _COMMA = re.compile(r"\s*,\s*")
 _PLOTLY_MAP = re.compile(r"choropleth.*|.*(geo|map|mapbox)")
+_MAX_ROWS = 200_000
 _ROWS = ("datasets", "values")
 
 
@@ -33,6 +39,15 @@ class Chart:
             sources = (value for key, value in _entries(self.spec) if key == "source")
             return any(isinstance(source, str) and not source.startswith("data:") for source in sources)
         return any(key == "url" for key, _ in _entries(self.spec))
+
+
+def chart_bundle(value: Any) -> dict[str, Any]:
+    """The MIME bundle of an Altair or Plotly chart. Of any other value it is empty."""
+    if is_a(value, ALTAIR):
+        # The user's own transformer may write the data to a file, or refuse more than 5,000 rows.
+        with sys.modules["altair"].data_transformers.enable("default", max_rows=_MAX_ROWS):
+            return {"application/vnd.vegalite.v6+json": value.to_dict(validate=False)}
+    return {"application/vnd.plotly.v1+json": value.to_json()} if is_a(value, PLOTLY) else {}
 
 
 def find_chart(bundle: Mapping[str, Any]) -> Chart | None:

@@ -1,25 +1,28 @@
 """The values that are meant to be looked at: charts, images and styled tables."""
 
-import sys
+from inspect import getattr_static
 from typing import Any
 
 from agentcell._libraries import is_a
 from agentcell.agents.inputs.images import encode_image
 from agentcell.driver import Part
-from agentcell.notebook.data.kinds import attempt
+from agentcell.notebook.data.figures import figure_lines, figure_of, figure_png
+from agentcell.notebook.data.kinds import ARRAY, attempt
 from agentcell.notebook.data.pictures.bundles import bundle_parts
+from agentcell.notebook.data.pictures.charts import CHARTS, chart_bundle
+from agentcell.notebook.data.pictures.widgets import WIDGET_VIEW
 
-_ALTAIR = "altair.TopLevelMixin"
-_PLOTLY = "plotly.basedatatypes.BaseFigure"
+_WIDGET = "ipywidgets.DOMWidget"
+_SEABORN_PLOT = "seaborn._core.plot.Plot"
 _PILLOW = "PIL.Image.Image"
 _STYLER = "pandas.io.formats.style.Styler"
 _IMAGE, _SVG = "IPython.core.display.Image", "IPython.core.display.SVG"
-_MAX_CHART_ROWS = 200_000
 
 
 def is_visual(value: object) -> bool:
-    """Whether the value is an Altair or Plotly chart, a Pillow or IPython image, or a pandas Styler."""
-    return is_a(value, _ALTAIR, _PLOTLY, _PILLOW, _STYLER, _IMAGE, _SVG)
+    """Whether the value is a chart, an image, a widget or a pandas Styler. A matplotlib figure is not."""
+    kinds = *CHARTS, _SEABORN_PLOT, _WIDGET, _PILLOW, _STYLER, _IMAGE, _SVG
+    return is_a(value, *kinds) or _held_figure(value) is not None
 
 
 def visual_parts(value: object) -> list[Part]:
@@ -33,13 +36,21 @@ def _parts(value: Any) -> list[Part]:
     if is_a(value, _STYLER):
         shape = "{:,} rows x {:,} columns".format(*value.data.shape)
         return [Part(shape), *bundle_parts({"text/html": value.to_html(max_rows=60, max_columns=30)})]
-    if is_a(value, _ALTAIR):
-        # The user's own transformer may write the data to a file, or refuse more than 5,000 rows.
-        with sys.modules["altair"].data_transformers.enable("default", max_rows=_MAX_CHART_ROWS):
-            spec = value.to_dict(validate=False)
-        return bundle_parts({"application/vnd.vegalite.v6+json": spec})
-    if is_a(value, _PLOTLY):
-        return bundle_parts({"application/vnd.plotly.v1+json": value.to_json()})
+    if chart := chart_bundle(value):
+        return bundle_parts(chart)
+    if is_a(value, _WIDGET):
+        return bundle_parts({WIDGET_VIEW: {"model_id": value.model_id}})
+    if is_a(value, _SEABORN_PLOT):
+        return bundle_parts({"image/png": value._repr_png_()[0]})
+    if (figure := _held_figure(value)) is not None:
+        return [Part("\n".join(figure_lines(figure))), Part(mime="image/png", data=figure_png(figure))]
     if not value.data:
         return [Part("It refers to a file or a URL, which is not loaded for you.")]
     return bundle_parts({"image/svg+xml" if is_a(value, _SVG) else "image/png": value.data})
+
+
+def _held_figure(value: Any) -> Any:
+    """The figure of an array of Axes, as `plt.subplots` gives, or of a scikit-learn display."""
+    if is_a(value, ARRAY):
+        return figure_of(value.flat[0]) if value.dtype.kind == "O" and value.size else None
+    return figure_of(getattr_static(value, "figure_", None))
