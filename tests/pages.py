@@ -28,7 +28,7 @@ class Page:
             self.notebook = nbformat.read(self.path, as_version=4)
         self.kernel = None
         self._runs, self._held, self._is_batch, self._id = {}, {}, False, str(uuid.uuid4())
-        self._asked = set()
+        self._asked, self._taken = set(), {}
         self.restart()
 
     @property
@@ -64,6 +64,7 @@ class Page:
 
     def start(self, *indexes):
         """Queue cells at one moment. Their executions come back, which `finish` waits for."""
+        self._take_outputs()
         self._is_batch = len(indexes) > 1
         cells = [self.cells[index] for index in indexes]
         self._held |= {cell.id: [recording for recording, _ in self._recordings(cell)] for cell in cells}
@@ -125,10 +126,11 @@ class Page:
     def _take_outputs(self):
         """Bring the cells up to date with their executions."""
         for cell in self.cells:
-            if not (run := self._runs.get(cell.id)):
+            if not (run := self._runs.get(cell.id)) or self._taken.get(cell.id) is run:
                 continue
             if cell.id in self._held and run.reply and run.idle:
                 self._end(cell, run)
+                self._taken[cell.id] = run
             cell.outputs = [nbformat.from_dict(_output(each)) for each in run.sequence if "wait" not in each]
             if run.reply and run.status == "error":
                 error = {key: run.reply[key] for key in ("ename", "evalue", "traceback")}
@@ -149,13 +151,13 @@ class Page:
 
     def _recordings(self, cell):
         """Each with whether it is visible."""
-        self._take_outputs()
         outputs = (each.metadata for each in cell.get("outputs", ()) if _is_recorded(each))
         shown = [(each["agentcell"], "agentcell_kept" not in each) for each in outputs]
         calls = {_call(recording) for recording, _ in shown}
         return shown + [(each, False) for each in self._held.get(cell.id, ()) if _call(each) not in calls]
 
     def _answer(self, request):
+        self._take_outputs()
         by_id = {cell.id: cell for cell in self.cells}
         match request["action"]:
             case "greet":
@@ -175,7 +177,6 @@ class Page:
                     if cell := by_id.get(edit.pop("cell")):
                         self._keep(cell, **edit)
             case "read":
-                self._take_outputs()
                 return list(map(_description, self.cells))
             case "edit":
                 cell, old, new = by_id[request["id"]], "\n".join(request["old"]), "\n".join(request["new"])

@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 from measure import Row, milliseconds, race, report
 from rig import rigged
@@ -49,7 +50,7 @@ def analysis_rows(rig):
     options = {"python": sys.executable, "AGENTCELL_APPROVE": "all"}
     with closing(Page(folder / "analysis.ipynb", *analysis.SOURCES, **options)) as page:
         page.run_all()
-        command = [sys.executable, "-m", "agentcell", "export", page.save(), "--to", "script"]
+        command = [Path(sys.executable).with_name("agentcell"), "export", page.save(), "--to", "script"]
         subprocess.run(command, check=True, capture_output=True)
 
         def replay():

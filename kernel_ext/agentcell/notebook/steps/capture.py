@@ -143,7 +143,7 @@ class Capture:
         if self._page:
             self._page.write("stderr", report)
 
-    def chunks(self, check_interrupt: Callable[[], None]) -> list[Chunk]:
+    def chunks(self, check_interrupt: Callable[[], None], *, draw: bool) -> list[Chunk]:
         """All of it, with each redrawn line and each updated display as it stands in the end."""
         chunks: list[Chunk] = []
         for output in self._outputs.values():
@@ -151,7 +151,7 @@ class Capture:
                 chunks += _chunks_as_first_worded(output)
             elif not isinstance(output, tuple):
                 images = sum(chunk.mime.startswith("image/") for chunk in chunks)
-                chunks += _chunks(output, check_interrupt, draw=images < MAX_RESULT_IMAGES)
+                chunks += _chunks(output, check_interrupt, draw=draw and images < MAX_RESULT_IMAGES)
             elif text := printable(str(output[1])):
                 chunks.append(Chunk(text, output[0], is_error=output[0] == TRACEBACK))
         if self._displays > _MAX_DISPLAYS:

@@ -49,9 +49,10 @@ _SET_UP = re.compile(
 
 
 class Captures(NamedTuple):
-    """The maker of a turn's captures."""
+    """The maker of a turn's captures. A replay has no model, for which it `draws` charts otherwise."""
 
     of_call: Callable[[str], Capture]
+    draws: bool
 
 
 @tool(read_only=True)
@@ -150,7 +151,7 @@ async def run_python(
 def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
     variables, shell = env.require(Variables), env.require(Kernel).shell
     before = data.Snapshot(variables.listed())
-    capture = env.require(Captures).of_call(env.call.id)
+    capture = (captures := env.require(Captures)).of_call(env.call.id)
     executor = env.require(MainThreadExecutor)
     (tracing := ExitStack()).enter_context(variables.tracer.tracing(env.call.id, code, capture))
     with suppress(KeyboardInterrupt), tracing:  # Stop waits for no hash, and loses no output.
@@ -159,7 +160,7 @@ def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
     changes = before.changes(variables.listed())
     return [
         *([UIAction(CHANGES, changes)] if changes else ()),
-        *capture.chunks(executor.check_interrupt),
+        *capture.chunks(executor.check_interrupt, draw=captures.draws),
     ]
 
 

@@ -128,7 +128,7 @@ class CellRequest:
         """
         page, executor = self._handle.page, self._handle.executor
         shell, hold = self._session.kernel.shell, self.review or withholds
-        captures = Captures(partial(self._handle.capture, shell, wording=wording, hold=hold))
+        captures = Captures(partial(self._handle.capture, shell, wording=wording, hold=hold), draws=live)
         sessions = [
             kernel_tools(self._session.kernel, page, self.variables, executor, captures),
             user_tools(self.functions, executor),
