@@ -105,7 +105,13 @@ def test_a_replay_changes_no_metadata_and_a_failed_run_all_loses_nothing(lab, pa
     assert (metadata(), len(model.requests)) == (before, asked)
 
 
-def test_the_saved_code_runs_on_new_data_with_no_provider(lab, page, workspace):
+def test_a_change_above_is_marked_and_the_saved_code_runs_on_new_data(lab, page, workspace):
+    page.insert(1, "%%agent\nHello")
+    page.run(1)
+    expect(lab.cell(2)).to_contain_text("The conversation above has changed")
+    lab.screenshot("outdated")
+    page.delete(1)
+
     (workspace / "sales.csv").write_text("region,profit\nnorth,5\n")
     lab.edit(0, f"{DATA}\n%agentcell logout claude")
     page.restart()
@@ -119,33 +125,24 @@ def test_the_saved_code_runs_on_new_data_with_no_provider(lab, page, workspace):
     expect(lab.output(2)).to_contain_text("5")
 
 
-def test_a_cell_below_a_change_is_marked(lab, page):
-    page.insert(1, "%%agent\nHello")
-    page.run(1)
-    expect(lab.cell(2)).to_contain_text("The conversation above has changed")
-    lab.screenshot("outdated")
-
-
-@pytest.mark.parametrize("is_cleared", [False, True])
-def test_keep_as_code_gives_one_cell_that_shows_each_result(lab, page, is_cleared):
-    if is_cleared:
-        lab.command("notebook:clear-all-cell-outputs")
-    lab.button("Keep as code").dblclick()
-    eventually(lambda: len(lab.sources()) > 3)
-    page.restart()
-    page.run(0)
-    page.run(2)
-    expect(lab.output(2)).to_contain_text("40711")
-    expect(lab.output(2)).to_contain_text("Atlantis")
-    assert len(lab.sources()) == 4
-
-
-def test_the_file_menu_exports(lab, page):
+def test_the_file_menu_exports_and_keep_as_code_gives_one_cell_that_shows_each_result(lab, page):
     lab.save()
     lab.page.get_by_role("menuitem", name="File", exact=True).click()
     lab.page.get_by_text("Save and Export Notebook As").click()
-    lab.screenshot("export-menu")
     with lab.page.expect_download() as download:
         lab.page.get_by_role("menuitem", name="Agentcell_notebook").click()
     exported = nbformat.read(download.value.path(), as_version=4)
     assert any("Atlantis leads." in cell.source for cell in exported.cells if cell.cell_type == "markdown")
+
+    lab.button("Keep as code").dblclick()
+    eventually(lambda: len(lab.sources()) == 4)
+    lab.command("notebook:clear-all-cell-outputs")
+    lab.button("Keep as code").dblclick()
+    eventually(lambda: len(lab.sources()) == 5)
+    page.restart()
+    page.run(0)
+    for index in (2, 3):
+        page.run(index)
+        expect(lab.output(index)).to_contain_text("40711")
+        expect(lab.output(index)).to_contain_text("Atlantis")
+    assert len(lab.sources()) == 5

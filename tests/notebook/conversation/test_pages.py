@@ -60,9 +60,10 @@ def test_a_deleted_prompt_is_never_sent_again(answered, model):
     page.delete(2)
     page.restart()
     page.run(0)
+    shown = page.add("%agentcell show").stdout
+    assert [name for name in "abc" if f"say-{name}" in shown] == [*"ac"]
     page.add(ask("d"))
     assert heard(model) == [*"acd"]
-    assert "say-b" not in page.kernel.run("%agentcell show").stdout
 
 
 def test_an_edit_replaces_its_own_turn_and_no_other(answered, model):
@@ -148,3 +149,22 @@ def test_two_notebooks_share_a_named_thread(answered, model):
     assert heard(model) == [*"ab"]
     first.add(ask("c", "-t team"))
     assert heard(model) == [*"abc"]
+
+
+def test_a_chats_turn_that_ended_with_no_page_open_stays(answered, model):
+    page = answered("Chat()")
+    for name in "ab":
+        page.say(1, f"say-{name}")
+    page.cells[1].metadata["agentcell"]["turns"].pop()
+    page.restart()
+    page.run_all()
+    page.add(ask("c"))
+    assert heard(model) == [*"abc"]
+
+
+def test_a_new_cell_knows_all_of_a_long_page_whose_third_cell_was_edited(answered, model):
+    page = answered(*"abcdefghij")
+    page.edit(3, ask("x"))
+    page.run(3)
+    page.add(ask("k"))
+    assert heard(model) == [*"abxdefghijk"]
