@@ -7,9 +7,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-import dask.array
 import duckdb
-import ibis
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -74,6 +72,9 @@ def test_one_value_deep_inside_counts(table):
 
 
 def test_what_lives_elsewhere_is_unknown_and_is_not_run():
+    import dask.array  # Here, or every worker would spend seconds on them.
+    import ibis
+
     def fail(_):
         pytest.fail("It was computed.")
 
