@@ -13,7 +13,15 @@ from agentcell.errors import UsageError
 from agentcell.notebook.export.answers import binding, unbinding
 from agentcell.notebook.export.cells import NO_RECORDING, ExportedTurn, Output, SavedCell
 from agentcell.notebook.export.results import one_cell
-from agentcell.notebook.export.source import Magic, Source, comment, indent, tolerate, without_timing
+from agentcell.notebook.export.source import (
+    Magic,
+    Source,
+    comment,
+    indent,
+    tolerate,
+    with_percent,
+    without_timing,
+)
 from agentcell.notebook.export.steps import (
     Function,
     NotExportableError,
@@ -28,6 +36,7 @@ from agentcell.notebook.syntax.calls import magic_calls
 
 _REPEATING = (ast.For, ast.AsyncFor, ast.While, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _EACH = "The answers of --each are not in the notebook. To keep them, save the result's to_frame() to a file."
+_RAISED = "This cell raised an error when it last ran."
 _NO_TURN_LEFT = "The notebook has no recording of this call of the agent."
 
 
@@ -53,8 +62,23 @@ class Block:
         return self.kind in ("code", "step", "binding")
 
 
+@dataclass
+class _Namespace:
+    """What the code so far has defined."""
+
+    names: set[str] = field(default_factory=set)
+    functions: dict[str, Function] = field(default_factory=dict)
+
+    def take(self, code: str) -> str:
+        """Add what code defines, and return it as IPython reads it among these names."""
+        source = without_timing(code := with_percent(code, self.names))
+        self.names |= source.names_bound()
+        self.functions |= functions_in(source)
+        return code
+
+
 def to_blocks(cells: Sequence[SavedCell]) -> list[Block]:
-    functions: dict[str, Function] = {}
+    namespace = _Namespace()
     blocks: list[Block] = []
     for at, cell in enumerate(cells):
         if cell.kind != "code":
@@ -65,21 +89,21 @@ def to_blocks(cells: Sequence[SavedCell]) -> list[Block]:
             )
             continue
         below = next((each.source for each in cells[at + 1 :] if each.kind == "code"), "")
-        blocks += _CellBlocks(cell, functions).all(is_fixed_below=any(c.fix for c in magic_calls(below)))
+        blocks += _CellBlocks(cell, namespace).all(is_fixed_below=any(c.fix for c in magic_calls(below)))
     return blocks
 
 
 class _CellBlocks:
-    """The maker of one code cell's blocks. It adds the cell's own to `functions`."""
+    """The maker of one code cell's blocks. It adds what they define to `namespace`."""
 
-    def __init__(self, cell: SavedCell, functions: dict[str, Function]) -> None:
+    def __init__(self, cell: SavedCell, namespace: _Namespace) -> None:
         self._cell = cell
-        self._source = without_timing(cell.source)
-        self._functions = functions
-        functions |= functions_in(self._source)
+        self._namespace = namespace
+        self._code = namespace.take(cell.source)
+        self._source = without_timing(self._code)
 
     def all(self, *, is_fixed_below: bool) -> Iterator[Block]:
-        cell, whole = self._cell, self._source.cell_magic()
+        cell = self._cell
         try:
             calls = {node: _parse(magic) for node, magic in self._source.magics() if magic.name == "agent"}
         except UsageError as error:
@@ -88,7 +112,7 @@ class _CellBlocks:
             return
         repeats = [self._may_repeat(node) for node in calls]
         turns = dict(zip(calls, cell.turns_of(list(zip(calls.values(), repeats, strict=True))), strict=True))
-        if calls and (whole or self._source.statements == list(calls)):
+        if calls and self._source.statements == list(calls) and not any(map(self._source.assignment, calls)):
             for node, call in calls.items():
                 yield from self._turn(call, next(iter(turns[node]), None))
             if shown := [output for output in cell.outputs if output["output_type"] != "error"]:
@@ -104,7 +128,7 @@ class _CellBlocks:
                 yield self._note("A recorded turn is left out, since no prompt in this cell fits it.")
 
     def _ordinary(self, is_fixed_below: bool) -> Iterator[Block]:
-        cell, code = self._cell, self._cell.source
+        cell, code = self._cell, self._code
         tags = cell.node["metadata"].get("tags", ())
         if not self._source.is_valid:
             yield self._note("This cell is left out, since it is not valid Python.")
@@ -113,7 +137,7 @@ class _CellBlocks:
             has_run_well = cell.node.get("execution_count") and not cell.has_failed
             code = code if has_run_well else tolerate(self._source.text)
         elif cell.has_failed:
-            yield self._note("This cell raised an error when it last ran.")
+            yield self._note(_RAISED)
         yield Block("code", code, cell.number, cell.outputs, cell.node)
 
     def _turn(self, call: Arguments, turn: ExportedTurn | None) -> Iterator[Block]:
@@ -131,18 +155,20 @@ class _CellBlocks:
             if turn.answer:
                 yield Block("answer", turn.answer, number)
         if call.output:
+            self._namespace.names.add(call.output)
             yield from self._binding(call, turn)
 
     def _steps(self, call: Arguments, turn: ExportedTurn) -> Iterator[Block]:
         for each in turn.steps:
             try:
                 if each.saved.tool == "run_python":
-                    code = python_of(each.saved)
-                    self._functions |= functions_in(Source(code))
+                    code = self._namespace.take(python_of(each.saved))
+                    if not Source(code).is_valid:
+                        raise NotExportableError("A step is left out, since it is not valid Python.")
                 elif each.saved.tool == SHELL:
                     code = shell_call(each.saved)
                 else:
-                    code = tool_call(each.saved, call.tools, self._functions)
+                    code = tool_call(each.saved, call.tools, self._namespace.functions)
             except NotExportableError as error:
                 yield self._note(str(error))
             else:
@@ -185,8 +211,12 @@ class _CellBlocks:
                 )
             else:
                 changes[node] = codes[0]
+            if assignment := self._source.assignment(node):  # The magic returns nothing.
+                changes[node] += f"\n{assignment}None"
         outputs = [*self._cell.outputs, *(output for block in parts for output in block.outputs)]
         yield from (block for block in parts if block.kind in ("prompt", "note"))
+        if self._cell.has_failed:
+            yield self._note(_RAISED)
         yield Block("code", "\n".join([*queues, self._source.replace(changes)]), number, outputs)
         yield from (block for block in parts if block.kind == "answer")
 

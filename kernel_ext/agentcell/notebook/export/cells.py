@@ -7,10 +7,13 @@ from typing import Any
 
 from agentcell.agents.transcript import Step, Transcript
 from agentcell.errors import UsageError
+from agentcell.notebook.export.source import without_timing
+from agentcell.notebook.export.steps import functions_in
 from agentcell.notebook.replay.cell_metadata import CellMetadata, SavedStep, SavedTurn, parse_metadata
 from agentcell.notebook.replay.recordings import METADATA_KEY, REPLAY_KEY, Recording, parse_recording
 from agentcell.notebook.steps.capture import TRACEBACK
 from agentcell.notebook.syntax.arguments import Arguments
+from agentcell.notebook.syntax.calls import magic_calls
 from agentcell.notebook.tools.kernel_tools import acts
 from agentcell.notebook.views.cell_output import WIDGET_MARK
 
@@ -21,7 +24,11 @@ EDITED = "The cell was edited after it was answered. What follows belongs to the
 STALE = "The answer is stale: the code has since run on other data, or gave other results."
 CODE_ONLY = "The answer is not in the notebook, which holds only the code."
 OUTDATED = "The conversation above has changed since this was answered."
+UNCHECKED = "The last run stopped before this cell. The answer is from an earlier one, and may be stale."
+FAILED = "This cell failed when it last ran. The answer is from an earlier run, and may be stale."
 
+_KEPT_KEY = "agentcell_kept"
+"""The mark of an output that only holds on to a recording, after a run that did not show it."""
 _PICTURE = re.compile(r'<img src="data:(image/\w+);base64,([\w+/=]+)"')
 
 
@@ -58,7 +65,7 @@ class ExportedTurn:
 
     @property
     def has_answer_to_bind(self) -> bool:
-        return self.transcript is not None and not {EDITED, STALE} & {*self.caveats}
+        return self.transcript is not None and not {EDITED, STALE, FAILED} & {*self.caveats}
 
 
 @dataclass
@@ -80,7 +87,7 @@ class SavedCell:
 
     @property
     def has_failed(self) -> bool:
-        return any(output["output_type"] == "error" for output in self.outputs)
+        return _has_error(self.outputs)
 
     def turns_of(self, calls: Sequence[tuple[Arguments, bool]]) -> list[list[ExportedTurn]]:
         """The turns of each call of the magic in it. With each goes whether it may run more than once."""
@@ -97,6 +104,10 @@ class SavedCell:
         elif len(unmatched) == 1 and calls[at := unmatched[0]][1]:
             matched[at] = [_as_answer_to(calls[at][0], turn) for turn in left]
         return matched
+
+
+def _has_error(outputs: Sequence[Output]) -> bool:
+    return any(output["output_type"] == "error" for output in outputs)
 
 
 def _asks(call: Arguments, prompt: str) -> bool:
@@ -121,19 +132,38 @@ def read_cells(notebook: Mapping[str, Any], name: str) -> list[SavedCell]:
     ]
 
 
+def move_turns_to_their_calls(cells: Sequence[SavedCell]) -> None:
+    """A `%agent` line in a function shows its turn under the cell that calls it. Give it to the line's."""
+    homes: dict[tuple[str, ...], SavedCell] = {}
+    for cell in (each for each in cells if each.kind == "code"):
+        prompts = [tuple(call.prompt.split()) for call in magic_calls(cell.source) if call.prompt]
+        here = dict.fromkeys(prompts, cell)
+        turns, cell.turns = cell.turns, []
+        for turn in turns:
+            words = tuple(turn.prompt.split())
+            here.get(words, homes.get(words, cell)).turns.append(turn)
+        if functions_in(without_timing(cell.source)):
+            homes |= here
+
+
 def _read_cell(number: int, cell: Mapping[str, Any], where: str) -> SavedCell:
     stored = cell["metadata"].get(METADATA_KEY) if cell["cell_type"] == "code" else None
     metadata = CellMetadata() if stored is None else parse_metadata(stored, where)
-    shown: dict[str, ExportedTurn] = {}
+    outputs = cell["outputs"] if cell["cell_type"] == "code" else []
+    turns: list[ExportedTurn] = []
     own: list[Output] = []
     span: list[Output] = []
-    for output in cell.get("outputs", ()):
+    for output in outputs:
         (span if span or _is_piece(output) else own).append(output)
         if METADATA_KEY in output.get("metadata", {}):
             recording = parse_recording(output["metadata"][METADATA_KEY], where)
-            shown[f"{recording.id} {len(shown)}"], span = _shown_turn(recording, span), []
+            is_kept = output["metadata"].get(_KEPT_KEY)  # What stands above it then is a failed attempt's.
+            turns.append(_shown_turn(recording, [] if is_kept else span))
+            if is_kept:
+                turns[-1].caveats.append(FAILED if _has_error(outputs) else UNCHECKED)
+            span = []
     own += (output for output in span if not _is_piece(output))
-    turns = list(shown.values()) or [_saved_turn(turn) for turn in metadata.turns]
+    turns += [_saved_turn(turn) for turn in metadata.turns if turn.call < 0 or not turns]
     for turn in turns if metadata.outdated else ():
         turn.caveats.append(OUTDATED)
     return SavedCell(number, cell, turns, own)

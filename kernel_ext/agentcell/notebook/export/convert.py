@@ -8,13 +8,13 @@ from nbformat.validator import iter_validate
 from agentcell._text import encodable
 from agentcell.errors import UsageError
 from agentcell.notebook.export.blocks import to_blocks
-from agentcell.notebook.export.cells import read_cells
+from agentcell.notebook.export.cells import move_turns_to_their_calls, read_cells
 from agentcell.notebook.export.plain_notebook import write_notebook
 from agentcell.notebook.export.report import write_report
 from agentcell.notebook.export.results import one_cell
 from agentcell.notebook.export.script import script_blocks, write_script
 from agentcell.notebook.export.set_up import without_set_up
-from agentcell.notebook.export.source import comment
+from agentcell.notebook.export.source import comment, without_timing
 
 
 class Export(NamedTuple):
@@ -27,7 +27,9 @@ class Export(NamedTuple):
 def convert(notebook: object, to: str, name: str) -> Export:
     """A notebook's JSON as a `script`, a `notebook` or a `report`. `name` is its file's name."""
     valid = _validated(notebook, name)
-    blocks = to_blocks(read_cells(valid, name))
+    cells = read_cells(valid, name)
+    move_turns_to_their_calls(cells)
+    blocks = to_blocks(cells)
     if to == "script":
         blocks = list(script_blocks(list(without_set_up(blocks))))
         text = write_script(blocks, name)
@@ -45,7 +47,8 @@ def code_of_last_cell(notebook: object) -> str:
     cells = read_cells(_validated(notebook, "the notebook"), "the notebook")
     blocks = [block for block in to_blocks(cells) if block.cell == len(cells)]
     notes = [comment(block.text) for block in blocks if block.kind == "note"]
-    return "\n".join([*notes, one_cell([block.text for block in blocks if block.kind in ("code", "step")])])
+    code = one_cell([block.text for block in blocks if block.kind in ("code", "step")])
+    return "\n".join([*notes, without_timing(code).text]) if notes else code  # `%%` must begin a cell.
 
 
 def _validated(notebook: object, name: str) -> Mapping[str, Any]:

@@ -9,8 +9,8 @@ from IPython.utils.text import DollarFormatter
 from agentcell.notebook.export.source import Magic, Source, comment, names_read, without_timing
 
 _FOR_THE_SESSION = {
-    *("autoreload", "aimport", "colors", "config", "history", "lsmagic", "matplotlib", "pdb", "pdoc"),
-    *("pinfo", "pinfo2", "precision", "psearch", "timeit", "who", "whos", "xmode"),
+    *("autoreload", "aimport", "colors", "config", "history", "ls", "lsmagic", "matplotlib", "pdb", "pdoc"),
+    *("pinfo", "pinfo2", "precision", "psearch", "pwd", "timeit", "who", "whos", "xmode"),
     *("conda", "mamba", "micromamba", "pip", "uv"),
     *("html", "HTML", "javascript", "js", "latex", "markdown", "svg"),
 }
@@ -20,15 +20,13 @@ _FOR_THE_SESSION = {
 def plain_python(code: str, variables: Collection[str]) -> str:
     """Code without magics. One that has no plain form is left as a call of `get_ipython()`.
 
-    `variables` are the names that the notebook defines, which a shell command may refer to.
+    `variables` are the names that the notebook has defined, which a shell command may refer to.
     """
     source = without_timing(code)
     source.text = source.python
     changes = {}
     for statement, magic in source.magics():
-        targets = statement.targets if isinstance(statement, ast.Assign) else []
-        assignment = "".join(f"{source.segment(target)} = " for target in targets)
-        if (plain := _plain(magic, assignment, variables)) is not None:
+        if (plain := _plain(magic, source.assignment(statement), variables)) is not None:
             changes[statement] = plain
     return source.replace(changes)
 

@@ -9,12 +9,15 @@ from dataclasses import replace
 from agentcell.notebook.export.blocks import Block
 from agentcell.notebook.export.magics import plain_python
 from agentcell.notebook.export.results import DRAWS, displayed, last_value
-from agentcell.notebook.export.source import Source, comment, indent, names_bound
+from agentcell.notebook.export.source import Source, comment, indent, names_read, without_timing
+from agentcell.notebook.export.steps import functions_in
 
 _LABELS = {"prompt": "Prompt: ", "answer": "Recorded answer: ", "note": "NOTE: "}
 _HEADER = """\
-# Exported by agentcell from {name!r}.
-# The agents' code runs again. Their answers are those that were recorded: they do not follow the data."""
+# Exported by agentcell. The agents' code runs again.
+# Their answers are those that were recorded: they do not follow the data.
+# Notebook: {name!r}"""
+"""In the first two lines, Python would take a name such as `geocoding: 2` for an encoding."""
 _HELPERS = {
     r"\bdisplay\b": '''\
 def display(*values, **_options):
@@ -44,19 +47,25 @@ def get_ipython():
 }
 """Each with the pattern of the code that needs it."""
 _NEEDS_IPYTHON = "This cell needs IPython to be installed."
+_HISTORY = {"_", "__", "___", "In", "Out"}
 
 
 def script_blocks(blocks: Sequence[Block]) -> Iterator[Block]:
     """The blocks with their code as plain Python."""
-    statements = [each for block in blocks if block.is_code for each in Source(block.text).statements]
-    variables = set(dir(builtins)).union(*map(names_bound, statements))
+    bound = [without_timing(block.text).names_bound() if block.is_code else set() for block in blocks]
+    so_far = set(dir(builtins))
+    in_the_end = so_far.union(*bound)
     drawing: set[str] = set()
-    for block in blocks:
+    for block, names in zip(blocks, bound, strict=True):
         if not block.is_code:
             yield block
             continue
-        code = _without_display_import(Source(plain_python(block.text, variables)))
-        source = Source(code)
+        so_far |= names
+        variables = in_the_end if functions_in(Source(block.text)) else so_far
+        source = Source(_without_needless(Source(plain_python(block.text, variables))))
+        so_far |= source.names_bound()  # Those inside `%time`.
+        for name in sorted(_HISTORY.intersection(set().union(*map(names_read, source.statements))) - so_far):
+            yield Block("note", f"`{name}` is IPython's history, which a script does not have.", block.cell)
         if last := last_value(source):
             source = Source(source.replace({last: displayed(source, last)}))
         code = _in_coroutine(source) if source.awaits else source.text
@@ -90,11 +99,12 @@ def write_script(blocks: Sequence[Block], name: str) -> str:
     return "\n\n\n".join([top, *helpers, "\n\n".join(parts)]).rstrip() + "\n"
 
 
-def _without_display_import(source: Source) -> str:
+def _without_needless(source: Source) -> str:
+    """Code without the import of `display`, and without a top-level `global`, which a file may refuse."""
     imports = (node for node in source.walk() if isinstance(node, ast.ImportFrom))
-    return source.replace(
-        {each: "" for each in imports if ast.unparse(each) == "from IPython.display import display"}
-    )
+    needless: list[ast.stmt] = [each for each in source.statements if isinstance(each, ast.Global)]
+    needless += (each for each in imports if ast.unparse(each) == "from IPython.display import display")
+    return source.replace(dict.fromkeys(needless, ""))
 
 
 def _draws(source: Source, drawing: set[str]) -> bool:
@@ -118,9 +128,7 @@ def _in_coroutine(source: Source) -> str:
     body = f"async def _cell():\n{indent(source.text)}"
     if Source(body).is_valid:
         scope = next(each for each in compile(body, "", "exec").co_consts if hasattr(each, "co_varnames"))
-        names = sorted(
-            {*scope.co_varnames, *scope.co_cellvars} & set().union(*map(names_bound, source.statements))
-        )
+        names = sorted({*scope.co_varnames, *scope.co_cellvars})
         declared = body.replace("\n", f"\n    global {', '.join(names)}\n", 1) if names else body
         if Source(declared).is_valid:
             return f"{declared}\n\n\n_loop.run(_cell())"

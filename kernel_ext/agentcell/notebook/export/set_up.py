@@ -50,7 +50,9 @@ def _find_set_up(statements: Sequence[ast.stmt]) -> tuple[set[str], list[ast.stm
     set_up: list[ast.stmt] = []
     for statement in statements:
         match statement:
-            case ast.Import(aliases) | ast.ImportFrom(_, aliases) if _is_our_import(statement):
+            case ast.Import(aliases) if _is_our_import(statement):
+                ours.update(*(names_bound(each) for each in aliases if _PACKAGE.fullmatch(each.name)))
+            case ast.ImportFrom(_, aliases) if _is_our_import(statement):
                 ours.update(*(names_bound(each) for each in aliases if each.name not in _STAND_INS))
             case ast.Assign([ast.Name(name)], value) if _is_made_by(value, ours):
                 ours.add(name)
@@ -77,7 +79,7 @@ def _is_made_by(value: ast.expr, ours: set[str]) -> bool:
 def _is_our_import(node: ast.AST) -> bool:
     match node:
         case ast.Import(aliases):
-            return all(_PACKAGE.fullmatch(each.name) for each in aliases)
+            return any(_PACKAGE.fullmatch(each.name) for each in aliases)
         case ast.ImportFrom(str(module)):
             return bool(_PACKAGE.fullmatch(module))
     return False
@@ -85,6 +87,11 @@ def _is_our_import(node: ast.AST) -> bool:
 
 def _stand_in(statement: ast.stmt, needed: set[str]) -> str | None:
     """The code that takes the place of a statement of the set-up, or `None` if it must stay."""
+    if isinstance(statement, ast.Import):
+        others = [each for each in statement.names if not _PACKAGE.fullmatch(each.name)]
+        if any(names_bound(each) & needed for each in statement.names if each not in others):
+            return None
+        return ast.unparse(ast.Import(others)) if others else ""
     if not isinstance(statement, ast.ImportFrom):
         return None if names_bound(statement) & needed else ""
     aliases = [each for each in statement.names if each.name == "*" or names_bound(each) & needed]

@@ -5,7 +5,7 @@ import io
 import re
 import tokenize
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from inspect import CO_COROUTINE
 from types import CodeType, SimpleNamespace
@@ -18,6 +18,10 @@ from agentcell.notebook.views.code import printable
 
 _SHELL_METHODS = {"system": "!", "getoutput": "!!"}
 _BIDI = re.compile("[\u202a-\u202e\u2066-\u2069]")
+_AUTOMAGIC = re.compile(
+    r"(cat|cd|conda|cp|env|load_ext|ls|mamba|matplotlib|mkdir|mv|pip|pwd|rm|run|time|timeit|uv|whos?)"
+    r"( +[^\s=,].*)?"
+)
 _transformer = TransformerManager()
 transforms.install(SimpleNamespace(input_transformer_manager=_transformer))
 
@@ -68,6 +72,14 @@ class Source:
         """The magic that all of it is."""
         magics = self.magics() if len(self.statements) == 1 else []
         return next((m for node, m in magics if node is self.statements[0] and m.body is not None), None)
+
+    def names_bound(self) -> set[str]:
+        return set().union(*map(names_bound, self.statements))
+
+    def assignment(self, statement: ast.stmt) -> str:
+        """The start of a statement that assigns a magic's value, such as `files = `. Any other has none."""
+        targets = statement.targets if isinstance(statement, ast.Assign) else []
+        return "".join(f"{self.segment(target)} = " for target in targets)
 
     def segment(self, node: ast.AST) -> str:
         return ast.get_source_segment(self.python, node) or ""
@@ -171,10 +183,16 @@ def tolerate(code: str) -> str:
     return f"try:\n{indent(code)}\nexcept (Exception, SystemExit) as _error:\n{report}"
 
 
+def with_percent(code: str, variables: Collection[str]) -> str:
+    """Code with the `%` that IPython assumes in a cell of one line, such as `cd data`."""
+    found = _AUTOMAGIC.fullmatch(code.strip())
+    return f"%{found[0]}" if found and found[1] not in variables else code
+
+
 def without_timing(code: str) -> Source:
     """The code inside `%%time`, or inside a `%%capture` that binds nothing."""
     source = Source(code)
     match source.cell_magic():
-        case Magic("time" | "capture", "", str(body)):
+        case Magic("time" | "capture", line, str(body)) if all(word[0] == "-" for word in line.split()):
             return without_timing(body)
     return source

@@ -28,7 +28,7 @@ def python_of(step: SavedStep) -> str:
     if source.cell_magic() or not failed:
         inner = without_timing(code)
         kept = tolerate(inner.text) if inner.statements else ""
-    elif hasattr(failed, "body") or isinstance(failed, ast.Match) or _shares_line(source, failed):
+    elif _runs_in_parts(failed) or _shares_line(source, failed):
         lines = source.text.split("\n")[first_line(failed) - 1 : failed.end_lineno]
         kept = "\n".join(filter(None, [source.above(failed), tolerate("\n".join(lines))]))
     else:
@@ -50,6 +50,13 @@ def shell_call(step: SavedStep) -> str:
         f"_command = (\n{command}\n)\n"
         'subprocess.run(["bash", "-c", _command], check=True);'
     )
+
+
+def _runs_in_parts(statement: ast.stmt) -> bool:
+    """Whether it may have set a variable before it raised."""
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        return len(statement.names) > 1
+    return hasattr(statement, "body") or isinstance(statement, ast.Match)
 
 
 def _shares_line(source: Source, statement: ast.stmt) -> bool:
