@@ -16,13 +16,13 @@ _SHOWN_LINES = 12
 _SHOWN_CHARACTERS = 160
 _ALWAYS = re.compile(
     r"""(?xm)
-    \b0x[0-9a-fA-F]{6,}\b
+    (?<=\bat\ )0x[0-9a-fA-F]{6,}\b | \b0x[0-9a-fA-F]{6,16}(?=[^<>\n]*>) # Addresses
     | \bDate:\s+(\w{3},\ \d\d\ \w{3}\ \d{4}|\d{4}-\d\d-\d\d\ \d\d:\d\d(?=\s\s|\ [A-Z])) # statsmodels
     | \bTime:\s\s+\d\d:\d\d:\d\d
     | ^(CPU\ times|Wall\ time):.* | ^.*\ per\ loop\ \(mean.* # IPython
     | \[(\d+:)?\d\d:\d\d[^]\n]*(/s|s/\w+)\b # tqdm
-    | ^\d{4}-\d\d-\d\d\ \d\d:\d\d:\d\d,\d{3} # logging
-    | (fit|score)_time\W*(array\(\[[^]]*\]|[\d.e\ -]+) | total\ time=.* # scikit-learn
+    | ^\d{4}-\d\d-\d\d\ \d\d:\d\d:\d\d,\d{3}(?=[\ :]) # logging
+    | (?<![a-z])(fit|score)_time\W*(array\(\[[^]]*\]|[\d.e\ -]+) | total\ time=.* # scikit-learn
     """
 )
 _OF_THE_CLOCK = re.compile(
@@ -35,7 +35,6 @@ _OF_THE_CLOCK = re.compile(
 _TIMING_COLUMN = re.compile(r"(?<=\s)\s(mean_|std_)?(fit|score)_time(?=\s\s+[a-z.\\]|$)")
 _LONG_NUMBER = re.compile(r"\b\d+\.\d{9,}")
 _SET = re.compile(r"\{([^{}:\n]+)\}")
-_ROW_NUMBER = re.compile(r"^\d+ (?=\S)")
 
 
 def difference(old: Sequence[Part], new: Sequence[Part], code: str) -> str:
@@ -91,8 +90,17 @@ def _comparable(text: str, code: str) -> str:
 
 def _unordered(lines: Sequence[str]) -> list[list[str]]:
     """Lines in any order. So are the items of a list, if it has only names, as one made of a set does."""
-    rows = (_ROW_NUMBER.sub("", line) for line in lines)
     return sorted(
         sorted(re.split(r"[][]|, ", row)) if re.fullmatch(r"[^[]*\[('[^']*',? ?)+\]", row) else [row]
-        for row in rows
+        for row in _unnumbered(lines)
     )
+
+
+def _unnumbered(lines: Sequence[str]) -> Iterator[str]:
+    """Lines without the numbers that count a table's rows from 0. Any other number is a result."""
+    count = 0
+    for line in lines:
+        number, _, rest = line.partition(" ")
+        is_counted = bool(rest) and number in ("0", str(count))
+        count = int(number) + 1 if is_counted else 0
+        yield rest if is_counted else line

@@ -12,6 +12,8 @@ CLOCK = re.compile(r"\b(time|perf_counter|monotonic|process_time|default_timer|n
 
 _IN_TEXT = re.compile(r"""(?i)(?:[@${]|\b(?:from|join|describe|summarize|pivot)\s+"?)([^\W\d]\w*)""")
 """A variable in a query of pandas, in a shell command or in SQL."""
+_TABLES = re.compile(r"(?i)\bfrom\s+(?:\w+(?:\s+\w+){0,2}\s*,\s*)+\w+")
+_WORD = re.compile(r"[^\W\d]\w*")
 _FORMULA = re.compile(r"[^~\n]+~[^~\n]+")
 _RUN_TEXT = {"eval", "exec", "run_cell_magic", "run_line_magic"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -23,7 +25,9 @@ class StepNames:
     Attributes:
         tree: The code, with the code in the texts that it runs.
         read: Those that it may read before it has given them a value.
+        doubtful: Those of them that it may have given a value by then, as in a loop or a branch.
         bound: Those that it may give a value.
+        certain: Those that it gives a value on every path.
         changed: Those whose value it assigns into.
         called: Those that take part in a call which is made for its effect, as in `model.fit(X, y)`.
         passing: Those of loops and of `with`, which hold no result.
@@ -33,16 +37,10 @@ class StepNames:
     def __init__(self, source: str) -> None:
         self.tree = ast.Module(list(_statements(source)), [])
         self.read: dict[str, None] = {}
+        self.doubtful: set[str] = set()
         self.bound: set[str] = set()
         self.timed: set[str] = set()
-        certain: set[str] = set()
-        for statement in self.tree.body:
-            reads, writes = _globals_in(statement)
-            is_loop = isinstance(statement, ast.For | ast.With)
-            own = _certainly_bound(statement, inside=True) - _in_header(statement) if is_loop else set()
-            self.read |= dict.fromkeys(sorted(reads - certain - own))
-            self.bound |= writes
-            certain |= _certainly_bound(statement)
+        self.certain = self._follow(self.tree.body, set())
         nodes = list(ast.walk(self.tree))
         self.changed = {root for node in nodes if _is_written_into(node) and (root := _root(node))}
         self.called = {root for node in nodes for each in _in_effect(node) if (root := _root(each))}
@@ -50,6 +48,46 @@ class StepNames:
         for node in sorted(_assignments(nodes), key=lambda node: node.lineno):
             if CLOCK.search(ast.unparse(node)) or self.timed & _names(node, ast.Load):
                 self.timed |= _names(node, ast.Store)
+
+    def _follow(self, nodes: Iterable[ast.AST], certain: set[str]) -> set[str]:
+        """Note the names of a block in the order in which it runs. Returns those that are set after it."""
+        for node in nodes:
+            match node:
+                case ast.If(test, body, otherwise):
+                    certain = self._follow([test], certain)
+                    certain = self._follow(body, certain) & self._follow(otherwise, certain)
+                case ast.For() | ast.AsyncFor():
+                    self._follow([node.iter, node.target, *node.body], certain)
+                    self._follow(node.orelse, certain)
+                case ast.While(test, body, otherwise):
+                    self._follow([test, *body], certain)
+                    self._follow(otherwise, certain)
+                case ast.With(items, body) | ast.AsyncWith(items, body):
+                    header = (each for item in items for each in (item.context_expr, item.optional_vars))
+                    certain = self._follow([*filter(None, header), *body], certain)
+                case ast.Try(body, handlers, otherwise, final):
+                    ends = [self._follow([*body, *otherwise], certain)]
+                    for handler in handlers:
+                        caught = {handler.name} if handler.name else set()
+                        ends.append(
+                            self._follow(filter(None, [handler.type, *handler.body]), certain | caught)
+                        )
+                    certain = self._follow(final, set.intersection(*ends))
+                case ast.expr() | ast.stmt():
+                    reads, writes = _globals_in(_as_statement(node))
+                    self.doubtful |= (reads - certain - self.read.keys()) & self.bound
+                    self.read |= dict.fromkeys(sorted(reads - certain))
+                    self.bound |= writes
+                    certain = certain | _certainly_bound(_as_statement(node))
+        return certain
+
+
+def _as_statement(node: ast.expr | ast.stmt) -> ast.stmt:
+    """A statement for a part of a header. The target of a loop or of `with` becomes an assignment."""
+    if isinstance(node, ast.stmt):
+        return node
+    is_target = isinstance(getattr(node, "ctx", None), ast.Store)
+    return ast.copy_location(ast.Assign([node], ast.Constant(None)) if is_target else ast.Expr(node), node)
 
 
 def _statements(source: str) -> Iterator[ast.stmt]:
@@ -72,9 +110,22 @@ def texts_in(nodes: Iterable[ast.AST]) -> Iterator[str]:
             yield node.value
 
 
+def imported_modules(tree: ast.AST) -> Iterator[str]:
+    """The modules that code may import."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(aliases):
+                yield from (each.name for each in aliases)
+            case ast.ImportFrom(str(module), aliases):
+                yield from (module, *(f"{module}.{each.name}" for each in aliases))
+
+
 def names_in_text(text: str) -> list[str]:
     """The names that a library may look up among the globals, if it is given this text."""
-    return re.findall(r"[^\W\d]\w*", text) if _FORMULA.fullmatch(text) else _IN_TEXT.findall(text)
+    if _FORMULA.fullmatch(text):
+        return _WORD.findall(text)
+    listed = (name for tables in _TABLES.findall(text) for name in re.findall(r",\s*(\w+)", tables))
+    return [*_IN_TEXT.findall(text), *listed]
 
 
 def _globals_in(statement: ast.stmt) -> tuple[set[str], set[str]]:
@@ -87,6 +138,8 @@ def _globals_in(statement: ast.stmt) -> tuple[set[str], set[str]]:
                 reads.add(name)
             case ast.Subscript(ast.Call(ast.Name("globals" | "locals" | "vars")), ast.Constant(str(name))):
                 reads.add(name)
+            case ast.Subscript(ast.Name("Out"), ast.Constant(int(number))):
+                reads.add(f"_{number}")
     with suppress(SyntaxError, RecursionError), warnings.catch_warnings(action="ignore"):
         top = symtable.symtable(ast.unparse(_Synchronous().visit(_copy(statement))), "<step>", "exec")
         scopes = [top]
@@ -125,8 +178,8 @@ class _Synchronous(ast.NodeTransformer):
         return node
 
 
-def _certainly_bound(statement: ast.stmt, *, inside: bool = False) -> set[str]:
-    """The names that have the step's own value after a statement, or all through the body of a loop."""
+def _certainly_bound(statement: ast.stmt) -> set[str]:
+    """The names that have the step's own value after a simple statement or a definition."""
     match statement:
         case ast.Assign(targets):
             return set().union(*(_names(target, ast.Store) for target in targets))
@@ -134,31 +187,7 @@ def _certainly_bound(statement: ast.stmt, *, inside: bool = False) -> set[str]:
             return {name}
         case ast.Import(aliases) | ast.ImportFrom(_, aliases):
             return {each.asname or each.name.partition(".")[0] for each in aliases}
-        case ast.For(body=body) if inside:
-            return _passing(statement) | _bound_before_read(body)
-        case ast.With(body=body):
-            after = set().union(*map(_certainly_bound, body))
-            return _passing(statement) | (_bound_before_read(body) if inside else after)
-        case ast.If(_, body, otherwise):
-            return set.intersection(*(set().union(*map(_certainly_bound, b)) for b in (body, otherwise)))
     return {statement.name} if isinstance(statement, _DEFINITIONS) else set()
-
-
-def _bound_before_read(body: Iterable[ast.stmt]) -> set[str]:
-    bound: set[str] = set()
-    read: set[str] = set()
-    for statement in body:
-        own = _certainly_bound(statement, inside=True) if isinstance(statement, ast.For | ast.With) else set()
-        own -= _in_header(statement)
-        read |= _globals_in(statement)[0] - bound - own
-        bound |= _certainly_bound(statement) | own
-    return bound - read
-
-
-def _in_header(statement: ast.stmt) -> set[str]:
-    """The names that a loop or a `with` reads before its body."""
-    header = [statement.iter] if isinstance(statement, ast.For) else getattr(statement, "items", ())
-    return set().union(*(_names(each, ast.Load) for each in header))
 
 
 def _passing(node: ast.AST) -> set[str]:

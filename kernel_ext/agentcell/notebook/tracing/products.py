@@ -1,8 +1,12 @@
 """The versions of what a step makes. They leave aside what differs between two runs on the same data."""
 
+import ast
 import datetime
+import functools
 import re
+import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -16,7 +20,7 @@ MAX_CELLS = 2_000_000
 
 _SORTS = re.compile(r"(?i)sort|order\s+by|n(larg|small)est|(top|bottom)_k|most_common|rank|maintain_order")
 _UNORDERED = re.compile(
-    r"(?i)group.?by|distinct|unique|\bset\(|\bjoin\b|value_counts|listdir|glob|iterdir|\{"
+    r"""(?i)group.?by|distinct|unique|\bset\(|(?<!["']\.)(?<!path\.)\bjoin\b|value_counts|listdir|glob|iterdir"""
 )
 _TIMING = re.compile(r"(\w+_)?(fit|score)_time")
 _SCALARS = (str, bytes, int, bool, complex, type(None), Decimal, datetime.date, datetime.timedelta)
@@ -26,7 +30,14 @@ _MAX_DEPTH = 4
 
 def leaves_order_open(code: str) -> bool:
     """Whether code may give its rows in any order, as the groups of polars and of SQL come."""
-    return bool(_UNORDERED.search(code)) and not _SORTS.search(code)
+    return not _SORTS.search(code) and bool(_UNORDERED.search(code) or _builds_set(code))
+
+
+@functools.lru_cache(maxsize=1)
+def _builds_set(code: str) -> bool:
+    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+        return any(isinstance(node, ast.Set | ast.SetComp) for node in ast.walk(ast.parse(code)))
+    return "{" in code
 
 
 def product_version(value: object, *, any_order: bool) -> str:

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +19,8 @@ from agentcell.notebook.data.figures import figure_of
 from agentcell.notebook.steps.capture import Capture
 from agentcell.notebook.steps.patching import patched
 from agentcell.notebook.tracing.files import FileWatch, path_version
-from agentcell.notebook.tracing.names import StepNames
-from agentcell.notebook.tracing.paths import named_paths
+from agentcell.notebook.tracing.names import StepNames, imported_modules, names_in_text
+from agentcell.notebook.tracing.paths import held_texts, loaded_paths, named_paths, probes_files
 from agentcell.notebook.tracing.products import (
     chart_versions,
     is_small_table,
@@ -34,6 +35,8 @@ Likeness = Literal["same", "changed", "unknown"]
 
 _ANY_ORDER = "~"
 """What stands between a table's version and the one that leaves the order of its rows aside."""
+_USES_NAMES = re.compile(r"(?is)\A(?=.*\bselect\b)(?=.*\bfrom\b)|(?<![\w.])@\w|\w ~ \w")
+"""SQL, a query of pandas or a formula, as opposed to the other texts that a variable holds."""
 _QUERIES = re.compile(r"(?i)\bselect\b")
 
 
@@ -75,7 +78,10 @@ class Tracer:
 
     def compare_inputs(self, trace: Trace) -> dict[str, Likeness]:
         """How each input of a recorded step stands now."""
-        files = {name: compare(old, path_version(name, self._folder)) for name, old in trace.files.items()}
+        files = {  # One that was unknown may be a database, which must not be opened.
+            name: compare(old, old if old == data.UNKNOWN else path_version(name, self._folder))
+            for name, old in trace.files.items()
+        }
         return {name: compare(old, self.version(name)) for name, old in trace.variables.items()} | files
 
     def lacks_products(self, trace: Trace) -> bool:
@@ -98,11 +104,16 @@ class Tracer:
         try:
             names = StepNames(self._python(code))
             read = [name for name in names.read if self._is_users(name)]
-            paths = named_paths(names.tree, {name: self._namespace[name] for name in read})
+            values = {name: self._namespace[name] for name in read}
+            paths, loaded = named_paths(names.tree, values), loaded_paths(names.tree, values)
+            queries = filter(_USES_NAMES.search, held_texts(values.values()))
+            quoted = {name for text in queries for name in names_in_text(text)}
+            read += sorted(filter(self._is_users, quoted - names.bound))
         except RecursionError:  # What it makes is still compared.
-            names, read, paths = StepNames(""), [], set()
+            names, read, paths, loaded = StepNames(""), [], set(), set()
         trace = Trace(variables=self._inputs(read))
         before = {name: id(value) for name, value in self._namespace.items()}
+        modules = set(sys.modules)
         files, formatter = (
             FileWatch(self._folder, self._files, capture.is_speaking),
             self._shell.display_formatter,
@@ -115,14 +126,17 @@ class Tracer:
             return real(value, *arguments, **options)
 
         with (
-            files.watching(paths),
+            files.watching(paths, loaded, probes=probes_files(names.tree)),
             randomness(self.recorded.get(call_id, Trace()).random, code) as trace.random,
             patched(formatter, "format", format_noting),
         ):
             yield
         rebound = {name for name, value in list(self._namespace.items()) if before.get(name) != id(value)}
         self._versions.clear()
-        self._variables |= {*read, *rebound, *names.bound}
+        self._variables |= {*read, *rebound, *names.certain}
+        # What these held before may be left over from an earlier run, and never have been read.
+        trace.variables |= dict.fromkeys(names.doubtful & rebound & trace.variables.keys(), data.UNKNOWN)
+        files.note_modules({*imported_modules(names.tree), *(set(sys.modules) - modules)})
         self._files |= {*files.read, *files.written}
         self._written |= files.written
         trace.files, trace.made = files.read, self._products(names, rebound, code)
