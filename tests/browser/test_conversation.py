@@ -123,6 +123,10 @@ def test_a_change_above_is_marked_and_the_saved_code_runs_on_new_data(lab, page,
     lab.screenshots("stale")
     page.run(2)
     expect(lab.output(2)).to_contain_text("5")
+    lab.edit(0, "1 / 0")
+    lab.run_all()
+    expect(lab.output(1)).to_contain_text("The earlier answer is kept")
+    assert lab.save().cells[1].outputs[-1].metadata.agentcell_replay.stale
 
 
 def test_the_file_menu_exports_and_keep_as_code_gives_one_cell_that_shows_each_result(lab, page):

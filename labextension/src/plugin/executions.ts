@@ -84,8 +84,8 @@ export class Executions {
     this.pending.delete(cell);
     if (success && !execution.hasAsked && entryOf(cell)) dropTurns(cell);
     if (success || !isCodeCellModel(cell)) return;
-    for (const { recording } of missing) {
-      const metadata = { agentcell: recording as never, agentcell_kept: true };
+    for (const { recording, verdict } of missing) {
+      const metadata = { agentcell: recording, agentcell_kept: true, agentcell_replay: verdict ?? null } as never;
       cell.outputs.add({ output_type: "display_data", data: { "text/plain": KEPT }, metadata });
     }
   }

@@ -25,6 +25,8 @@ export interface RecordedOutput {
   /** False for an output that only holds the recording for the next run. */
   isVisible: boolean;
   wasReplayed: boolean;
+  /** The verdict of the replay that showed it, such as that its answer is stale. */
+  verdict: unknown;
 }
 
 export function recordedOutputs(cell: ICellModel): RecordedOutput[] {
@@ -34,7 +36,7 @@ export function recordedOutputs(cell: ICellModel): RecordedOutput[] {
     .map((metadata) => {
       const recording = metadata.agentcell as Recording;
       const wasReplayed = !!metadata.agentcell_replay || eventsOf(recording).some((event) => event.replayed);
-      return { recording, isVisible: !metadata.agentcell_kept, wasReplayed };
+      return { recording, isVisible: !metadata.agentcell_kept, wasReplayed, verdict: metadata.agentcell_replay };
     });
 }
 

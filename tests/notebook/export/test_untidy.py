@@ -82,6 +82,7 @@ def test_agentcell_is_taken_out_of_an_import_of_several():
         ({}, [], "", "Yes"),
         ({"agentcell_replay": {"stale": True}}, [], "is stale", None),
         ({"agentcell_kept": True}, [], "may be stale", "Yes"),
+        ({"agentcell_kept": True, "agentcell_replay": {"stale": True}}, [], "is stale", None),
         ({"agentcell_kept": True}, [ERROR], "may be stale", None),
     ],
 )

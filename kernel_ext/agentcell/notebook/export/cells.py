@@ -158,7 +158,7 @@ def _read_cell(number: int, cell: Mapping[str, Any], where: str) -> SavedCell:
         if METADATA_KEY in output.get("metadata", {}):
             recording = parse_recording(output["metadata"][METADATA_KEY], where)
             is_kept = output["metadata"].get(_KEPT_KEY)  # What stands above it then is a failed attempt's.
-            turns.append(_shown_turn(recording, [] if is_kept else span))
+            turns.append(_shown_turn(recording, [output] if is_kept else span))
             if is_kept:
                 turns[-1].caveats.append(FAILED if _has_error(outputs) else UNCHECKED)
             span = []
