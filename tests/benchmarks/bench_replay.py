@@ -44,7 +44,7 @@ def rows(rig):
 
 
 def analysis_rows(rig):
-    """Each starts a new Python, and draws every figure, as the page does."""
+    """Both start a new Python, and import the same libraries."""
     folder = rig.workspace()
     rig.model.script(*analysis.REPLIES)
     options = {"python": sys.executable, "AGENTCELL_APPROVE": "all"}

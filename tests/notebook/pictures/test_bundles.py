@@ -206,6 +206,6 @@ def test_a_step_that_is_stopped_draws_nothing_and_keeps_its_accounts():
 
     capture = Capture(None, None, None, wording=2)
     capture._publish({"image/svg+xml": "<svg><text>Up</text></svg>"})
-    account, note = capture.chunks(stopped)
+    account, note = capture.chunks(stopped, draw=True)
     assert "'Up'" in account.text
     assert "it was not drawn" in note.text
