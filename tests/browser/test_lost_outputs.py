@@ -1,5 +1,7 @@
 """Runs whose kernel ends or whose output goes away while a card waits."""
 
+import nbformat
+import pytest
 from playwright.sync_api import expect
 
 from agentcell.testing import Call
@@ -54,9 +56,14 @@ def test_a_widget_whose_kernel_ended_with_no_page_open_says_so(lab, model):
     expect(lab.output(1)).to_contain_text("Stopped: the kernel ended")
 
 
-def test_a_chats_card_returns_after_a_reload_with_or_without_a_save(lab, model):
+@pytest.mark.parametrize("has_cell", [True, False])
+def test_a_chats_card_returns_after_a_reload_with_or_without_a_save(lab, model, has_cell):
+    """If the reloaded page lacks the chat's cell, its turns are set aside in a thread of their own."""
     model.script(python("x = 1"), "One.", python("x = 2"), "Two.", "Three.")
-    lab.write(LOAD, CHAT, "%%agent\nsay-cell")
+    lab.write(LOAD, CHAT, "%%agent\nsay-cell", "%agentcell threads")
+    unsaved = nbformat.read(lab.folder / "analysis.ipynb", as_version=4)
+    if not has_cell:
+        unsaved.cells[1] = nbformat.v4.new_code_cell("pass")
     lab.open()
     lab.run(0)
     lab.run(1)
@@ -70,7 +77,7 @@ def test_a_chats_card_returns_after_a_reload_with_or_without_a_save(lab, model):
     lab.wait_until("!jupyterapp.commands.isToggled('docmanager:toggle-autosave')")
     lab.run(1)
     expect(lab.output(1)).to_contain_text("One.")
-    lab.write(LOAD, "pass", "%%agent\nsay-cell")  # The file does not even have the chat's cell.
+    nbformat.write(unsaved, lab.folder / "analysis.ipynb")
     say(lab.output(1), "say-unsaved")
     expect(lab.button("Allow")).to_be_visible()
     lab.open(kernel=False)
@@ -82,7 +89,10 @@ def test_a_chats_card_returns_after_a_reload_with_or_without_a_save(lab, model):
     lab.button("Allow").click()
     expect(dock).to_contain_text("Two.")
     expect(lab.finished(2)).to_contain_text("Three.")
-    assert heard(model) == ["saved", "unsaved", "cell"]
+    assert heard(model) == (["saved", "unsaved", "cell"] if has_cell else ["cell"])
+    lab.run(3)
+    expect(lab.output(3)).to_contain_text("say-cell")
+    assert ("say-unsaved" in lab.output(3).inner_text()) != has_cell
 
 
 def test_a_card_stays_in_reach_when_its_cell_is_moved_cleared_or_cut(lab, model):
