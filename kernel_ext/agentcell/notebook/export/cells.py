@@ -163,7 +163,7 @@ def _read_cell(number: int, cell: Mapping[str, Any], where: str) -> SavedCell:
                 turns[-1].caveats.append(FAILED if _has_error(outputs) else UNCHECKED)
             span = []
     own += (output for output in span if not _is_piece(output))
-    turns += [_saved_turn(turn) for turn in metadata.turns if turn.call < 0 or not turns]
+    turns += [_saved_turn(turn) for turn in metadata.turns if turn.is_chat or not turns]
     for turn in turns if metadata.outdated else ():
         turn.caveats.append(OUTDATED)
     return SavedCell(number, cell, turns, own)
@@ -180,7 +180,7 @@ def _is_piece(output: Output) -> bool:
 
 def _saved_turn(turn: SavedTurn) -> ExportedTurn:
     steps = [ExportedStep(step) for step in turn.steps]
-    return ExportedTurn(steps=steps, caveats=[CODE_ONLY], is_chat=turn.call < 0)
+    return ExportedTurn(steps=steps, caveats=[CODE_ONLY], is_chat=turn.is_chat)
 
 
 def _shown_turn(recording: Recording, span: Sequence[Output]) -> ExportedTurn:

@@ -93,6 +93,10 @@ class SavedTurn(BaseModel):
     def dump(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
 
+    @property
+    def is_chat(self) -> bool:
+        return self.call < 0
+
     def as_recording(self, prompt: str) -> Recording:
         """The recording that can be made of the code alone."""
         steps = {f"step-{number}": step for number, step in enumerate(self.steps, 1)}

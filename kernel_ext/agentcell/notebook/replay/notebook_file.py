@@ -37,7 +37,7 @@ def cell_recordings(cell: Mapping[str, Any], where: str) -> list[Recording]:
     prompts = {text_hash(source): ""} | {text_hash(call.text): call.text for call in magic_calls(source)}
     recordings = []
     for turn in parse_metadata(cell["metadata"][METADATA_KEY], where).turns:
-        if turn.call >= 0 and turn.source in prompts:
+        if not turn.is_chat and turn.source in prompts:
             recordings.append(recording := turn.as_recording(prompts[turn.source]))
             recording.cell = replace(recording.cell, id=cell.get("id"))
     return recordings

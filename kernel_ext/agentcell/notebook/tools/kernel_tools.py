@@ -49,7 +49,7 @@ _SET_UP = re.compile(
 
 
 class Captures(NamedTuple):
-    """The maker of a turn's captures. A replay has no model, for which it `draws` charts otherwise."""
+    """The maker of a turn's captures, and whether it `draws` charts for the model. A replay has no model."""
 
     of_call: Callable[[str], Capture]
     draws: bool

@@ -74,11 +74,11 @@ class StepNames:
                         )
                     certain = self._follow(final, set.intersection(*ends))
                 case ast.expr() | ast.stmt():
-                    reads, writes = _globals_in(_as_statement(node))
+                    reads, writes = _globals_in(statement := _as_statement(node))
                     self.doubtful |= (reads - certain - self.read.keys()) & self.bound
                     self.read |= dict.fromkeys(sorted(reads - certain))
                     self.bound |= writes
-                    certain = certain | _certainly_bound(_as_statement(node))
+                    certain = certain | _certainly_bound(statement)
         return certain
 
 

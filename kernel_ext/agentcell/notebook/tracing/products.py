@@ -2,7 +2,6 @@
 
 import ast
 import datetime
-import functools
 import re
 import warnings
 from collections.abc import Iterator, Mapping
@@ -33,7 +32,6 @@ def leaves_order_open(code: str) -> bool:
     return not _SORTS.search(code) and bool(_UNORDERED.search(code) or _builds_set(code))
 
 
-@functools.lru_cache(maxsize=1)
 def _builds_set(code: str) -> bool:
     with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
         return any(isinstance(node, ast.Set | ast.SetComp) for node in ast.walk(ast.parse(code)))

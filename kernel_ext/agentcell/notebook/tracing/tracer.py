@@ -176,14 +176,13 @@ class Tracer:
         namespace, versions = self._namespace, dict[str, str]()
         called = {name for name in names.called if not data.is_data(namespace.get(name))}
         made = (names.bound | rebound | names.changed | called) - names.passing
+        any_order, has_query = leaves_order_open(code), _QUERIES.search(code)
         for name in sorted(
             name for name in made & namespace.keys() if name.isidentifier() and name[0] != "_"
         ):
             value = namespace[name]
             if len(versions) < MAX_ENTRIES and (name not in names.timed or data.is_data(value)):
-                is_ordered = is_a(value, "pandas.DataFrame") and not _QUERIES.search(code)
+                is_ordered = is_a(value, "pandas.DataFrame") and not has_query
                 with warnings.catch_warnings(action="ignore"):
-                    versions[name] = product_version(
-                        value, any_order=leaves_order_open(code) and not is_ordered
-                    )
+                    versions[name] = product_version(value, any_order=any_order and not is_ordered)
         return {name: version for name, version in versions.items() if version != data.UNKNOWN}
