@@ -36,6 +36,11 @@ NOTE_FRAMES = """cell => {
     };
     new MutationObserver(() => requestAnimationFrame(note)).observe(cell, { childList: true, subtree: true });
 }"""
+FIRST_LINE = "print('FIRST', 'LINE'); time.sleep(0.5)"
+NOTE_LINE = """cell => {
+    const note = () => { if (cell.textContent.includes("FIRST LINE")) window.shown ??= Date.now() / 1000; };
+    new MutationObserver(() => requestAnimationFrame(note)).observe(cell, { childList: true, subtree: true });
+}"""
 
 
 @contextmanager
@@ -74,6 +79,21 @@ def clicks(rig, lab):
     lab.page.evaluate(NOTE_CLICKS)
     ours, plain = race(CLICKS, allow, lambda _: click("Plain"))
     yield Row("Click on Allow, to the code running", ours, "ms", "an ipywidgets button", plain).limit(most=50)
+
+
+def first_line(rig, lab):
+    def allow(number):
+        rig.model.script(Call("run_python", {"code": FIRST_LINE}), f"Printed {number}.")
+        lab.run(1)
+        expect(lab.button("Allow")).to_be_visible()
+        lab.page.evaluate("window.shown = null")
+        lab.button("Allow").click()
+        expect(lab.finished(1)).to_contain_text(f"Printed {number}.")
+        return lab.page.evaluate("shown - clicked") * 1e3
+
+    lab.cell(1).evaluate(NOTE_LINE)
+    took = statistics.median(map(allow, range(CLICKS)))
+    yield Row("Click on Allow, to the step's first line on the page", took, "ms").limit(most=150)
 
 
 def stream(rig, lab, received):
@@ -115,6 +135,7 @@ def rows(rig):
         lab.open()
         lab.run(0)
         yield from clicks(rig, lab)
+        yield from first_line(rig, lab)
         yield from stream(rig, lab, received)
         browser.close()
 

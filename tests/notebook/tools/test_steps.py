@@ -93,6 +93,11 @@ def test_outputs_come_live_and_stand_between_the_pieces_of_the_run(start, model,
     assert [list(output["metadata"]) for output in cell.outputs] == [[], [], [], ["agentcell"]]
 
 
+def test_the_first_line_goes_out_whole_and_by_itself(kernel, model):
+    cell = step(kernel, model, "print('rows:', 3); print('columns:', 2)")
+    assert [each["text"] for each in cell.sequence if "name" in each] == ["rows: 3\n", "columns: 2\n"]
+
+
 def test_a_card_stays_in_reach_when_a_later_call_is_allowed_first(kernel, model):
     kernel.run("def ask() -> str:\n    'Ask.'\n    return 'asked'")
     kernel.run(f"%env KEY=made-up\n%agentcell login copilot --from-env KEY --base-url {model.url}")

@@ -108,7 +108,7 @@ class StepOutput:
                 return self._held_back.add(text)
             self._last_stream = stream
             (self._cell if is_captured else self._area).write(stream, self._redactor.text(text))
-            return None if self._flushed else self.flush()
+            return self.flush() if "\n" in text and not self._flushed else None  # The first line, at once.
 
     def flush(self, *, now: bool = False) -> None:
         """Send what was printed, at most ten times a second. The area sends the rest by itself."""
