@@ -1,5 +1,6 @@
 """The process of a test's kernel: started as Jupyter starts one, or forked from one that has its imports."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -7,11 +8,13 @@ import subprocess
 import sys
 from contextlib import suppress
 
+# These take three seconds. Nothing of agentcell is among them, so its late imports are still tested.
+_IMPORTS = """
+    ipykernel.kernelapp ipykernel.debugger pandas narwhals markdown_it filelock psutil
+    sqlalchemy.dialects.sqlite mcp.server.lowlevel uvicorn.protocols.http.h11_impl httpcore2
+"""
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
-    # They take three seconds. Nothing of agentcell is among them, so its late imports are still tested.
-    ["ipykernel.kernelapp", "ipykernel.debugger", "pandas", "sqlalchemy", "mcp.server.lowlevel", "uvicorn"]
-)
+_forks.set_forkserver_preload(_IMPORTS.split())
 
 
 class KernelProcess:
@@ -44,6 +47,7 @@ def _run_kernel(connection_file, folder, environment):
     import numpy as np
     from ipykernel.kernelapp import launch_new_instance
 
+    gc.freeze()  # A search for garbage among the imports would copy every page of them.
     os.setsid()
     os.chdir(folder)
     os.environ.clear()

@@ -13,8 +13,9 @@ from agentcell.workcell.launch.process import Process
 
 PINNED = Path(__file__).parent / "clis" / "node_modules" / ".bin"
 CLIS = ("claude", "codex", "copilot", "gemini", "opencode")
+BROWSER = "chromium-headless-shell"  # The whole Chromium would add a quarter to each test.
 MARKER_OF_FIXTURE = {"model": "real_cli", "lab": "browser"}
-MARKER_OF_PROGRAM = dict.fromkeys(CLIS, "real_cli") | {"chromium": "browser"}
+MARKER_OF_PROGRAM = dict.fromkeys(CLIS, "real_cli") | dict.fromkeys(("chromium", BROWSER), "browser")
 ADVICE = "This test started {program}, but is not marked {marker}. Add that marker, or use a fake provider."
 
 

@@ -2,13 +2,14 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from lab import Lab, jupyter_server
+from real_programs import BROWSER
 from support import require
 
 
 @pytest.fixture
 def lab(workspace, tmp_path, signed_in):
     """A tab on a server of its own. Playwright runs a loop on this thread, so it must not outlast a test."""
-    chromium = require("chromium", "apt-get install chromium")
+    chromium = require(BROWSER, f"apt-get install {BROWSER}")
     with jupyter_server(workspace, tmp_path / "jupyter") as (url, token), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": 1100, "height": 1000}, reduced_motion="reduce")
