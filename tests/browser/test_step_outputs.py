@@ -100,3 +100,20 @@ def test_a_page_that_is_reloaded_between_outputs_ends_with_the_whole_run_once(la
     for text in ("Before.", "FIRST OUT", "SECOND OUT", "After."):
         expect(lab.output(1).get_by_text(text)).to_have_count(1)
     eventually(lambda: "After." in (lab.folder / "analysis.ipynb").read_text())
+
+
+def test_a_card_and_the_answer_show_past_the_outputs_that_jupyterlab_trims(lab, model):
+    model.script(python("for n in range(60): display(n)"), python("x = 'second'"), "The answer.")
+    lab.write("%load_ext agentcell", "%%agent\nGo", "for n in range(60): display(n)")
+    lab.open()
+    lab.run_all()
+    lab.button("Allow").click()
+    expect(lab.output(1).locator(".ac-card")).to_contain_text("second")
+    lab.button("Allow").click()
+    expect(lab.output(1)).to_contain_text("The answer.")
+    lab.select(2)
+    lab.page.evaluate(f"{PANEL}.content.scrollToItem(2)")
+    expect(lab.output(2)).to_contain_text("Show more outputs")  # A plain cell is left as it is.
+    lab.save()
+    lab.open()
+    expect(lab.output(1)).to_contain_text("The answer.")

@@ -1,6 +1,6 @@
-/** The outputs of a notebook that show a widget. */
+/** The outputs of a notebook that show a run or a widget. */
 
-import { type ICodeCellModel, isCodeCellModel } from "@jupyterlab/cells";
+import { CodeCell, type ICodeCellModel, isCodeCellModel } from "@jupyterlab/cells";
 import { isDisplayData } from "@jupyterlab/nbformat";
 import type { NotebookPanel } from "@jupyterlab/notebook";
 
@@ -31,6 +31,16 @@ export function widgetOutputs(panel: NotebookPanel): WidgetOutput[] {
 
 export function holds(panel: NotebookPanel, view: string): boolean {
   return widgetOutputs(panel).some((output) => output.view === view);
+}
+
+/** JupyterLab draws only a cell's first 50 outputs. Draw all where that would hide a run's card, Stop or answer. */
+export function uncoverRuns(panel: NotebookPanel): void {
+  for (const { outputArea: area } of panel.content.widgets.filter((cell) => cell instanceof CodeCell)) {
+    for (let index = area.maxNumberOutputs; index < area.model.length; index++) {
+      const isOurs = Object.keys(area.model.get(index).metadata).some((key) => key.startsWith("agentcell"));
+      if (isOurs) area.maxNumberOutputs = Infinity;
+    }
+  }
 }
 
 export function replaceWidget(panel: NotebookPanel, view: string, { data, metadata, isWhole }: Saved): void {

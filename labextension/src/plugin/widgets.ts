@@ -5,7 +5,7 @@ import type { NotebookPanel } from "@jupyterlab/notebook";
 import type { Announcement, RunState } from "../announcements";
 import { kernelOf } from "./cells";
 import { Dock } from "./dock";
-import { holds, replaceWidget, widgetOutputs } from "./outputs";
+import { holds, replaceWidget, uncoverRuns, widgetOutputs } from "./outputs";
 
 /** The time in which a new widget gets its output, and a moved cell its new place. */
 const SETTLE_MILLISECONDS = 700;
@@ -58,6 +58,7 @@ export class KernelWidgets {
   private readonly reviewSoon = (): void => {
     this.settling ??= setTimeout(() => {
       this.settling = null;
+      uncoverRuns(this.panel);
       const missedBefore = this.missed;
       this.missed = new Set();
       for (const [view, { run }] of this.announced) {
