@@ -24,6 +24,7 @@ class _Background:
         self._loop: asyncio.AbstractEventLoop | None = None
         self.thread: threading.Thread | None = None
         self.tasks: set[Future[Any]] = set()
+        self.serve: Callable[[Future[Any]], None] = lambda _: None
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -66,3 +67,14 @@ def wait(future: Future[T]) -> T:
     except BaseException:
         future.cancel()
         raise
+
+
+def serve_while_waiting(serve: Callable[[Future[Any]], None]) -> None:
+    """Give each later `wait_for_run` to a function, which may do other work until the future is done."""
+    _background.serve = serve
+
+
+def wait_for_run(future: Future[T]) -> T:
+    """Block like `wait`, for an agent. A notebook meanwhile runs the steps of its other agents."""
+    _background.serve(future)
+    return wait(future)

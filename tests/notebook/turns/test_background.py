@@ -104,3 +104,18 @@ def test_a_finished_run_leaves_memory(kernel, model, code):
     kernel.run(code).finished()
     count = "gc.collect()\nprint(sum(type(each) is agentcell.Result for each in gc.get_objects()))"
     assert eventually(lambda: kernel.run(count).stdout == "0\n")
+
+
+@pytest.mark.parametrize("call", ["run('Wait')", "map('Wait', [1])"])
+def test_its_steps_run_while_a_cell_waits_for_another_agent(kernel, model, call):
+    model.script(["First. ", first := Hold(), python("x = 42")])
+    background = kernel.run("%agent --background --approve all set x")
+    background.see("First.")
+    model.script([second := Hold(), "Waited."], "It is set.")
+    waiting = kernel.start(f"from agentcell import Agent\nAgent('claude').{call}\nprint(x)")
+    second.wait_until_reached()
+    first.release()
+    assert "It is set." in background.finished().text
+    assert not waiting.reply
+    second.release()
+    assert waiting.wait().stdout == "42\n"

@@ -99,7 +99,7 @@ class MapCall:
         try:
             with self._ticks() as ticks:
                 for tick in ticks:
-                    _loop.wait(tick)
+                    _loop.wait_for_run(tick)
         finally:
             self.batch.cancel()
             _loop.wait(self.batch.ended())

@@ -69,7 +69,7 @@ class BaseRun(ABC):
         self.outcome: Future[Result] = Future()
         self.poll: Callable[[], None] = lambda: None
         """Called when somebody asks whether it is done. A notebook runs its waiting tools then."""
-        self.wait: Callable[[Future[None]], object] = _loop.wait
+        self.wait: Callable[[Future[None]], object] = _loop.wait_for_run
         """How a blocking caller waits for this run. A notebook's way serves the run's tools meanwhile."""
         self._transcript = Transcript()
         self.gate = Gate(policy, emit=self._publish, fail=self._stop)

@@ -62,6 +62,7 @@ class Controller:
         self._handles: list[RunHandle] = []
         self._widgets_show: bool | None = None
         kernel.after_cell.append(self._after_cell)
+        _loop.serve_while_waiting(self._serve_others)
 
     # What every kind of run goes through
 
@@ -212,6 +213,11 @@ class Controller:
         elif not isinstance(threading.current_thread(), EventReader):
             self._wait_on_worker(executor, future)
         return _loop.wait(future)
+
+    def _serve_others(self, future: Future[Any]) -> None:
+        """Wait for a run that no cell shows, as `Agent.run` does."""
+        if on_main_thread() and self._handles and not future.done():
+            self._serve(future, None)
 
     def _wait_on_worker(self, executor: Executor, future: Future[Any]) -> None:
         """Wait on a thread of the user's, and say so if the cell, which may wait for it, holds up the run."""
