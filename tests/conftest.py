@@ -107,12 +107,17 @@ def default_driver(request):
 
 
 @pytest.fixture
-def make(default_driver, workspace, store):
+def default_boundary():
+    return "auto"
+
+
+@pytest.fixture
+def make(default_driver, default_boundary, workspace, store):
     """Makes Agents, and closes them."""
     agents = []
 
     def make(driver=None, **options):
-        defaults = {"workspace": workspace, "store": store, "timeout": 120}
+        defaults = {"workspace": workspace, "store": store, "boundary": default_boundary, "timeout": 120}
         agents.append(Agent(driver or default_driver, **defaults | options))
         return agents[-1]
 

@@ -27,6 +27,11 @@ def cases(count):
     return count // 5 if _FEW_CASES else count
 
 
+def slow_cases(*values):
+    """The values of a parameter for a test that takes seconds. `make quick` tries only the first."""
+    return values[:1] if _FEW_CASES else values
+
+
 def python(code):
     """A step of a script, in which the agent runs code in the kernel."""
     return Call("run_python", {"code": code})

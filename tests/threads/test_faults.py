@@ -8,8 +8,11 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
-from support import ROOT, cases, eventually, require
+from support import ROOT, cases, eventually, require, slow_cases
+
+in_each_store = pytest.mark.parametrize("new_url", slow_cases("sqlite", "postgres"), indirect=True)
 
 
 def meet(scenario, url, workspace, *more, launcher=()):
@@ -25,6 +28,7 @@ def meet(scenario, url, workspace, *more, launcher=()):
     return json.loads(subprocess.check_output(command, cwd=workspace, env=env))
 
 
+@in_each_store
 def test_sigkill_at_50_points_of_a_turn_and_its_commit(url, store, workspace):
     outcomes = meet("kills", url, workspace, cases(50))
     assert [outcome["code"] for outcome in outcomes] == [-signal.SIGKILL] * cases(50)
@@ -41,6 +45,7 @@ def test_sigkill_at_50_points_of_a_turn_and_its_commit(url, store, workspace):
     eventually(lambda: not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(workspace)])
 
 
+@in_each_store
 def test_eight_processes_race_for_one_thread_of_a_new_store(url, store, workspace):
     codes, reports = zip(*meet("race", url, workspace), strict=True)
     said = [word for report in reports for word in report]

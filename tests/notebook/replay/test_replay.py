@@ -10,7 +10,7 @@ import nbformat
 import pytest
 
 from agentcell.testing import Call, Hold
-from support import python, supervisors
+from support import python, slow_cases, supervisors
 
 DATA = "%load_ext agentcell\nimport pandas as pd\ndf = pd.DataFrame({'x': range(200_000)})"
 STEP = "total = int(df.x.sum())\ndf.head(3).plot()\nprint(total, object())"
@@ -150,11 +150,11 @@ def elsewhere(tmp_path):
 
 @pytest.mark.parametrize(
     "command",
-    [
+    slow_cases(
+        "pytest --nbval-lax analysis.ipynb",
         "jupyter execute analysis.ipynb",
         "papermill analysis.ipynb out.ipynb",
-        "pytest --nbval-lax analysis.ipynb",
-    ],
+    ),
 )
 def test_a_version_1_notebook_replays_on_another_machine(elsewhere, command):
     done = elsewhere(command, AGENTCELL_APPROVE="all")
