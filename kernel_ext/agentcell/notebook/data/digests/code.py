@@ -66,16 +66,16 @@ def _function(function: FunctionType) -> Iterator[object]:
     yield [cell.cell_contents for cell in function.__closure__ or ()]
     if not is_library(function.__globals__.get("__name__")):
         scope = function.__globals__
-        yield {name: scope[name] for name in _globals_read(function.__code__) if name in scope}
+        yield {name: scope[name] for name in globals_read(function.__code__) if name in scope}
 
 
-def _globals_read(code: CodeType) -> Iterator[str]:
+def globals_read(code: CodeType) -> Iterator[str]:
     yield from (
         step.argval for step in dis.get_instructions(code) if step.opname.endswith(("_GLOBAL", "_NAME"))
     )
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _globals_read(constant)
+            yield from globals_read(constant)
 
 
 def _members(owner: object) -> dict[str, object]:
