@@ -4,6 +4,7 @@ WORKERS ?= 3
 BIN := $(CURDIR)/.venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 STATIC := kernel_ext/agentcell/notebook/static
+OF_PANDAS := tests/notebook/undo/test_journal.py tests/notebook/data/test_changes.py
 export PATH := $(BIN):$(PATH)
 
 .PHONY: lab quick quick-tests test lint lint-python format assets bench peers pins
@@ -21,7 +22,9 @@ quick-tests: .venv/dev
 
 test: lint tests/clis/node_modules  ## Check everything. The tests get an empty environment and loopback only
 	tests/offline pytest --numprocesses $(WORKERS) --dist worksteal --durations 10
-	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pyarrow pytest --numprocesses $(WORKERS) tests/notebook/data/*.py
+	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pyarrow pytest --numprocesses $(WORKERS) tests/notebook/data/*.py \
+		tests/notebook/undo/test_journal.py
+	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pandas-2 pytest --numprocesses $(WORKERS) $(OF_PANDAS)
 	tests/offline env AGENTCELL_APPROVE=all pytest --nbval-lax -o filterwarnings= notebooks
 
 lint: .venv/dev assets
@@ -72,6 +75,7 @@ pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 	$(INSTALL) --constraint constraints.txt --group dev --editable '.[lab,claude,codex,charts,postgres,dask]'
 	$(BIN)/uv pip uninstall --quiet --python $(BIN)/python rfc3987-syntax
 	$(INSTALL) --no-deps --target .venv/ipykernel-6 ipykernel==6.31.0
+	$(INSTALL) --no-deps --target .venv/pandas-2 pandas==2.3.3 pytz==2025.2 tzdata==2025.2
 	$(INSTALL) --no-deps --target .venv/pyarrow pyarrow==27.0.0
 	touch $@
 

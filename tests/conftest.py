@@ -15,7 +15,7 @@ from agentcell.testing import ScriptedModel  # noqa: E402
 from fake_provider import Fake, FakeChat  # noqa: E402
 from support import cases  # noqa: E402
 
-pytest_plugins = ["real_programs"]
+pytest_plugins = ["real_programs", "containers"]
 
 settings.register_profile(
     "quick",

@@ -37,6 +37,11 @@ def python(code):
     return Call("run_python", {"code": code})
 
 
+def tried(code):
+    """A step of a script, in which the agent runs code on copies."""
+    return Call("try_python", {"code": code})
+
+
 def heard(model):
     """The test's prompts, such as `say-a`, in the conversation that the model was sent last."""
     return prompts_in(model.requests[-1])
@@ -104,3 +109,8 @@ def supervisors(parent=None):
 def provider_processes(parent=None):
     """The supervisors, and all that they have started."""
     return [each for one in supervisors(parent) for each in (one, *one.children(recursive=True))]
+
+
+def sandboxes(parent):
+    """The supervisors of a kernel's `try_python` sandboxes."""
+    return [each for each in supervisors(parent) if "sandbox.worker" in " ".join(command_line(each))]

@@ -5,10 +5,15 @@ import sys
 
 def is_a(value: object, *paths: str) -> bool:
     """Whether the value is an instance of a class named like `pandas.DataFrame`, if that is loaded."""
+    return is_subclass(
+        type(value), *paths
+    )  # `isinstance` would ask for `__class__`, which wakes a lazy proxy.
+
+
+def is_subclass(kind: type, *paths: str) -> bool:
     for path in paths:
         module, _, name = path.rpartition(".")
         cls = getattr(sys.modules.get(module), name, None)
-        # `isinstance` would ask for `value.__class__`, which wakes a lazy proxy.
-        if isinstance(cls, type) and issubclass(type(value), cls):
+        if isinstance(cls, type) and issubclass(kind, cls):
             return True
     return False

@@ -62,9 +62,14 @@ class Toolbox:
     """The tools of one or more sessions, under one set of names."""
 
     def __init__(
-        self, *sources: Tools, reviewed: Collection[str] = (), cards: Mapping[str, Card] | None = None
+        self,
+        *sources: Tools,
+        reviewed: Collection[str] = (),
+        cards: Mapping[str, Card] | None = None,
+        after_call: Callable[[str], None] | None = None,
     ) -> None:
-        """The results of the `reviewed` tools wait for the person before they go to the model."""
+        """The results of the `reviewed` tools wait for the person. `after_call` gets each call's name."""
+        self._after_call = after_call
         self._reviewed = reviewed
         self._cards = cards or {}
         self.sessions = [_session(source) for source in sources]
@@ -131,6 +136,9 @@ class Toolbox:
             if error.code == "INTERNAL":  # The model gets only the exception's type; its author needs more.
                 host.emit(Notice(f"{call.name} raised {error.__cause__!r}"[:1000]))
             return _failure(str(error))
+        finally:
+            if self._after_call:
+                self._after_call(call.name)
         reply = await _reply(call, outcome, host)
         if call.name in self._reviewed:
             answer = await host.ask(review("this result", reply.parts, call.id))

@@ -38,10 +38,11 @@ def execute(argv: list[str], *, thread: str | None = None, more: Sequence[Callab
         argv: The words after `agentcell`.
         thread: The calling notebook's own thread: the default for `show`, and marked in `threads`.
         more: The commands that only a kernel has. Each is a function, with its docstring as its help.
+            Each parameter of it is a flag, and is annotated with its own help.
     """
     if arguments := parse(argv, thread, more):
         module, name = arguments.pop("handler").split(".")
         if module:
             getattr(importlib.import_module(f"agentcell.cli.{module}"), name)(**arguments)
         else:
-            next(function for function in more if function.__name__ == name)()
+            next(function for function in more if function.__name__ == name)(**arguments)

@@ -1,6 +1,7 @@
 """The commands and their arguments."""
 
 import argparse
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -92,7 +93,9 @@ def _parser(own: str | None, more: Sequence[Callable[[], None]] = ()) -> _Parser
     export.add_argument("-o", "--output", metavar="FILE", help="by default beside the notebook; - prints it")
     export.add_argument("--force", action="store_true", help="replace that file if it exists")
     for function in more:
-        command(function.__name__, "", (function.__doc__ or "").lower().rstrip("."))
+        own_command = command(function.__name__, "", (function.__doc__ or "").lower().rstrip("."))
+        for name, flag in inspect.signature(function).parameters.items():
+            own_command.add_argument(f"--{name}", action="store_true", help=flag.annotation.__metadata__[0])
     return parser
 
 

@@ -15,12 +15,12 @@ from agentcell.errors import AgentcellError, UsageError
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.main_thread import IN_TOOL, interruptible
 from agentcell.notebook.syntax import completion, transforms
-from agentcell.notebook.syntax.arguments import parse, read_value
+from agentcell.notebook.syntax.arguments import LIMITS, parse, read_value
 
 if TYPE_CHECKING:
     from agentcell.notebook.session import NotebookSession
 
-_TEXT_SETTINGS = ("model", "effort", "share", "replay", "recordings", "boundary")
+_TEXT_SETTINGS = ("model", "effort", "share", "replay", "recordings", "boundary", *LIMITS)
 
 
 def _setting(help: str) -> Any:
@@ -45,6 +45,9 @@ class AgentMagics(Magics):
     instructions = _setting("Text to add to the agent's instructions.")
     skills = _setting("Folders of skills.")
     mcp = _setting("MCP servers by name, or a JSON file of them.")
+    undo_memory = _setting("The most memory that Undo keeps, such as 500MB. By default, 2GB.")
+    try_memory = _setting("The most memory for try_python. By default half of the machine's; 0 turns it off.")
+    try_timeout = _setting("Seconds after which a try_python step is ended. By default, 300.")
 
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
@@ -112,7 +115,7 @@ class AgentMagics(Magics):
     @no_var_expand
     @line_magic
     def agentcell(self, line: str) -> None:
-        """Sign in, check the set-up, and look after threads. `%agentcell` alone lists the commands."""
+        """Sign in, undo a turn, and look after threads. `%agentcell` alone lists the commands."""
         from agentcell import cli
         from agentcell.notebook.conversation.places import own_thread
 
@@ -122,7 +125,15 @@ class AgentMagics(Magics):
             except ValueError as error:
                 raise UsageError(f"{error}. Close the quote.") from None
             session = self._session
-            cli.execute(words, thread=own_thread(session), more=[session.revoke])
+            cli.execute(words, thread=own_thread(session), more=[session.revoke, session.undo])
+
+    def undo_for_page(self, id: str | None = None, force: bool = False) -> Any:
+        """The answer to the Undo button of `undo.ts`: the turns that are left, after undoing that one."""
+        from IPython.display import JSON
+
+        return JSON(
+            self._session.undo_history.answer_page(id, force=force) if "_session" in vars(self) else {}
+        )
 
     @cached_property
     def _session(self) -> "NotebookSession":

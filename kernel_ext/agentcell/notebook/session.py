@@ -4,18 +4,23 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 from agentcell.agents.providers import default_store
 from agentcell.cli.terminal import say
+from agentcell.errors import UsageError
 from agentcell.notebook.conversation.page_memory import PageMemory
 from agentcell.notebook.conversation.tracker import ThreadTracker
 from agentcell.notebook.kernel.comm_tap import CommTap
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import LabBridge, NotebookPage
+from agentcell.notebook.kernel.main_thread import IN_TOOL
 from agentcell.notebook.replay.notebook_file import read_recordings
 from agentcell.notebook.replay.recordings import Recording
+from agentcell.notebook.sandbox.pool import SandboxPool
+from agentcell.notebook.tracing.versions import Versions
 from agentcell.notebook.turns.controller import Controller
+from agentcell.notebook.undo.history import ConflictError, UndoHistory
 from agentcell.threads.store import ThreadStore
 
 
@@ -29,9 +34,14 @@ class NotebookSession:
         self.controller = Controller(kernel, lambda: self.tap)
         self.stale: dict[str, str] = {}
         """Why a turn's latest replay marked its answer as stale, by the id of the turn's origin."""
+        self.versions = Versions(self.namespace)
+        self.undo_history = UndoHistory(self.namespace, self.versions, lambda: setting("undo_memory"))
+        self.sandboxes = SandboxPool(kernel.shell, self.versions)
         self._trackers: dict[tuple[str, str], ThreadTracker] = {}
         self._memories: defaultdict[str, PageMemory] = defaultdict(PageMemory)
         kernel.after_cell.append(self._trim_turns)
+        for event in ("pre_execute", "post_execute"):  # Of any cell, and of a widget's callback.
+            kernel.shell.events.register(event, self.versions.forget)
 
     @property
     def notebook(self) -> str | None:
@@ -87,6 +97,18 @@ class NotebookSession:
         grants = list(self.controller.grants)
         self.controller.grants.withdraw(grants)
         say("\n".join(f"Withdrawn: {grant}" for grant in grants) or "Nothing is always allowed.")
+
+    def undo(self, *, force: Annotated[bool, "also over what has changed since"] = False) -> None:
+        """Put the variables back as they were before the latest turn."""
+        if IN_TOOL.get():
+            raise UsageError("An agent's step cannot undo a turn. Only the user can.")
+        try:
+            say(self.undo_history.undo(None, force=force))
+        except ConflictError as conflict:
+            if self.kernel.headless:
+                raise UsageError(f"{conflict} To undo all the same, add --force.") from None
+            is_sure = input(f"{conflict} Undo anyway? [y/N] ").strip().lower() in ("y", "yes")
+            say(self.undo_history.undo(None, force=True) if is_sure else "Nothing was undone.")
 
     def _trim_turns(self, result: Any) -> None:
         """Drop from a cell's metadata the turns of calls that its latest run no longer made."""

@@ -126,7 +126,9 @@ class Workcell:
                 await fill_cache(plan, launch, home, setup.cache)
                 command = process_spec(plan, launch, home, setup.workspace, show(setup.cache))
                 command = network.attach(command) if network else command
-                watched = WatchedPaths(replaceable_paths(plan, setup.cache))
+                watched = WatchedPaths(
+                    replaceable_paths(plan.boundary, plan.secrets, plan.workspace, setup.cache)
+                )
                 undo.callback(watched.close)
                 process = await Process.start(command, plan.boundary.sandbox, home.root)
                 undo.pop_all()

@@ -1,4 +1,4 @@
-/** The buttons under a cell's output: Keep as code, Ask again, Run the saved code, and Fix with agent. */
+/** The buttons under a cell's output: Undo, Keep as code, Ask again, Run the saved code, and Fix with agent. */
 
 import { showErrorMessage } from "@jupyterlab/apputils";
 import { type Cell, CodeCell } from "@jupyterlab/cells";
@@ -10,6 +10,7 @@ import { cellsOf, indexOf, insert } from "./cells";
 import { codeOfCell } from "./export";
 import { isOutdated, turnsOf } from "./metadata";
 import { hasCode, recordedOutputs } from "./recordings";
+import { Undo } from "./undo";
 
 const LOAD = "%load_ext agentcell";
 const LOADS = /^\s*%(re)?load_ext\s+agentcell\b/m;
@@ -52,6 +53,7 @@ class Actions extends Widget {
     this.draw();
     this.cell.model.outputs.changed.connect(this.draw);
     this.cell.model.metadataChanged.connect(this.draw);
+    Undo.of(this.panel).changed.connect(this.draw, this);
     this.cell.disposed.connect(() => {
       this.dispose();
     });
@@ -73,8 +75,14 @@ class Actions extends Widget {
     const hasSavedCode = !model.outputs.length && turnsOf(model).some(({ steps }) => steps);
     this.kept = Promise.resolve(null);
     this.node.replaceChildren();
+    const undoable = Undo.of(this.panel).latestOf(model.id);
+    if (undoable) {
+      this.add("Undo", () => Undo.of(this.panel).undo(undoable)).title = `Put the variables back as before ${undoable.title}`;
+    }
     if (hasSavedCode || outputs.some(hasCode)) this.add("Keep as code", this.keep.bind(this));
-    if (isMarked || outputs.some(({ wasReplayed }) => wasReplayed)) this.add("Ask again", () => this.runWith("never"));
+    if (isMarked || outputs.some(({ wasReplayed, recording }) => wasReplayed || recording.undone)) {
+      this.add("Ask again", () => this.runWith("never"));
+    }
     if (JSON.stringify(error?.toJSON() ?? "").includes(OFFERS_CODE)) {
       this.add("Run the saved code", () => this.runWith("code"));
     }
@@ -84,10 +92,11 @@ class Actions extends Widget {
     }
   };
 
-  private add(label: string, act: () => unknown): void {
+  private add(label: string, act: () => unknown): HTMLButtonElement {
     const button = this.node.appendChild(document.createElement("button"));
     button.textContent = label;
     button.addEventListener("click", act);
+    return button;
   }
 
   private addBelow(source: string): Cell | undefined {

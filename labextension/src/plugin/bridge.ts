@@ -16,6 +16,7 @@ import type { Executions } from "./executions";
 import { applyEdit, briefEntry, type Edit, entryOf, notebookId } from "./metadata";
 import { summary } from "./recordings";
 import { Saver } from "./saver";
+import { Undo, type UndoableTurn } from "./undo";
 
 const TARGET = "agentcell";
 const VERSION = 3;
@@ -25,6 +26,7 @@ type Request = { version: number; page: string | null; cell?: string | null } & 
   | { action: "display"; id: string; index: number }
   | { action: "saved"; id: string }
   | { action: "keep"; edits: Edit[] }
+  | { action: "undoable"; turns: UndoableTurn[] }
   | { action: "insert"; source: string; kind: string; below: (string | null)[]; required: string | null }
   | { action: "edit"; id: string; old: string[]; new: string[]; dryRun: boolean }
 );
@@ -106,6 +108,9 @@ export class Bridge {
       }
       case "keep":
         for (const each of request.edits) applyEdit(panel, each);
+        return null;
+      case "undoable":
+        Undo.of(panel).offer(request.turns);
         return null;
       case "read":
         return cells.map(describe);

@@ -23,6 +23,8 @@ export interface Edit {
   /** How many calls the cell has made. The turns of any further ones go. */
   calls?: number;
   outdated?: boolean;
+  /** The id of a turn that has been undone. */
+  undone?: string;
 }
 
 const provisionalIds = new WeakMap<NotebookPanel, string>();
@@ -56,10 +58,12 @@ export function briefEntry(cell: ICellModel): unknown {
 }
 
 /** Apply an edit. One that changes nothing leaves the notebook as saved as it was. */
-export function applyEdit(panel: NotebookPanel, { cell: id, put, calls = Infinity, outdated }: Edit): void {
+export function applyEdit(panel: NotebookPanel, { cell: id, put, calls = Infinity, outdated, undone }: Edit): void {
   const cell = cellsOf(panel).find((each) => each.id === id);
   if (!cell || !(put ?? entryOf(cell))) return;
-  const turns = (put ? withTurn(turnsOf(cell), put) : turnsOf(cell)).filter(({ call }) => call < calls);
+  const turns = (put ? withTurn(turnsOf(cell), put) : turnsOf(cell))
+    .filter(({ call }) => call < calls)
+    .map((turn) => (turn.id === undone ? { ...turn, undone: true } : turn));
   const entry = { version: VERSION, turns, ...((outdated ?? isOutdated(cell)) && { outdated: true }) };
   if (!JSONExt.deepEqual(entry, fieldsOf(entryOf(cell)))) cell.setMetadata(KEY, entry);
   const { model } = panel.context;

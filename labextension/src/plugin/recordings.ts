@@ -16,6 +16,7 @@ export interface Recording {
   id?: unknown;
   key?: unknown;
   context?: unknown;
+  undone?: unknown;
   cell?: { call?: unknown } | null;
   events?: (RecordedEvent | null)[];
 }
@@ -53,10 +54,11 @@ export function summary({ recording, isVisible }: RecordedOutput) {
   };
 }
 
-/** Whether a `run_python` step of it was allowed and raised nothing. */
+/** Whether a step of Python in it has run and raised nothing, and was not undone. */
 export function hasCode({ recording }: RecordedOutput): boolean {
   const events = eventsOf(recording);
-  const calls = new Set(events.filter(({ name }) => name === "run_python").map(({ id }) => id));
+  const steps = recording.undone ? [] : events.filter(({ name }) => name === "run_python" || name === "try_python");
+  const calls = new Set(steps.map(({ id }) => id));
   return events.some((event) => event.kind === "tool_result" && !event.is_error && calls.has(event.call_id));
 }
 

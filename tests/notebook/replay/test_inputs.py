@@ -13,6 +13,7 @@ from agentcell.notebook.replay.results import difference
 from agentcell.notebook.steps.capture import STDOUT
 from agentcell.notebook.tracing.tracer import Tracer
 from agentcell.notebook.tracing.traces import Trace
+from agentcell.notebook.tracing.versions import Versions
 
 FILES = {
     "a.csv": "x\n1\n",
@@ -48,14 +49,16 @@ class Notebook:
         exec(self.shell.transform_cell(code), self.shell.user_ns)
 
     def record(self, *steps):
-        tracer = Tracer(self.shell)
+        tracer = Tracer(self.shell, Versions(self.shell.user_ns))
         for code in steps:
             with tracer.tracing(code, code, SimpleNamespace(is_speaking=lambda: True, displays=[])):
                 self.run(code)
         return [Trace(**trace) for trace in tracer.traces.values()]
 
     def inputs(self, traces, likeness):
-        compared = (Tracer(self.shell).compare_inputs(trace) for trace in traces)
+        compared = (
+            Tracer(self.shell, Versions(self.shell.user_ns)).compare_inputs(trace) for trace in traces
+        )
         return {name for each in compared for name in each if each[name] == likeness}
 
 

@@ -12,7 +12,7 @@ NAMES = ("sales", "sales2", "df", "x", "cache", "销售", "销售额", "매출",
 
 
 def read(prompt, names=NAMES):
-    return Variables(SimpleNamespace(user_ns=dict.fromkeys(names, 1), user_ns_hidden={}), prompt)
+    return Variables(SimpleNamespace(user_ns=dict.fromkeys(names, 1), user_ns_hidden={}), prompt, None)
 
 
 @pytest.mark.parametrize(

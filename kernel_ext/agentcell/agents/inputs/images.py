@@ -37,6 +37,14 @@ def image_type(data: bytes) -> str | None:
     return next((mime for mime, signature in IMAGE_TYPES.items() if re.match(signature, data)), None)
 
 
+def is_small_image(data: bytes) -> bool:
+    """Whether a file's header says that it needs no scaling. No pixel is decoded."""
+    try:
+        return len(data) <= MAX_BYTES and max(_open(data, image_type(data)).size) <= MAX_SIDE
+    except Exception:  # Pillow's readers raise errors of many types.
+        return False
+
+
 def fit_image(data: bytes, *, lenient: bool = False) -> Part:
     """An image file as a part that providers take: the same bytes if they do, or else a scaled still.
 

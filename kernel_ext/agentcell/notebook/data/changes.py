@@ -1,10 +1,8 @@
-"""The change report: what a step of code did to a namespace, without any of its values."""
+"""The change report: what a step of code did to the variables."""
 
-import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from types import ModuleType
 from typing import Any
 
@@ -12,16 +10,18 @@ from agentcell._libraries import is_a
 from agentcell.notebook.data.kinds import ARRAY, FRAMES, attempt, shape_of, type_name, unit_of
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.text import clip, fitting, listing, one_line
+from agentcell.notebook.data.value_changes import value_changes
 
-_FIRST_ITEMS = 100
-_ROOM = 400
+_ROOM = 600
+
+Tables = Callable[[str], Iterable[tuple[str, Any, Any]]]
+"""Gives the tables and arrays that have changed in a variable: each one's path, and it before and after."""
 
 
 class Snapshot:
-    """The outline of a namespace at one moment: identities, shapes and columns.
+    """The outline of a namespace at one moment: types, shapes and columns.
 
-    No data is read or kept alive, so its cost does not grow with the number of rows. The price is that cells
-    overwritten in place go unnoticed. Modules and names that start with `_` are skipped.
+    No data is read or kept alive. Modules and names that start with `_` are skipped.
     """
 
     def __init__(self, namespace: Mapping[str, object]) -> None:
@@ -31,21 +31,35 @@ class Snapshot:
             if isinstance(name, str) and not name.startswith("_") and not issubclass(type(value), ModuleType)
         }
 
-    def changes(self, namespace: Mapping[str, object]) -> str:
-        """Say what is different now, like `sales: 18.2M -> 11.4M rows; new: margins`, or nothing."""
-        before, after = self._outlines, Snapshot(namespace)._outlines
-        reshaped, changed = [], []
-        for name, new in after.items():
-            if old := before.get(name):
-                if differences := ", ".join(_differences(old, new)):
-                    reshaped.append(clip(f"{one_line(name, 60)}: {differences}", _ROOM - 2))
-                elif not old.is_same(new):
-                    changed.append(name)
-        parts = fitting(reshaped, _ROOM, gap=2)
-        if len(parts) < len(reshaped):
-            parts.append(f"{len(reshaped) - len(parts):,} more changed shape")
+    def reshaped(self, later: "Snapshot") -> list[str]:
+        """The names whose outline differs in a later snapshot."""
+        pairs = ((name, self._outlines.get(name), new) for name, new in later._outlines.items())
+        return [name for name, old, new in pairs if old and any(_differences(old, new))]
+
+    def report(self, later: "Snapshot", changed: Iterable[str], tables: Tables, *, examples: bool) -> str:
+        """Say what is different, like `sales: 18.2M -> 11.4M rows; new: margins`, or nothing.
+
+        Args:
+            later: The snapshot after the step.
+            changed: The names that are known to have changed.
+            tables: What their values are compared by.
+            examples: Whether a changed value of a table is quoted. That of any other variable never is.
+        """
+        before, after, changed = self._outlines, later._outlines, {*changed, *self.reshaped(later)}
+        detailed, others = list[str](), list[str]()
+        for name in (name for name in after if name in before and name in changed):
+            found = {name: list(_differences(before[name], after[name]))}
+            for path, old, new in tables(name) if sum(map(len, detailed)) < _ROOM else ():
+                shapes = _differences(_outline(old), _outline(new))
+                found[path] = [*shapes, *value_changes(old, new, examples=examples)]
+            lines = [f"{one_line(path, 60)}: {', '.join(words)}" for path, words in found.items() if words]
+            detailed += (clip(line, _ROOM - 2) for line in lines)
+            others += [name] * (not lines)
+        parts = fitting(detailed, _ROOM, gap=2)
+        if len(parts) < len(detailed):
+            parts.append(f"{len(detailed) - len(parts):,} more changed")
         groups = {
-            "changed": changed,
+            "changed": others,
             "new": [name for name in after if name not in before],
             "deleted": [name for name in before if name not in after],
         }
@@ -59,12 +73,6 @@ class _Outline:
     unit: str
     shape: tuple[int, ...] | None
     columns: tuple[tuple[object, object], ...]
-    mark: object
-    referent: Callable[[], object] | None
-
-    def is_same(self, other: "_Outline") -> bool:
-        # A new object often gets the address of the one that it replaced. A dead reference gives that away.
-        return self.mark == other.mark and (self.referent is None or self.referent() is not None)
 
 
 def _outline(value: Any) -> _Outline:
@@ -73,27 +81,7 @@ def _outline(value: Any) -> _Outline:
         unit="" if is_a(value, ARRAY) else unit_of(value),
         shape=None if type(value) in (str, bytes) else attempt(lambda: shape_of(value), lambda _: None),
         columns=attempt(lambda: _columns(value), lambda _: ()),
-        mark=_mark(value),
-        referent=attempt(lambda: weakref.ref(value), lambda _: None),
     )
-
-
-def _mark(value: Any) -> object:
-    """Return a mark of the value, which changes when its name is bound to another one."""
-    if type(value) in (list, tuple, set, dict):  # These have no weak references, so their first items help.
-        items = islice(value.values() if type(value) is dict else value, _FIRST_ITEMS)
-        return id(value), *map(_identity, items)
-    return _identity(value)
-
-
-def _identity(value: Any) -> object:
-    if type(value) in (float, complex):
-        return repr(value)
-    if type(value) is int and value.bit_length() < 10_000:
-        return value
-    if type(value) in (str, bytes) and len(value) < 10_000:
-        return hash(value)
-    return id(value)
 
 
 def _columns(value: Any) -> tuple[tuple[object, object], ...]:

@@ -1,8 +1,9 @@
 """A notebook as blocks with no call of the magic. Every kind of export is written from these."""
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, Literal
 
 from agentcell._text import plural
@@ -11,7 +12,8 @@ from agentcell.agents.transcript import Transcript
 from agentcell.driver import UserMessage
 from agentcell.errors import UsageError
 from agentcell.notebook.export.answers import binding, unbinding
-from agentcell.notebook.export.cells import NO_RECORDING, ExportedTurn, Output, SavedCell
+from agentcell.notebook.export.cells import NO_RECORDING, ExportedStep, ExportedTurn, Output, SavedCell
+from agentcell.notebook.export.on_copies import UNAPPROVED, globals_bound, guard
 from agentcell.notebook.export.results import one_cell
 from agentcell.notebook.export.source import (
     Magic,
@@ -67,12 +69,17 @@ class _Namespace:
     """What the code so far has defined."""
 
     names: set[str] = field(default_factory=set)
+    variables: dict[str, str] = field(default_factory=dict)
+    """Those names that are global, as `globals_bound` gives them."""
     functions: dict[str, Function] = field(default_factory=dict)
+    tried_functions: set[str] = field(default_factory=set)
+    """Those of `try_python` steps, which the kernel never had."""
 
     def take(self, code: str) -> str:
         """Add what code defines, and return it as IPython reads it among these names."""
         source = without_timing(code := with_percent(code, self.names))
         self.names |= source.names_bound()
+        self.variables |= globals_bound(source)
         self.functions |= functions_in(source)
         return code
 
@@ -155,11 +162,18 @@ class _CellBlocks:
             if turn.answer:
                 yield Block("answer", turn.answer, number)
         if call.output:
-            self._namespace.names.add(call.output)
+            self._namespace.take(f"{call.output} = None")
             yield from self._binding(call, turn)
 
     def _steps(self, call: Arguments, turn: ExportedTurn) -> Iterator[Block]:
-        for each in turn.steps:
+        for is_tried, group in groupby(turn.steps, lambda each: each.saved.tool == "try_python"):
+            steps = list(group)
+            yield from self._tried(steps) if is_tried else self._in_kernel(call, steps)
+        if turn.outputs:
+            yield Block("step", "", self._cell.number, turn.outputs)
+
+    def _in_kernel(self, call: Arguments, steps: Iterable[ExportedStep]) -> Iterator[Block]:
+        for each in steps:
             try:
                 if each.saved.tool == "run_python":
                     code = self._namespace.take(python_of(each.saved))
@@ -174,8 +188,23 @@ class _CellBlocks:
             else:
                 if code:
                     yield Block("step", code, self._cell.number, each.outputs)
-        if turn.outputs:
-            yield Block("step", "", self._cell.number, turn.outputs)
+
+    def _tried(self, steps: Sequence[ExportedStep]) -> Iterator[Block]:
+        """Steps that ran on copies, one after another."""
+        namespace, number = self._namespace, self._cell.number
+        codes = (with_percent(python_of(each.saved), namespace.names) for each in steps)
+        kept = [(x, each) for x, each in zip(map(without_timing, codes), steps, strict=True) if x.statements]
+        sources = [source for source, _ in kept]
+        namespace.tried_functions.update(*map(functions_in, sources))
+        copies = {name for _, each in kept for name in each.saved.whole_trace.copies}
+        before, after = guard(
+            sources, copies, namespace.variables, {*namespace.functions, *namespace.tried_functions}
+        )
+        for source, each in kept:
+            opening = [comment(UNAPPROVED), before] if source is sources[0] else []
+            yield Block("step", "\n".join(filter(None, [*opening, source.text])), number, each.outputs)
+        if after:
+            yield Block("step", after, number)
 
     def _binding(self, call: Arguments, turn: ExportedTurn | None) -> Iterator[Block]:
         problem = "there is no answer that it could safely hold"

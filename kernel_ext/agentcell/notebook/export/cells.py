@@ -9,13 +9,20 @@ from agentcell.agents.transcript import Step, Transcript
 from agentcell.errors import UsageError
 from agentcell.notebook.export.source import without_timing
 from agentcell.notebook.export.steps import functions_in
-from agentcell.notebook.replay.cell_metadata import CellMetadata, SavedStep, SavedTurn, parse_metadata
+from agentcell.notebook.replay.cell_metadata import (
+    CellMetadata,
+    SavedStep,
+    SavedTurn,
+    parse_metadata,
+    undone_in,
+)
 from agentcell.notebook.replay.recordings import METADATA_KEY, REPLAY_KEY, Recording, parse_recording
 from agentcell.notebook.steps.capture import TRACEBACK
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.syntax.calls import magic_calls
 from agentcell.notebook.tools.kernel_tools import acts
 from agentcell.notebook.views.cell_output import WIDGET_MARK
+from agentcell.notebook.views.html import CHANGE_REPORT, CODE_TOOLS
 
 Output = dict[str, Any]
 
@@ -25,6 +32,7 @@ STALE = "The answer is stale: the code has since run on other data, or gave othe
 CODE_ONLY = "The answer is not in the notebook, which holds only the code."
 OUTDATED = "The conversation above has changed since this was answered."
 UNCHECKED = "The last run stopped before this cell. The answer is from an earlier one, and may be stale."
+UNDONE = "This turn was undone, so its steps are left out."
 FAILED = "This cell failed when it last ran. The answer is from an earlier run, and may be stale."
 
 _KEPT_KEY = "agentcell_kept"
@@ -158,6 +166,7 @@ def _read_cell(number: int, cell: Mapping[str, Any], where: str) -> SavedCell:
         if METADATA_KEY in output.get("metadata", {}):
             recording = parse_recording(output["metadata"][METADATA_KEY], where)
             is_kept = output["metadata"].get(_KEPT_KEY)  # What stands above it then is a failed attempt's.
+            recording.undone |= recording.id in undone_in(stored)
             turns.append(_shown_turn(recording, [output] if is_kept else span))
             if is_kept:
                 turns[-1].caveats.append(FAILED if _has_error(outputs) else UNCHECKED)
@@ -179,15 +188,15 @@ def _is_piece(output: Output) -> bool:
 
 
 def _saved_turn(turn: SavedTurn) -> ExportedTurn:
-    steps = [ExportedStep(step) for step in turn.steps]
-    return ExportedTurn(steps=steps, caveats=[CODE_ONLY], is_chat=turn.is_chat)
+    steps = [] if turn.undone else [ExportedStep(step) for step in turn.steps]
+    return ExportedTurn(steps=steps, caveats=[CODE_ONLY, *[UNDONE] * turn.undone], is_chat=turn.is_chat)
 
 
 def _shown_turn(recording: Recording, span: Sequence[Output]) -> ExportedTurn:
     transcript = Transcript(recording.events)
-    commands = {id: trace for id, trace in recording.traces.items() if trace.command}
+    commands = {id for id, trace in recording.traces.items() if trace.command}
     ran = (step for step in transcript.steps if _has_run(step) or step.call.id in commands)
-    steps = [ExportedStep(SavedStep.of(step, commands.get(step.call.id)), step) for step in ran]
+    steps = [ExportedStep(SavedStep.of(step, recording.traces.get(step.call.id)), step) for step in ran]
     turn = ExportedTurn(transcript.started.prompt if transcript.started else "", steps, transcript)
     marks = (output.get("metadata", {}).get(REPLAY_KEY) for output in span)
     if any(isinstance(mark, Mapping) and mark.get("stale") for mark in marks):
@@ -195,7 +204,11 @@ def _shown_turn(recording: Recording, span: Sequence[Output]) -> ExportedTurn:
     if recording.code_only:
         turn.transcript = None
         turn.caveats.append(CODE_ONLY)
-    _share_out(span, turn)
+    if recording.undone:
+        turn.steps = []
+        turn.caveats.append(UNDONE)
+    else:
+        _share_out(span, turn)
     return turn
 
 
@@ -217,7 +230,7 @@ def _share_out(span: Sequence[Output], turn: ExportedTurn) -> None:
         else:
             groups[-1].append(output)
     groups = [group for group in groups if group]
-    showing = [each for each in turn.steps if each.saved.tool == "run_python" and _parts(each)]
+    showing = [each for each in turn.steps if each.saved.tool in CODE_TOOLS and _parts(each)]
     if not groups:  # Version 1 had the results inside the view.
         for each in showing:
             texts = (text.rstrip("\n") for mime, text in _parts(each) if text and mime != TRACEBACK)
@@ -231,7 +244,7 @@ def _share_out(span: Sequence[Output], turn: ExportedTurn) -> None:
 
 def _parts(exported: ExportedStep) -> list[tuple[str, str]]:
     result = exported.step and exported.step.result
-    return [(part.mime, part.text) for part in result.parts] if result else []
+    return [(part.mime, part.text) for part in result.parts if part.mime != CHANGE_REPORT] if result else []
 
 
 def _without_errors(outputs: Sequence[Output], steps: Sequence[ExportedStep]) -> Iterator[Output]:

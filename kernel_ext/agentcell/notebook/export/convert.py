@@ -9,6 +9,7 @@ from agentcell._text import encodable
 from agentcell.errors import UsageError
 from agentcell.notebook.export.blocks import to_blocks
 from agentcell.notebook.export.cells import move_turns_to_their_calls, read_cells
+from agentcell.notebook.export.on_copies import UNAPPROVED
 from agentcell.notebook.export.plain_notebook import write_notebook
 from agentcell.notebook.export.report import write_report
 from agentcell.notebook.export.results import one_cell
@@ -38,7 +39,11 @@ def convert(notebook: object, to: str, name: str) -> Export:
         text = write_notebook(blocks, valid)
     else:
         text = write_report(blocks, name)
-    notes = (f"Cell {block.cell}: {block.text}" for block in blocks if block.kind == "note")
+    notes = [f"Cell {block.cell}: {block.text}" for block in blocks if block.kind == "note"]
+    if to != "report" and any(UNAPPROVED in block.text for block in blocks):
+        notes.append(
+            "Some steps ran in a boundary, with no approval. Here they have none, so read them first."
+        )
     return Export(encodable(text), list(dict.fromkeys(notes)))
 
 

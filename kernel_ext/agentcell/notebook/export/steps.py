@@ -17,7 +17,7 @@ class NotExportableError(Exception):
 
 
 def python_of(step: SavedStep) -> str:
-    """The code of a `run_python` step. Of one that failed, it is what had run by then."""
+    """The code of a step of Python. Of one that failed, it is what had run by then."""
     code = "\n".join(step.code)
     if step.error_line is None:
         return code.strip("\n").rstrip()

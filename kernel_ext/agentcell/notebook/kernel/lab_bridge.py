@@ -147,6 +147,10 @@ class NotebookPage:
         """Change cells' metadata, without waiting. `metadata.ts` says what an edit may hold."""
         self.bridge.tell(self.client, action="keep", edits=edits)
 
+    def offer_undo(self, turns: list[dict[str, str | None]]) -> None:
+        """Name the turns that can be undone, without waiting."""
+        self.bridge.tell(self.client, action="undoable", turns=turns)
+
     def cells(self) -> list[PageCell]:
         return [PageCell.model_validate(cell) for cell in self._ask("read")]
 

@@ -254,6 +254,10 @@ class MainThreadExecutor(Executor):
         self._queue.interrupt(self)
         on_stop()
 
+    def uninterrupted(self) -> AbstractContextManager[None]:
+        """Wrap a short part of a job that must not be cut short."""
+        return self._queue.uninterrupted()
+
     def check_interrupt(self) -> None:
         """Raise `KeyboardInterrupt` in a job that has had one."""
         if any(job.stopped for job in self._queue.begun(self)):

@@ -5,6 +5,7 @@ Clearing a notebook's outputs leaves them. This is a stored format.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
@@ -17,6 +18,7 @@ from agentcell.notebook.replay.recordings import VERSION, Origin, Recording, Rep
 from agentcell.notebook.steps.capture import TRACEBACK
 from agentcell.notebook.tools.kernel_tools import acts
 from agentcell.notebook.tracing.traces import Trace
+from agentcell.notebook.views.html import CODE_TOOLS
 
 SHELL = "(shell)"
 """The tool of a provider's own step. No function can have that name."""
@@ -31,7 +33,7 @@ class SavedStep(BaseModel):
 
     tool: str = "run_python"
     code: list[str] = []
-    """The lines of a `run_python` step or of a shell command, so that a diff shows them one by one."""
+    """The lines of a step of Python or of a shell command, so that a diff shows them one by one."""
     arguments: dict[str, Any] = {}
     """Those of any other tool."""
     error_line: int | None = None
@@ -45,7 +47,7 @@ class SavedStep(BaseModel):
         if trace and call.category != "host":
             return cls(tool=SHELL, code=trace.command.split("\n"), trace=trace.without_data())
         reports = "".join(part.text for part in step.result.parts if part.mime == TRACEBACK)
-        is_code = call.name == "run_python"
+        is_code = call.name in CODE_TOOLS
         return cls(
             tool=call.name,
             code=str(call.arguments.get("code", "")).split("\n") if is_code else [],
@@ -63,7 +65,7 @@ class SavedStep(BaseModel):
         code = "\n".join(self.code)
         if self.tool == SHELL:
             yield ToolCall(id, "shell", {"command": code}, "shell", preview=command_preview(code))
-        elif self.tool == "run_python":
+        elif self.tool in CODE_TOOLS:
             yield ToolCall(id, self.tool, {"code": code}, "host", preview=Part(code, "text/x-python"))
         else:
             yield ToolCall(id, self.tool, self.arguments, "host")
@@ -85,6 +87,7 @@ class SavedTurn(BaseModel):
     fork: str | None = None
     new: bool = False
     aside: bool = False
+    undone: bool = False
     context: str | None = None
     """A hash of the ids of all the turns that stood above it."""
     digests: dict[str, str] = {}
@@ -110,6 +113,7 @@ class SavedTurn(BaseModel):
             traces={id: step.whole_trace for id, step in steps.items() if step.trace},
             context=self.context,
             code_only=True,
+            undone=self.undone,
             events=[RunStarted(self.id, prompt, "agent"), *events],
         )
 
@@ -146,3 +150,10 @@ def parse_metadata(data: object, where: str) -> CellMetadata:
         raise ReplayError(
             f"The metadata of {where} is damaged. Delete its entry `agentcell`, and run that cell again."
         ) from None
+
+
+def undone_in(data: object) -> set[str]:
+    """The ids of the turns that a cell's metadata marks as undone. Damage is reported where it is parsed."""
+    with suppress(ReplayError):
+        return {turn.id for turn in parse_metadata(data, "a cell").turns if turn.undone}
+    return set()

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from agentcell.notebook.replay.cell_metadata import parse_metadata, text_hash
+from agentcell.notebook.replay.cell_metadata import parse_metadata, text_hash, undone_in
 from agentcell.notebook.replay.recordings import METADATA_KEY, Recording, ReplayError, parse_recording
 from agentcell.notebook.syntax.calls import magic_calls
 
@@ -31,6 +31,8 @@ def cell_recordings(cell: Mapping[str, Any], where: str) -> list[Recording]:
     """Those of one cell of a notebook file. Where its outputs lack a turn, that one has only its code."""
     metadata = (output.get("metadata", {}) for output in cell.get("outputs", ()))
     shown = [parse_recording(each[METADATA_KEY], where) for each in metadata if METADATA_KEY in each]
+    for recording in shown:
+        recording.undone |= recording.id in undone_in(cell.get("metadata", {}).get(METADATA_KEY))
     if shown or METADATA_KEY not in cell.get("metadata", {}):
         return shown
     source = "".join(cell["source"])

@@ -20,6 +20,7 @@ from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
+from agentcell.notebook.undo.undone import was_undone
 from agentcell.notebook.views.marks import Mark
 from agentcell.workcell.redaction import MASK, Redactor
 from agentcell.workcell.sandbox.boundary import choose_boundary
@@ -50,15 +51,28 @@ class Player:
         """Return the replay, which has ended well. Raises `DifferenceError` if it does not hold."""
         session, request, handle, origin = self.session, self.request, self.handle, found.origin
         recorded, verdict, tracer = Transcript(found.events), Verdict(self.mode), request.variables.tracer
-        notices = list(self._judge_prompt(found, recorded, verdict))
         agent = resolve.given_agent(session, request.arguments.agent or found.agent)
+        store = session.store(resolve.store_of(agent))
+        origin = origin.model_copy(update={"undone": was_undone(origin, store, handle.page)})
+        request.name_turn(origin.id, store, thread)
+        notices = self._note_undone() if origin.undone else list(self._judge_prompt(found, recorded, verdict))
         handle.redactor = self._redactor(recorded)
         withholds = any(map(refused_shares, recorded.steps))
+        tries = not origin.undone and any(step.call.name == "try_python" for step in recorded.steps)
         replay = ReplayRun(
             recorded,
-            Checks(verdict, tracer, handle.executor, notices, not origin.code_only, found.is_settled),
+            Checks(
+                verdict,
+                tracer,
+                handle.executor,
+                notices,
+                not origin.code_only,
+                found.is_settled or origin.undone,
+            ),
             thread=thread,
-            toolbox=request.toolbox(agent, live=False, wording=origin.wording, withholds=withholds),
+            toolbox=request.tools.toolbox(
+                agent, live=False, tries=tries, wording=origin.wording, withholds=withholds
+            ),
             options=resolve.rank_options(session, request.arguments, agent),
             output=request.output,
             approved=found.approved,
@@ -100,6 +114,11 @@ class Player:
                 "A recorded command needs a workspace. Move the notebook into a folder of its own."
             )
         return await run_shell(command, boundary, workspace, (store,) if store else ())
+
+    def _note_undone(self) -> list[Notice]:
+        self.request.note_inputs()
+        self.session.undo_history.note_replayed(self.request.undoable)
+        return [Mark("This turn was undone, so its steps do not run. Ask again to redo it.", label="undone")]
 
     def _judge_prompt(
         self, found: FoundRecording, recorded: Transcript, verdict: Verdict

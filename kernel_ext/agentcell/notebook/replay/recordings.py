@@ -58,6 +58,8 @@ class Origin(BaseModel):
     """By the id of the step."""
     code_only: bool = False
     """Whether it was made of a cell's metadata, and so has no answer and no results."""
+    undone: bool = False
+    """Whether the person has taken back what its steps did."""
     context: str | None = None
     """A hash of the ids of all the turns that stood above it on the page."""
     follows: list[str] | None = None

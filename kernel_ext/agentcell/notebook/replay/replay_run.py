@@ -38,7 +38,7 @@ from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.replay.results import difference
 from agentcell.notebook.replay.verdict import DifferenceError, Verdict
 from agentcell.notebook.steps.capture import STDERR
-from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART
+from agentcell.notebook.tools.kernel_tools import NOT_REPLAYED, OUTLAST_RESTART, was_ended
 from agentcell.notebook.tracing.tracer import Tracer
 from agentcell.notebook.tracing.traces import Trace
 from agentcell.notebook.views.marks import Mark
@@ -155,10 +155,8 @@ class ReplayRun(BaseRun):
                     self._publish(
                         (TextDelta if entry.kind == "text" else ThinkingDelta)(entry.text, entry.id)
                     )
-                case Step() if _is_repeated(entry) and not checks.is_settled:
-                    await self._repeat(entry)
-                case Step() if _ran(entry) and _is_outside(entry) and not checks.is_settled:
-                    await self._check_outside(entry)
+                case Step() if _counts(entry) and not checks.is_settled:
+                    await (self._check_outside if self._is_outside(entry) else self._repeat)(entry)
                 case Step():
                     self._quote(entry)
                 case PlanUpdated() | UserMessage():
@@ -166,6 +164,15 @@ class ReplayRun(BaseRun):
         self._bind()
         if self._skipped:
             self._publish(Notice(f"Not run again: {', '.join(dict.fromkeys(self._skipped))}."))
+
+    def _is_outside(self, step: Step) -> bool:
+        """Whether its effect has outlasted the restart, or it needs a sandbox that this machine lacks."""
+        name, tools = step.call.name, self._toolbox.definitions
+        return (
+            step.call.category != "host"
+            or name in OUTLAST_RESTART
+            or (name == "try_python" and name not in tools)
+        )
 
     def _quote(self, step: Step) -> None:
         for event in (step.call, *map(_quoted, step.decisions), *filter(None, [step.result])):
@@ -179,7 +186,7 @@ class ReplayRun(BaseRun):
         return recorded
 
     async def _check_outside(self, step: Step) -> None:
-        """Judge a step of the provider's own. It runs again only to make a file that is missing or old."""
+        """Judge a step that is not repeated. A command is, to make a file that is missing or old."""
         trace, checks = await self._judge_inputs(step), self._checks
         is_old = bool(checks.verdict.stale) or self._has_run_command
         if trace.command and (is_old or checks.tracer.lacks_products(trace)):
@@ -283,13 +290,13 @@ def _refused(decision: ApprovalResolved) -> bool:
     return not (decision.answer and decision.answer.allowed)
 
 
-def _is_repeated(step: Step) -> bool:
-    return _ran(step) and not _is_outside(step) and step.call.name not in NOT_REPLAYED
-
-
-def _is_outside(step: Step) -> bool:
-    """Whether its effect lies outside the kernel, and so has outlasted the restart."""
-    return step.call.category != "host" or step.call.name in OUTLAST_RESTART
+def _counts(step: Step) -> bool:
+    """Whether the answer or a later step may rest on it."""
+    return (
+        _ran(step)
+        and not was_ended(step)
+        and not (step.call.category == "host" and step.call.name in NOT_REPLAYED)
+    )
 
 
 def _ran(step: Step) -> bool:

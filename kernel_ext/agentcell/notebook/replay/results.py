@@ -11,6 +11,7 @@ from agentcell.notebook.steps.capture import STDERR, STDOUT, TRACEBACK
 from agentcell.notebook.tracing.names import CLOCK
 from agentcell.notebook.tracing.products import leaves_order_open
 from agentcell.notebook.views.code import printable
+from agentcell.notebook.views.html import CHANGE_REPORT
 
 _SHOWN_LINES = 12
 _SHOWN_CHARACTERS = 160
@@ -53,7 +54,7 @@ def difference(old: Sequence[Part], new: Sequence[Part], code: str) -> str:
 
 
 def _lines(parts: Sequence[Part]) -> list[str]:
-    """A result's lines, without pixels, warnings and the paths of a traceback.
+    """A result's lines, without pixels, warnings, its change report and the paths of a traceback.
 
     Printed text comes first and as one, which is how version 1 recorded it. A chart is the same whether or
     not this machine can draw it.
@@ -64,7 +65,7 @@ def _lines(parts: Sequence[Part]) -> list[str]:
             texts.append("[a picture]")
         elif part.mime == TRACEBACK:
             texts.append(part.text.strip().rpartition("\n")[2])
-        elif part.mime not in (STDOUT, STDERR):
+        elif part.mime not in (STDOUT, STDERR, CHANGE_REPORT):
             texts.append(part.text)
     return [line for text in texts for line in _without_timings(printable(text)) if line.strip()]
 

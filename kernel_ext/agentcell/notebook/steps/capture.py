@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, ClassVar
@@ -26,7 +26,10 @@ from agentcell.notebook.views.code import printable
 from agentcell.toolsy import Chunk
 
 STDOUT, STDERR, TRACEBACK = "text/x-stdout", "text/x-stderr", "text/x-traceback"
+ENDED = "text/x-ended"
+"""The type of the error of a step that has passed a limit or crashed, and has ended its sandbox."""
 
+_ERRORS = (TRACEBACK, ENDED)
 _MAX_DISPLAYS = 100
 _TOO_MANY = f"[Only the first {_MAX_DISPLAYS} displays are kept.]"
 _MAX_STRETCHES = 200
@@ -68,21 +71,24 @@ class Capture:
         self._mark = object()
         self._children: ChildPrints | None = None
 
+    def showing(self) -> AbstractContextManager[object]:
+        """Wrap the calls that add outputs, for a step that runs elsewhere."""
+        return self._page or nullcontext()
+
     @contextmanager
     def listening(self) -> Iterator[None]:
         publisher = self._shell.display_pub
         taps: list[tuple[object, str, Callable[..., Any]]] = [
-            (publisher, "publish", self._publish),
-            (publisher, "clear_output", self._clear),
-            (sys.stdout, "write", partial(self._write, "stdout")),
-            (sys.stderr, "write", partial(self._write, "stderr")),
+            (publisher, "publish", self.publish),
+            (publisher, "clear_output", self.clear),
+            (sys.stdout, "write", partial(self.write, "stdout")),
+            (sys.stderr, "write", partial(self.write, "stderr")),
             *((stream, "flush", self._flush) for stream in (sys.stdout, sys.stderr)),
             (threading.Thread, "start", partial(self._start, threading.Thread.start)),
             (ThreadPoolExecutor, "submit", partial(self._submit, ThreadPoolExecutor.submit)),
         ]
         with ExitStack() as undo:
-            if self._page:
-                undo.enter_context(self._page)
+            undo.enter_context(self.showing())
             for target, name, tap in taps:
                 undo.enter_context(patched(target, name, self._own(tap, getattr(target, name))))
             undo.callback(_STEP.reset, _STEP.set(self._mark))
@@ -95,7 +101,7 @@ class Capture:
     def before_fork(cls) -> None:
         for capture in cls._open[-1:]:
             if capture.is_speaking():
-                capture._children = capture._children or ChildPrints(capture._write)
+                capture._children = capture._children or ChildPrints(capture.write)
 
     @classmethod
     def after_fork(cls) -> None:
@@ -126,20 +132,23 @@ class Capture:
             thread.join(deadline - time.monotonic())
         return sum(thread.is_alive() for thread in threads)
 
-    def tell(self, text: str, mime: str = STDERR) -> None:
+    def tell(self, text: str) -> None:
         """Add text that only the model needs."""
+        self._add(text, STDERR)
+
+    def _add(self, text: str, mime: str) -> None:
         with self._lock:
             if self._clears_next:
                 self._forget()
             last = next(reversed(self._outputs.values()), None)
-            has_room = len(self._outputs) < _MAX_STRETCHES * (2 if mime == TRACEBACK else 1)
+            has_room = len(self._outputs) < _MAX_STRETCHES * (2 if mime in _ERRORS else 1)
             if not isinstance(last, tuple) or (last[0] != mime and has_room):
                 self._outputs[object()] = last = mime, TextEnds()
             last[1].add(text)
 
-    def fail(self, report: str) -> None:
+    def fail(self, report: str, mime: str = TRACEBACK) -> None:
         """Add an error. It is no error output, at which nbval and others would take the cell for failed."""
-        self.tell(report, TRACEBACK)
+        self._add(report, mime)
         if self._page:
             self._page.write("stderr", report)
 
@@ -153,7 +162,7 @@ class Capture:
                 images = sum(chunk.mime.startswith("image/") for chunk in chunks)
                 chunks += _chunks(output, check_interrupt, draw=draw and images < MAX_RESULT_IMAGES)
             elif text := printable(str(output[1])):
-                chunks.append(Chunk(text, output[0], is_error=output[0] == TRACEBACK))
+                chunks.append(Chunk(text, output[0], is_error=output[0] in _ERRORS))
         if self._displays > _MAX_DISPLAYS:
             chunks.append(Chunk(_TOO_MANY))
         return chunks
@@ -183,11 +192,11 @@ class Capture:
 
         return submit(pool, as_step)
 
-    def _write(self, stream: str, text: str) -> int:
+    def write(self, stream: str, text: str) -> int:
         if not isinstance(text, str):  # Libraries find out in this way whether a stream takes bytes.
             raise TypeError(f"write() argument must be str, not {type(text).__name__}")
         if text:
-            self.tell(text, STDOUT if stream == "stdout" else STDERR)
+            self._add(text, STDOUT if stream == "stdout" else STDERR)
             if self._page:
                 self._page.write(stream, text)
             if self._preview:
@@ -202,7 +211,7 @@ class Capture:
         if self._page:
             self._page.flush()
 
-    def _publish(
+    def publish(
         self,
         data: Bundle,
         metadata: Any = None,
@@ -226,7 +235,7 @@ class Capture:
         elif self._page:
             self._page.display(data, metadata or {}, id, update=update)
 
-    def _clear(self, wait: bool = False) -> None:
+    def clear(self, wait: bool = False) -> None:
         with self._lock:
             self._clears_next |= not is_captured_by_widget()
             if self._clears_next and not wait:

@@ -8,9 +8,12 @@ from typing import Any
 from agentcell.agents.grants import Grant
 from agentcell.agents.transcript import Entry, Step, Transcript
 from agentcell.driver import Event
+from agentcell.notebook.replay.recordings import METADATA_KEY
 from agentcell.notebook.steps.areas import OutputArea
 from agentcell.notebook.views import saved
 from agentcell.notebook.views.cell_output import CellOutput
+from agentcell.notebook.views.html import CHANGE_REPORT
+from agentcell.notebook.views.marks import Mark
 
 PIECE_MARK = "agentcell_piece"
 """The key in a piece's metadata that names the run's widget, for as long as the run goes on."""
@@ -55,6 +58,7 @@ class Pieces:
         self._events: Sequence[Event] = ()
         self._taken = 0
         self._transcript = Transcript()
+        self._ending: tuple[str, Sequence[Grant], Mapping[str, Any]] | None = None
         self._lock = threading.Lock()
 
     def follow(self, events: Sequence[Event]) -> None:
@@ -86,6 +90,7 @@ class Pieces:
     def finish(self, error: str, grants: Sequence[Grant], metadata: Mapping[str, Any]) -> None:
         """Draw all pieces for good."""
         with self._lock:
+            self._ending = error, grants, metadata
             self._catch_up()
             above = split(self._transcript, self.cuts)
             rest = sorted(set(range(len(self._transcript))).difference(*above))
@@ -93,6 +98,15 @@ class Pieces:
                 if number == 0 or positions != self._drawn[number] or self._mark:
                     self._above[number].show(saved.bundle(self._piece(number, positions), grants=grants), {})
             self.last.show(saved.bundle(self._piece(len(above), rest), error, grants), metadata)
+
+    def mark_undone(self, mark: Mark) -> None:
+        """Add a notice to a run that has ended, and say in its recording that its steps are not to run."""
+        if self._ending:
+            error, grants, metadata = self._ending
+            if recording := metadata.get(METADATA_KEY):
+                metadata = {**metadata, METADATA_KEY: {**recording, "undone": True}}
+            self._transcript.add(mark)
+            self.finish(error, grants, metadata)
 
     def _catch_up(self) -> set[int | None]:
         new = self._events[self._taken :]
@@ -105,5 +119,6 @@ class Pieces:
 
     def _without_outputs(self, entry: Entry) -> Entry:
         if isinstance(entry, Step) and entry.result and entry.call.id in self.cuts:
-            return replace(entry, result=replace(entry.result, parts=()))
+            report = tuple(part for part in entry.result.parts if part.mime == CHANGE_REPORT)
+            return replace(entry, result=replace(entry.result, parts=report))
         return entry

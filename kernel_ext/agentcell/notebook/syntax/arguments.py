@@ -5,6 +5,7 @@ import keyword
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -105,6 +106,17 @@ def _count(text: str) -> int:
     return int(re.sub("[,_]", "", match[1])) * {"": 1, "k": 10**3, "m": 10**6}[match[2]]
 
 
+def _size(text: str) -> int:
+    from pydantic import ByteSize, TypeAdapter
+
+    with suppress(ValueError):
+        if re.fullmatch(r"0|[\d.]+ *[a-zA-Z]+", text):  # A bare number could mean bytes or megabytes.
+            return int(TypeAdapter(ByteSize).validate_python(text))
+    raise ValueError("a size with its unit, such as 500MB or 4GB, or 0")
+
+
+LIMITS: dict[str, Callable[[str], Any]] = {"undo_memory": _size, "try_memory": _size, "try_timeout": _seconds}
+"""The settings that are no options of a cell, and are more than text."""
 CHOICES = {
     "approve": ("ask", "deny", "sandboxed", "all"),
     "share": ("sample", "review"),
@@ -127,7 +139,7 @@ OPTIONS = tuple(sorted(f"--{name.replace('_', '-')}" for name in (*_FLAGS, *_REA
 def read_value(name: str, text: str, where: str) -> Any:
     """An option's value, from the line or from a setting. `where` names that place in an error."""
     try:
-        return _READERS.get(name, str)(text.strip())
+        return (_READERS | LIMITS).get(name, str)(text.strip())
     except ValueError as expected:
         raise UsageError(f"{where} takes {expected}, not {text!r}.") from None
 

@@ -9,6 +9,7 @@ from agentcell.driver import Part
 from agentcell.notebook import data
 from agentcell.notebook.syntax.mentions import Mention, find_mentions
 from agentcell.notebook.tracing.tracer import Likeness, Tracer, compare
+from agentcell.notebook.tracing.versions import Versions
 
 ERROR = "the error"
 """The name under which the error of a `--fix` is among the digests."""
@@ -21,7 +22,7 @@ _NEAR = 0.75
 class Variables:
     """One turn's view of the namespace."""
 
-    def __init__(self, shell: Any, prompt: str) -> None:
+    def __init__(self, shell: Any, prompt: str, versions: Versions) -> None:
         self._shell = shell
         self.namespace: dict[str, Any] = shell.user_ns
         meant = {
@@ -39,7 +40,7 @@ class Variables:
         for mention, name in meant.items():
             if name not in self._plain and (name or mention in self._unknown):
                 self.digests[f"@{mention.word}"] = name
-        self.tracer = Tracer(shell)
+        self.tracer = Tracer(shell, versions)
 
     def listed(self) -> dict[str, Any]:
         """The user's own, without modules and what IPython adds."""

@@ -23,18 +23,16 @@ from agentcell.notebook.tracing.names import StepNames, imported_modules, names_
 from agentcell.notebook.tracing.paths import held_texts, loaded_paths, named_paths, probes_files
 from agentcell.notebook.tracing.products import (
     chart_versions,
-    is_small_table,
     leaves_order_open,
     product_version,
 )
 from agentcell.notebook.tracing.randomness import randomness
 from agentcell.notebook.tracing.shell_steps import ShellSteps
 from agentcell.notebook.tracing.traces import MAX_ENTRIES, Trace
+from agentcell.notebook.tracing.versions import ANY_ORDER, Versions
 
 Likeness = Literal["same", "changed", "unknown"]
 
-_ANY_ORDER = "~"
-"""What stands between a table's version and the one that leaves the order of its rows aside."""
 _USES_NAMES = re.compile(r"(?is)\A(?=.*\bselect\b)(?=.*\bfrom\b)|(?<![\w.])@\w|\w ~ \w")
 """SQL, a query of pandas or a formula, as opposed to the other texts that a variable holds."""
 _QUERIES = re.compile(r"(?i)\bselect\b")
@@ -42,7 +40,7 @@ _QUERIES = re.compile(r"(?i)\bselect\b")
 
 def compare(old: str, new: str) -> Likeness:
     """Compare two versions of an input. Of a table whose rows have only moved, it cannot be told."""
-    (old, _, old_rows), (new, _, new_rows) = old.partition(_ANY_ORDER), new.partition(_ANY_ORDER)
+    (old, _, old_rows), (new, _, new_rows) = old.partition(ANY_ORDER), new.partition(ANY_ORDER)
     likeness = data.compare_versions(old, new)
     return "unknown" if likeness == "changed" and old_rows and old_rows == new_rows else likeness
 
@@ -53,69 +51,71 @@ class Tracer:
     Attributes:
         traces: As plain data, by the id of the step. They grow as the turn runs.
         recorded: The traces of the recording that is played, whose random states the steps begin with.
+        written: The names of the files that its steps were seen to write.
     """
 
-    def __init__(self, shell: Any) -> None:
+    def __init__(self, shell: Any, versions: Versions | None) -> None:
+        """With no `versions` it hashes no variable. So it is in the sandbox, whose variables are copies."""
         self.traces: dict[str, dict[str, Any]] = {}
         self.recorded: dict[str, Trace] = {}
+        self.written: set[str] = set()
         self._shell = shell
         self._namespace: dict[str, Any] = shell.user_ns
-        self._versions: dict[str, str] = {}
-        """Since the last step."""
+        self._versions = versions
         self._variables: set[str] = set()
         self._files: set[str] = set()
         """Those that the turn has met. What they hold from then on is its own doing."""
-        self._written: set[str] = set()
         self._began = time.time_ns()
 
     def version(self, name: str) -> str:
         """The version of a variable as an input."""
-        if name not in self._versions and name in self._namespace:
-            self._versions[name] = data.version_of(value := self._namespace[name])
-            if is_a(value, "polars.DataFrame") and is_small_table(value):  # Its groups come in any order.
-                self._versions[name] += _ANY_ORDER + product_version(value, any_order=True)
-        return self._versions.get(name, data.MISSING)
+        return self._versions.of(name) if self._versions else data.UNKNOWN
 
     def compare_inputs(self, trace: Trace) -> dict[str, Likeness]:
         """How each input of a recorded step stands now."""
         files = {  # One that was unknown may be a database, which must not be opened.
-            name: compare(old, old if old == data.UNKNOWN else path_version(name, self._folder))
+            name: compare(old, old if old == data.UNKNOWN else path_version(name, self.folder))
             for name, old in trace.files.items()
         }
         return {name: compare(old, self.version(name)) for name, old in trace.variables.items()} | files
 
     def lacks_products(self, trace: Trace) -> bool:
         """Whether a file that a recorded command makes is not there."""
-        return any(path_version(name, self._folder) == data.MISSING for name in trace.makes)
+        return any(path_version(name, self.folder) == data.MISSING for name in trace.makes)
 
     def note_shell_steps(self, steps: Sequence[Step], workspace: Path) -> None:
         """Trace the provider's own steps, when the turn has ended. It is safe from any thread."""
         known = {id: Trace(**trace) for id, trace in self.traces.items()}
-        found = ShellSteps(workspace, self._folder, self._began, self._written).traces(steps, known)
+        found = ShellSteps(workspace, self.folder, self._began, self.written).traces(steps, known)
         self.traces |= {id: trace.model_dump(exclude_defaults=True) for id, trace in found.items()}
 
     def note_read(self, call_id: str, name: str) -> None:
         """Note a step that only looks at a variable."""
-        self.traces[call_id] = Trace(variables=self._inputs([name])).model_dump(exclude_defaults=True)
+        self.note_trace(call_id, Trace(variables=self.inputs([name])))
+
+    def note_trace(self, call_id: str, trace: Trace) -> None:
+        """Note a step that has changed nothing in the kernel. It is safe from any thread."""
+        trace.files = {name: version for name, version in trace.files.items() if name not in self._files}
+        self.traces[call_id] = trace.model_dump(exclude_defaults=True)
 
     @contextmanager
     def tracing(self, call_id: str, code: str, capture: Capture) -> Iterator[None]:
         """Trace a step of code. After an interrupt the turn is not recorded, so the rest is left out."""
         try:
-            names = StepNames(self._python(code))
-            read = [name for name in names.read if self._is_users(name)]
+            names = StepNames(self.as_python(code))
+            read = [name for name in names.read if self.is_users(name)]
             values = {name: self._namespace[name] for name in read}
             paths, loaded = named_paths(names.tree, values), loaded_paths(names.tree, values)
             queries = filter(_USES_NAMES.search, held_texts(values.values()))
             quoted = {name for text in queries for name in names_in_text(text)}
-            read += sorted(filter(self._is_users, quoted - names.bound))
+            read += sorted(filter(self.is_users, quoted - names.bound))
         except RecursionError:  # What it makes is still compared.
             names, read, paths, loaded = StepNames(""), [], set(), set()
-        trace = Trace(variables=self._inputs(read))
+        trace = Trace(variables=self.inputs(read))
         before = {name: id(value) for name, value in self._namespace.items()}
         modules = set(sys.modules)
         files, formatter = (
-            FileWatch(self._folder, self._files, capture.is_speaking),
+            FileWatch(self.folder, self._files, capture.is_speaking),
             self._shell.display_formatter,
         )
         figures: list[Any] = []
@@ -132,30 +132,33 @@ class Tracer:
         ):
             yield
         rebound = {name for name, value in list(self._namespace.items()) if before.get(name) != id(value)}
-        self._versions.clear()
+        if self._versions:
+            self._versions.forget()
+            trace.made = self._products(names, rebound, code)
         self._variables |= {*read, *rebound, *names.certain}
         # What these held before may be left over from an earlier run, and never have been read.
         trace.variables |= dict.fromkeys(names.doubtful & rebound & trace.variables.keys(), data.UNKNOWN)
         files.note_modules({*imported_modules(names.tree), *(set(sys.modules) - modules)})
         self._files |= {*files.read, *files.written}
-        self._written |= files.written
-        trace.files, trace.made = files.read, self._products(names, rebound, code)
+        self.written |= files.written
+        trace.files = files.read
         trace.charts = [*map(data.version_of, figures[:MAX_ENTRIES])]
         trace.charts += (version for bundle in capture.displays for version in chart_versions(bundle))
         self.traces[call_id] = trace.model_dump(exclude_defaults=True)
 
     @property
-    def _folder(self) -> Path:
+    def folder(self) -> Path:
         with suppress(OSError):  # It may have been deleted.
             return Path.cwd()
         return Path(self._shell.starting_dir)
 
-    def _python(self, code: str) -> str:
+    def as_python(self, code: str) -> str:
+        """Code with its magics turned into calls."""
         with suppress(Exception):  # The step itself will report that.
             return str(self._shell.transform_cell(code))
         return ""
 
-    def _is_users(self, name: str) -> bool:
+    def is_users(self, name: str) -> bool:
         """Whether a name holds a value of the user's, and not a library or what IPython has put there."""
         if name not in self._namespace or name.startswith("__"):
             return False
@@ -168,7 +171,8 @@ class Tracer:
             name in hidden and hidden[name] is value and name.strip("_0123456789")
         )
 
-    def _inputs(self, names: Iterable[str]) -> dict[str, str]:
+    def inputs(self, names: Iterable[str]) -> dict[str, str]:
+        """The versions of those variables that the turn has not yet read or made."""
         fresh = (name for name in names if name not in self._variables)
         return {name: self.version(name) for name in islice(fresh, MAX_ENTRIES)}
 

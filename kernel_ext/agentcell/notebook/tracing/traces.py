@@ -19,6 +19,7 @@ class Trace(BaseModel):
         random: The state of each global generator that it drew from, as it found it.
         made: The variables that hold data, and that it set or changed.
         charts: The data of those that it showed.
+        copies: For a `try_python` step: the kernel's variables that it got copies of.
         command: For a provider's shell or file step whose product a later step read: what makes that again.
         makes: The names of those products.
     """
@@ -28,9 +29,10 @@ class Trace(BaseModel):
     random: dict[str, Annotated[str, Field(max_length=5000)]] = {}
     made: Versions = {}
     charts: list[str] = []
+    copies: list[str] = []
     command: str = ""
     makes: Annotated[list[str], Field(max_length=10 * MAX_ENTRIES)] = []
 
     def without_data(self) -> Self:
         """The trace as a cell's metadata keeps it: only the inputs, since there is no answer to hold to."""
-        return type(self)(variables=self.variables, files=self.files, makes=self.makes)
+        return type(self)(variables=self.variables, files=self.files, copies=self.copies, makes=self.makes)

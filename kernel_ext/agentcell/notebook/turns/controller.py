@@ -108,6 +108,8 @@ class Controller:
         finally:
             self._handles.remove(handle)
             handle.answers.attach(None)
+            for callback in handle.on_close:
+                callback()
             if handle.ticket:
                 self._turns.leave(handle.ticket)
             self._notify()

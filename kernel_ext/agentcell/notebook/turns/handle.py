@@ -57,6 +57,7 @@ class RunHandle:
             has been run again. This is empty for a run that the notebook did not start.
         metadata: Gives its recording, once it has ended well.
         ticket: Its place in the queue of turns.
+        on_close: Called on any thread, once it has left its saved output.
         is_stopped: Whether the person has clicked Stop.
         is_detached: Whether it outlasts its cell.
     """
@@ -75,6 +76,7 @@ class RunHandle:
         self.cells: dict[str, int] = {}
         self.metadata: Callable[[], Mapping[str, Any]] = dict
         self.ticket: Future[None] | None = None
+        self.on_close: list[Callable[[], None]] = []
         self.is_stopped = self.is_detached = False
         self.stream: Stream | None = None
         self.reader: EventReader | None = None

@@ -3,26 +3,25 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 
 from agentcell._text import cut_middle
 from agentcell.agents.inputs.output_type import OutputType
 from agentcell.agents.inputs.prompts import Attachment
-from agentcell.agents.run.config import AgentConfig
-from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import Part
 from agentcell.errors import UsageError
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.lab_bridge import PageCell
-from agentcell.notebook.replay.recordings import WORDING, Origin, make_key, make_tag, origin_of
+from agentcell.notebook.replay.recordings import Origin, make_key, make_tag, origin_of
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
-from agentcell.notebook.tools.kernel_tools import Captures, cards, kernel_tools, user_tools
 from agentcell.notebook.tools.variables import ERROR, Variables
 from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
+from agentcell.notebook.turns.turn_tools import TurnTools
+from agentcell.notebook.undo.undone import UndoneRecord
 from agentcell.threads.store import ThreadStore, Turn
 from agentcell.toolsy import ToolError
 
@@ -38,6 +37,7 @@ class CellRequest:
         key: A hash of what it asks.
         keys: That, and then the key that version 1 gave it, if that is another.
         tags: What its recording is found by in a store: each of its keys, with the workspace.
+        undoable: What its steps change.
         is_chat: Whether a chat sent it.
         has_nothing_to_fix: Whether it is a `--fix` with no error to attach.
         is_above_sound: Whether it is a `--fix` under a code cell that the page shows as not failed.
@@ -57,7 +57,10 @@ class CellRequest:
         self.cell = cell
         self.is_chat = is_chat
         self.prompt = arguments.text
-        self.variables = Variables(kernel.shell, self.prompt)
+        session.versions.forget()  # The cell's own code may have run since its last call.
+        self.variables = Variables(kernel.shell, self.prompt, session.versions)
+        self.undoable = session.undo_history.begin(self.prompt, handle.page)
+        handle.on_close.append(partial(session.undo_history.end, self.undoable))
         self.type = resolve.evaluate("--type", arguments.type, kernel.shell) if arguments.type else None
         self.output = OutputType(self.type) if arguments.type else None
         self.replay: str = (
@@ -103,6 +106,10 @@ class CellRequest:
         """Whether its replay mode lets it start a provider."""
         return self.replay not in ("only", "code")
 
+    @cached_property
+    def tools(self) -> TurnTools:
+        return TurnTools(self._session, self, self._handle)
+
     @property
     def findings(self) -> dict[str, object]:
         """The fields of its turn's `Origin` that say what it read and made. They grow while it runs."""
@@ -119,23 +126,14 @@ class CellRequest:
         for why in dict.fromkeys(known[origin] for origin in origins if origin in known):
             yield f"An earlier answer is stale, so do not rely on its figures: {why}."
 
-    def toolbox(
-        self, agent: AgentConfig | None, *, live: bool, wording: int = WORDING, withholds: bool = False
-    ) -> Toolbox:
-        """The kernel's tools, the cell's and the Agent's.
+    def undone(self, follows: Iterable[str], unfinished: Iterable[str]) -> Iterator[str]:
+        """What the agent must know of those turns before it that were undone."""
+        return self._session.undo_history.news(self.undoable.origin, follows, unfinished)
 
-        A replay sees to its own reviews. It `withholds` if its recording has a result that was not shared.
-        """
-        page, executor = self._handle.page, self._handle.executor
-        shell, hold = self._session.kernel.shell, self.review or withholds
-        captures = Captures(partial(self._handle.capture, shell, wording=wording, hold=hold), draws=live)
-        sessions = [
-            kernel_tools(self._session.kernel, page, self.variables, executor, captures),
-            user_tools(self.functions, executor),
-            *(agent.toolbox.sessions if agent else ()),
-        ]
-        names = {name for session in sessions for name in session.manifests} - {"ask_user"}
-        return Toolbox(*sessions, reviewed=names if self.review and live else (), cards=cards(page))
+    def name_turn(self, origin: str, store: ThreadStore, thread: str) -> None:
+        """Say which turn answers it, so that an Undo is kept with that one."""
+        record = UndoneRecord(origin, self.prompt, store, thread, self._handle.page, self._handle.pieces)
+        self.undoable.origin, self.undoable.journal.on_undone = origin, record.write
 
     def note_inputs(self) -> None:
         """Take the versions of what it mentions, and of the functions that it offers as tools."""

@@ -12,9 +12,9 @@ from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import Event, Notice, Part, RunFinished, UserMessage
 from agentcell.notebook.conversation.place import Place, UnfinishedTurn
-from agentcell.notebook.replay.recordings import METADATA_KEY, WORDING, Origin
+from agentcell.notebook.replay.recordings import METADATA_KEY, WORDING, Origin, origin_of
 from agentcell.notebook.replay.replay_run import refused_shares
-from agentcell.notebook.tools.kernel_tools import INSTRUCTIONS
+from agentcell.notebook.tools.instructions import instructions
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
 from agentcell.notebook.views.html import CHANGES
@@ -41,7 +41,8 @@ def configure_turn(
         preface: What the person must know, and what has happened already.
     """
     slot, config = place.slot(), agent.config
-    unfinished = slot.unfinished
+    unfinished, id = slot.unfinished, uuid.uuid4().hex
+    request.name_turn(id, slot.store, slot.thread)
     attachments = request.attachments(name for each in unfinished for name in each.shared)
     attachments += (
         Attachment((Part(text),)) for text in (*place.told(), *request.stale(slot.follows), *told)
@@ -50,9 +51,11 @@ def configure_turn(
     if unfinished:
         account = Part("\n\n".join(_account(each.turn) for each in unfinished))
         attachments.append(Attachment((account,), "the unfinished turn" if request.review else ""))
+    stopped = (origin.id for each in unfinished if (origin := origin_of(each.turn)))
+    attachments += (Attachment((Part(text),)) for text in request.undone(slot.follows, stopped))
     origin = Origin(
         version=3,
-        id=uuid.uuid4().hex,
+        id=id,
         key=request.key,
         cell=request.cell,
         agent=agent.name,
@@ -80,10 +83,13 @@ def configure_turn(
         finish=finish,
         committed=slot.committed,
     )
-    instructions = f"{INSTRUCTIONS}\n\n{config.options.instructions}".strip()
-    config = replace(config, toolbox=request.toolbox(config, live=True), position=position)
-    config = config.with_options(
-        {"instructions": instructions, "metadata": {METADATA_KEY: record, **slot.metadata}}
+    toolbox = request.tools.toolbox(config, live=True)
+    ours = instructions(has_sandbox="try_python" in toolbox.definitions)
+    config = replace(config, toolbox=toolbox, position=position).with_options(
+        {
+            "instructions": f"{ours}\n\n{config.options.instructions}".strip(),
+            "metadata": {METADATA_KEY: record, **slot.metadata},
+        }
     )
     return make_run_config(config, [request.prompt, *attachments], request.type)
 
@@ -99,7 +105,7 @@ def _account(turn: Turn) -> str:
     record = cut_middle("\n\n".join(filter(None, told)), _ACCOUNT_CHARACTERS)
     was_stopped = any(isinstance(event, RunFinished) and event.reason == "cancelled" for event in turn.events)
     how = "The user stopped the turn below" if was_stopped else "The turn below failed"
-    return f"{how} before this message. Its steps were not undone.\n<unfinished>\n{record}\n</unfinished>"
+    return f"{how} before this message. That did not undo its steps.\n<unfinished>\n{record}\n</unfinished>"
 
 
 def origin_so_far(config: RunConfig) -> Origin:

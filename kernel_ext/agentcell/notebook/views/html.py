@@ -36,8 +36,11 @@ from agentcell.notebook.views.style import badge, span, tag
 
 MAX_SHOWN_CHARACTERS = 20_000
 MAX_MESSAGE_CHARACTERS = 200_000
+CODE_TOOLS = ("run_python", "try_python")
 CHANGES = "changes"
 """The action by which a step reports what it did to the variables."""
+CHANGE_REPORT = "text/x-changes"
+"""The type of the part of a result that tells the model the same."""
 PROPOSAL = "proposal"
 """The action by which a step offers code to copy."""
 
@@ -183,13 +186,14 @@ def running_step(step: Step, printed: str) -> str:
 
 def _step(step: Step, running: bool, preview: str = "") -> str:
     """A step as a card. Its code folds, and so does the text of a tool that only looks."""
-    call, parts = step.call, step.result.parts if step.result else ()
+    call = step.call
+    parts = tuple(part for part in step.result.parts if part.mime != CHANGE_REPORT) if step.result else ()
     is_diff = call.preview.mime == "text/x-diff"
     if is_diff and step.result and not step.result.is_error:
         parts = ()  # They would only say that it worked.
     if call.name == "read_cells":  # Its images are on the page already.
         parts = tuple(part for part in parts if not part.data)
-    in_sight = [part for part in parts if call.name == "run_python" or part.data or "<table" in part.html]
+    in_sight = [part for part in parts if call.name in CODE_TOOLS or part.data or "<table" in part.html]
     inside = [
         call.preview.text
         and code_block(
@@ -233,6 +237,7 @@ def _summary(step: Step, running: bool) -> str:
     words = [
         span(mark, f"color:{colour};font-weight:600"),
         span(step.call.name, "font-weight:600;margin:0 6px 0 2px"),
+        span("on a copy", f"margin-right:6px;color:{style.GREEN}") * (step.call.name == "try_python"),
         verdict and span(verdict[:200], f"margin-right:6px;{emphasis}"),
         span(reveal(step.call.title[:200]), f"{style.MONO};{style.MUTED}"),
     ]
@@ -247,7 +252,7 @@ def _output(part: Part) -> str:
     if not part.text.strip():
         return ""
     text = escape(printable(cut_middle(part.text, MAX_SHOWN_CHARACTERS)).strip("\n"))
-    colour = f";color:{style.RED}" if part.mime == "text/x-traceback" else ""
+    colour = f";color:{style.RED}" if part.mime in ("text/x-traceback", "text/x-ended") else ""
     return tag("pre", f"{style.PRE};{_SECTION};{style.SCROLL};background-color:transparent{colour}", text)
 
 

@@ -1,4 +1,4 @@
-"""The notices by which a replay says that its answer may not fit what stands beside it."""
+"""The notices that say that an answer may not fit what stands beside it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Literal
 
 from agentcell.driver import Notice
 
-Label = Literal["stale", "differs", "code only"]
+Label = Literal["stale", "differs", "code only", "undone"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,8 @@ class ProcessSpec:
     mounts: Sequence[Mount] = ()
     ports: Mapping[int, Handler] = field(default_factory=dict)
     open_network: bool = False
+    has_own_python: bool = False
+    """Whether its mounts bring this machine's system and Python, and so cover those of an image."""
 
 
 class Sandbox(Protocol):

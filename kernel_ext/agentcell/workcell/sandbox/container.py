@@ -68,7 +68,8 @@ class Container:
         words += ["--userns=keep-id"] if os.getuid() and Path(self.engine).name == "podman" else []
         words += [] if spec.open_network else ["--network=none"]
         words += [f"--mount={_option(mount)}" for mount in spec.mounts if mount.access != "link"]
-        words += [f"--workdir={spec.cwd}", "--entrypoint=python3", self.image_id]
+        python = os.path.realpath(sys.executable) if spec.has_own_python else "python3"
+        words += [f"--workdir={spec.cwd}", f"--entrypoint={python}", self.image_id]
         return [*words, "-I", "-S", str(entrypoint), *spec.argv]
 
     def environment(self) -> dict[str, str]:

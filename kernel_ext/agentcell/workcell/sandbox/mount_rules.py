@@ -1,8 +1,10 @@
 """The rules for what a confined provider may write, what it may read, and what is hidden from it."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -52,6 +54,37 @@ def command_spec(
     )
 
 
+def python_spec(
+    arguments: Sequence[str],
+    boundary: Boundary,
+    secrets: Iterable[Path],
+    home: Home,
+    workspace: Path,
+    inbox: Path,
+) -> ProcessSpec:
+    """Describe a process of this Python that can write only to its own home, and that has no network.
+
+    Breakglass and `allow=` open nothing for it. In a container too it has this machine's system.
+    """
+    installed = (Path(each) for each in sys.path if each and next(Path(each).glob("*.dist-info"), None))
+    needed = _foreign([*system_paths.editable_paths(), *installed, Path(__file__).parents[2]], workspace)
+    strict = replace(boundary, breakglass=False, sandbox=None)
+    wishes = chain(
+        _data_mounts(strict, secrets, home, workspace, [inbox]), _program_mounts(strict, needed, workspace)
+    )
+    env = {"LANG": "C.UTF-8", "HOME": str(home.path), "TMPDIR": str(home.temporary)}
+    env |= {
+        name: os.environ[name] for name in ("TZ", "LD_LIBRARY_PATH", "PYTHONUSERBASE") if name in os.environ
+    }
+    return ProcessSpec(
+        argv=[sys.executable, *arguments],
+        env=env | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.defpath])},
+        cwd=workspace,
+        mounts=[*wishes, Mount(workspace, "read")],
+        has_own_python=True,
+    )
+
+
 def environment_within(boundary: Boundary, home: Home) -> dict[str, str]:
     env = base_environment(home.path, home.temporary)
     if boundary.image_id:
@@ -59,13 +92,15 @@ def environment_within(boundary: Boundary, home: Home) -> dict[str, str]:
     return env
 
 
-def replaceable_paths(plan: Plan, cache: Path) -> Iterator[Path]:
-    """Yield the user's paths that a running provider would not follow if they were made or replaced."""
-    if workspace := plan.workspace:
+def replaceable_paths(
+    boundary: Boundary, secrets: Iterable[Path], workspace: Path | None, *more: Path
+) -> Iterator[Path]:
+    """Yield the user's paths that a running process would not follow if they were made or replaced."""
+    if workspace:
         yield workspace
-    if plan.boundary.sandbox:
-        yield from (*plan.boundary.read, cache)
-        protected = (*private_paths(), *plan.secrets, workspace / ".git") if workspace else ()
+    if boundary.sandbox:
+        yield from (*boundary.read, *more)
+        protected = (*private_paths(), *secrets, workspace / ".git") if workspace else ()
         yield from (path for path in protected if workspace in Path(os.path.realpath(path)).parents)
 
 

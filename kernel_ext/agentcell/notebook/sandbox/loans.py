@@ -1,0 +1,196 @@
+"""The loans to one sandbox: which of the kernel's variables it may have copies of, and which it has."""
+
+import ast
+import itertools
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypedDict
+
+from agentcell._libraries import is_a
+from agentcell.notebook import data
+from agentcell.notebook.data.kinds import LAZY, attempt
+from agentcell.notebook.data.sizes import describe_size, size_of
+from agentcell.notebook.sandbox.copies import TooLargeError, write_copy
+from agentcell.notebook.tracing.names import StepNames
+from agentcell.notebook.tracing.versions import Versions
+from agentcell.notebook.undo.backup import is_import
+
+_MAX_DEPTH = 5
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_INSTEAD = "Use query_table, or have run_python put the rows and columns that you need in a new variable."
+
+
+class Loan(TypedDict):
+    """A copy, as the sandbox is told of it. It has the file already, unless `is_new`."""
+
+    file: str
+    sizes: list[int]
+    is_new: bool
+
+
+@dataclass
+class Order:
+    """What one step gets.
+
+    Attributes:
+        loans: The copies of the variables that it names.
+        refusals: Why it gets none of the other variables that it names.
+        earlier: The sandbox's own variables that it reads, and that an earlier turn has made.
+        renewed: The copies that it reads, whose changes by earlier steps are gone.
+    """
+
+    loans: dict[str, Loan] = field(default_factory=dict)
+    refusals: dict[str, str] = field(default_factory=dict)
+    earlier: list[str] = field(default_factory=list)
+    renewed: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Copy:
+    version: str
+    file: str
+    sizes: list[int]
+    globals: set[str]
+    is_sent: bool = False
+
+
+class Loans:
+    """The books of one sandbox.
+
+    Args:
+        shell: The kernel's.
+        versions: Those of its variables.
+        folder: Where the copies' files go.
+        limit: The most bytes of one copy.
+    """
+
+    def __init__(self, shell: Any, versions: Versions, folder: Path, limit: int) -> None:
+        self._namespace: dict[str, Any] = shell.user_ns
+        self._hidden: Mapping[str, Any] = shell.user_ns_hidden
+        self._versions, self._folder, self._limit = versions, folder, limit
+        self._numbers = itertools.count()
+        self._copies: dict[str, _Copy] = {}
+        self._uses: dict[str, Collection[str]] = {}
+        """For each name that the sandbox's code has bound: the globals that its functions may read."""
+        self._earlier: set[str] = set()
+        self._altered: set[str] = set()
+        self._renewed: set[str] = set()
+
+    def order(self, names: StepNames, mentioned: Mapping[str, str]) -> Order:
+        """Write the copies that a step needs, on the main thread. `mentioned` has the versions then."""
+        order, seen, waiting = Order(), set[str](), deque(names.read)
+        while waiting:
+            if (name := waiting.popleft()) in seen:
+                continue
+            seen.add(name)
+            waiting += self._uses.get(name, ())
+            if not self._is_kernels(name):
+                order.earlier += [name] * (name in self._earlier)
+            elif isinstance(copy := self._copy(name, mentioned), str):
+                order.refusals[name] = f"{name} ({data.summary(self._namespace[name])}) {copy}"
+            else:
+                order.loans[name] = Loan(file=copy.file, sizes=copy.sizes, is_new=not copy.is_sent)
+                waiting += sorted(copy.globals)
+        fresh = (name for name, loan in order.loans.items() if loan["is_new"] and name in self._altered)
+        order.renewed = sorted({*fresh, *(self._renewed & order.loans.keys())})
+        return order
+
+    def note_sent(self, order: Order, names: StepNames) -> None:
+        """Note that the sandbox has an order, and the step's code."""
+        for name in order.loans:
+            self._copies[name].is_sent = True
+        has_functions = any(isinstance(node, _DEFINITIONS) for node in ast.walk(names.tree))
+        self._uses |= dict.fromkeys(names.bound, names.read if has_functions else ())
+        self._earlier -= names.certain
+        self._renewed -= {*order.loans, *names.bound}
+        self._altered = (self._altered - {*order.renewed}) | names.bound | names.changed
+
+    def forget(self, names: Iterable[str]) -> None:
+        """Note the copies that the sandbox does not have after all."""
+        for name in names:
+            self._copies.pop(name, None)
+
+    def clear_folder(self) -> None:
+        """Remove the files. The sandbox holds open those that it has been sent."""
+        self.forget([name for name, copy in self._copies.items() if not copy.is_sent])
+        for file in list(self._folder.glob("*")):
+            file.unlink(missing_ok=True)
+
+    def renewal(self, *, is_new_turn: bool) -> dict[str, list[str]]:
+        """The message after which the kernel's names mean the kernel's values again."""
+        kernels = [name for name in list(self._namespace) if self._is_kernels(name)]
+        dropped = [*kernels, *self._copies]
+        self.forget(self._copies.keys() - {*kernels})
+        self._uses = {name: uses for name, uses in self._uses.items() if name not in dropped}
+        self._renewed, self._altered = (self._renewed | self._altered) & {*kernels}, set()
+        self._earlier = {*self._uses} if is_new_turn else self._earlier & {*self._uses}
+        return {"drop": dropped, "keep": list(self._copies)}
+
+    def _is_kernels(self, name: object) -> bool:
+        """Whether the user has a variable of this name. IPython's own are not theirs."""
+        if not isinstance(name, str) or name.startswith("__") or name not in self._namespace:
+            return False
+        return name not in self._hidden or self._hidden[name] is not self._namespace.get(name)
+
+    def _copy(self, name: str, mentioned: Mapping[str, str]) -> _Copy | str:
+        """A variable's copy, or else why there is none."""
+        value = self._namespace[name]
+        if not (
+            is_import(value)
+            or _is_shared(value, _MAX_DEPTH)
+            or mentioned.get(name) == self._versions.of(name)
+        ):
+            return f"is private, so it is not copied. Ask the user to mention @{name}, or use run_python."
+        if (size := size_of(value)) > self._limit:
+            return self._too_large(size)
+        version = repr(value) if is_import(value) else self._versions.of(name)
+        # What cannot be compared may have changed whenever the kernel has run anything.
+        version += f" {self._versions.era}" * version.startswith(data.UNKNOWN)
+        if (held := self._copies.get(name)) and held.version == version:
+            return held
+        path = self._folder / str(next(self._numbers))
+        sent = _Import(value.__name__) if isinstance(value, ModuleType) else value
+        written = attempt(lambda: write_copy(sent, path, self._namespace, self._limit), self._failure)
+        if isinstance(written, str):
+            return written
+        self._copies[name] = _Copy(version, str(path), *written)
+        return self._copies[name]
+
+    def _failure(self, error: BaseException) -> Any:
+        if isinstance(error, TooLargeError):
+            return self._too_large(error.args[0])
+        if isinstance(error, OSError | MemoryError):
+            return f"could not be copied: {getattr(error, 'strerror', None) or 'memory is short'}. {_INSTEAD}"
+        return (
+            f"cannot be copied ({type(error).__name__}). Use run_python."  # Its message may quote the value.
+        )
+
+    def _too_large(self, size: int) -> str:
+        return f"takes {describe_size(size)}, and a copy may take {describe_size(self._limit)}. {_INSTEAD}"
+
+
+@dataclass
+class _Import:
+    """A module that the sandbox imports for itself, so that nothing of ours in it goes along."""
+
+    name: str
+
+    def __reduce__(self) -> Any:
+        from importlib import import_module
+
+        return import_module, (self.name,)
+
+
+def _is_shared(value: Any, depth: int) -> bool:
+    """Whether an agent may see a value that was not mentioned. A lazy frame's plan may hold a password."""
+    if type(value) in (list, tuple, dict) or is_a(
+        value, "collections.defaultdict", "collections.OrderedDict"
+    ):
+        items = value.values() if isinstance(value, dict) else value
+        return bool(depth and value) and all(_is_shared(item, depth - 1) for item in items)
+    if is_a(value, LAZY, "ipywidgets.Widget"):
+        return False
+    return data.is_data(value) or data.is_figure(value) or data.is_visual(value)
