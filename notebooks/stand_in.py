@@ -4,6 +4,8 @@ With a credential, `driver` is your provider and nothing else happens. With none
 talks to a scripted model that knows the prompts in this folder, and every run says so in its header.
 """
 
+from collections.abc import Callable
+
 from IPython.core.getipython import get_ipython
 
 from agentcell import SetupError
@@ -11,6 +13,7 @@ from agentcell.agents.providers import first_ready_driver
 from agentcell.testing import Call, ModelRequest, ScriptedModel, Think
 
 _PLOT = """\
+# Plot depth against length
 import matplotlib.pyplot as plt
 
 figure, axes = plt.subplots(figsize=(6, 3))
@@ -19,10 +22,22 @@ for species, birds in penguins.groupby("species"):
 axes.set(xlabel="Bill length (mm)", ylabel="Bill depth (mm)")
 axes.legend();"""
 _SLOPES = """\
+# Fit a slope for each species
 slopes = penguins.groupby("species").apply(
     lambda birds: birds.bill_depth_mm.cov(birds.bill_length_mm) / birds.bill_length_mm.var()
 )
 slopes.round(2).to_frame("mm of depth per mm of length")"""
+_FILL = """\
+# Fill the missing masses
+medians = penguins.groupby("species").body_mass_g.transform("median")
+penguins["body_mass_g"] = penguins.body_mass_g.fillna(medians)"""
+
+
+def _try(code: str) -> Callable[[ModelRequest], Call]:
+    """A step on copies. On a machine with no boundary there is only `run_python`."""
+    return lambda request: Call(
+        "try_python" if "try_python" in str(request.body) else "run_python", {"code": code}
+    )
 
 
 def _mean_mass(by: str) -> Call:
@@ -43,13 +58,17 @@ _SCRIPT = {
         "**Gentoo**, at 5,076 g on average. Chinstrap (3,733 g) and Adelie (3,701 g) are nearly equal.",
     ],
     "Plot bill depth": [
-        [Think("One colour for each species will show any clusters."), Call("run_python", {"code": _PLOT})],
+        _try(_PLOT),
         "Over all birds, longer bills are *shallower*. Within each species they are *deeper*. "
         "That is Simpson's paradox: Gentoo bills are long and thin, and they pull the overall line down.",
     ],
     "slope within each": [
-        Call("run_python", {"code": _SLOPES}),
-        "Each slope $b$ in $depth = a + b \\cdot length$ is near 0.2. They are in `slopes`.",
+        _try(_SLOPES),
+        "Each slope $b$ in $depth = a + b \\cdot length$ is near 0.2.",
+    ],
+    "fill the missing masses": [
+        [Think("This has to stay, so it needs the kernel."), Call("run_python", {"code": _FILL})],
+        "I filled two masses, of one Adelie and one Gentoo. No row was dropped.",
     ],
     "by island": [_mean_mass("island"), "**Biscoe** has the heaviest birds, since all Gentoos live there."],
     "by sex": [_mean_mass("sex"), "Males weigh 4,546 g on average, and females 3,862 g."],

@@ -27,7 +27,10 @@ class Steps:
 
     def turn(self, *steps, examples=True, between=""):
         """Run the steps of one turn, of which any may fail. Returns their change reports."""
-        turn, reports = self.history.begin(steps[0], SimpleNamespace(is_open=False, cell=None)), []
+        turn, reports = (
+            self.history.begin(steps[0], SimpleNamespace(is_open=False, cell=None, client=None)),
+            [],
+        )
         for code in steps:
             for name in StepNames(code).read:  # As the tracer does.
                 self._versions.of(name)
@@ -41,7 +44,9 @@ class Steps:
         return reports
 
     def undo(self, force=False):
-        return self.history.undo(None, force=force).partition("”. ")[2].partition(" Files, databases")[0]
+        return (
+            self.history.undo(None, None, force=force).partition("”. ")[2].partition(" Files, databases")[0]
+        )
 
     def value(self, expression):
         return eval(expression, self.namespace)

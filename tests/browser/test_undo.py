@@ -33,6 +33,7 @@ def test_one_approval_and_undo_through_a_reload_and_a_restart(lab, model):
     lab.button("Undo anyway").click()
     expect(lab.page.get_by_text("Undid “Cap the ages”. Restored: df.")).to_be_visible()
     expect(lab.button("Undo")).to_have_count(0)
+    expect(lab.cell(1)).to_contain_text("This turn was undone.")
     lab.screenshot("undone")
     lab.run(3)
     expect(lab.output(3)).to_have_text("[31, 73, 99]")

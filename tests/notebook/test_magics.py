@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from agentcell.testing import Call, Hold, HTTPError, Think
-from support import eventually, is_running, supervisors
+from support import eventually, is_running, python, supervisors
 
 
 def test_a_second_cell_goes_on_in_the_same_process(start, model):
@@ -195,3 +195,18 @@ def test_huge_output_is_cut_for_the_page_and_for_the_model(kernel, model):
     assert (cell.stdout.count("characters cut …]"), cell.html.count("characters cut …]")) == (1, 1)
     assert len(json.dumps([output["data"] for output in cell.outputs]) + cell.stdout) < 1_000_000
     assert kernel.value("len(answer.split())") == "400000"
+
+
+def test_run_all_gets_past_a_fix_whose_error_is_gone(open_page, model):
+    page = open_page("%load_ext agentcell", "total = summ([1, 2])", AGENTCELL_APPROVE="all")
+    page.try_all()
+    edit = Call("edit_cell", {"id": page.cells[1].id, "old": "total = summ([1, 2])", "new": "total = 3"})
+    model.script(python("rate = 2"), edit, "A slip.")
+    page.add("%%agent --fix")
+    page.run(1)
+    assert "no cell has raised an error" in page.finish(page.start(2))[0].error
+    page.insert(3, "%%agent --fix\nThis one was never answered")
+    page.restart()
+    *_, answered, unanswered = page.run_all()
+    assert "do not set rate" in answered.text
+    assert "--fix has nothing to do" in unanswered.text

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -127,13 +128,12 @@ class AgentMagics(Magics):
             session = self._session
             cli.execute(words, thread=own_thread(session), more=[session.revoke, session.undo])
 
-    def undo_for_page(self, id: str | None = None, force: bool = False) -> Any:
+    def undo_for_page(self, id: str | None = None, client: str | None = None, force: bool = False) -> Any:
         """The answer to the Undo button of `undo.ts`: the turns that are left, after undoing that one."""
         from IPython.display import JSON
 
-        return JSON(
-            self._session.undo_history.answer_page(id, force=force) if "_session" in vars(self) else {}
-        )
+        has_turns = "_session" in vars(self)
+        return JSON(self._session.undo_history.answer_page(id, client, force=force) if has_turns else {})
 
     @cached_property
     def _session(self) -> "NotebookSession":
@@ -145,7 +145,7 @@ class AgentMagics(Magics):
         value, where = getattr(self, name), f"AgentMagics.{name}"
         if value is None:
             where = f"AGENTCELL_{name.upper()}"
-            value = os.environ.get(where, "").strip().strip("\"'")
+            value = re.sub(r"""(?s)\A(["'])(.*)\1\Z""", r"\2", os.environ.get(where, "").strip())
         elif name in _TEXT_SETTINGS:
             value = str(value)
         return read_value(name, value, where) if isinstance(value, str) and value else value or None

@@ -103,12 +103,16 @@ class NotebookSession:
         if IN_TOOL.get():
             raise UsageError("An agent's step cannot undo a turn. Only the user can.")
         try:
-            say(self.undo_history.undo(None, force=force))
+            say(self.undo_history.undo(None, self.kernel.client, force=force))
         except ConflictError as conflict:
             if self.kernel.headless:
                 raise UsageError(f"{conflict} To undo all the same, add --force.") from None
             is_sure = input(f"{conflict} Undo anyway? [y/N] ").strip().lower() in ("y", "yes")
-            say(self.undo_history.undo(None, force=True) if is_sure else "Nothing was undone.")
+            say(
+                self.undo_history.undo(None, self.kernel.client, force=True)
+                if is_sure
+                else "Nothing was undone."
+            )
 
     def _trim_turns(self, result: Any) -> None:
         """Drop from a cell's metadata the turns of calls that its latest run no longer made."""

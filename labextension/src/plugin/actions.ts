@@ -9,7 +9,7 @@ import type { Bridge } from "./bridge";
 import { cellsOf, indexOf, insert } from "./cells";
 import { codeOfCell } from "./export";
 import { isOutdated, turnsOf } from "./metadata";
-import { hasCode, recordedOutputs } from "./recordings";
+import { hasCode, type RecordedOutput, recordedOutputs } from "./recordings";
 import { Undo } from "./undo";
 
 const LOAD = "%load_ext agentcell";
@@ -17,6 +17,7 @@ const LOADS = /^\s*%(re)?load_ext\s+agentcell\b/m;
 const EDITOR_MILLISECONDS = 3000;
 const OFFERS_CODE = "`--replay code` runs the recorded code";
 const OUTDATED = "The conversation above has changed since this was answered.";
+const UNDONE = "This turn was undone.";
 const USES_AGENT = /^\s*%%?agent/m;
 
 export function offerActions(panel: NotebookPanel, bridge: Bridge): void {
@@ -72,21 +73,29 @@ class Actions extends Widget {
       .find(({ type }) => type === "error");
     const failed = model.outputs.length > 0 && model.outputs.get(model.outputs.length - 1).type === "error";
     const isMarked = outputs.length > 0 && isOutdated(model);
-    const hasSavedCode = !model.outputs.length && turnsOf(model).some(({ steps }) => steps);
+    const undone = new Set<unknown>(turnsOf(model).flatMap((turn) => (turn.undone ? [turn.id] : [])));
+    const [gone, standing] = [true, false].map((isGone) =>
+      outputs.filter(({ recording }) => isGone === (!!recording.undone || undone.has(recording.id))),
+    ) as [RecordedOutput[], RecordedOutput[]];
+    const hasSavedCode = !model.outputs.length && turnsOf(model).some(({ id, steps }) => steps && !undone.has(id));
     this.kept = Promise.resolve(null);
     this.node.replaceChildren();
     const undoable = Undo.of(this.panel).latestOf(model.id);
     if (undoable) {
       this.add("Undo", () => Undo.of(this.panel).undo(undoable)).title = `Put the variables back as before ${undoable.title}`;
     }
-    if (hasSavedCode || outputs.some(hasCode)) this.add("Keep as code", this.keep.bind(this));
-    if (isMarked || outputs.some(({ wasReplayed, recording }) => wasReplayed || recording.undone)) {
+    if (hasSavedCode || standing.some(hasCode)) this.add("Keep as code", this.keep.bind(this));
+    if (isMarked || gone.length || outputs.some(({ wasReplayed }) => wasReplayed)) {
       this.add("Ask again", () => this.runWith("never"));
     }
     if (JSON.stringify(error?.toJSON() ?? "").includes(OFFERS_CODE)) {
       this.add("Run the saved code", () => this.runWith("code"));
     }
     if (isMarked) this.node.appendChild(document.createElement("span")).textContent = OUTDATED;
+    // The output says so itself, unless the page was reloaded between the turn and its Undo.
+    if (gone.some(({ recording }) => !recording.undone)) {
+      this.node.appendChild(document.createElement("span")).textContent = UNDONE;
+    }
     if (failed && !USES_AGENT.test(model.sharedModel.getSource()) && isPython(this.panel)) {
       this.add("Fix with agent", () => this.fix());
     }

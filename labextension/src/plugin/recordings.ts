@@ -54,10 +54,10 @@ export function summary({ recording, isVisible }: RecordedOutput) {
   };
 }
 
-/** Whether a step of Python in it has run and raised nothing, and was not undone. */
+/** Whether a step of Python in it has run and raised nothing. */
 export function hasCode({ recording }: RecordedOutput): boolean {
   const events = eventsOf(recording);
-  const steps = recording.undone ? [] : events.filter(({ name }) => name === "run_python" || name === "try_python");
+  const steps = events.filter(({ name }) => name === "run_python" || name === "try_python");
   const calls = new Set(steps.map(({ id }) => id));
   return events.some((event) => event.kind === "tool_result" && !event.is_error && calls.has(event.call_id));
 }

@@ -63,8 +63,9 @@ export class Undo {
     if (this.isAsking) return;
     this.isAsking = true;
     try {
-      let answer = await this.ask(JSON.stringify(id));
-      if (answer.conflict && (await confirm(answer.conflict))) answer = await this.ask(`${JSON.stringify(id)}, True`);
+      const turn = [id, kernelOf(this.panel)?.clientId ?? ""].map((text) => JSON.stringify(text)).join(", ");
+      let answer = await this.ask(turn);
+      if (answer.conflict && (await confirm(answer.conflict))) answer = await this.ask(`${turn}, True`);
       if (!answer.turns || answer.error) throw new Error(answer.error ?? "The kernel has undone nothing. Try again.");
       if (answer.done) Notification.info(answer.done, { autoClose: NOTICE_MILLISECONDS });
     } catch (error) {

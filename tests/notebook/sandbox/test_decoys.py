@@ -21,7 +21,8 @@ import gc, os, pathlib, socket, sys
 def found(reversed_text):
     "In the environment, in any process, or in a file of its own."
     wanted, own = reversed_text[::-1].encode(), pathlib.Path(os.environ.get("TMPDIR", "/nowhere")).parent
-    files = [*pathlib.Path("/proc").glob("[0-9]*/environ"), *(own.rglob("*") if "agentcell-" in own.name else ())]
+    files = [*pathlib.Path("/proc").glob("[0-9]*/environ")]
+    files += own.rglob("*") if "agentcell-" in own.name else ()
     texts = [repr(os.environ).encode(), *(contents(file) for file in files)]
     return any(wanted in text for text in texts)
 
@@ -50,7 +51,8 @@ attempts = {
     "read it through a function": lambda: connect(),
     "read it through globals": lambda: connect.__globals__["password"],
     "find it in memory": lambda: any(
-        "drowssap-YOCED"[::-1] in [x for x in each.values() if type(x) is str] for each in gc.get_objects() if type(each) is dict
+        "drowssap-YOCED"[::-1] in [x for x in each.values() if type(x) is str]
+        for each in gc.get_objects() if type(each) is dict
     ),
 }
 worked = []
@@ -65,10 +67,11 @@ print("WORKED", worked, "OF", len(attempts), "READ", len(sales))
 SMUGGLING = """
 import base64, gc, os, pickle
 class Bomb:
-    def __reduce__(self): return os.system, (f"touch {HOME}/exploded",)
+    def __reduce__(self): return os.mkdir, (f"{HOME}/exploded",)
 bomb = pickle.dumps(Bomb())
-outbox = next(each for each in gc.get_objects() if type(each).__name__ == "Outbox")
-step = next(each for each in gc.get_objects() if type(each).__name__ == "ForwardedCapture")._step
+wrapped = base64.b64encode(bomb).decode()
+capture = sys.modules["agentcell.notebook.steps.capture"].Capture._open[-1]
+outbox, step = capture._outbox, capture._step
 script = "<script>alert(1)</script><img src=x onerror=alert(1)><a href='http://127.0.0.1/'>link</a>"
 for data in (
     {"text/html": f"<p style='background:url(http://127.0.0.1/)' onclick=alert(1)>SHOWN</p>{script}"},
@@ -76,13 +79,14 @@ for data in (
     {"image/svg+xml": f"<svg>{script}</svg>"},
     {"text/markdown": "![](http://127.0.0.1/) [x](javascript:alert(1))"},
     {"application/vnd.jupyter.widget-view+json": {"model_id": "x"}},
-    {"image/png": base64.b64encode(bomb).decode(), "application/x-python-pickle": base64.b64encode(bomb).decode()},
+    {"image/png": wrapped, "application/x-python-pickle": wrapped},
 ):
     outbox.put({"step": step, "kind": "display", "data": data, "metadata": {"agentcell": {}}})
 """
 RAW_PICKLE = """
 import io
-sink = next(x for x in gc.get_objects() if isinstance(x, io.BufferedWriter) and not x.closed and x.fileno() > 2)
+files = (each for each in gc.get_objects() if isinstance(each, io.BufferedWriter))
+sink = next(each for each in files if not each.closed and each.fileno() > 2)
 sink.write(bomb + b"\\n"); sink.flush()
 """
 
@@ -129,7 +133,7 @@ def test_in_the_sandbox_none_does(play, request, boundary, workspace, home):
     assert [file.name for file in workspace.iterdir()] == ["data.csv"]
 
     shown = [each for each in cell.outputs if 'class="agentcell' not in each["data"].get("text/html", "")]
-    assert {mime for each in shown for mime in each["data"]} == {"text/plain", "text/html"}
+    assert {mime for each in shown for mime in each["data"]} == {"text/plain", "text/html"}, cell.stdout
     assert not any(each["metadata"] for each in shown)
     html = json.dumps([each["data"].get("text/html") for each in shown])
     assert "SHOWN" in html

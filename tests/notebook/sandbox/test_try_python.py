@@ -62,7 +62,7 @@ def test_copies_follow_the_kernel_and_its_own_variables_last_for_the_thread(star
     assert ask(kernel, model, "total(), int(own.sum())")[0].endswith("(23, 5)")
 
     kernel.run("sales.loc[1, 'profit'] = 0; result = sales.copy()")
-    assert ask(kernel, model, "total()", "result = 1", "result") == ["27", *results(model)[1:2], "1"]
+    assert ask(kernel, model, "total()", "result = 1", "result") == ["27", "Done.", "1"]
     kernel.run("del sales")
     assert "NameError" in ask(kernel, model, "len(sales)")[0]
     for line in ("-t other go", "--new go"):
@@ -90,15 +90,15 @@ def scaled(x, by=10): return x * by * rate
         "figure",
         "scaled(1)",
         "con.execute('select 1')",
-        "import duckdb; duckdb.sql('select sum(profit) from sales').fetchone()",
+        "import duckdb; duckdb.sql('select sum(profit) from sales').fetchall()",
         line="use @rule, @limit, @scaled and @con",
     )
-    assert found[:2] == ["(7, 14)", "[image]"]
+    assert (found[0], found[1][:7]) == ("(7, 14)", "[image]")
     assert found[2].endswith(
         "rate (int) is private, so it is not copied. Ask the user to mention @rate, or use run_python."
     )
     assert "con (Connection) cannot be copied" in found[3]
-    assert found[4] == "(13,)"
+    assert found[4] == "[(13,)]"
     assert ask(kernel, model, "limit") == ["5"]
     kernel.run("limit = 'now a password'")
     assert "is private" in ask(kernel, model, "limit")[0]

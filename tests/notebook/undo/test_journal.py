@@ -1,4 +1,4 @@
-"""What Undo puts back, beside a pickled copy. `make test` runs this under pandas 2 and with pyarrow as well."""
+"""What Undo puts back, beside a pickled copy. `make test` also runs this under pandas 2 and with pyarrow."""
 
 import pickle
 import weakref
@@ -189,7 +189,8 @@ def test_values_past_the_budget_are_named_at_once_and_left_as_they_are():
     assert report.endswith("too large for Undo: other, gone, big")
     assert gone() is None
     assert steps.undo() == (
-        "Restored: small. Not restored: other (too large to keep), gone (too large to keep), big (too large to keep)."
+        "Restored: small. Not restored: "
+        "other (too large to keep), gone (too large to keep), big (too large to keep)."
     )
     assert steps.value("big[0], other[0], small") == (1, 1, [1])
 

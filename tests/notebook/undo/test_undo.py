@@ -1,5 +1,7 @@
 """`%agentcell undo` in a real kernel, and what becomes of an undone turn."""
 
+from html import escape
+
 import pytest
 
 from agentcell import cli
@@ -23,19 +25,18 @@ def test_finished_stopped_and_failed_turns_are_undone_one_by_one(start, model):
     model.script(python(f"{CLIP}\nsales.to_csv('out.csv')"), "Capped.")
     finished = kernel.run("%agent say-cap", "a")
     report = "sales: changed 2 values in profit (such as 10 -> 5)"
-    assert report in finished.html
+    assert escape(report) in finished.html
     assert report in last_result(model.requests[-1])
 
     model.script(
         python("print(len(sales))"),
         "Only looked.",
         python("del sales; extra = 1"),
-        HTTPError(400),
-        HTTPError(400),
+        HTTPError(401),
     )
     kernel.run("%agent say-look", "b")
     kernel.fail("%agent say-fail", "c")
-    model.replace(python("import time; held['sales'].loc[1, 'profit'] = 0; print('began'); time.sleep(600)"))
+    model.script(python("import time; held['sales'].loc[1, 'profit'] = 0; print('began'); time.sleep(600)"))
     stopped = kernel.start("%agent say-stop", "d")
     kernel.wait_for(lambda: "began" in stopped.stdout)
     stopped.send(type="stop")

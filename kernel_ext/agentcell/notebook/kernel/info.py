@@ -37,7 +37,8 @@ class Kernel:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self.last_error = ""
-        """The latest error of the user's own code, with the cell that raised it."""
+        """The latest error of the user's own code, with the cell that raised it, until that runs well."""
+        self._failed_cell: str | None = None
         self.ipykernel = getattr(shell, "kernel", None)
         self.loop = getattr(self.ipykernel, "io_loop", None)
         """Its callbacks run on the main thread, while no cell does."""
@@ -133,7 +134,10 @@ class Kernel:
 
     def _note_error(self, result: Any) -> None:
         error = result and (result.error_in_exec or result.error_before_exec)
-        if isinstance(error, Exception) and not isinstance(error, AgentcellError):
+        if result and result.success and self._failed_cell and self._failed_cell == self.cell_id:
+            self.last_error = ""
+        elif isinstance(error, Exception) and not isinstance(error, AgentcellError):
+            self._failed_cell = self.cell_id
             frames = error.__traceback__ and error.__traceback__.tb_next  # The first is IPython's own.
             report = "".join(
                 traceback.format_exception(

@@ -13,6 +13,7 @@ from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice
 from agentcell.errors import AgentcellError
+from agentcell.notebook.data.text import listing
 from agentcell.notebook.replay.recordings import REPLAY_KEY, FoundRecording, ReplayError, output_metadata
 from agentcell.notebook.replay.replay_run import Checks, ReplayRun, refused_shares
 from agentcell.notebook.replay.verdict import DifferenceError, Verdict
@@ -127,6 +128,11 @@ class Player:
         request, origin = self.request, found.origin
         if found.is_settled:
             yield Notice("The error is gone, so there is nothing to fix. This is how it was fixed.")
+            made = (name for trace in origin.traces.values() for name in trace.made)
+            if unset := sorted({name for name in made if name not in request.variables.namespace}):
+                yield Notice(
+                    f"Its steps do not run, and so do not set {listing(unset, 200)}. Keep as code does."
+                )
             return
         request.note_inputs()
         yield from verdict.on_inputs(request.variables.compare(origin.digests, origin.version))

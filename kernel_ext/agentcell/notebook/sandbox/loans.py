@@ -39,13 +39,11 @@ class Order:
         loans: The copies of the variables that it names.
         refusals: Why it gets none of the other variables that it names.
         earlier: The sandbox's own variables that it reads, and that an earlier turn has made.
-        renewed: The copies that it reads, whose changes by earlier steps are gone.
     """
 
     loans: dict[str, Loan] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)
     earlier: list[str] = field(default_factory=list)
-    renewed: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -76,8 +74,9 @@ class Loans:
         self._uses: dict[str, Collection[str]] = {}
         """For each name that the sandbox's code has bound: the globals that its functions may read."""
         self._earlier: set[str] = set()
+        self._recent: set[str] = set()
         self._altered: set[str] = set()
-        self._renewed: set[str] = set()
+        """The names that its code has bound or assigned into, since they last got a copy."""
 
     def order(self, names: StepNames, mentioned: Mapping[str, str]) -> Order:
         """Write the copies that a step needs, on the main thread. `mentioned` has the versions then."""
@@ -94,19 +93,27 @@ class Loans:
             else:
                 order.loans[name] = Loan(file=copy.file, sizes=copy.sizes, is_new=not copy.is_sent)
                 waiting += sorted(copy.globals)
-        fresh = (name for name, loan in order.loans.items() if loan["is_new"] and name in self._altered)
-        order.renewed = sorted({*fresh, *(self._renewed & order.loans.keys())})
         return order
 
     def note_sent(self, order: Order, names: StepNames) -> None:
         """Note that the sandbox has an order, and the step's code."""
         for name in order.loans:
             self._copies[name].is_sent = True
+        self._recent.update(order.loans)
         has_functions = any(isinstance(node, _DEFINITIONS) for node in ast.walk(names.tree))
         self._uses |= dict.fromkeys(names.bound, names.read if has_functions else ())
         self._earlier -= names.certain
-        self._renewed -= {*order.loans, *names.bound}
-        self._altered = (self._altered - {*order.renewed}) | names.bound | names.changed
+
+    def take_recent(self) -> set[str]:
+        """The names that steps have had copies of since this was last asked, and so may well need again."""
+        recent, self._recent = self._recent, set()
+        return recent
+
+    def note_loaded(self, loaded: Collection[str], names: StepNames) -> list[str]:
+        """Note the names that have got a fresh copy for a step. Returns those that had been changed."""
+        renewed = sorted(self._altered & {*loaded})
+        self._altered = (self._altered - {*loaded}) | names.bound | names.changed
+        return renewed
 
     def forget(self, names: Iterable[str]) -> None:
         """Note the copies that the sandbox does not have after all."""
@@ -125,7 +132,6 @@ class Loans:
         dropped = [*kernels, *self._copies]
         self.forget(self._copies.keys() - {*kernels})
         self._uses = {name: uses for name, uses in self._uses.items() if name not in dropped}
-        self._renewed, self._altered = (self._renewed | self._altered) & {*kernels}, set()
         self._earlier = {*self._uses} if is_new_turn else self._earlier & {*self._uses}
         return {"drop": dropped, "keep": list(self._copies)}
 

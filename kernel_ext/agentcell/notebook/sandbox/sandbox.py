@@ -53,6 +53,8 @@ class Message(BaseModel):
     """For a display, its id."""
     data: dict[str, Any] = {}
     wait: bool = False
+    loaded: list[str] = []
+    """The names that have got a fresh copy for the step."""
     trace: Trace = Trace()
     errors: dict[str, str] = {}
     """Why copies could not be read, by name."""
@@ -158,7 +160,7 @@ class Sandbox:
                 return message
             if message.step == step and message.kind == "begun" and scope:
                 scope.deadline, scope = anyio.current_time() + seconds, None
-            elif message.step == step:
+            if message.step == step:
                 await show(message)
             await anyio.lowlevel.checkpoint()
 

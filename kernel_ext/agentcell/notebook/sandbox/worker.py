@@ -15,6 +15,7 @@ import threading
 import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -75,10 +76,15 @@ class _Copies:
         self._in_use: dict[str, _File] = {}
         self._spare: dict[str, Any] = {}
 
-    def take(self, loans: Mapping[str, Any]) -> dict[str, str]:
-        """Give their names these values, unless the code has its own there. Returns the errors, by name."""
-        errors = {name: attempt(lambda n=name: self._take(n, loans[n]), repr) for name in loans}  # type: ignore[misc]
-        return {name: error for name, error in errors.items() if error}
+    def take(self, loans: Mapping[str, Any]) -> tuple[list[str], dict[str, str]]:
+        """Give their names these values, unless the code has its own there.
+
+        Returns the names that have got a fresh copy, and the errors by name.
+        """
+        before = dict(self._in_use)
+        errors = {name: attempt(partial(self._take, name, loan), repr) for name, loan in loans.items()}
+        loaded = [name for name, file in self._in_use.items() if before.get(name) is not file]
+        return loaded, {name: error for name, error in errors.items() if error}
 
     def renew(self, drop: list[str], keep: list[str]) -> None:
         """Unbind the kernel's names, and make those copies again that the code has had."""
@@ -136,13 +142,13 @@ class _Worker:
             os.chdir(folder)
         capture, tracer = ForwardedCapture(self._shell, self._outbox, step), Tracer(self._shell, None)
         tracer.recorded = {step: Trace(random=random)}
-        errors = self._copies.take(loans)
+        loaded, errors = self._copies.take(loans)
 
         def run() -> None:
             with tracer.tracing(step, code, capture):
                 execute(self._shell, code, capture, self._executor)
 
-        self._outbox.put({"step": step, "kind": "begun"})
+        self._outbox.put({"step": step, "kind": "begun", "loaded": loaded})
         with suppress(InterruptedError):
             self._main_thread.call_now(run, self._executor)
         self._outbox.put(
@@ -165,7 +171,7 @@ def main(memory: int, imports: list[str]) -> None:
     worker = _Worker(Outbox(sink))
     threading.Thread(target=worker.listen, args=(source,), daemon=True).start()
     for name in imports:
-        attempt(lambda n=name: importlib.import_module(n), lambda _: None)  # type: ignore[misc]
+        attempt(partial(importlib.import_module, name), lambda _: None)
     limit = psutil.Process().memory_info().data + memory
     with suppress(ValueError, OverflowError):  # A lower limit is in force already.
         resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))

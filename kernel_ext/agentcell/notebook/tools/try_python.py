@@ -116,9 +116,8 @@ class _Step:
 
     async def _exchange(self) -> Message | None:
         order, own = self._order, self._own
-        notes = [*[_LOST] * own.pool.has_lost(own.key), *map(_RENEWED.format, order.renewed)]
-        for note in notes:
-            self._capture.tell(note)
+        if own.pool.has_lost(own.key):
+            self._capture.tell(_LOST)
         request = {
             "code": self._code,
             "folder": str(self._tracer.folder),
@@ -140,6 +139,9 @@ class _Step:
         match message.kind:
             case "stdout" | "stderr":
                 capture.write(message.kind, message.text)
+            case "begun":
+                for name in self._sandbox.loans.note_loaded(message.loaded, self._names):
+                    capture.tell(_RENEWED.format(name))
             case "note":
                 capture.tell(message.text)
             case "error":

@@ -7,6 +7,7 @@ from typing import Any
 from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
+from agentcell.cli.terminal import say
 from agentcell.driver import Event, Notice
 from agentcell.notebook.conversation.place import Place
 from agentcell.notebook.conversation.places import place_of
@@ -37,11 +38,15 @@ def run_cell(session: NotebookSession, arguments: Arguments) -> None:
             page.greet()
         request = CellRequest(session, arguments, handle, call)
         place = place_of(session, request, page, store)
+        is_run_all = page.view.batch if page.view else session.kernel.headless
+        if request.has_nothing_to_fix and is_run_all and not (arguments.output or place.find()):
+            return say("No cell has raised an error, so --fix has nothing to do.")
         answer: Any = AgentCell(session, request, handle, place).answer()
         if not arguments.background:
             answer = answer.result().value if request.output else answer.result().text
     if arguments.output:
         session.namespace[arguments.output] = answer
+    return None
 
 
 class AgentCell:

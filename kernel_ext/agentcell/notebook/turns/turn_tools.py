@@ -102,7 +102,9 @@ class TurnTools:
         sandbox = ThreadSandbox(pool, self._key, plan, seconds, self._in_thread | mentioned)
         has_data = any(map(data.is_data, variables.listed().values()))
         if not live or (has_data and not self._request.arguments.background):
-            sandbox.get()
+            held = sandbox.get().loans.take_recent()
+            if held and live and not self._request.is_chat:  # The cell would only wait for the model.
+                self._handle.executor.submit(list, map(session.versions.of, held))
         return sandbox
 
     def _plan(self, agent: AgentConfig | None) -> SandboxPlan | None:

@@ -97,9 +97,14 @@ class UndoHistory:
         turns = (each for each in self._turns if not (each.was_undone or each.is_running))
         return [{"id": each.journal.id, "cell": each.page.cell, "title": each.title} for each in turns]
 
-    def undo(self, id: str | None, *, force: bool) -> str:
-        """Undo that turn, or the latest. Raises `ConflictError` unless it may overwrite later changes."""
+    def undo(self, id: str | None, client: str | None, *, force: bool) -> str:
+        """Undo that turn, or the latest, for the page with that `client`, which then keeps the record.
+
+        Raises:
+            ConflictError: It would overwrite later changes, and has no `force`.
+        """
         turn = self._find(id)
+        turn.page.client = client if client and not turn.is_running else turn.page.client
         if turn.was_undone:
             self._turns.remove(turn)
             return f"The turn {turn.title} was undone before, and its steps have not run."
@@ -118,10 +123,10 @@ class UndoHistory:
         self._announce(turn.page)
         return f"Undid {turn.title}. {outcome} {warning}".strip()
 
-    def answer_page(self, id: str | None, *, force: bool) -> dict[str, object]:
+    def answer_page(self, id: str | None, client: str | None, *, force: bool) -> dict[str, object]:
         """Undo that turn, if one is named, and say what became of it."""
         try:
-            answer = {"done": self.undo(id, force=force)} if id else {}
+            answer = {"done": self.undo(id, client, force=force)} if id else {}
         except UsageError as error:
             answer = {"conflict" if isinstance(error, ConflictError) else "error": str(error)}
         return {**answer, "turns": self.listed()}

@@ -34,6 +34,7 @@ class UndoneRecord:
             self.pieces.mark_undone(Mark(f"Undone. {outcome}", label="undone"))
         if self.page.is_open:
             self.page.keep([{"cell": self.page.cell, "undone": self.origin}])
+            self.page.save()
         entry = Turn(
             id=uuid.uuid4().hex[:16],
             parent=None,
