@@ -2,7 +2,11 @@ import io
 import re
 import subprocess
 import sys
+from collections import defaultdict
+from types import SimpleNamespace
 
+import duckdb
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -75,6 +79,30 @@ def test_a_lazy_frame_is_not_run():
     lazy = pl.LazyFrame(SALES).with_columns(pl.col("price").map_batches(calls.append, pl.Float64))
     assert "'price': Float64" in describe("lazy", lazy)
     assert calls == []
+
+
+@pytest.mark.parametrize(
+    "hold", [lambda x: x, lambda x: {"a": [x]}, lambda x: SimpleNamespace(a=defaultdict(a=x)), nw.from_native]
+)
+def test_a_relation_is_described_by_its_columns_and_is_not_run(hold):
+    calls = []
+    with duckdb.connect() as warehouse:
+        warehouse.create_function(
+            "note", lambda x: calls.append(x) or x, ["BIGINT"], "BIGINT", side_effects=True
+        )
+        relation = warehouse.sql("select note(range) as number from range(1)")
+        assert re.search("not run; 'number': (BIGINT|Int64)", describe("value", hold(relation)))
+        assert calls == []
+        repr(relation)
+        assert calls == [0]
+
+
+def test_an_interactive_ibis_table_is_not_run(monkeypatch):
+    import ibis  # Here, or every worker would spend seconds on it.
+
+    monkeypatch.setattr(ibis.options, "interactive", True)
+    table = ibis.table({"price": "float"}, "sales")
+    assert all("not run; 'price': float64" in describe("value", each) for each in (table, table.price))
 
 
 @pytest.mark.parametrize("width", [100, 220, 350, 700, 5000])

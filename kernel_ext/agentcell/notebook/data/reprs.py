@@ -1,17 +1,31 @@
 """Bounded reprs, which show any value in a fixed space however large or broken it is."""
 
 import datetime
+import gc
+import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from agentcell._libraries import is_a
-from agentcell.notebook.data.kinds import ARRAY, attempt, is_data, summary
+from agentcell.notebook.data.kinds import ARRAY, attempt, is_data, library_of, summary
 from agentcell.notebook.data.text import clip, one_line
 
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}", deque: "[]"}
 _DEPTH = 6
+_LAZY: dict[str, Callable[[Any], Iterable[tuple[object, object]]]] = {
+    "duckdb.DuckDBPyRelation": lambda relation: zip(relation.columns, relation.types, strict=True),
+    "ibis.expr.types.Table": lambda table: table.schema().items(),
+    "ibis.expr.types.Value": lambda value: [(value.get_name(), value.type())],
+    "narwhals.LazyFrame": lambda frame: frame.collect_schema().items(),
+    "datafusion.DataFrame": lambda frame: [(field.name, field.type) for field in frame.schema()],
+    "pyspark.sql.DataFrame": lambda frame: frame.dtypes,
+    "django.db.models.QuerySet": lambda _: (),
+}
+"""The classes whose repr runs a query, always or by a setting, each with a way to its columns and types."""
+_MAX_SEARCHED = 1000
 
 
 def bounded_repr(value: object, limit: int) -> str:
@@ -54,6 +68,9 @@ def _pieces(value: Any, limit: int, depth: int) -> Iterator[str]:
         yield from _pieces(value.tolist(), limit, depth + 1) if depth < _DEPTH else "..."
     elif is_data(value):
         yield f"<{summary(value)}>"
+    elif lazy := _lazy_within(value):
+        described = ", ".join(map(_lazy_repr, lazy))
+        yield described if lazy[0] is value else f"<{type(value).__name__}, which holds {described}>"
     else:
         yield attempt(lambda: repr(value)[: limit + 1], lambda error: _failure(value, error))
 
@@ -72,6 +89,34 @@ def _container(value: Any, limit: int, depth: int) -> Iterator[str]:
             yield ": "
             yield from _pieces(value[item], limit, depth + 1)
     yield ",)" if type(value) is tuple and len(value) == 1 else brackets[1]
+
+
+def _lazy_within(value: object) -> list[object]:
+    """Return the lazy values that a repr may show: the value itself, or the nearest that it holds."""
+    loaded = [path for path in _LAZY if path.partition(".")[0] in sys.modules]
+    is_lazy: dict[type, bool] = {}
+    level, room = [value] if loaded else [], _MAX_SEARCHED
+    for _ in range(_DEPTH):
+        is_lazy |= {
+            kind: is_a(x, *loaded) for kind, x in {type(x): x for x in level}.items() if kind not in is_lazy
+        }
+        if lazy := [each for each in level if is_lazy[type(each)]]:
+            return lazy
+        holders = [each for each in level if _may_show_parts(type(each))]
+        level = gc.get_referents(*holders)[:room]
+        room -= len(level)
+    return []
+
+
+def _may_show_parts(kind: Any) -> bool:
+    is_code = issubclass(kind, type | ModuleType | FunctionType | FrameType)
+    return not is_code and kind.__repr__ is not object.__repr__
+
+
+def _lazy_repr(value: object) -> str:
+    read = next(read for path, read in _LAZY.items() if is_a(value, path))
+    columns = attempt(lambda: ", ".join(f"{name!r}: {kind}" for name, kind in read(value)), lambda _: "")
+    return f"<{library_of(value).lstrip('_')} {type(value).__name__}, not run{columns and '; '}{columns}>"
 
 
 def _failure(value: object, error: BaseException) -> str:
