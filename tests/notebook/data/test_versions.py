@@ -5,8 +5,14 @@ import pickle
 import sqlite3
 import subprocess
 import sys
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, make_dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated
+from uuid import UUID
 
+import attrs
 import duckdb
 import numpy as np
 import pandas as pd
@@ -23,19 +29,27 @@ VALUES = st.recursive(
     max_leaves=12,
 )
 MADE_ANEW = """
-import dataclasses, enum, numpy, pandas, polars
+import attrs, dataclasses, enum, numpy, pandas, polars, pydantic, typing
 from agentcell.notebook.data import version_of
 
 @dataclasses.dataclass
 class Settings:
     names: set
+    limits: list[typing.Annotated[int, lambda limit: limit > 0, {"a", "b", "c"}]] = ()
+
+@attrs.frozen
+class Point:
+    x: int
+
+class Row(pydantic.BaseModel):
+    x: int = 1
 
 def share(rows):
     return {name for name in rows if name in {"a", "b", "c"}}
 
 colour = enum.Enum("Colour", "red green").red
 tables = [library.DataFrame({"a": ["x", None]}) for library in (pandas, polars)]
-for value in (Settings(set("abcdef")), share, colour, *tables, numpy.random.default_rng(1)):
+for value in (Settings(set("abcdef")), Point(1), Row(), share, colour, *tables, numpy.random.default_rng(1)):
     print(version_of(value))
 """
 
@@ -61,6 +75,48 @@ def test_a_version_is_the_same_in_another_process():
         return subprocess.check_output([sys.executable, "-c", MADE_ANEW], env=environment, text=True).split()
 
     assert set(map(compare_versions, versions("1"), versions("2"))) == {"same"}
+
+
+def test_what_a_class_declares_counts():
+    def checked(rule):
+        return make_dataclass("Limit", [("x", Annotated[int, rule])], namespace={"__module__": __name__})(1)
+
+    def frozen(**options):
+        return attrs.make_class("Point", {"x": attrs.field(**options)}, frozen=True, unsafe_hash=True)(1)
+
+    assert likeness(checked(lambda x: x > 0), checked(lambda x: x > 1)) == "changed"
+    assert likeness(frozen(), frozen(hash=False)) == "changed"
+
+
+KEYS = {
+    "date": lambda n: date(2000, 1, 1) + timedelta(n),
+    "time": lambda n: datetime(2000, 1, 1, tzinfo=UTC) + timedelta(microseconds=n),
+    "timestamp": pd.Timestamp,
+    "span": lambda n: timedelta(microseconds=n),
+    "decimal": Decimal,
+    "uuid": lambda n: UUID(int=n),
+    "pair": lambda n: ("north", UUID(int=n)),
+}
+
+
+@pytest.mark.parametrize("key", KEYS.values(), ids=KEYS)
+def test_each_key_counts_but_their_order_does_not(key):
+    table = {key(n): n for n in range(20)}
+    assert likeness(table, dict(reversed(table.items()))) == "same"
+    assert likeness(table, {key(n + 1): n for n in range(20)}) == "changed"
+    assert likeness(table, table | {key(0): 1, key(1): 0}) == "changed"
+    assert likeness(set(table), {*list(table)[1:], key(20)}) == "changed"
+
+
+@pytest.mark.parametrize(("kind", "container"), [("date", dict.fromkeys), ("uuid", set)])
+def test_many_keys_take_about_the_time_of_a_pickle(kind, container):
+    def seconds(action):
+        start = time.thread_time()
+        action(value)
+        return time.thread_time() - start
+
+    value = container(map(KEYS[kind], range(50_000)))
+    assert min(seconds(version_of) for _ in range(3)) < 5 * seconds(pickle.dumps)
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, lambda columns: np.array(columns["x"])])

@@ -11,7 +11,7 @@ import inspect
 import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin
 
 from agentcell.notebook.data.digests.packages import is_library
 
@@ -45,13 +45,42 @@ def code_parts(value: Any) -> Iterable[object]:
 def definition_parts(value: Any) -> Iterable[object]:
     """Return the parts of a function, class or module for its version.
 
-    A dataclass counts by its fields: what Python writes for it holds marks that differ between kernels.
+    What Python and attrs write for a class holds marks that differ between kernels. So a dataclass counts by
+    its fields, and any other class without those marks.
     """
-    if not (isinstance(value, type) and dataclasses.is_dataclass(value)) or is_library(value.__module__):
+    if not isinstance(value, type) or is_library(value.__module__):
         return code_parts(value)
-    written = {name: member for name, member in _members(value).items() if not _is_generated(name, member)}
-    fields = [(field.name, str(field.type)) for field in dataclasses.fields(value)]
+    members = _members(value)
+    if not dataclasses.is_dataclass(value):
+        lasting = {name: _without_marks(name, member) for name, member in members.items()}
+        return "class", value.__qualname__, type(value), value.__bases__, lasting
+    written = {name: member for name, member in members.items() if not _is_generated(name, member)}
+    fields = [(field.name, _annotation(field.type)) for field in dataclasses.fields(value)]
     return "dataclass", value.__qualname__, value.__bases__, fields, written
+
+
+def _without_marks(name: str, member: object) -> object:
+    if type(member) is not FunctionType:
+        return member
+    if name == "__annotate_func__":  # Its closure is the class's whole namespace, with all the caches.
+        return member.__code__
+    if name == "__hash__" and member.__code__.co_filename.startswith("<attrs generated"):
+        return member.__code__.co_names  # The fields. Among its constants is the hash of a string.
+    return member
+
+
+def _annotation(hint: object) -> object:
+    """Return a type as text, but `Annotated`'s extras as values: their text may hold an address."""
+    if not _has_extras(hint):
+        return str(hint)
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return _annotation(arguments[0]), arguments[1:]
+    return str(origin), list(map(_annotation, arguments))
+
+
+def _has_extras(hint: object) -> bool:
+    return get_origin(hint) is Annotated or any(map(_has_extras, get_args(hint)))
 
 
 def _is_generated(name: str, member: object) -> bool:

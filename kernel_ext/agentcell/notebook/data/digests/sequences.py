@@ -4,12 +4,15 @@ Visiting each of 50,000 records takes sixty times as long as pickling them. So a
 type, records are turned into columns, and each column of plain values is encoded in one call.
 """
 
+import datetime
 import marshal
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from decimal import Decimal
 from itertools import chain, repeat
-from operator import itemgetter, length_hint
+from operator import attrgetter, itemgetter, length_hint, methodcaller
 from typing import Any
+from uuid import UUID
 
 from agentcell.notebook.data.digests.walk import ATOMS, Parts, RawBytes
 
@@ -17,6 +20,13 @@ Reader = Callable[[Any], Iterable[object]]
 """A function that returns the parts of any instance of one class."""
 
 _PLAIN = ATOMS | {bytes}
+_AS_PLAIN: dict[type, Callable[[Any], Any]] = {
+    datetime.date: datetime.date.toordinal,
+    datetime.timedelta: attrgetter("days", "seconds", "microseconds"),
+    Decimal: str,
+    UUID: attrgetter("int"),
+}
+"""For each class, a plain value that says all about an instance."""
 _BLOCK = 2048
 _FEWEST = 8
 _MAX_LEVELS = 12
@@ -45,14 +55,38 @@ def sequence_parts(items: Sequence[object], record_reader: Callable[[type], Read
         yield from parts
 
 
-def in_order(members: Iterable[Any]) -> list[Any] | None:
-    """Sort the members of a set or the keys of a dict, if they are plain values or tuples of such."""
+def in_order(members: Collection[Any]) -> list[Any] | None:
+    """Sort the members of a set or the keys of a dict, if they are simple values or tuples of such."""
     kinds = set(map(type, members))
     if kinds in ({str}, {int}):
         return sorted(members)
     if kinds == {tuple}:
-        kinds = set(map(type, chain.from_iterable(members)))
-    return sorted(members, key=_encode) if kinds <= _PLAIN else None
+        return _tuples_in_order(members)
+    if kinds <= _PLAIN:
+        return sorted(members, key=_encode)
+    key = _sort_key(kinds.pop())
+    return sorted(members, key=key) if key and not kinds else None
+
+
+def _tuples_in_order(rows: Collection[tuple[Any, ...]]) -> list[Any] | None:
+    keys = {kind: _sort_key(kind) for kind in set(map(type, chain.from_iterable(rows))) - _PLAIN}
+    if not all(keys.values()):
+        return None
+
+    def encode(row: tuple[Any, ...]) -> bytes:
+        return _encode([(type(x).__name__, key(x)) if (key := keys.get(type(x))) else x for x in row])
+
+    return sorted(rows, key=encode if keys else _encode)
+
+
+def _sort_key(kind: type) -> Callable[[Any], Any] | None:
+    """Return what gives each instance of a class a plain value, which no unequal instance has."""
+    if kind is datetime.datetime or (kind.__module__.partition(".")[0], kind.__name__) == (
+        "pandas",
+        "Timestamp",
+    ):
+        return methodcaller("isoformat")
+    return _AS_PLAIN.get(kind)
 
 
 def _encode(value: Any) -> bytes:
@@ -86,6 +120,12 @@ class _Splitter:
         elif kind in (set, frozenset) and self._are_sortable(column):
             yield kind.__name__
             yield from self._rows(list(map(sorted, column)), level)
+        elif kind in _AS_PLAIN:
+            yield RawBytes(kind.__name__.encode() + _encode(list(map(_AS_PLAIN[kind], column))))
+        elif kind is datetime.datetime:
+            yield "times"
+            for read in (datetime.datetime.isoformat, attrgetter("fold"), attrgetter("tzinfo")):
+                yield from self.parts(list(map(read, column)), level)
         elif reader := self._record_reader(kind):
             yield "records"
             yield from self._rows(list(map(tuple, map(reader, column))), level)
