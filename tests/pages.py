@@ -23,6 +23,7 @@ class Page:
         self.path, self.variables = Path(path), variables
         if sources or not self.path.exists():
             self.notebook = nbformat.v4.new_notebook(metadata={"kernelspec": KERNELSPEC})
+            nbformat.write(self.notebook, self.path)
             self.cells.extend(map(nbformat.v4.new_code_cell, sources))
         else:
             self.notebook = nbformat.read(self.path, as_version=4)
@@ -197,7 +198,8 @@ class Page:
         ]
         metadata, is_pending = cell.metadata.get("agentcell"), cell.id in self._held
         facts = {"source": cell.source, "metadata": metadata, "shown": shown, "pending": is_pending}
-        return {"id": cell.id, **(facts if cell.cell_type == "code" else {})}
+        may_have_turns = is_pending or metadata or shown or re.search("(?i)agent|chat", cell.source)
+        return {"id": cell.id, **(facts if cell.cell_type == "code" and may_have_turns else {})}
 
     def _keep(self, cell, put=None, calls=float("inf"), outdated=None):
         if not (entry := cell.metadata.get("agentcell", put and {"turns": []})):

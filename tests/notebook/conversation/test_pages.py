@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from agentcell.testing import Call
+from agentcell.testing import Call, Hold
 from editing import SET_UP
 from support import heard, prompts_in, python
 
@@ -30,6 +30,22 @@ def requests_of_run_all(page, model):
     page.restart()
     page.run_all()
     return [prompts_in(request) for request in model.requests[asked:]]
+
+
+def number_cells(page):
+    """Do what nbstripout does to a notebook's cell ids and outputs."""
+    page.save()
+    page.clear_outputs()
+    for number, cell in enumerate(page.cells):
+        cell.id = str(number)
+
+
+def stop(page, model, index, *steps):
+    model.script(*steps, ["Busy. ", Hold()])
+    (run,) = page.start(index)
+    run.see("Busy.")
+    page.kernel.interrupt()
+    page.finish([run])
 
 
 def test_an_inserted_cell_follows_those_above_and_the_page_settles(answered, model):
@@ -142,6 +158,11 @@ def test_ids_that_are_positions_hold_only_within_one_kernel(start, model):
     kernel.run(ask("c"), "vscode-notebook-cell:/sales.ipynb#W3sZmlsZQ%3D%3D")
     assert heard(model) == [*"abc"]
 
+    kernel = start()  # The first cell is edited, and nothing says that it was the first.
+    kernel.run(ask("x"), "vscode-notebook-cell:/sales.ipynb#W1sZmlsZQ%3D%3D")
+    below = kernel.run(ask("b"), "vscode-notebook-cell:/sales.ipynb#W2sZmlsZQ%3D%3D")
+    assert "The conversation above has changed" in below.text
+
 
 def test_two_notebooks_share_a_named_thread(answered, model):
     first = answered(ask("a", "-t team"))
@@ -168,3 +189,85 @@ def test_a_new_cell_knows_all_of_a_long_page_whose_third_cell_was_edited(answere
     page.run(3)
     page.add(ask("k"))
     assert heard(model) == [*"abxdefghijk"]
+
+
+def test_numbered_cell_ids_mix_up_no_notebooks_and_no_chats(open_page, model):
+    sales = open_page(SET_UP, ask("a"), "Chat()", "Chat()", path="sales.ipynb")
+    staff = open_page(SET_UP, ask("a"), "Chat()", path="staff.ipynb")
+    number_cells(sales)
+    sales.run_all()
+    sales.say(2, "say-b")
+    sales.say(3, "say-c")
+    number_cells(staff)
+    assert not staff.run_all()[1].replayed
+    staff.say(2, "say-x")
+    assert heard(model) == [*"ax"]
+
+    sales.insert(1, "x = 1")
+    number_cells(sales)
+    sales.add(ask("d"))
+    assert heard(model) == [*"abcd"]
+    sales.delete(3)
+    number_cells(sales)
+    sales.add(ask("e"))
+    assert heard(model) == [*"acde"]
+
+
+def test_a_copy_elsewhere_has_what_it_shows_when_its_original_has_moved(
+    answered, open_page, model, workspace
+):
+    original = answered("a", "Chat()", ask("f", "--fork alt"), ask("g", "-t alt"))
+    original.say(2, "say-b")
+    (workspace / "copies").mkdir()
+    copy = open_page(path=shutil.copy(original.save(), workspace / "copies"))
+    original.say(2, "say-later")
+    copy.run(0)
+    copy.add(ask("x", "-t alt"))
+    assert heard(model) == [*"abfgx"]
+    original.rename("final.ipynb")
+    copy.delete(4)
+    copy.add(ask("y", "-t alt"))
+    assert heard(model) == [*"abfxy"]
+    original.add(ask("h", "-t alt"))
+    assert heard(model) == ["a", "b", "later", *"fgh"]
+
+
+def test_lines_of_one_cell_keep_their_recordings_wherever_they_move(answered, open_page, colleague, model):
+    model.script(python("a = 1"), "A.", python("b = 2"), "B.")
+    page = answered("%agent say-a\n%agent say-b", AGENTCELL_APPROVE="all")
+    page.edit(1, "%agent say-x\n%agent say-a\n%agent say-b")
+    assert requests_of_run_all(page, model) == [["x"]]
+    page.edit(1, "%agent say-b\n%agent say-a")
+    assert "not told of a turn of cell 2" in page.add(ask("c")).text
+    assert heard(model) == [*"bac"]
+    page.delete(2)
+    page.run_all()
+    page.add(ask("d"))
+    assert heard(model) == [*"bad"]
+    assert [turn["call"] for turn in page._view(page.cells[1])["shown"]] == [0, 1]
+
+    page.edit(1, "%agent say-a\n%agent say-b")
+    number_cells(page)
+    page.close()
+    theirs = open_page(**colleague(signed_in=False), AGENTCELL_APPROVE="all")
+    theirs.run_all()
+    turns = theirs.cells[1].metadata["agentcell"]["turns"]
+    assert [turn["steps"][0]["code"] for turn in turns] == [["a = 1"], ["b = 2"]]
+
+
+def test_of_a_stopped_prompt_that_was_overwritten_only_the_steps_are_told(answered, model):
+    page = answered("a", AGENTCELL_APPROVE="all")
+    page.insert(2, ask("secret"))
+    stop(page, model, 2, python("made = 1"))
+    page.edit(2, "x = 1")
+    page.add(ask("b"))
+    assert "made = 1" in model.requests[-1].text
+    assert "say-secret" not in model.requests[-1].text
+
+    page.insert(4, ask("secret"))
+    stop(page, model, 4)
+    page.add(ask("c"))
+    assert "say-secret" in model.requests[-1].text
+    page.edit(4, "x = 1")
+    page.add(ask("d"))
+    assert "say-secret" not in model.requests[-1].text

@@ -57,16 +57,14 @@ class CursorPlace:
         if not wanted and not move.recording:
             return None
         held = request.stored(tracker.store)
-        cell = request.cell.lasting_id
-        same_cell = (turn for turn, origin in held if not cell or origin.cell.lasting_id in (None, cell))
+        cell, marks = request.cell.lasting_id, tracker.place.marks
+        # Another notebook may have a cell of the same id. The tracker has only what this one may replay.
+        own = [each for each in held if each[0].id in marks or (wanted and each[1].id == wanted.id)]
+        same_cell = (turn for turn, origin in own if not cell or origin.cell.lasting_id in (None, cell))
         approved = [ask for turn in same_cell for ask in approvals(turn.events)]
         for turn, origin in sorted(held, key=lambda each: each[0].parent != move.parent):
             is_it = origin.id == wanted.id if wanted else turn.id == move.recording
-            if (
-                is_it
-                and turn.id in tracker.place.marks
-                and (not origin.code_only or not wanted or wanted.code_only)
-            ):
+            if is_it and turn.id in marks and (not origin.code_only or not wanted or wanted.code_only):
                 self._stored = turn
                 return self._found(origin, turn.events, approved, origin.agent)
         if not wanted:
@@ -167,9 +165,13 @@ class CursorPlace:
     def _is_on_the_way(self, turn: Turn) -> bool:
         """Whether a stored turn lies before the cursor, or further along the cursor's line."""
         place, parent = self._tracker.place, self._move.parent
-        if self._arguments.is_aside or any(mark.id == turn.id for mark in place.lineage(place.cursor)):
+        if self._arguments.is_aside or self._is_behind(turn):
             return True
         return place.leads_to(parent, turn.parent) if place.cursor or self._arguments.fork else True
+
+    def _is_behind(self, turn: Turn) -> bool:
+        place = self._tracker.place
+        return any(mark.id == turn.id for mark in place.lineage(place.cursor))
 
     def _found(
         self, origin: Origin, events: Sequence[Event], approved: Sequence[Ask], agent: str | None
@@ -180,4 +182,9 @@ class CursorPlace:
         is_new = bool(is_known) and not (self._stored and self._is_on_the_way(self._stored))
         is_new = is_new and above not in (origin.follows or ())
         is_settled = self._request.has_nothing_to_fix
-        return FoundRecording(origin, events, approved, agent, above, is_new, is_settled, is_outdated=is_new)
+        # A cell that has run before this one was answered after it, so it may stand above it now.
+        is_passed = (
+            self._stored is not None and self._is_behind(self._stored) and origin.id not in tracker.played
+        )
+        is_outdated = is_new or (is_passed and not self._arguments.new)
+        return FoundRecording(origin, events, approved, agent, above, is_new, is_settled, is_outdated)

@@ -26,6 +26,7 @@ class PageTurn:
         is_shown: Whether the page has its whole recording, and not only its code.
         is_edited: Whether its answer is that to another prompt.
         is_pending: Whether its cell is queued or running.
+        dropped: The id of the turn that stood here, if the cell still has that but not its prompt.
     """
 
     cell: CellRef
@@ -42,6 +43,7 @@ class PageTurn:
     is_shown: bool = False
     is_edited: bool = False
     is_pending: bool = False
+    dropped: str | None = None
 
     @classmethod
     def of(cls, cell: CellRef, call: Arguments) -> Self:
@@ -85,6 +87,18 @@ def context_of(link: Link | None) -> str:
     return link.context if link else "start"
 
 
+def while_running(turns: Iterable[PageTurn], done: Sequence[PageTurn], call: int) -> list[PageTurn]:
+    """The turns of a cell that is making a call. Those before it are `done`, whatever the page still has."""
+    ids = {turn.id for turn in done}
+    later = (x for x in turns if x.cell.call == CHAT or (x.cell.call >= call and x.id not in ids))
+    return [*sorted(done, key=lambda turn: turn.cell.call), *later]
+
+
+def _has_moved(old: PageTurn, new: PageTurn) -> bool:
+    """Whether one turn is now that of another call of its cell."""
+    return bool(new.id) and old.id == new.id and old.cell.id == new.cell.id and old.cell != new.cell
+
+
 @dataclass(frozen=True)
 class Outline:
     """The ids of a page's cells, and its turns in their order."""
@@ -121,8 +135,9 @@ class Outline:
         return cells
 
     def with_turn(self, turn: PageTurn, replaced: PageTurn | None = None) -> "Outline":
-        """The outline with a turn at its cell, in place of the one that its call had."""
-        turns, place = list(self.turns), self.position(turn.cell)
+        """The outline with a turn at its cell, in place of the one that its call had, and only there."""
+        place = self.position(turn.cell)
+        turns = [x for x in self.turns if not _has_moved(x, turn)]
         for index, each in enumerate(turns):
             if each is replaced or (each.cell == turn.cell and turn.cell.call != CHAT):
                 turns[index] = turn

@@ -7,14 +7,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from agentcell.errors import ThreadBusyError
-from agentcell.notebook.conversation.cell_turns import metadata_of, turns_of
+from agentcell.notebook.conversation.cell_turns import metadata_of, source_hashes, turns_of
 from agentcell.notebook.conversation.copies import adopt, as_turn, copy_turn
-from agentcell.notebook.conversation.outline import CHAT, Outline, PageTurn, line_of
-from agentcell.notebook.conversation.stored_turns import STAMP_KEY, Stamp, StoredTurn
-from agentcell.notebook.conversation.thread_names import ThreadNames
+from agentcell.notebook.conversation.outline import CHAT, Outline, PageTurn, line_of, while_running
+from agentcell.notebook.conversation.stored_turns import STAMP_KEY, StoredTurn
+from agentcell.notebook.conversation.thread_names import ThreadNames, stamp_of
+from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.page_view import ShownTurn
 from agentcell.notebook.replay.cell_metadata import parse_metadata, text_hash
@@ -37,26 +39,42 @@ _UNKNOWN_PROMPT = "(The notebook does not have this prompt.)"
 class PageThreads:
     """The threads of a page that has been greeted, as far as their turns belong in one store.
 
+    `running` is the call that a cell is making.
+
     Attributes:
+        sources: By the id of each cell, its `source_hashes`.
         outline: The page's turns, with those that others have added to its threads.
         problems: Why turns had to be left out.
     """
 
     def __init__(
-        self, session: NotebookSession, page: NotebookPage, store: ThreadStore, workspace: Path
+        self,
+        session: NotebookSession,
+        page: NotebookPage,
+        store: ThreadStore,
+        workspace: Path,
+        running: CellRef | None = None,
     ) -> None:
         assert page.view is not None
         self.store = store
         self.memory = memory = session.page_memory(store)
         self.problems: list[str] = []
-        self.stamp = Stamp(notebook=page.view.notebook, path=page.view.path)
+        self.stamp = stamp_of(page.view.path, page.view.notebook)
         self._session, self._page, self._view, self._workspace = session, page, page.view, workspace
         self._cells = {cell.id: cell for cell in self._view.cells}
-        self._flags = {cell.id: metadata_of(cell).outdated for cell in self._view.cells if cell.metadata}
-        self._asked_in: dict[str, list[StoredTurn]] = {}
+        self._running = running
+        self.sources = {cell.id: source_hashes(cell.source) for cell in self._view.cells}
+        self._all_sources = set().union(*self.sources.values())
+        self._flags: dict[str, bool] = {}
+        self._traces: dict[str, set[str]] = {}
+        """By the id of a turn, the cells that have it in their outputs or metadata."""
+        for cell in (cell for cell in self._view.cells if cell.metadata or cell.shown):
+            self._flags[cell.id] = (metadata := metadata_of(cell)).outdated
+            for id in (*(turn.id for turn in metadata.turns), *(turn.id for turn in cell.shown)):
+                self._traces.setdefault(id, set()).add(cell.id)
+        self._asked: dict[str, list[StoredTurn]] = {}
+        self._names = ThreadNames(store, memory.stored, self.stamp, self._traces, self.sources)
         self.outline = self._read({})
-        ids = {*self._cells, *(turn.id for turn in self.outline.turns if turn.id)}
-        self._names = ThreadNames(store, memory.stored, self.stamp.path, self.stamp.notebook, ids)
         threads = list(dict.fromkeys([None, *(turn.destination for turn in self.outline.turns if turn.id)]))
         lines = {thread: self._line(self.name(thread)) for thread in threads}
         self.outline = self._read(lines)
@@ -73,15 +91,23 @@ class PageThreads:
                 self.memory.names[key] = self._names.claim_path()
             elif forks:
                 self.memory.names[key] = self._names.of_fork(thread, is_answered=any(x.id for x in forks))
-        return self.memory.names.get(key) or thread or ""
+            else:
+                return self._names.of_named(thread)
+        return self.memory.names[key]
 
     def stand(self, turn: PageTurn) -> None:
         """Put a call at its cell, and learn what others have added to its thread."""
-        if self.memory.execution == self._session.kernel.execution:
-            for done in self.memory.done:
-                self.outline = self.outline.with_turn(done) if done.cell.id in self._cells else self.outline
         self._add_others(turn.thread, self._line(self.name(turn.thread)))
         self.outline = self.outline.with_turn(turn)
+
+    def was_asked_at(self, turn: Turn, cell: CellRef, thread: str) -> bool:
+        """Whether this notebook has asked a stored turn at a cell. Its id alone may be another's too."""
+        (stored,) = self.memory.stored.learn([turn])
+        if stored.cell.id != cell.id or cell.id not in self._traces.get(stored.identity, [cell.id]):
+            return False
+        if stored.stamp.notebook:
+            return self._names.has(stored)
+        return any(each.id == turn.id for name in (thread, self.name(None)) for each in self._asked_in(name))
 
     def chain(
         self,
@@ -111,7 +137,7 @@ class PageThreads:
             ):
                 self.store.commit(copy := self._copy(source, turn, parent, thread), None, None)
                 chain += self.memory.stored.learn([copy])
-                self._asked_in.get(thread, []).append(chain[-1])
+                self._asked.get(thread, []).append(chain[-1])
         return chain
 
     def settle(self, *threads: str | None) -> None:
@@ -140,9 +166,19 @@ class PageThreads:
         stored: defaultdict[str | None, list[ShownTurn]] = defaultdict(list)
         for each in (turn for line in lines.values() for turn in line):
             shown = ShownTurn(id=each.identity, key=each.key, call=each.cell.call, prompt=each.prompt)
-            stored[each.cell.id].append(shown)
-        cells = (cell for cell in self._view.cells if cell.source)
-        turns = [turn for cell in cells for turn in turns_of(cell, stored[cell.id]) if self._belongs(turn)]
+            is_lost = self._names.has_lost(each)
+            for id in [each.cell.id] if is_lost else self._traces.get(each.identity, ()):
+                stored[id].append(shown)
+        turns: list[PageTurn] = []
+        for cell in self._view.cells:
+            own = (
+                [turn for turn in turns_of(cell, stored[cell.id]) if self._belongs(turn)]
+                if cell.source
+                else []
+            )
+            if self._running and self._running.id == cell.id:
+                own = while_running(own, self.memory.run.done, self._running.call)
+            turns += own
         return Outline(list(self._cells), turns)
 
     def _belongs(self, turn: PageTurn) -> bool:
@@ -153,15 +189,21 @@ class PageThreads:
     def _line(self, name: str) -> list[StoredTurn]:
         return self.memory.stored.line(self.store, self.store.head(name))
 
+    def _asked_in(self, name: str) -> list[StoredTurn]:
+        if name not in self._asked:
+            self._asked[name] = self.memory.stored.learn(self.store.turns(name))
+        return self._asked[name]
+
     def _add_others(self, thread: str | None, line: Iterable[StoredTurn]) -> None:
         def is_theirs(turn: StoredTurn) -> bool:
             if turn.cell.id is None or thread is None:
                 return turn.cell.id is None
-            return (
-                not self._names.owns(turn.stamp) if turn.stamp.notebook else turn.cell.id not in self._cells
-            )
+            # A copy shares no fork with its original. What it has of that one's turns, its page shows.
+            return not (self._names.has(turn) if is_fork else self._names.owns(turn))
 
-        is_fork = thread and any(turn.fork == thread for turn in self.outline.turns)
+        is_fork = thread and (
+            self.name(thread) != thread or any(x.fork == thread for x in self.outline.turns)
+        )
         own = {turn.identity for turn in self._line(self.name(None))} if is_fork else ()
         stored = ((turn.identity, is_theirs(turn) and turn.identity not in own) for turn in line)
         self.outline = self.outline.with_others(thread, stored)
@@ -171,9 +213,14 @@ class PageThreads:
         yield from near
         tagged = self.store.tagged(make_tag(self._workspace, turn.key)) if turn.key else ()
         yield from (each for each in self.memory.stored.learn(tagged) if each.identity == turn.id)
-        if thread not in self._asked_in:
-            self._asked_in[thread] = self.memory.stored.learn(self.store.turns(thread))
-        yield from (each for each in self._asked_in[thread] if each.identity == turn.id)
+        yield from (each for each in self._asked_in(thread) if each.identity == turn.id)
+        # No page has a chat's text, and the original of a copy may be in another workspace.
+        for name in self._relatives if turn.cell.call == CHAT else ():
+            yield from (each for each in self._asked_in(name) if each.identity == turn.id)
+
+    @cached_property
+    def _relatives(self) -> list[str]:
+        return self._names.relatives()
 
     def _fits(self, stored: StoredTurn, turn: PageTurn) -> bool:
         """Whether a stored turn holds what the page shows, and nothing that has been deleted from it."""
@@ -181,7 +228,7 @@ class PageThreads:
             return True
         is_same = not turn.prompt or text_hash(turn.prompt) == text_hash(stored.prompt)
         is_whole = not (stored.code_only and turn.is_shown)
-        return is_same and is_whole and all(cell in self._cells for cell in stored.stamp.heard)
+        return is_same and is_whole and self._all_sources.issuperset(stored.stamp.heard)
 
     def _source(
         self, turn: PageTurn, versions: Iterable[StoredTurn], found: FoundRecording | None

@@ -18,8 +18,10 @@ class Stamp(BaseModel):
 
     notebook: str = ""
     path: str = ""
+    inode: int = 0
+    """That of the notebook's file, if it had one. A rename keeps it, and a copy has another."""
     heard: list[str] = []
-    """The cells whose unfinished turns it was told of. Its checkpoint has their prompts."""
+    """The `source_hash` of each unfinished turn that it was told of. Its checkpoint has their prompts."""
     original: str | None = None
     """For the copy of a turn that no notebook asked: the id of that one."""
 
