@@ -166,7 +166,7 @@ class Page:
                 return {
                     "path": str(self.path),
                     "notebook": self.notebook.metadata.get("agentcell", {}).get("id", self._id),
-                    "cells": list(map(self._view, self.cells)),
+                    "cells": [self._view(cell, cell.id == request["cell"]) for cell in self.cells],
                     "batch": self._is_batch and request["cell"] in self._held,
                 }
             case "saved":
@@ -184,7 +184,7 @@ class Page:
                 cell.source = cell.source if request["dryRun"] else cell.source.replace(old, new)
         return None
 
-    def _view(self, cell):
+    def _view(self, cell, is_asking):
         shown = [
             {
                 "id": recording["id"],
@@ -198,10 +198,12 @@ class Page:
         ]
         metadata, is_pending = cell.metadata.get("agentcell"), cell.id in self._held
         facts = {"source": cell.source, "metadata": metadata, "shown": shown, "pending": is_pending}
-        may_have_turns = is_pending or metadata or shown or re.search("(?i)agent|chat", cell.source)
+        may_have_turns = (
+            is_asking or is_pending or metadata or shown or re.search("(?i)agent|chat", cell.source)
+        )
         return {"id": cell.id, **(facts if cell.cell_type == "code" and may_have_turns else {})}
 
-    def _keep(self, cell, put=None, calls=float("inf"), outdated=None):
+    def _keep(self, cell, put=None, calls=float("inf"), outdated=None, undone=None):
         if not (entry := cell.metadata.get("agentcell", put and {"turns": []})):
             return
         turns = list(entry["turns"])
@@ -212,6 +214,7 @@ class Page:
             ]
             turns = [merged if turn in same else turn for turn in turns] if same else [*turns, merged]
         turns = sorted((turn for turn in turns if turn["call"] < calls), key=lambda turn: turn["call"])
+        turns = [turn | {"undone": True} if turn["id"] == undone else turn for turn in turns]
         is_outdated = entry.get("outdated") if outdated is None else outdated
         cell.metadata["agentcell"] = {
             "version": 3,

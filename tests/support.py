@@ -100,17 +100,21 @@ def command_line(process):
         return []
 
 
+def _supervisors(parent):
+    """Each with whether it is that of a `try_python` sandbox."""
+    lines = ((child, " ".join(command_line(child))) for child in psutil.Process(parent).children())
+    return [(child, "sandbox.worker" in line) for child, line in lines if "supervisor.py" in line]
+
+
 def supervisors(parent=None):
     """One for each provider process that a process has running."""
-    children = psutil.Process(parent).children()
-    return [child for child in children if "supervisor.py" in " ".join(command_line(child))]
-
-
-def provider_processes(parent=None):
-    """The supervisors, and all that they have started."""
-    return [each for one in supervisors(parent) for each in (one, *one.children(recursive=True))]
+    return [each for each, is_sandbox in _supervisors(parent) if not is_sandbox]
 
 
 def sandboxes(parent):
-    """The supervisors of a kernel's `try_python` sandboxes."""
-    return [each for each in supervisors(parent) if "sandbox.worker" in " ".join(command_line(each))]
+    return [each for each, is_sandbox in _supervisors(parent) if is_sandbox]
+
+
+def provider_processes(parent=None):
+    """The supervisors, those of sandboxes too, and all that they have started."""
+    return [each for one, _ in _supervisors(parent) for each in (one, *one.children(recursive=True))]

@@ -1,7 +1,7 @@
 """What a chat holds in the kernel. Its looks and its buttons are tested in the browser."""
 
 from agentcell.testing import Hold
-from support import supervisors
+from support import heard, supervisors
 
 OPEN_COMMS = "len(get_ipython().kernel.comm_manager.comms)"
 
@@ -23,3 +23,12 @@ def test_a_chat_leaves_no_widget_behind(kernel, model):
     kernel.run("chat.close()")
     kernel.wait_for(lambda: not supervisors(kernel.pid))
     assert kernel.value(OPEN_COMMS) == before
+
+
+def test_one_that_another_cell_shows_keeps_its_first_turn(open_page, model):
+    model.script("A.", "B.")
+    page = open_page("from agentcell.notebook import Chat\npanel = Chat()", "panel")
+    page.run_all()
+    page.say(1, "say-a")
+    page.say(1, "say-b")
+    assert heard(model) == ["a", "b"]

@@ -96,7 +96,7 @@ export class Bridge {
         return {
           path: `${PageConfig.getOption("serverRoot")}/${panel.context.localPath}`,
           notebook: notebookId(panel),
-          cells: cells.map((each) => this.view(each)),
+          cells: cells.map((each) => this.view(each, each === cell)),
           batch: !!cell && this.executions.isInBatch(cell),
           replay: this.modes.get(request.cell ?? "") ?? null,
         };
@@ -135,12 +135,13 @@ export class Bridge {
   }
 
   /** A cell as the conversation needs it. */
-  private view(cell: ICellModel): object {
+  private view(cell: ICellModel, isAsking: boolean): object {
     const [source, metadata] = [cell.sharedModel.getSource(), briefEntry(cell)];
     const shown = this.executions.recordings(cell).map(summary);
     const isPending = this.executions.isPending(cell);
-    const mayHaveTurns = cell.type === "code" && (isPending || metadata || shown.length || /agent|chat/i.test(source));
-    return mayHaveTurns ? { id: cell.id, source, metadata, shown, pending: isPending } : { id: cell.id };
+    const mayHaveTurns = isAsking || isPending || !!metadata || shown.length > 0 || /agent|chat/i.test(source);
+    if (cell.type !== "code" || !mayHaveTurns) return { id: cell.id };
+    return { id: cell.id, source, metadata, shown, pending: isPending };
   }
 
   private saver(panel: NotebookPanel): Saver {

@@ -114,7 +114,8 @@ def test_a_card_stays_in_reach_when_a_later_call_is_allowed_first(kernel, model)
 def test_the_model_reads_outputs_in_order_and_as_they_end(kernel, model):
     def read(code):
         cell = step(kernel, model, code)
-        return [block["text"] for block in json.loads(last_result(model.requests[-1]))["content"]], cell
+        texts = (block["text"] for block in json.loads(last_result(model.requests[-1]))["content"])
+        return [text for text in texts if not text.startswith("[Variables: ")], cell
 
     assert read("print('A'); display(1); print('B'); display(2)")[0] == ["A\n", "1", "B\n", "2"]
     assert read("for n in range(9000): print(f'\\r{n} of 9000', end='')")[0] == ["8999 of 9000"]

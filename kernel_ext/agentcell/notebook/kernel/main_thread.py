@@ -139,12 +139,27 @@ class MainThreadQueue:
             for job in self._begun:
                 job.stopped |= job.owner is owner
             if (active := self._active) and active.owner is owner:
-                self._signalled = True
-                if hasattr(signal, "pthread_kill"):  # A real signal also ends a sleep or a blocking read.
-                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-                else:
-                    _thread.interrupt_main()
+                self._signal(active)
         self.wake()
+
+    def _signal(self, job: _Job) -> None:
+        """Interrupt the active job, with the lock held. A real signal also ends a sleep or a blocking read.
+
+        One that comes just before such a call begins does not, so it is repeated until it has been handled.
+        """
+
+        def again() -> None:
+            with self._lock:
+                if self._signalled and self._active is job:
+                    self._signal(job)
+
+        self._signalled = True
+        if hasattr(signal, "pthread_kill"):
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        else:
+            _thread.interrupt_main()
+        (timer := threading.Timer(_WAKE_SECONDS, again)).daemon = True
+        timer.start()
 
     @contextmanager
     def holding_interrupts(self) -> Iterator[None]:

@@ -82,7 +82,7 @@ class SavedTurn(BaseModel):
     recording: Literal[1, 2, 3] = 3
     """The format of the recording that it was taken from, which says what its digests are."""
     source: str = ""
-    """The `text_hash` of its prompt. If the cell's text does not have the prompt, it is that of the text."""
+    """The `text_hash` of its prompt, or of the cell's code without comments if that has made the prompt."""
     thread: str | None = None
     fork: str | None = None
     new: bool = False

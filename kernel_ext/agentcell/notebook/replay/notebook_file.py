@@ -9,7 +9,7 @@ from typing import Any
 
 from agentcell.notebook.replay.cell_metadata import parse_metadata, text_hash, undone_in
 from agentcell.notebook.replay.recordings import METADATA_KEY, Recording, ReplayError, parse_recording
-from agentcell.notebook.syntax.calls import magic_calls
+from agentcell.notebook.syntax.calls import magic_calls, without_comments
 
 MAX_NOTEBOOK_BYTES = 500 * 2**20
 
@@ -36,7 +36,8 @@ def cell_recordings(cell: Mapping[str, Any], where: str) -> list[Recording]:
     if shown or METADATA_KEY not in cell.get("metadata", {}):
         return shown
     source = "".join(cell["source"])
-    prompts = {text_hash(source): ""} | {text_hash(call.text): call.text for call in magic_calls(source)}
+    prompts = {text_hash(source): "", text_hash(without_comments(source)): ""}
+    prompts |= {text_hash(call.text): call.text for call in magic_calls(source)}
     recordings = []
     for turn in parse_metadata(cell["metadata"][METADATA_KEY], where).turns:
         if not turn.is_chat and turn.source in prompts:

@@ -9,7 +9,7 @@ from agentcell.agents.inputs.prompts import Attachment
 from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.run.config import RunConfig, make_run_config
 from agentcell.agents.run.thread_writer import Position
-from agentcell.agents.transcript import Message, Step, Transcript
+from agentcell.agents.transcript import Entry, Message, Step, Transcript
 from agentcell.driver import Event, Notice, Part, RunFinished, UserMessage
 from agentcell.notebook.conversation.place import Place, UnfinishedTurn
 from agentcell.notebook.replay.recordings import METADATA_KEY, WORDING, Origin, origin_of
@@ -17,7 +17,7 @@ from agentcell.notebook.replay.replay_run import refused_shares
 from agentcell.notebook.tools.instructions import instructions
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
-from agentcell.notebook.views.html import CHANGES
+from agentcell.notebook.views.html import CHANGE_REPORT, CHANGES
 from agentcell.threads.store import Turn
 
 _ACCOUNT_CHARACTERS = 20_000
@@ -99,13 +99,21 @@ def _account(turn: Turn) -> str:
     told = [f"User: {turn.prompt}"]
     for entry in Transcript(turn.events):
         if isinstance(entry, Message | Step | UserMessage):
-            told.append(narrate_entry(entry))
+            told.append(narrate_entry(_without_report(entry)))
         if isinstance(entry, Step) and not refused_shares(entry):
             told += (f"It changed: {each.payload}" for each in entry.actions if each.action == CHANGES)
     record = cut_middle("\n\n".join(filter(None, told)), _ACCOUNT_CHARACTERS)
     was_stopped = any(isinstance(event, RunFinished) and event.reason == "cancelled" for event in turn.events)
     how = "The user stopped the turn below" if was_stopped else "The turn below failed"
     return f"{how} before this message. That did not undo its steps.\n<unfinished>\n{record}\n</unfinished>"
+
+
+def _without_report(entry: Entry) -> Entry:
+    """A long result is cut at its end, where a step's change report stands. So that is told apart."""
+    if not (isinstance(entry, Step) and entry.result):
+        return entry
+    parts = tuple(part for part in entry.result.parts if part.mime != CHANGE_REPORT)
+    return replace(entry, result=replace(entry.result, parts=parts))
 
 
 def origin_so_far(config: RunConfig) -> Origin:
