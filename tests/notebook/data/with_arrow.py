@@ -6,7 +6,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from agentcell.notebook.data import Snapshot, describe, digest, summary
+from agentcell.notebook.data import describe, digest, summary
+from turn_steps import Steps
 
 SALES = {"region": ["north", None, "south"], "price": [1.5, None, 9.0]}
 COLUMNS = {
@@ -44,9 +45,8 @@ def test_a_column_is_described():
 
 
 def test_a_change_is_told():
-    table = pa.table(SALES)
-    changed = table.drop_columns("price").slice(1)
-    assert Snapshot({"a": table}).changes({"a": changed}) == "a: 3 -> 2 rows, dropped column price"
+    steps = Steps(f"import pyarrow as pa; a = pa.table({SALES})")
+    assert steps.turn("a = a.drop_columns('price').slice(1)") == ["a: 3 -> 2 rows, dropped column price"]
 
 
 @pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)

@@ -20,7 +20,7 @@ from agentcell.notebook.sandbox.sandbox import EndedError, Message, Sandbox, San
 from agentcell.notebook.steps.capture import ENDED, Capture
 from agentcell.notebook.tools.step_context import Code, StepContext, on_main_thread
 from agentcell.notebook.tracing.files import path_of
-from agentcell.notebook.tracing.names import StepNames
+from agentcell.notebook.tracing.names import StepNames, step_names
 from agentcell.notebook.tracing.traces import Trace
 from agentcell.toolsy import Chunk, RunEnv, tool
 
@@ -86,7 +86,7 @@ class _Step:
     ) -> None:
         self._id, self._code, self._context, self._own, self._sandbox = id, code, context, own, sandbox
         self._tracer = tracer = context.variables.tracer
-        self._names = _names(tracer.as_python(code))
+        self._names = step_names(tracer.as_python(code)) or StepNames("")
         self._order: Order = sandbox.loans.order(self._names, own.mentioned)
         self._inputs = tracer.inputs(name for name in self._order.loans if tracer.is_users(name))
         self._capture: Capture = context.capture(id)
@@ -183,10 +183,3 @@ class _Step:
                 copies=[name for name in order.loans if tracer.is_users(name)],
             )
             tracer.note_trace(self._id, trace)
-
-
-def _names(source: str) -> StepNames:
-    try:
-        return StepNames(source)
-    except RecursionError:
-        return StepNames("")

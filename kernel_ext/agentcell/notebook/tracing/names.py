@@ -6,6 +6,7 @@ import symtable
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 CLOCK = re.compile(r"\b(time|perf_counter|monotonic|process_time|default_timer|now|utcnow|today)(_ns)?\(")
 """The calls that read the clock."""
@@ -80,6 +81,14 @@ class StepNames:
                     self.bound |= writes
                     certain = certain | _certainly_bound(statement)
         return certain
+
+
+@lru_cache(maxsize=4)
+def step_names(source: str) -> StepNames | None:
+    """The names in a step's code, which several parts ask for. `None` if it is nested too deeply."""
+    with suppress(RecursionError):
+        return StepNames(source)
+    return None
 
 
 def _as_statement(node: ast.expr | ast.stmt) -> ast.stmt:

@@ -19,7 +19,7 @@ from agentcell.notebook.data.figures import figure_of
 from agentcell.notebook.steps.capture import Capture
 from agentcell.notebook.steps.patching import patched
 from agentcell.notebook.tracing.files import FileWatch, path_version
-from agentcell.notebook.tracing.names import StepNames, imported_modules, names_in_text
+from agentcell.notebook.tracing.names import StepNames, imported_modules, names_in_text, step_names
 from agentcell.notebook.tracing.paths import held_texts, loaded_paths, named_paths, probes_files
 from agentcell.notebook.tracing.products import (
     chart_versions,
@@ -102,7 +102,7 @@ class Tracer:
     def tracing(self, call_id: str, code: str, capture: Capture) -> Iterator[None]:
         """Trace a step of code. After an interrupt the turn is not recorded, so the rest is left out."""
         try:
-            names = StepNames(self.as_python(code))
+            names = step_names(self.as_python(code)) or StepNames("")
             read = [name for name in names.read if self.is_users(name)]
             values = {name: self._namespace[name] for name in read}
             paths, loaded = named_paths(names.tree, values), loaded_paths(names.tree, values)

@@ -22,7 +22,7 @@ from agentcell.notebook.data.digests.packages import is_library
 from agentcell.notebook.data.kinds import attempt, is_data
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.sizes import size_of
-from agentcell.notebook.tracing.names import StepNames
+from agentcell.notebook.tracing.names import step_names
 from agentcell.notebook.undo.states import State, cost_of, state_of
 
 MAX_OBJECTS = 500_000
@@ -82,7 +82,7 @@ class Backup:
         self._room = budget
         self._copies = bool(_RAW_MEMORY.search(source))
         self._is_fixed: Callable[[type], bool] = cache(_is_fixed)
-        names = attempt(lambda: StepNames(source), lambda _: None)
+        names = step_names(source)
         self._waiting = deque(names.read if names else ())
         if not names or _ANY_NAME.search(source):
             self._waiting += (name for name in self.bindings if not name.startswith("_"))

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from types import CodeType, MappingProxyType
 from typing import Any
 
+import xxhash
+
 from agentcell.notebook.data.digests.objects import Reading, reading_of
 from agentcell.notebook.data.digests.sequences import Reader, in_order, sequence_parts
 from agentcell.notebook.data.digests.versions import UNKNOWN, make_version
@@ -19,6 +21,7 @@ from agentcell.notebook.data.digests.walk import (
 )
 from agentcell.notebook.data.kinds import attempt
 
+_LONG_BYTES = 4096
 _UNREADABLE = hash_of(b"unreadable", b"")
 
 
@@ -61,6 +64,11 @@ class _VersionWalk(Walk):
             return self.set_parts(value) if members is None else (kind.__name__, members)
         self._bytecode |= kind is CodeType
         return self._reading(kind).reader(value)
+
+    def hash_buffer(self, data: Any) -> bytes:
+        """Hash a long buffer with XXH3. SHA-256 would take a second for each gigabyte, in every step."""
+        is_long = memoryview(data).nbytes >= _LONG_BYTES
+        return hash_of(b"long", xxhash.xxh3_128_digest(data)) if is_long else super().hash_buffer(data)
 
     def visit(self, value: Any) -> Visit:
         """Hash an object, or give the mark of an unreadable one.

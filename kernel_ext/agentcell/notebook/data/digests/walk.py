@@ -55,6 +55,10 @@ class Walk(ABC):
     def parts(self, value: Any) -> Iterable[object]:
         """Return what a value consists of. The first part tells kinds of value apart."""
 
+    def hash_buffer(self, data: Any) -> bytes:
+        """Return the hash of some `RawBytes`."""
+        return hash_of(b"raw", data)
+
     def digest(self, value: object) -> bytes:
         """Return the hash of a value."""
         if found := self._known(value):
@@ -88,7 +92,7 @@ class Walk(ABC):
         try:
             for part in self.parts(value):
                 if type(part) is RawBytes:
-                    state.update(hash_of(b"raw", part.data))
+                    state.update(self.hash_buffer(part.data))
                 elif type(part) is Cells:
                     with self._forgetting():
                         state.update((yield part.values))
