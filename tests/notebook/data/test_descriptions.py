@@ -143,7 +143,7 @@ def test_a_multiindex_on_both_axes():
     [
         (pd.Series(pd.Categorical(["lo"], ["lo", "hi"], ordered=True)), "2 ordered: 'lo', 'hi'"),
         (pd.Series([{"k": [1]}, list(range(10**5)), pd.DataFrame(SALES)]), "{'k': [1]}, [0, 1, 2"),
-        (pd.Series(["a", 1, None]), "1 null, e.g. 'a', 1"),
+        (pd.Series(["a", 1, None]), "1 null, mixed (1 text, 1 numeric), e.g. 'a', 1"),
         (pd.Series([1, None], dtype="Int64"), "1 null, 1 to 1"),
         (pd.Series([1j]), "0 null"),
         (pd.Series([0, 1], dtype="Sparse[int]"), "0 null"),

@@ -102,6 +102,6 @@ def _level(index: Any, number: int) -> Any:
         return pandas.Series(index.array, dtype=index.dtype, copy=False)
     # As categories, a level needs no more memory than it has already.
     codes, level = index.codes[number], index.levels[number]
-    if level.hasnans:
+    if level.hasnans or is_a(level, "pandas.CategoricalIndex"):
         return pandas.Series(index.get_level_values(number))
     return pandas.Series(pandas.Categorical.from_codes(codes, level, validate=False), copy=False)

@@ -19,6 +19,7 @@ from agentcell.notebook.data.figures import figure_lines, is_figure
 from agentcell.notebook.data.kinds import ARRAY, LAZY, attempt, is_table, summary
 from agentcell.notebook.data.reprs import bounded_repr, cell
 from agentcell.notebook.data.text import LIMIT, clip, fitting, grid, listing, one_line
+from agentcell.notebook.data.text_columns import disguise_of, mixture_of
 
 _ROOM = LIMIT - 500  # The rest is for the heading, and for saying what was left out.
 _ROWS = 5
@@ -206,6 +207,8 @@ def _read_profile(native: Any) -> _Profile:
             present = block.drop_nulls() if missing else block
             sample = values_of(present.gather_every(max(1, len(present) // _SAMPLED)).to_native())
     values = f"{cell(min(ends), 40)} to {cell(max(ends), 40)}" if ends else _examples(native, sample)
+    if held := mixture_of(native) or ((disguise := disguise_of(sample)) and disguise.words):
+        values = f"{held}, {values}"
     return _Profile(f"{nulls:,} null" + (f", {nans:,} NaN" if nans else ""), values)
 
 

@@ -1,18 +1,22 @@
 """A query's filters as expressions, with each value read as its column's type."""
 
 import operator
+import re
+import struct
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import narwhals as nw
 from narwhals.dtypes import DType
 
-from agentcell.notebook.data.queries.frame import refusal
-from agentcell.notebook.data.queries.language import OPERATORS, TEXT_TESTS, Filter, Scalar
+from agentcell.notebook.data.queries.frame import ELSEWHERE, refusal
+from agentcell.notebook.data.queries.language import NULL_TESTS, OPERATORS, TEXT_TESTS, Filter, Scalar
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.text import clip, listing
+from agentcell.notebook.data.text_columns import NUMBER, Disguise
 
 _COMPARE: dict[str, Callable[[nw.Expr, Any], nw.Expr]] = {
     "==": operator.eq,
@@ -28,9 +32,10 @@ _MATCH: dict[str, Callable[[nw.Expr, str], nw.Expr]] = {
     "ends_with": lambda column, text: column.str.ends_with(text),
 }
 _MAX_COMPARED = 200
+_MAX_FLOAT32 = 3.4e38
 
 
-def condition(test: Filter, key: str, dtype: DType) -> nw.Expr:
+def condition(test: Filter, key: str, dtype: DType, disguise: Disguise | None) -> nw.Expr:
     """Return the expression that is true for the rows that pass a filter.
 
     Raises:
@@ -40,9 +45,12 @@ def condition(test: Filter, key: str, dtype: DType) -> nw.Expr:
     if test.operator not in OPERATORS:
         choices = ", ".join(OPERATORS)
         raise refusal(f"There is no operator {cell(test.operator, 40)}. Use one of: {choices}.", "filters")
-    if test.operator in {"is_null", "not_null"}:
-        return column.is_null() if test.operator == "is_null" else ~column.is_null()
     try:
+        if test.operator in NULL_TESTS:
+            is_meant = test.value in (None, "", []) or _read(_only(test.value), nw.Boolean())
+            return column.is_null() if is_meant == (test.operator == "is_null") else ~column.is_null()
+        if dtype in (nw.String, nw.Categorical) and test.operator not in TEXT_TESTS:
+            _check_text(test, disguise)
         # The libraries disagree on whether a missing value is unequal to something.
         return ~column.is_null() & _test(column, dtype, test.operator, test.value)
     except (ValueError, OverflowError) as error:
@@ -50,6 +58,31 @@ def condition(test: Filter, key: str, dtype: DType) -> nw.Expr:
             f"{cell(test.column, 100)} ({clip(str(dtype), 100)}) {test.operator} {cell(test.value, 100)}"
         )
         raise refusal(f"Cannot filter by {subject}: {clip(str(error), 600)}.", "filters") from error
+
+
+def single_precision(number: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", number))[0]) if abs(number) < _MAX_FLOAT32 else number
+
+
+def _only(value: Scalar | list[Scalar] | None) -> Scalar:
+    if value is None or isinstance(value, list):
+        raise ValueError("only in and not_in take a list")
+    return value
+
+
+def _check_text(test: Filter, disguise: Disguise | None) -> None:
+    """Refuse to compare as text where the question is about numbers or dates."""
+    held = disguise.words if disguise else "text"
+    for value in test.value if isinstance(test.value, list) else [test.value]:
+        is_number = isinstance(value, int | float)
+        if test.operator in ("<", "<=", ">", ">="):
+            fits = disguise and isinstance(value, str) and value.isdecimal() and len(value) == disguise.width
+            if (disguise or is_number) and not fits:
+                raise ValueError(f"it holds {held}, and as text 9 is more than 10. {ELSEWHERE[:-1]}")
+        elif held.startswith("mixed") and (is_number or NUMBER.fullmatch(str(value))):
+            raise ValueError(f"it is {held}. {ELSEWHERE[:-1]}")
+        elif is_number and (type(value) is not int or (disguise and not disguise.is_plain)):
+            raise ValueError(f"it holds {held}, so give the value in quotes, just as it is written there")
 
 
 def _test(column: nw.Expr, dtype: DType, name: str, value: Scalar | list[Scalar] | None) -> nw.Expr:
@@ -61,8 +94,7 @@ def _test(column: nw.Expr, dtype: DType, name: str, value: Scalar | list[Scalar]
         values = [_read(each, dtype) for each in (value if isinstance(value, list) else [value])]
         found = _among(column, dtype, values)
         return found if name == "in" else ~found
-    if isinstance(value, list):
-        raise ValueError("only in and not_in take a list")
+    value = _only(value)
     if name in TEXT_TESTS:
         if dtype not in (nw.String, nw.Categorical, nw.Enum):
             raise ValueError("that operator is for text; use a comparison")
@@ -98,8 +130,13 @@ def _ranked(categories: list[str], name: str, value: str) -> list[str]:
 def _read(value: Scalar, dtype: DType) -> object:
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         return str(value)
+    if dtype == nw.Decimal:
+        return Decimal(value if isinstance(value, str) and _number(value) else str(_number(value)))
+    if dtype == nw.Float32:
+        return single_precision(_number(value))  # The 0.1 that such a column holds.
     if dtype.is_numeric():
-        return _number(value)
+        number = _number(value)
+        return int(number) if dtype.is_integer() and number % 1 == 0 else number
     if dtype == nw.Boolean:
         if str(value).lower() not in {"true", "false", "1", "0"}:
             raise ValueError("give true or false")
@@ -116,7 +153,8 @@ def _read(value: Scalar, dtype: DType) -> object:
 def _number(value: Scalar) -> int | float:
     for kind in (int, float):  # In that order, since a float cannot hold every long identifier.
         try:
-            return kind(str(value))
+            if (number := kind(str(value))) == number:  # NaN is found by is_null.
+                return number
         except ValueError:
             continue
     raise ValueError("give a number")
@@ -127,6 +165,8 @@ def _moment(text: str, dtype: DType) -> date:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise ValueError("give a whole date as ISO text, like 2024-03-31 or 2024-03-31T14:30") from None
+    if re.search(r"\.\d{6}0*[1-9]", text):
+        raise ValueError("give no digits beyond microseconds; use a range")
     zone = dtype.time_zone if isinstance(dtype, nw.Datetime) else None
     if zone is None:
         if moment.tzinfo:

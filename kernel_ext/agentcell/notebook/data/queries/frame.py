@@ -7,20 +7,21 @@ and a name from the model is never read as a pattern, as polars would read `*` o
 import difflib
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import date
 from typing import Any, cast
 
 import narwhals as nw
 
 from agentcell._libraries import is_a
-from agentcell.notebook.data.columns import columns_of, names_of
+from agentcell.notebook.data.columns import columns_of, names_of, values_of
 from agentcell.notebook.data.kinds import LAZY
+from agentcell.notebook.data.queries.pandas_types import UnfitColumnError, typed
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.text import listing
+from agentcell.notebook.data.text_columns import SAMPLE, Disguise, disguise_of
 from agentcell.toolsy import ToolError
 
 ROW = "row"
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
+ELSEWHERE = "Convert it and compute in Python instead."
 
 
 def refusal(message: str, *fixable: str) -> ToolError:
@@ -62,10 +63,24 @@ class Source:
         self._columns = columns_of(table)
         self.names = names_of(self._columns)
         self.keys = [f"c{position}" for position in range(len(self.names))]
+        self._mixtures: dict[str, str] = {}
 
     def key(self, name: str, field: str) -> str:
         """Return what the engine calls the column that a query names in one of its fields."""
         return self.keys[find(name, self.names, field)]
+
+    def disguise(self, key: str, frame: nw.LazyFrame[Any]) -> Disguise | None:
+        """What a column of a `frame` really holds, if it is text only in its type."""
+        if mixture := self._mixtures.get(key):
+            return Disguise(mixture)
+        if frame.collect_schema()[key] not in (nw.String, nw.Categorical):
+            return None
+        column = frame.select(key)
+        if is_a(self._table, LAZY):
+            sample = column.drop_nulls().head(SAMPLE).collect()[key]
+        else:
+            sample = (whole := column.collect()[key]).gather_every(max(1, len(whole) // SAMPLE))
+        return disguise_of(values_of(sample.to_native()))
 
     def frame(self, computed: Iterable[str], shown: Iterable[str], *, numbered: bool) -> nw.LazyFrame[Any]:
         """Return a frame of only these columns, which shares their data.
@@ -98,30 +113,9 @@ class Source:
         if not is_a(self._table, "pandas.DataFrame", "pandas.Series"):
             return sys.modules["pyarrow"].table(columns)
         for key, series in columns.items():
-            columns[key] = (_typed(series) if key in computed else series).reset_index(drop=True)
+            try:
+                fit, self._mixtures[key] = typed(series) if key in computed else (series, "")
+            except UnfitColumnError as error:
+                raise refusal(f"{cell(self.names[int(key[1:])], 100)} has {error}. {ELSEWHERE}") from None
+            columns[key] = fit.reset_index(drop=True)
         return sys.modules["pandas"].DataFrame(columns, copy=False)
-
-
-def _typed(series: Any) -> Any:
-    """Give a pandas column of Python objects the type that they have in common, or else that of text."""
-    pandas = sys.modules["pandas"]
-    dtype = series.dtype
-    if isinstance(dtype, pandas.PeriodDtype):
-        return series.dt.to_timestamp()
-    if isinstance(dtype, pandas.SparseDtype):
-        return series.sparse.to_dense()
-    if isinstance(dtype, pandas.ArrowDtype):  # There a NaN is not missing, and a date compares as a date.
-        usual = "datetime64[ms]" if dtype.type is date else dtype.numpy_dtype if dtype.kind == "f" else dtype
-        return series.astype(usual)
-    if isinstance(dtype, pandas.CategoricalDtype):
-        if pandas.api.types.infer_dtype(dtype.categories) in {"string", "interval"}:
-            return series.cat.rename_categories(str)
-        series = series.astype(object)
-    elif str(dtype) != "object" and not isinstance(dtype, pandas.IntervalDtype):
-        return series
-    common = pandas.api.types.infer_dtype(series)
-    if common in _NUMBERS:
-        return pandas.to_numeric(series)
-    if common in {"date", "datetime"}:
-        return pandas.to_datetime(series)
-    return series.astype("boolean" if common == "boolean" else "string")

@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 TEXT_TESTS = ("contains", "starts_with", "ends_with")
-OPERATORS = (*COMPARISONS, "in", "not_in", *TEXT_TESTS, "is_null", "not_null")
+NULL_TESTS = ("is_null", "not_null")
+OPERATORS = (*COMPARISONS, "in", "not_in", *TEXT_TESTS, *NULL_TESTS)
 FUNCTIONS = ("count", "n_unique", "sum", "mean", "median", "std", "min", "max")
 
 Scalar = str | int | float | bool
