@@ -10,6 +10,7 @@ raw = pd.DataFrame({"age": ["41", "n/a", "7"], "kind": pd.Categorical(list("xyx"
 table = pl.DataFrame({"a": [3, 1, 2], "s": ["x", "y", None]})
 tables = {"sales": df.copy(), "other": df.copy()}
 grid, items, n, text = np.zeros((2, 3)), [1, 2], 1000, "secret"
+odd = pd.DataFrame({"a": [1, 0], "cells": [np.ones(2), np.ones(3)]})
 def cap(): df.loc[df.a > 60, "a"] = 60
 """
 CLIPPED = "changed 2 values in a (such as 73 -> 60)"
@@ -39,7 +40,20 @@ CLIPPED = "changed 2 values in a (such as 73 -> 60)"
         ("same = df; same.loc[1:, 'a'] = 60", f"df: {CLIPPED}; new: same"),
         ("tables['sales'].loc[1:, 'a'] = 60", f"tables['sales']: {CLIPPED}"),
         ("tables['other'] = tables['other'][:1]", "tables['other']: 3 -> 1 rows"),
-        ("df = df[1:].clip(upper=60)", "df: 3 -> 2 rows, changed at least 2 values in a"),
+        ("df = df[1:].clip(upper=60)", f"df: 3 -> 2 rows, {CLIPPED}"),
+        (
+            "df = df[1:].clip(upper=60).reset_index(drop=True)",
+            "df: 3 -> 2 rows, changed at least 2 values in a",
+        ),
+        ("df = df[1:].replace(73, 1)", "df: 3 -> 2 rows, changed 1 value in a (such as 73 -> 1)"),
+        (
+            "table = table.with_columns(pl.col('a').reverse(), s=pl.lit('x'))",
+            "table: changed 2 values in a (such as 3 -> 2), changed 2 values in s (such as 'y' -> 'x')",
+        ),
+        (
+            "odd['a'] = 0; odd['cells'] = odd.cells * 2",
+            "odd: values not compared in cells, changed 1 value in a (such as 1 -> 0)",
+        ),
         ("df = df.sort_values('a', ascending=False)", "df: reordered or relabelled rows"),
         ("raw['w'] = raw.w.fillna(0)", "raw: changed 1 value in w (such as nan -> 0.0)"),
         (

@@ -10,12 +10,15 @@ from support import python, tried
 
 SET_UP = """\
 %load_ext agentcell
-import pandas as pd
+import numpy as np, pandas as pd
+np.random.seed(0)
 sales = pd.DataFrame({"region": ["north", "south", "north"], "profit": [10, -4, 7]})
 x = "mine"
 """
 PROMPTS = ["%%agent\nsay-look", "%%agent\nsay-more", "%%agent\nsay-file"]
-CHECK = "assert (list(sales), len(sales), x, total) == (['region', 'profit'], 3, 'mine', 13)"
+CHECK = """\
+assert (list(sales), len(sales), x, total) == (["region", "profit"], 3, "mine", 13)
+assert np.random.rand() == np.random.RandomState(0).rand()"""
 
 
 @pytest.fixture
@@ -30,6 +33,8 @@ def page(open_page, model, workspace):
         tried("gains.profit.plot();"),
         "Plotted.",
         tried("import os; os.abort()"),
+        tried("for name in ['rates']:\n    sales.to_csv(f'{name}.csv')"),
+        tried("try:\n    sales.to_csv('rates.csv')\nexcept OSError:\n    pass"),
         tried("pd.read_csv('rates.csv').rate.size"),
         "Read.",
     )
@@ -67,4 +72,4 @@ def test_their_export_changes_no_variable_either(page, workspace, capsys):
     done = subprocess.run([sys.executable, "analysis.py"], cwd=workspace, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("GAINS 2 5\nDRAWN ['region', 'profit']")
-    assert (workspace / "analysis.py").read_text().count("_deepcopy(") == 1
+    assert (workspace / "rates.csv").read_text() == "rate\n2\n"

@@ -118,7 +118,7 @@ def test_limits_and_crashes_are_errors_that_leave_the_kernel_alone(start, model)
         "len(sales), 'kept' in dir()",
     )
     assert "MemoryError" in found[0]
-    assert found[0].endswith("[try_python may use 300 MB. Try a sample.]")
+    assert found[0].endswith("[try_python may use 300 MB. Delete variables, or try a sample.]")
     assert "takes 200 MB, and a copy may take 150 MB. Use query_table" in found[1]
     assert found[2] == "1"
     assert "It passed its limit of 1 s" in found[3]
@@ -214,3 +214,49 @@ def test_without_a_boundary_it_is_neither_offered_nor_advised(start, model, sett
     assert "run_python" in json.dumps(model.requests[-1].body)
     assert "try_python" not in json.dumps(model.requests[-1].body)
     assert not sandboxes(kernel.pid)
+
+
+def test_no_stale_or_private_value_passes_for_a_copy(start, model, workspace):
+    (workspace / "helpers.py").write_text("RATE = 1\ndef rate(): return RATE\n")
+    kernel = start(sales=True, AGENTCELL_APPROVE="all", AGENTCELL_TRY_MEMORY="300MB")
+    kernel.run("""
+import helpers, matplotlib.figure, numpy as np
+from helpers import rate
+from numpy import log
+class Report:
+    token, figure = "DECOY", matplotlib.figure.Figure()
+report, tables, order, big = Report(), {"b": sales, "a": sales}, np.array([2, 1]), np.ones(10_000_000)
+def total(): return int(sales.profit.sum())
+""")
+    found = ask(
+        kernel,
+        model,
+        "order.sort(); helpers.rate(), rate(), float(log(1)), list(tables), total()",
+        "report.token",
+        python("tables = dict(sorted(tables.items())); sales['z'] = 1; features = ['profit']"),
+        "order.tolist(), list(tables), total(), sales[features].shape",
+        line="use @total",
+    )
+    assert found[0].startswith("[helpers is imported from its file here.")
+    assert found[0].endswith("(1, 1, 0.0, ['b', 'a'], 13)")
+    assert "report (Report) is private" in found[1]
+    assert found[3].startswith("[order is a fresh copy")
+    assert found[3].endswith("gone.]\n([2, 1], ['a', 'b'], 13, (3, 1))")
+
+    (workspace / "helpers.py").write_text("RATE = 100\ndef rate(): return RATE\n")
+    assert ask(kernel, model, "helpers.rate(), rate()")[0].endswith("(100, 100)")
+    for number in range(4):  # A view that is kept holds on to its copy's memory.
+        assert ask(kernel, model, f"view{number} = big[:5]; len(big)") == ["10000000"]
+
+    pause = Hold()
+    model.script(tried("len(tables), len(big)"), [pause, tried("len(tables)")], tried("len(big)"), "Done.")
+    (chat := kernel.chat()).say("go")
+    pause.wait_until_reached()
+    kernel.run("tables = {'a': sales, 'note': 'x'}; del big")
+    pause.release()
+    chat.wait()
+    assert ["NameError" in text for text in results(model)] == [False, True, True]
+
+    ask(kernel, model, "cut = 2", python("made = 1"))
+    kernel.run("%agentcell undo")
+    assert ask(kernel, model, "'cut' in dir()")[0].endswith("are gone.]\nFalse")

@@ -138,6 +138,12 @@ def test_each_change_alone_is_undone():
         assert_same(variables(steps), pickle.loads(before))
 
 
+def test_views_that_overlap_come_back_in_order():
+    steps = Steps("grid = np.ones((2, 2)); row = grid[0]")
+    steps.turn("grid *= 2", "row[:] = 5")
+    assert (steps.undo(), steps.value("grid.sum()")) == ("Restored: grid, row.", 4)
+
+
 def test_views_and_labels_come_back():
     steps = Steps("base = np.zeros((2, 2)); df = pd.DataFrame(base, copy=False); view = df[0]")
     steps.turn("df.iloc[0, 0] = 5")
@@ -252,3 +258,41 @@ def test_a_new_import_stays_and_a_replaced_one_comes_back():
     steps.cell("del made")
     assert steps.undo() == "Restored: np. Removed: made."
     assert steps.value("np, json.dumps(sqrt(4))") == (np, "2.0")
+
+
+@pytest.mark.parametrize(
+    ("step", "later", "words"),
+    [
+        ("df['a'] = 0; df = df.head(1)", "tables['raw']['mine'] = 1", "df has changed"),
+        ("Config.a = 2", "Config.mine = 5", "Config has changed"),
+        ("import duckdb; con = duckdb.connect()", "con.execute('create table t (a int)')", "would drop con"),
+    ],
+)
+def test_it_also_asks_about_work_that_no_name_shows(step, later, words):
+    steps = Steps("df = pd.DataFrame({'a': [1, 2]}); tables = {'raw': df}\nclass Config: a = 1")
+    steps.turn(step)
+    steps.cell(later)
+    with pytest.raises(ConflictError, match=words):
+        steps.undo()
+
+
+RAW = """
+from sklearn.preprocessing import StandardScaler
+df, scaler = pd.DataFrame(np.arange(6000.0).reshape(-1, 2)), StandardScaler(copy=False)
+kinds = pd.DataFrame({"k": pd.Categorical(["a", "b"])}, index=[5, 6])
+def poke(): kinds.k.array[0] = "b"
+"""
+
+
+@pytest.mark.parametrize("step", ["scaler.fit_transform(df)", "poke()", "v = kinds.k.array; v[0] = 'b'"])
+def test_a_write_past_copy_on_write_is_undone(step):
+    steps = Steps(RAW)
+    assert "changed" in steps.turn(step)[0]
+    assert "Not restored" not in steps.undo()
+    assert steps.value("df.iloc[1, 0], list(kinds.k)") == (2, ["a", "b"])
+
+
+def test_in_a_table_too_large_to_copy_such_a_write_is_at_least_named():
+    steps = Steps(RAW, budget=20_000)
+    assert "df" in steps.turn("scaler.fit_transform(df)")[0]
+    assert "Not restored: df (" in steps.undo()

@@ -2,8 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from agentcell._libraries import is_a
@@ -26,16 +27,16 @@ Pair = tuple[str, Any, Any]
 
 @dataclass(frozen=True)
 class _Count:
-    """The changed values of one column. Unless `is_exact`, there may be more."""
+    """The changed values of one column. Unless `is_exact`, there may be more. `None` is not known."""
 
     column: str
-    changed: int
+    changed: int | None
     missing: int = 0
     example: str = ""
     is_exact: bool = True
 
     def words(self, *, examples: bool) -> str:
-        amount = f"{'' if self.is_exact else 'at least '}{plural(self.changed, 'value')}"
+        amount = f"{'' if self.is_exact else 'at least '}{plural(self.changed or 0, 'value')}"
         gone = f"{self.missing:,} now missing" if self.missing else ""
         asides = ", ".join(
             filter(None, [gone, f"such as {self.example}" if examples and self.example else ""])
@@ -54,23 +55,42 @@ def _changes(old: Any, new: Any, examples: bool) -> Iterator[str]:
     if is_a(old, ARRAY) and is_a(new, ARRAY) and old.shape == new.shape:
         counts = [_in_array(old, new)]
     elif any(is_a(old, kind) and is_a(new, kind) for kind in (*_PANDAS, *_POLARS)) and len(new) <= len(old):
-        pairs = _common_columns(old, new)
-        is_aligned = len(old) == len(new) and (is_a(old, *_POLARS) or old.index.equals(new.index))
-        counts = [_row_by_row(*pair) for pair in pairs] if is_aligned else []
-        if not is_aligned or sum(count.changed > 0 for count in counts) > 1:
-            if len(old) * len(pairs) > MAX_UNALIGNED_CELLS:
-                yield from ["values not compared"] * (not is_aligned)
-            else:
-                unordered = [_in_any_order(*pair) for pair in pairs]
-                # Columns that differ row by row, but hold the same values, have been sorted.
-                moved = (a.changed and not b.changed for a, b in zip(counts, unordered, strict=False))
-                if not is_aligned or any(moved):
-                    counts = unordered
-                    yield from ["reordered or relabelled rows"] * (len(old) == len(new))
+        counts, has_moved = _in_table(old, new)
+        yield from ["reordered or relabelled rows"] * (has_moved and len(old) == len(new))
+    if skipped := [count.column or "it" for count in counts if count.changed is None]:
+        yield f"values not compared in {listing(skipped, 100)}"
     counts = [count for count in counts if count.changed]
     yield from (count.words(examples=examples) for count in counts[:_DETAILED])
     if rest := [count.column for count in counts[_DETAILED:]]:
         yield f"changed values in {listing(rest, 100)}"
+
+
+def _in_table(old: Any, new: Any) -> tuple[list[_Count], bool]:
+    """Count for each column, and say whether the rows have moved."""
+    if is_a(old, *_PANDAS) and _is_selection(old.index, new.index):
+        return _counts(_row_by_row, old.take(old.index.get_indexer(new.index)), new), True
+    if len(old) != len(new) or not (is_a(old, *_POLARS) or old.index.equals(new.index)):
+        return _counts(_in_any_order, old, new), True
+    counts = _counts(_row_by_row, old, new)
+    if len(differing := {count.column for count in counts if count.changed}) > 1:
+        # If most of the columns that differ row by row still hold the same values, they have been sorted.
+        unordered = _counts(_in_any_order, old, new)
+        if 2 * sum(count.changed == 0 for count in unordered if count.column in differing) > len(differing):
+            return unordered, True
+    return counts, False
+
+
+def _is_selection(old: Any, new: Any) -> bool:
+    """Whether rows are known by their labels. Labels from 0 up may have been given anew."""
+    is_fresh = new.equals(sys.modules["pandas"].RangeIndex(len(new)))
+    return bool(not (is_fresh or old.equals(new)) and old.is_unique and new.isin(old).all())
+
+
+def _counts(count: Callable[[str, Any, Any], _Count], old: Any, new: Any) -> list[_Count]:
+    pairs = _common_columns(old, new)
+    if count is _in_any_order and len(old) * len(pairs) > MAX_UNALIGNED_CELLS:
+        return [_Count(pair[0], None) for pair in pairs]
+    return [attempt(partial(count, *pair), lambda _: None) or _Count(pair[0], None) for pair in pairs]
 
 
 def _common_columns(old: Any, new: Any) -> list[Pair]:
@@ -117,7 +137,7 @@ def _in_any_order(name: str, old: Any, new: Any) -> _Count:
         return int(after.sub(before, fill_value=0).clip(lower=0).sum())
 
     missing = max(0, int(_missing(new).sum()) - int(_missing(old).sum()))
-    return _Count(name, attempt(count, lambda _: 0) + missing, missing, is_exact=False)
+    return _Count(name, count() + missing, missing, is_exact=False)
 
 
 def _in_array(old: Any, new: Any) -> _Count:

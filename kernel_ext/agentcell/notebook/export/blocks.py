@@ -13,7 +13,7 @@ from agentcell.driver import UserMessage
 from agentcell.errors import UsageError
 from agentcell.notebook.export.answers import binding, unbinding
 from agentcell.notebook.export.cells import NO_RECORDING, ExportedStep, ExportedTurn, Output, SavedCell
-from agentcell.notebook.export.on_copies import UNAPPROVED, globals_bound, guard
+from agentcell.notebook.export.on_copies import END, HELPER, UNAPPROVED, WROTE, beginning, globals_bound
 from agentcell.notebook.export.results import one_cell
 from agentcell.notebook.export.source import (
     Magic,
@@ -47,13 +47,13 @@ class Block:
     """A cell of the notebook, or one part of a turn.
 
     Attributes:
-        kind: A `note` is something that the reader must know. A `step` is code that an agent wrote, and a
-            `binding` the code for `-o`.
+        kind: A `note` is something that the reader must know. A `step` is code that an agent wrote, a
+            `binding` the code for `-o`, and a `guard` the code around steps that ran on copies.
         cell: The number of the cell that it comes from.
         node: That cell, if the block is all of it.
     """
 
-    kind: Literal["markdown", "raw", "code", "prompt", "step", "answer", "binding", "note"]
+    kind: Literal["markdown", "raw", "code", "prompt", "step", "answer", "binding", "guard", "note"]
     text: str
     cell: int
     outputs: list[Output] = field(default_factory=list)
@@ -61,7 +61,7 @@ class Block:
 
     @property
     def is_code(self) -> bool:
-        return self.kind in ("code", "step", "binding")
+        return self.kind in ("code", "step", "binding", "guard")
 
 
 @dataclass
@@ -69,11 +69,11 @@ class _Namespace:
     """What the code so far has defined."""
 
     names: set[str] = field(default_factory=set)
-    variables: dict[str, str] = field(default_factory=dict)
-    """Those names that are global, as `globals_bound` gives them."""
+    variables: set[str] = field(default_factory=set)
+    """Those names that are global."""
     functions: dict[str, Function] = field(default_factory=dict)
-    tried_functions: set[str] = field(default_factory=set)
-    """Those of `try_python` steps, which the kernel never had."""
+    has_helper: bool = False
+    """Whether it has the function that steps on copies need."""
 
     def take(self, code: str) -> str:
         """Add what code defines, and return it as IPython reads it among these names."""
@@ -192,19 +192,22 @@ class _CellBlocks:
     def _tried(self, steps: Sequence[ExportedStep]) -> Iterator[Block]:
         """Steps that ran on copies, one after another."""
         namespace, number = self._namespace, self._cell.number
+        refused = [x for x in steps if x.saved.whole_trace.wrote and x.saved.error_line is None]
+        yield from [self._note(WROTE)] * bool(refused)
+        steps = [each for each in steps if not any(each is other for other in refused)]
         codes = (with_percent(python_of(each.saved), namespace.names) for each in steps)
         kept = [(x, each) for x, each in zip(map(without_timing, codes), steps, strict=True) if x.statements]
-        sources = [source for source, _ in kept]
-        namespace.tried_functions.update(*map(functions_in, sources))
+        if not kept:
+            return
+        if not namespace.has_helper:
+            namespace.has_helper = True
+            yield Block("guard", HELPER, number)
         copies = {name for _, each in kept for name in each.saved.whole_trace.copies}
-        before, after = guard(
-            sources, copies, namespace.variables, {*namespace.functions, *namespace.tried_functions}
-        )
+        yield Block("guard", beginning([source for source, _ in kept], copies, namespace.variables), number)
         for source, each in kept:
-            opening = [comment(UNAPPROVED), before] if source is sources[0] else []
-            yield Block("step", "\n".join(filter(None, [*opening, source.text])), number, each.outputs)
-        if after:
-            yield Block("step", after, number)
+            warning = f"{comment(UNAPPROVED)}\n" * (source is kept[0][0])
+            yield Block("step", warning + source.text, number, each.outputs)
+        yield Block("guard", END, number)
 
     def _binding(self, call: Arguments, turn: ExportedTurn | None) -> Iterator[Block]:
         problem = "there is no answer that it could safely hold"

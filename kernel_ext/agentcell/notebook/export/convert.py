@@ -53,6 +53,9 @@ def code_of_last_cell(notebook: object) -> str:
     blocks = [block for block in to_blocks(cells) if block.cell == len(cells)]
     notes = [comment(block.text) for block in blocks if block.kind == "note"]
     code = one_cell([block.text for block in blocks if block.kind in ("code", "step")])
+    code = code.replace(
+        UNAPPROVED, "The agent ran this on copies, with no approval. Here it has your variables."
+    )
     return "\n".join([*notes, without_timing(code).text]) if notes else code  # `%%` must begin a cell.
 
 

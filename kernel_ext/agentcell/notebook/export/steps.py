@@ -25,7 +25,9 @@ def python_of(step: SavedStep) -> str:
     failed = next(
         (s for s in source.statements if first_line(s) <= step.error_line <= (s.end_lineno or 0)), None
     )
-    if source.cell_magic() or not failed:
+    if step.tool == "try_python":  # Run again with no boundary, the failed statement might not fail.
+        kept = _without_last_comments(source.above(failed)) if failed and not source.cell_magic() else ""
+    elif source.cell_magic() or not failed:
         inner = without_timing(code)
         kept = tolerate(inner.text) if inner.statements else ""
     elif _runs_in_parts(failed) or _shares_line(source, failed):

@@ -7,15 +7,19 @@ import mmap
 import pickle
 import sys
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 from types import FunctionType
 from typing import Any, BinaryIO
 
 import cloudpickle  # type: ignore[import-untyped]
 
+from agentcell._libraries import is_a
+from agentcell.notebook.data import version_of
 from agentcell.notebook.data.digests.code import globals_read
 
 _ALIGNMENT = 64
+_MAX_KEYS = 200
 
 
 class TooLargeError(Exception):
@@ -36,6 +40,14 @@ def write_copy(value: Any, path: Path, namespace: dict[str, Any], limit: int) ->
             file.write(bytes(-file.tell() % _ALIGNMENT))
             file.write(part)
     return sizes, pickler.globals
+
+
+def layout_of(value: Any, depth: int = 3) -> str:
+    """What code can see of a value, and its version leaves aside: the order of keys, and unused levels."""
+    if depth and isinstance(value, dict):
+        return version_of([(key, layout_of(x, depth - 1)) for key, x in islice(value.items(), _MAX_KEYS)])
+    is_table = is_a(value, "pandas.DataFrame", "pandas.Series")
+    return repr([getattr(labels, "levshape", None) for labels in value.axes]) if is_table else ""
 
 
 def read_copy(file: BinaryIO, sizes: Sequence[int]) -> Any:

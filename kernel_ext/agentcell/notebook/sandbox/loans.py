@@ -2,23 +2,35 @@
 
 import ast
 import itertools
+import pkgutil
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypedDict
 
 from agentcell._libraries import is_a
 from agentcell.notebook import data
-from agentcell.notebook.data.kinds import LAZY, attempt
+from agentcell.notebook.data.digests.code import is_code
+from agentcell.notebook.data.imports import import_path
+from agentcell.notebook.data.kinds import LAZY, attempt, library_of
 from agentcell.notebook.data.sizes import describe_size, size_of
-from agentcell.notebook.sandbox.copies import TooLargeError, write_copy
+from agentcell.notebook.sandbox.copies import TooLargeError, layout_of, write_copy
 from agentcell.notebook.tracing.names import StepNames
-from agentcell.notebook.tracing.versions import Versions
-from agentcell.notebook.undo.backup import is_import
+from agentcell.notebook.tracing.versions import ANY_ORDER, Versions
 
 _MAX_DEPTH = 5
+_OF_CHARTS = {
+    "altair",
+    "IPython",
+    "matplotlib",
+    "mpl_toolkits",
+    "pandas",
+    "PIL",
+    "plotly",
+    "seaborn",
+    "sklearn",
+}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _INSTEAD = "Use query_table, or have run_python put the rows and columns that you need in a new variable."
 
@@ -28,6 +40,7 @@ class Loan(TypedDict):
 
     file: str
     sizes: list[int]
+    version: str
     is_new: bool
 
 
@@ -38,11 +51,13 @@ class Order:
     Attributes:
         loans: The copies of the variables that it names.
         refusals: Why it gets none of the other variables that it names.
+        withdrawn: The names that it has had copies of, and now must not use.
         earlier: The sandbox's own variables that it reads, and that an earlier turn has made.
     """
 
     loans: dict[str, Loan] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)
+    withdrawn: list[str] = field(default_factory=list)
     earlier: list[str] = field(default_factory=list)
 
 
@@ -75,11 +90,9 @@ class Loans:
         """For each name that the sandbox's code has bound: the globals that its functions may read."""
         self._earlier: set[str] = set()
         self._recent: set[str] = set()
-        self._altered: set[str] = set()
-        """The names that its code has bound or assigned into, since they last got a copy."""
 
     def order(self, names: StepNames, mentioned: Mapping[str, str]) -> Order:
-        """Write the copies that a step needs, on the main thread. `mentioned` has the versions then."""
+        """Write the copies that a step needs, on the main thread. `mentioned` has each `mention_mark`."""
         order, seen, waiting = Order(), set[str](), deque(names.read)
         while waiting:
             if (name := waiting.popleft()) in seen:
@@ -91,14 +104,18 @@ class Loans:
             elif isinstance(copy := self._copy(name, mentioned), str):
                 order.refusals[name] = f"{name} ({data.summary(self._namespace[name])}) {copy}"
             else:
-                order.loans[name] = Loan(file=copy.file, sizes=copy.sizes, is_new=not copy.is_sent)
+                order.loans[name] = Loan(
+                    file=copy.file, sizes=copy.sizes, version=copy.version, is_new=not copy.is_sent
+                )
                 waiting += sorted(copy.globals)
+        order.withdrawn = sorted(seen & self._copies.keys() - order.loans.keys())
         return order
 
     def note_sent(self, order: Order, names: StepNames) -> None:
         """Note that the sandbox has an order, and the step's code."""
         for name in order.loans:
             self._copies[name].is_sent = True
+        self.forget(order.withdrawn)
         self._recent.update(order.loans)
         has_functions = any(isinstance(node, _DEFINITIONS) for node in ast.walk(names.tree))
         self._uses |= dict.fromkeys(names.bound, names.read if has_functions else ())
@@ -108,12 +125,6 @@ class Loans:
         """The names that steps have had copies of since this was last asked, and so may well need again."""
         recent, self._recent = self._recent, set()
         return recent
-
-    def note_loaded(self, loaded: Collection[str], names: StepNames) -> list[str]:
-        """Note the names that have got a fresh copy for a step. Returns those that had been changed."""
-        renewed = sorted(self._altered & {*loaded})
-        self._altered = (self._altered - {*loaded}) | names.bound | names.changed
-        return renewed
 
     def forget(self, names: Iterable[str]) -> None:
         """Note the copies that the sandbox does not have after all."""
@@ -144,21 +155,22 @@ class Loans:
     def _copy(self, name: str, mentioned: Mapping[str, str]) -> _Copy | str:
         """A variable's copy, or else why there is none."""
         value = self._namespace[name]
+        imported = None if (is_shared := _is_shared(value, _MAX_DEPTH)) else import_path(name, value)
         if not (
-            is_import(value)
-            or _is_shared(value, _MAX_DEPTH)
-            or mentioned.get(name) == self._versions.of(name)
+            is_shared
+            or imported
+            or (name in mentioned and mentioned[name] == mention_mark(name, value, self._versions))
         ):
             return f"is private, so it is not copied. Ask the user to mention @{name}, or use run_python."
         if (size := size_of(value)) > self._limit:
             return self._too_large(size)
-        version = repr(value) if is_import(value) else self._versions.of(name)
+        version = str(imported or f"{self._versions.of(name).partition(ANY_ORDER)[0]} {layout_of(value)}")
         # What cannot be compared may have changed whenever the kernel has run anything.
         version += f" {self._versions.era}" * version.startswith(data.UNKNOWN)
         if (held := self._copies.get(name)) and held.version == version:
             return held
         path = self._folder / str(next(self._numbers))
-        sent = _Import(value.__name__) if isinstance(value, ModuleType) else value
+        sent = _Import(*imported) if imported else value
         written = attempt(lambda: write_copy(sent, path, self._namespace, self._limit), self._failure)
         if isinstance(written, str):
             return written
@@ -170,24 +182,26 @@ class Loans:
             return self._too_large(error.args[0])
         if isinstance(error, OSError | MemoryError):
             return f"could not be copied: {getattr(error, 'strerror', None) or 'memory is short'}. {_INSTEAD}"
-        return (
-            f"cannot be copied ({type(error).__name__}). Use run_python."  # Its message may quote the value.
-        )
+        return f"cannot be copied ({type(error).__name__}). Use run_python."  # Its text may quote the value.
 
     def _too_large(self, size: int) -> str:
         return f"takes {describe_size(size)}, and a copy may take {describe_size(self._limit)}. {_INSTEAD}"
 
 
+def mention_mark(name: str, value: object, versions: Versions) -> str:
+    """What stays the same while a variable is what was mentioned. A function's globals may change."""
+    return str(id(value)) if is_code(value) else versions.of(name)
+
+
 @dataclass
 class _Import:
-    """A module that the sandbox imports for itself, so that nothing of ours in it goes along."""
+    """An import that the sandbox does for itself, so that nothing of ours goes along."""
 
+    module: str
     name: str
 
     def __reduce__(self) -> Any:
-        from importlib import import_module
-
-        return import_module, (self.name,)
+        return pkgutil.resolve_name, (f"{self.module}:{self.name}",)
 
 
 def _is_shared(value: Any, depth: int) -> bool:
@@ -199,4 +213,5 @@ def _is_shared(value: Any, depth: int) -> bool:
         return bool(depth and value) and all(_is_shared(item, depth - 1) for item in items)
     if is_a(value, LAZY, "ipywidgets.Widget"):
         return False
-    return data.is_data(value) or data.is_figure(value) or data.is_visual(value)
+    is_chart = library_of(value) in _OF_CHARTS  # Any other object that has a figure may hold more.
+    return data.is_data(value) or (is_chart and (data.is_figure(value) or data.is_visual(value)))

@@ -48,7 +48,7 @@ class SandboxPool:
             return sandbox
 
     def mentions(self, key: Hashable) -> dict[str, str]:
-        """The version of each variable at its latest mention in a thread. The caller adds to it."""
+        """The `mention_mark` of each variable that the agent knows in a thread. The caller adds to it."""
         return self._mentions.setdefault(key, {})
 
     def has_lost(self, key: Hashable) -> bool:
@@ -62,6 +62,12 @@ class SandboxPool:
         """Begin `Sandbox.renew`, if the thread has a sandbox. Its next step waits for that."""
         if sandbox := self._sandboxes.get(key):
             _loop.submit(sandbox.renew(is_new_turn=is_new_turn))
+
+    def restart(self, key: Hashable) -> None:
+        """End a thread's sandbox. Its next step gets a new one, and is told."""
+        with self._lock:
+            if key in self._sandboxes and not self._sandboxes[key].lock.locked():
+                self._close(key)
 
     def discard(self, key: Hashable) -> None:
         """Forget a thread. A sandbox in which no step has run may stay."""

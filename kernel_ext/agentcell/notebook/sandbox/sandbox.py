@@ -53,8 +53,10 @@ class Message(BaseModel):
     """For a display, its id."""
     data: dict[str, Any] = {}
     wait: bool = False
-    loaded: list[str] = []
-    """The names that have got a fresh copy for the step."""
+    renewed: list[str] = []
+    """The names whose changes by earlier steps are gone."""
+    written: list[str] = []
+    """The files that the step has tried to write."""
     trace: Trace = Trace()
     errors: dict[str, str] = {}
     """Why copies could not be read, by name."""

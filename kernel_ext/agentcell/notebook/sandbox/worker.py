@@ -17,7 +17,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import psutil
 from IPython.core.interactiveshell import InteractiveShell
@@ -25,7 +25,7 @@ from traitlets.config import Config
 
 from agentcell.notebook.data.kinds import attempt
 from agentcell.notebook.kernel.main_thread import MainThreadExecutor, MainThreadQueue
-from agentcell.notebook.sandbox.copies import read_copy
+from agentcell.notebook.sandbox.worker_copies import Copies
 from agentcell.notebook.sandbox.worker_output import ForwardedCapture, Outbox
 from agentcell.notebook.tools.execution import execute
 from agentcell.notebook.tracing.tracer import Tracer
@@ -61,61 +61,12 @@ class _Stream(io.TextIOBase):
         return self._number
 
 
-class _File(NamedTuple):
-    name: str
-    file: BinaryIO
-    sizes: list[int]
-
-
-class _Copies:
-    """The copies of the kernel's variables. Their files stay open, so that each can be made afresh."""
-
-    def __init__(self, namespace: dict[str, Any]) -> None:
-        self._namespace = namespace
-        self._files: dict[str, _File] = {}
-        self._in_use: dict[str, _File] = {}
-        self._spare: dict[str, Any] = {}
-
-    def take(self, loans: Mapping[str, Any]) -> tuple[list[str], dict[str, str]]:
-        """Give their names these values, unless the code has its own there.
-
-        Returns the names that have got a fresh copy, and the errors by name.
-        """
-        before = dict(self._in_use)
-        errors = {name: attempt(partial(self._take, name, loan), repr) for name, loan in loans.items()}
-        loaded = [name for name, file in self._in_use.items() if before.get(name) is not file]
-        return loaded, {name: error for name, error in errors.items() if error}
-
-    def renew(self, drop: list[str], keep: list[str]) -> None:
-        """Unbind the kernel's names, and make those copies again that the code has had."""
-        for name in drop:
-            self._namespace.pop(name, None)
-        used, self._in_use = self._in_use, {}
-        self._files = {name: each for name, each in self._files.items() if name in keep}
-        self._spare = {name: value for name, value in self._spare.items() if name in keep}
-        for name in used.keys() & self._files.keys():
-            with suppress(Exception):  # The step that needs it tries again, and reports that.
-                self._spare[name] = read_copy(*self._files[name][1:])
-
-    def _take(self, name: str, loan: Mapping[str, Any]) -> str:
-        if loan["is_new"]:
-            self._spare.pop(name, None)
-            self._files[name] = _File(loan["file"], Path(loan["file"]).open("rb"), loan["sizes"])  # noqa: SIM115
-        file, is_own = self._files[name], name in self._namespace and name not in self._in_use
-        if not is_own and self._in_use.get(name) is not file:
-            self._namespace.pop(name, None)  # So an old copy never stands in for one that fails.
-            self._in_use.pop(name, None)
-            self._namespace[name] = self._spare.pop(name) if name in self._spare else read_copy(*file[1:])
-            self._in_use[name] = file
-        return ""
-
-
 class _Worker:
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
         config = Config(HistoryManager={"enabled": False}, InteractiveShell={"colors": "nocolor"})
         self._shell = _Shell.instance(config=config)
-        self._copies = _Copies(self._shell.user_ns)
+        self._copies = Copies(self._shell.user_ns)
         self._main_thread = MainThreadQueue(None, nullcontext)
         self._executor = MainThreadExecutor(self._main_thread)
         self._requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
@@ -137,23 +88,24 @@ class _Worker:
                 else:
                     self._step(**request)
 
-    def _step(self, step: str, code: str, folder: str, loans: Mapping[str, Any], random: Any) -> None:
+    def _step(
+        self, step: str, code: str, folder: str, loans: Mapping[str, Any], withdrawn: list[str], random: Any
+    ) -> None:
         with suppress(OSError):
             os.chdir(folder)
         capture, tracer = ForwardedCapture(self._shell, self._outbox, step), Tracer(self._shell, None)
         tracer.recorded = {step: Trace(random=random)}
-        loaded, errors = self._copies.take(loans)
+        renewed, errors = self._copies.take(loans, withdrawn)
 
         def run() -> None:
             with tracer.tracing(step, code, capture):
                 execute(self._shell, code, capture, self._executor)
 
-        self._outbox.put({"step": step, "kind": "begun", "loaded": loaded})
+        self._outbox.put({"step": step, "kind": "begun", "renewed": renewed})
         with suppress(InterruptedError):
             self._main_thread.call_now(run, self._executor)
-        self._outbox.put(
-            {"step": step, "kind": "done", "trace": tracer.traces.get(step, {}), "errors": errors}
-        )
+        ending = {"trace": tracer.traces.get(step, {}), "written": sorted(tracer.written), "errors": errors}
+        self._outbox.put({"step": step, "kind": "done", **ending})
 
 
 def main(memory: int, imports: list[str]) -> None:

@@ -1,12 +1,16 @@
 """The tool that runs code in the user's kernel, once they have allowed it."""
 # ruff: noqa: D417 - The model reads these docstrings, and `env` is not one of its arguments.
 
-from collections.abc import AsyncIterator
+import ast
+from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, suppress
+from typing import Any
 
+from agentcell.notebook.data import version_of
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.tools.execution import execute
 from agentcell.notebook.tools.step_context import Code, StepContext, on_main_thread
+from agentcell.notebook.tracing.names import step_names
 from agentcell.notebook.undo.step_backup import StepBackup
 from agentcell.notebook.views.html import CHANGE_REPORT, CHANGES
 from agentcell.toolsy import Chunk, RunEnv, UIAction, tool
@@ -43,9 +47,24 @@ def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
             executor.check_interrupt()
     context.undoable.journal.files |= variables.tracer.written
     changes = backup.finish(executor.uninterrupted, examples=not context.is_held)
-    context.after_step()
+    context.after_step(_spelled_out(variables.tracer.as_python(code), variables.namespace))
     return [
         *[UIAction(CHANGES, changes)] * bool(changes),
         *capture.chunks(executor.check_interrupt, draw=context.is_live),
         *[Chunk(f"[Variables: {changes}]", CHANGE_REPORT)] * bool(changes and context.tells_changes),
     ]
+
+
+def _spelled_out(source: str, namespace: Mapping[str, Any]) -> list[str]:
+    """The variables that hold just the literal which the code gives them, such as a list of features."""
+    names, found = step_names(source), []
+    for statement in names.tree.body if names else ():
+        match statement:
+            case ast.Assign([ast.Name(name)], value) if name in namespace:
+                with suppress(ValueError, TypeError, RecursionError):
+                    literal = ast.literal_eval(value)
+                    if type(literal) is type(namespace[name]) and version_of(literal) == version_of(
+                        namespace[name]
+                    ):
+                        found.append(name)
+    return found

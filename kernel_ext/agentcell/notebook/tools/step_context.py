@@ -28,7 +28,7 @@ class StepContext:
         is_live: Whether there is a model, for which charts are drawn. A replay has none.
         is_held: Whether outputs wait for the person's review, so that no report may quote a value.
         tells_changes: Whether a result has its change report. Those of the first wording had none.
-        after_step: Called when code has run in the kernel.
+        after_step: Called when code has run in the kernel, with the variables whose values it spells out.
         one_at_a_time: Keeps the outputs of parallel calls apart.
     """
 
@@ -40,7 +40,7 @@ class StepContext:
     is_live: bool
     is_held: bool
     tells_changes: bool
-    after_step: Callable[[], None]
+    after_step: Callable[[list[str]], None]
     one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 

@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
 from typing import Any, TypeVar
 
 import anyio
@@ -28,6 +30,8 @@ T = TypeVar("T")
 
 _LOST = "[The sandbox has been restarted, so the variables of earlier try_python steps are gone.]\n"
 _RENEWED = "[{} is a fresh copy of the user's variable. What earlier steps did to its copy is gone.]\n"
+_FROM_FILE = "[{} is imported from its file here. Whatever was set in it in the kernel is not there.]\n"
+_MEMORY = "[try_python may use {}. Delete variables, or try a sample.]\n"
 _READ_ONLY = "[try_python cannot write to the workspace. For a file that should stay, use run_python.]\n"
 _NO_NETWORK = "[try_python has no network. Use run_python for that.]\n"
 _ADVICE = {
@@ -45,7 +49,7 @@ class ThreadSandbox:
     plan: SandboxPlan
     seconds: float
     mentioned: dict[str, str]
-    """The version of each variable when the user mentioned it."""
+    """The `mention_mark` of each variable that the agent knows."""
 
     def get(self) -> Sandbox:
         return self.pool.get(self.key, self.plan)
@@ -89,6 +93,7 @@ class _Step:
         self._names = step_names(tracer.as_python(code)) or StepNames("")
         self._order: Order = sandbox.loans.order(self._names, own.mentioned)
         self._inputs = tracer.inputs(name for name in self._order.loans if tracer.is_users(name))
+        self._modules = [x for x in self._inputs if isinstance(context.variables.namespace[x], ModuleType)]
         self._capture: Capture = context.capture(id)
         self._error = ""
         # Begun here, so that the kernel takes what it sends for the output of the running cell.
@@ -118,10 +123,14 @@ class _Step:
         order, own = self._order, self._own
         if own.pool.has_lost(own.key):
             self._capture.tell(_LOST)
+        for name in self._modules:
+            self._capture.tell(_FROM_FILE.format(name))
+        self._context.undoable.after_undo = partial(own.pool.restart, own.key)  # Its variables go with it.
         request = {
             "code": self._code,
             "folder": str(self._tracer.folder),
             "loans": order.loans,
+            "withdrawn": order.withdrawn,
             "random": self._tracer.recorded.get(self._id, Trace()).random,
         }
         self._sandbox.loans.note_sent(order, self._names)
@@ -140,7 +149,7 @@ class _Step:
             case "stdout" | "stderr":
                 capture.write(message.kind, message.text)
             case "begun":
-                for name in self._sandbox.loans.note_loaded(message.loaded, self._names):
+                for name in filter(self._order.loans.get, message.renewed):
                     capture.tell(_RENEWED.format(name))
             case "note":
                 capture.tell(message.text)
@@ -164,10 +173,8 @@ class _Step:
         message = re.sub(r"(?m)^  .*\n", "", self._error)  # Without the lines of code.
         for name in reasons.keys() & set(re.findall(r"\w+", message)):
             self._capture.fail(f"{reasons[name]}\n")
-        if "MemoryError" in message or "Cannot allocate" in message:
-            self._capture.tell(
-                f"[try_python may use {describe_size(self._own.plan.memory)}. Try a sample.]\n"
-            )
+        if re.search("MemoryError|Cannot allocate", " ".join([message, *unread.values()])):
+            self._capture.tell(_MEMORY.format(describe_size(self._own.plan.memory)))
         for pattern, advice in _ADVICE.items():
             if re.search(pattern, message):
                 self._capture.tell(advice)
@@ -180,6 +187,7 @@ class _Step:
                 },
                 random=done.trace.random,
                 charts=done.trace.charts,
+                wrote=any(self._own.plan.shows(path_of(name, tracer.folder)) for name in done.written),
                 copies=[name for name in order.loans if tracer.is_users(name)],
             )
             tracer.note_trace(self._id, trace)

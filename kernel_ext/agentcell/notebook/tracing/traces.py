@@ -20,6 +20,7 @@ class Trace(BaseModel):
         made: The variables that hold data, and that it set or changed.
         charts: The data of those that it showed.
         copies: For a `try_python` step: the kernel's variables that it got copies of.
+        wrote: For such a step: whether it tried to write the user's files, which its boundary refused.
         command: For a provider's shell or file step whose product a later step read: what makes that again.
         makes: The names of those products.
     """
@@ -30,9 +31,10 @@ class Trace(BaseModel):
     made: Versions = {}
     charts: list[str] = []
     copies: list[str] = []
+    wrote: bool = False
     command: str = ""
     makes: Annotated[list[str], Field(max_length=10 * MAX_ENTRIES)] = []
 
     def without_data(self) -> Self:
         """The trace as a cell's metadata keeps it: only the inputs, since there is no answer to hold to."""
-        return type(self)(variables=self.variables, files=self.files, copies=self.copies, makes=self.makes)
+        return self.model_copy(update={"random": {}, "made": {}, "charts": [], "command": ""})

@@ -1,5 +1,6 @@
 """The assembly of one turn's toolbox: the kernel's tools, the sandbox's, the cell's and the Agent's."""
 
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from agentcell.agents.toolbox import Toolbox
 from agentcell.errors import SetupError
 from agentcell.notebook import data
 from agentcell.notebook.replay.recordings import WORDING
+from agentcell.notebook.sandbox.loans import mention_mark
 from agentcell.notebook.sandbox.pool import DEFAULT_SECONDS, default_memory
 from agentcell.notebook.sandbox.sandbox import SandboxPlan
 from agentcell.notebook.session import NotebookSession
@@ -37,7 +39,7 @@ class TurnTools:
             handle.on_close.append(partial(pool.discard, self._key))
         elif arguments.new:
             pool.discard(thread)
-        self._in_thread = {} if arguments.new else pool.mentions(thread)
+        self._mentioned = {} if arguments.new else dict(pool.mentions(thread))
         self._has_begun = False
 
     def toolbox(
@@ -69,7 +71,7 @@ class TurnTools:
             is_live=live,
             is_held=hold,
             tells_changes=wording > 1,
-            after_step=partial(session.sandboxes.renew, self._key, is_new_turn=False),
+            after_step=self._after_step,
         )
         ours = kernel_tools(session.kernel, handle.page, context, sandbox)
         sessions = [
@@ -82,24 +84,42 @@ class TurnTools:
             *sessions,
             reviewed=names if request.review and live else (),
             cards=cards(handle.page),
-            after_call=lambda name: None if name in ours.manifests else session.versions.forget(),
+            after_call=partial(self._after_call, ours.manifests),
         )
+
+    def _note_known(self, names: Iterable[str]) -> None:
+        """Let the sandbox have copies of variables whose values the agent has been given, or has written."""
+        session, request = self._session, self._request
+        marks = {
+            name: mention_mark(name, session.namespace[name], session.versions)
+            for name in names
+            if name in session.namespace
+        }
+        self._mentioned.update(marks)
+        if not (request.review or request.arguments.is_aside):
+            session.sandboxes.mentions(self._key).update(marks)
+
+    def _after_step(self, written: Iterable[str]) -> None:
+        """Follow code that has run in the kernel."""
+        self._note_known(written)
+        self._session.sandboxes.renew(self._key, is_new_turn=False)
+
+    def _after_call(self, ours: Collection[str], name: str) -> None:
+        if name not in ours:  # A tool of the user's may change anything.
+            self._session.versions.forget()
+            self._session.sandboxes.renew(self._key, is_new_turn=False)
 
     def _sandbox(self, agent: AgentConfig | None, *, live: bool, is_wanted: bool) -> ThreadSandbox | None:
         """The thread's sandbox. It starts now if a step is likely to need it."""
         session, variables, pool = self._session, self._request.variables, self._session.sandboxes
-        mentioned = {
-            name: variables.digests[name] for name in variables.mentioned if name in variables.digests
-        }
-        if not (self._request.review or self._request.arguments.is_aside):
-            pool.mentions(self._key).update(mentioned)
+        self._note_known(variables.mentioned)
         if not self._has_begun:
             self._has_begun = True
             pool.renew(self._key, is_new_turn=True)
         if not (is_wanted and (plan := self._plan(agent))):
             return None
         seconds = session.setting("try_timeout") or DEFAULT_SECONDS
-        sandbox = ThreadSandbox(pool, self._key, plan, seconds, self._in_thread | mentioned)
+        sandbox = ThreadSandbox(pool, self._key, plan, seconds, self._mentioned)
         has_data = any(map(data.is_data, variables.listed().values()))
         if not live or (has_data and not self._request.arguments.background):
             held = sandbox.get().loans.take_recent()

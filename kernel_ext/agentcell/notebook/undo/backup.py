@@ -19,14 +19,32 @@ from typing import Any
 from agentcell._libraries import is_a, is_subclass
 from agentcell.notebook.data.digests.code import globals_read
 from agentcell.notebook.data.digests.packages import is_library
-from agentcell.notebook.data.kinds import attempt, is_data
+from agentcell.notebook.data.imports import import_path
+from agentcell.notebook.data.kinds import ARRAY, attempt, is_data
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.sizes import size_of
 from agentcell.notebook.tracing.names import step_names
-from agentcell.notebook.undo.states import State, cost_of, state_of
+from agentcell.notebook.undo.states import (
+    CONTAINERS,
+    ContainerState,
+    DefinitionState,
+    State,
+    is_users_definition,
+)
+from agentcell.notebook.undo.table_states import (
+    PANDAS,
+    POLARS,
+    ArrayState,
+    CopiedPandasState,
+    PandasState,
+    PolarsState,
+    copies_on_write,
+)
 
 MAX_OBJECTS = 500_000
 """The most lists, dicts and other mutable objects that one step's backup holds."""
+ALWAYS_COPIED = 100 * 10**6
+"""The bytes up to which a pandas table is copied. A library may write past copy-on-write."""
 TOO_LARGE = "too large to keep"
 
 ABSENT: Any = object()
@@ -35,7 +53,9 @@ RELEASED: Any = object()
 """The binding of a name whose value was too large to hold on to."""
 
 _ANY_NAME = re.compile(r"(?<![\w.])(globals|locals|vars)\(\)|(?<![\w.])(eval|exec)\(|__main__|user_ns|'run'")
-_RAW_MEMORY = re.compile(r"\.array\b|\.values\[[^\n]*\] *[-+*/]?=[^=]|writeable|setflags|\._(mgr|values)\b")
+_RAW_MEMORY = re.compile(
+    r"\.array\b|\.values\[.*\] *\S?=[^=]|\bcopy\w* *= *False|writeable|setflags|\._(mgr|values)\b"
+)
 """The ways round pandas' copy-on-write."""
 _SCALARS = (str, bytes, int, float, complex, type(None), Decimal, Fraction, datetime.date, datetime.time)
 _FIXED = (*_SCALARS, datetime.timedelta, datetime.tzinfo, range, slice, PurePath, enum.Enum, re.Pattern)
@@ -59,10 +79,12 @@ class Reach:
     Attributes:
         states: Those of its objects, by their ids.
         gap: Why some of it is not kept, if that is so.
+        is_shared: Whether some of it is kept only by pandas' copy-on-write.
     """
 
     states: dict[int, State] = field(default_factory=dict)
     gap: str = ""
+    is_shared: bool = False
 
 
 class Backup:
@@ -80,7 +102,7 @@ class Backup:
         self._namespace = namespace
         self._states: dict[int, State] = {}
         self._room = budget
-        self._copies = bool(_RAW_MEMORY.search(source))
+        self._is_raw = bool(_RAW_MEMORY.search(source))
         self._is_fixed: Callable[[type], bool] = cache(_is_fixed)
         names = step_names(source)
         self._waiting = deque(names.read if names else ())
@@ -110,7 +132,9 @@ class Backup:
             (name, self.bindings.get(name, ABSENT), now.get(name, ABSENT)) for name in self.bindings | now
         )
         return [
-            name for name, old, new in pairs if not (_is_same(old, new) or (old is ABSENT and is_import(new)))
+            name
+            for name, old, new in pairs
+            if not (_is_same(old, new) or (old is ABSENT and import_path(name, new)))
         ]
 
     def tables(self, name: str) -> list[tuple[str, Any, Any]]:
@@ -148,16 +172,32 @@ class Backup:
 
     def _keep(self, value: Any, reach: Reach) -> list[Collection[Any]] | None:
         """Keep one object's state, and return what it holds. `None` if that cannot be known."""
-        cost = 0 if id(value) in self._states else cost_of(value, copies=self._copies)
-        if cost is None:
-            return self._inside(value)
         if id(value) not in self._states:
-            if cost > self._room or len(self._states) >= MAX_OBJECTS:
+            if not (way := self._way_to_keep(value)):
+                return self._inside(value)
+            if way[1] > self._room or len(self._states) >= MAX_OBJECTS:
                 reach.gap = TOO_LARGE
                 return []
-            self._states[id(value)], self._room = state_of(value, copies=self._copies), self._room - cost
+            self._states[id(value)], self._room = way[0](value), self._room - way[1]
         state = reach.states[id(value)] = self._states[id(value)]
+        reach.is_shared |= type(state) is PandasState
         return list(state.held())
+
+    def _way_to_keep(self, value: Any) -> tuple[Callable[[Any], State], int] | None:
+        """The kind of state for an object, if there is one, and the bytes that it copies at once."""
+        if issubclass(type(value), CONTAINERS):
+            return ContainerState, sys.getsizeof(value)
+        if is_users_definition(value):
+            return DefinitionState, 0
+        if is_a(value, *POLARS):
+            return PolarsState, 0
+        if is_a(value, *PANDAS):
+            size = size_of(value)
+            is_copied = size <= self._room and (size <= ALWAYS_COPIED or self._is_raw)
+            return (CopiedPandasState, size) if is_copied or not copies_on_write() else (PandasState, 0)
+        return (
+            (ArrayState, size_of(value)) if is_a(value, ARRAY) and not is_a(value, "numpy.memmap") else None
+        )
 
     def _inside(self, value: Any) -> list[Collection[Any]] | None:
         """What an object holds that has no state of its own."""
@@ -201,15 +241,6 @@ def _is_users_own(kind: type) -> bool:
     """Whether a class is the user's from top to bottom, and has all its state in its instances' dicts."""
     own = [cls for cls in kind.__mro__ if cls.__module__ not in ("abc", "typing") and cls is not object]
     return bool(own) and not any(is_library(cls.__module__) or vars(cls).get("__slots__") for cls in own)
-
-
-def is_import(value: Any) -> bool:
-    """Whether a value is a module, or a function or class that a library has under its name."""
-    if issubclass(type(value), ModuleType):
-        return True
-    is_defined = issubclass(type(value), type | FunctionType | BuiltinFunctionType)
-    module: Any = getattr(value, "__module__", None) if is_defined else None
-    return is_library(module) and getattr(sys.modules.get(module), value.__name__, None) is value
 
 
 def _is_same(old: object, new: object) -> bool:

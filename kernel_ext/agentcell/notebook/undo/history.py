@@ -30,6 +30,7 @@ class UndoableTurn:
         is_running: Whether it has yet to end.
         was_undone: Whether it is the replay of a turn that was undone. It stands in for that one, so that
             a cell with `%agentcell undo` does not take back the turn before it when the notebook runs again.
+        after_undo: Takes back what it did elsewhere than in the kernel.
     """
 
     prompt: str
@@ -38,6 +39,7 @@ class UndoableTurn:
     is_running: bool = True
     origin: str = ""
     was_undone: bool = False
+    after_undo: Callable[[], None] = lambda: None
 
     @property
     def title(self) -> str:
@@ -116,10 +118,13 @@ class UndoHistory:
             raise ConflictError(
                 f"{listing(names, 200)} {have} changed since the turn {turn.title}. Undo would discard that."
             )
+        if not force and (names := turn.journal.connections()):
+            raise ConflictError(f"Undo would drop {listing(names, 200)}, with any tables that only it holds.")
         self._turns.remove(turn)
         outcome = turn.journal.undo()
         self._note_undone(turn, outcome)
         warning = turn.journal.on_undone(outcome)
+        turn.after_undo()
         self._announce(turn.page)
         return f"Undid {turn.title}. {outcome} {warning}".strip()
 

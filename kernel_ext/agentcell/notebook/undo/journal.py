@@ -11,10 +11,21 @@ from agentcell.notebook.data.kinds import attempt
 from agentcell.notebook.data.text import listing, one_line
 from agentcell.notebook.tracing.versions import ANY_ORDER, Versions
 from agentcell.notebook.undo.backup import ABSENT, RELEASED, TOO_LARGE, Backup, Reach
-from agentcell.notebook.undo.states import State, size_beside
+from agentcell.notebook.undo.states import State
+from agentcell.notebook.undo.table_states import size_beside
 
 _NEVER = "Files, databases and the settings of libraries stay as they are."
+_RAW = "its memory was written to directly"
 _UNSEEN = "it was changed by a way that Undo does not follow"
+
+
+@dataclass
+class _Object:
+    """One object that the turn has changed in place: its first state, with its size, and its last mark."""
+
+    state: State
+    size: int = 0
+    after: object = None
 
 
 @dataclass
@@ -57,8 +68,7 @@ class Journal:
         self._versions = versions
         self._era = versions.era
         self._entries: dict[str, _Entry] = {}
-        self._states: dict[int, tuple[State, int]] = {}
-        """The first of each object, with its size."""
+        self._objects: dict[int, _Object] = {}
         self._lost: set[str] = set()
         self._handles: set[str] = set()
         """The variables through which a step may have changed what no version shows."""
@@ -68,16 +78,15 @@ class Journal:
 
     @property
     def size(self) -> int:
-        return sum(each.size for each in self._entries.values()) + sum(
-            size for _, size in self._states.values()
-        )
+        sizes = [each.size for each in self._entries.values()]
+        return sum(sizes) + sum(each.size for each in self._objects.values())
 
     def before_step(self, backup: Backup) -> dict[str, str]:
         """Note what has changed since the last step. Returns the versions that `after_step` needs."""
         for name, entry in self._entries.items() if self._era != self._versions.era else ():
             entry.is_edited |= self._is_changed(name, entry)
-        partly_kept = (name for name, reach in backup.reached.items() if reach.gap)
-        return self._versions.known() | {name: self._versions.of(name) for name in partly_kept}
+        doubtful = (name for name, reach in backup.reached.items() if reach.gap or reach.is_shared)
+        return self._versions.known() | {name: self._versions.of(name) for name in doubtful}
 
     def after_step(
         self, backup: Backup, before: dict[str, str], reshaped: Iterable[str], *, compares: bool = True
@@ -92,31 +101,33 @@ class Journal:
         """
         self._versions.forget()
         states, reached = backup.changed_states() if compares else backup.all_states(), backup.reached
+        in_place = [name for name, reach in reached.items() if not states.keys().isdisjoint(reach.states)]
+        gaps = {
+            name: reach.gap or _RAW * (reach.is_shared and name not in in_place)
+            for name, reach in reached.items()
+        }
         likeness = {
             name: self._compare(name, backup.bindings[name], before[name]) if compares else "changed"
-            for name, reach in reached.items()
-            if reach.gap
+            for name in filter(gaps.get, gaps)
         }
-        first_versions = {} if self._states else before  # Later ones may count the turn's own changes.
-        self._handles |= {name for name in likeness if likeness[name] == "unknown"}
-        seen = [
-            *backup.rebound(),
-            *(name for name, reach in reached.items() if not states.keys().isdisjoint(reach.states)),
-            *(name for name, value in backup.bindings.items() if id(value) in states),
-            *(name for name in likeness if likeness[name] == "changed"),
-        ]
+        self._handles |= {name for name in likeness if likeness[name] == "unknown" and reached[name].gap}
+        gaps = {name: gaps[name] for name in likeness if likeness[name] == "changed"}
+        aliases = (name for name, value in backup.bindings.items() if id(value) in states)
+        seen = dict.fromkeys([*backup.rebound(), *in_place, *aliases, *gaps])
+        gaps |= {name: _UNSEEN for name in reshaped if name not in seen}
+        first_versions = {} if self._objects else before  # Later ones may count the turn's own changes.
         for number, state in states.items():
-            first = self._states.get(number, (state,))[0]
-            self._states[number] = first, attempt(first.size, lambda _: 0) if compares else 0
-        for name in (names := list(dict.fromkeys([*seen, *reshaped]))):
+            kept = self._objects.setdefault(number, _Object(state))
+            kept.size, kept.after = attempt(kept.state.size, lambda _: 0) if compares else 0, None
+        for name in (names := list(seen | gaps)):
             old, reach = backup.bindings.get(name, ABSENT), reached.get(name, Reach())
             entry = self._entries.setdefault(name, _Entry(old, first_versions.get(name)))
             entry.objects |= states.keys() & {id(old), *reach.states}
-            entry.gap = entry.gap or (
-                reach.gap * (likeness.get(name) == "changed") if name in seen else _UNSEEN
-            )
-            entry.after, now = None, self._namespace.get(name, ABSENT)
+            entry.gap, entry.after = entry.gap or gaps.get(name, ""), None
+            now = self._namespace.get(name, ABSENT)
             entry.size = 0 if entry.old is now else size_beside(entry.old, now if compares else None)
+        for kept in self._objects.values() if states and compares else ():
+            kept.after = attempt(kept.state.mark, lambda _: None)
         for name in (self._entries if states else names) if compares else ():
             self._entries[name].after = self._mark(name)
         self._era = self._versions.era
@@ -126,14 +137,14 @@ class Journal:
         """Give up its largest variables until it fits. Returns those that are newly too large to restore."""
 
         def size(entry: _Entry) -> int:
-            return entry.size + sum(self._states[id][1] for id in entry.objects)
+            return entry.size + sum(self._objects[id].size for id in entry.objects)
 
         for entry in sorted(self._entries.values(), key=size, reverse=True) if self.size > budget else ():
             if self.size > budget:
                 entry.old = ABSENT if entry.old is ABSENT else RELEASED
                 entry.objects, entry.size = set(), 0
                 needed = {id for each in self._entries.values() for id in each.objects}
-                self._states = {id: kept for id, kept in self._states.items() if id in needed}
+                self._objects = {id: kept for id, kept in self._objects.items() if id in needed}
         lost = (name for name, each in self._entries.items() if each.old is RELEASED or each.gap == TOO_LARGE)
         fresh = [name for name in lost if self._entries[name].old is not ABSENT and name not in self._lost]
         self._lost.update(fresh)
@@ -145,12 +156,18 @@ class Journal:
         there = ((name, each) for name, each in kept if name in self._namespace or each.old is not ABSENT)
         return [name for name, each in there if each.is_edited or self._is_changed(name, each)]
 
+    def connections(self) -> list[str]:
+        """The connections that Undo would drop. One may hold a whole database that the person has filled."""
+        made = (name for name, each in self._entries.items() if each.old is not self._namespace.get(name))
+        return [name for name in made if hasattr(type(self._namespace.get(name)), "cursor")]
+
     def undo(self) -> str:
         """Put the variables back, and say how that went. The journal is empty afterwards."""
-        entries, states = self._entries, [state for state, _ in self._states.values()]
-        for state in states:
-            attempt(state.restore, lambda _: None)
-        failed = {id(state.value) for state in states if not attempt(state.matches, lambda _: False)}
+        entries, failed = self._entries, set()
+        for number, kept in reversed(self._objects.items()):  # The earliest last, since views may overlap.
+            attempt(kept.state.restore, lambda _: None)
+            if not attempt(kept.state.matches, lambda _: False):
+                failed.add(number)
         for name, entry in entries.items():
             if entry.old is ABSENT:
                 self._namespace.pop(name, None)
@@ -159,7 +176,7 @@ class Journal:
         self._versions.forget()
         problems = {name: self._problem(name, entry, failed) for name, entry in entries.items()}
         text = " ".join([*self._sentences(problems), _NEVER])
-        self._entries, self._states, self._handles, self.files = {}, {}, set(), set()
+        self._entries, self._objects, self._handles, self.files = {}, {}, set(), set()
         return text
 
     def _problem(self, name: str, entry: _Entry, failed: set[int]) -> str:
@@ -199,7 +216,8 @@ class Journal:
         return data.compare_versions(before.partition(ANY_ORDER)[0], now.partition(ANY_ORDER)[0])
 
     def _is_changed(self, name: str, entry: _Entry) -> bool:
-        return entry.after != self._mark(name)
+        objects = (self._objects[id] for id in entry.objects)  # The name may no longer lead to them.
+        return entry.after != self._mark(name) or any(x.after != attempt(x.state.mark, repr) for x in objects)
 
     def _mark(self, name: str) -> str:
         """What changes when the variable does. A function's version would follow its globals."""
