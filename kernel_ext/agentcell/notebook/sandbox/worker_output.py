@@ -107,7 +107,7 @@ def _without_scripts(bundle: Bundle) -> Iterator[Bundle]:
     pictures = [{part.mime: base64.b64encode(part.data).decode()} for part in parts if part.data]
     is_chart = not html or bool(charts_in_html(html) or find_chart(bundle))
     yield from [{"text/plain": words}] * bool(words and not (pictures and is_chart))
-    yield from ({**each, "text/plain": str(bundle.get("text/plain", ""))[:200]} for each in pictures)
+    yield from ({**each, "text/plain": str(bundle.get("text/plain") or words)[:200]} for each in pictures)
 
 
 def _shortened(forms: Mapping[str, Any]) -> dict[str, Any]:

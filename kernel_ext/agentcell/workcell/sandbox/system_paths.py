@@ -13,7 +13,7 @@ from agentcell.workcell.sandbox.mounts import Mount, show
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 _OF_ETC = (  # Not all of it: a kernel that runs as root owns the machine's secrets there.
-    *("alternatives", "ld.so.cache", "os-release", "localtime", "fonts", "R"),
+    *("alternatives", "ld.so.cache", "os-release", "localtime", "fonts", "R", "chromium.d"),
     *("passwd", "group", "hosts", "nsswitch.conf", "resolv.conf", "protocols", "services", "mime.types"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
     *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "matplotlibrc"),
