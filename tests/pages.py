@@ -184,7 +184,7 @@ class Page:
                 cell.source = cell.source if request["dryRun"] else cell.source.replace(old, new)
         return None
 
-    def _view(self, cell, is_asking):
+    def _view(self, cell, is_asking=False):
         shown = [
             {
                 "id": recording["id"],

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -117,4 +118,8 @@ def sandboxes(parent):
 
 def provider_processes(parent=None):
     """The supervisors, those of sandboxes too, and all that they have started."""
-    return [each for one, _ in _supervisors(parent) for each in (one, *one.children(recursive=True))]
+    found = []
+    for supervisor, _ in _supervisors(parent):
+        with suppress(psutil.NoSuchProcess):  # Any may end at any moment.
+            found += [supervisor, *supervisor.children(recursive=True)]
+    return found

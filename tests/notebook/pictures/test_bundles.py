@@ -205,7 +205,7 @@ def test_a_step_that_is_stopped_draws_nothing_and_keeps_its_accounts():
         raise KeyboardInterrupt
 
     capture = Capture(None, None, None, wording=2)
-    capture._publish({"image/svg+xml": "<svg><text>Up</text></svg>"})
+    capture.publish({"image/svg+xml": "<svg><text>Up</text></svg>"})
     account, note = capture.chunks(stopped, draw=True)
     assert "'Up'" in account.text
     assert "it was not drawn" in note.text
