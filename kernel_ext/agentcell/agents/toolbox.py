@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -58,6 +59,10 @@ class Card:
     """Gives the call in a few words, for the line that stands for it."""
 
 
+def _nothing(_name: str) -> None:
+    pass
+
+
 class Toolbox:
     """The tools of one or more sessions, under one set of names."""
 
@@ -66,9 +71,9 @@ class Toolbox:
         *sources: Tools,
         reviewed: Collection[str] = (),
         cards: Mapping[str, Card] | None = None,
-        after_call: Callable[[str], None] | None = None,
+        after_call: Callable[[str], None] = _nothing,
     ) -> None:
-        """The results of the `reviewed` tools wait for the person. `after_call` gets each call's name."""
+        """The results of the `reviewed` tools wait for the person. `after_call` gets each that has run."""
         self._after_call = after_call
         self._reviewed = reviewed
         self._cards = cards or {}
@@ -129,16 +134,15 @@ class Toolbox:
                 )
                 if not answer.allowed:
                     return _failure(f"The user denied this call. {answer.text}".strip())
-            outcome = await session.acall(
-                call.name, call.arguments, id=call.id, on_chunk=lambda chunk: _report(call.id, chunk, host)
-            )
+            try:
+                report = partial(_report, call.id, host=host)
+                outcome = await session.acall(call.name, call.arguments, id=call.id, on_chunk=report)
+            finally:
+                self._after_call(call.name)
         except ToolError as error:
             if error.code == "INTERNAL":  # The model gets only the exception's type; its author needs more.
                 host.emit(Notice(f"{call.name} raised {error.__cause__!r}"[:1000]))
             return _failure(str(error))
-        finally:
-            if self._after_call:
-                self._after_call(call.name)
         reply = await _reply(call, outcome, host)
         if call.name in self._reviewed:
             answer = await host.ask(review("this result", reply.parts, call.id))

@@ -126,7 +126,9 @@ def test_limits_and_crashes_are_errors_that_leave_the_kernel_alone(start, model)
     assert found[5] == "(3, False)"
     assert len(sandboxes(kernel.pid)) == 1
     kernel.run("%config AgentMagics.try_memory = 4")
-    assert "a size with its unit" in kernel.fail("%agent go").error
+    assert "try_memory takes a size with its unit" in kernel.fail("%agent go").error
+    kernel.run("%config AgentMagics.undo_memory = 'lots'")
+    assert "undo_memory takes a size" in kernel.fail("%agent go").error
 
 
 def test_the_kernel_is_free_while_it_runs_and_stop_keeps_its_variables(start, model):

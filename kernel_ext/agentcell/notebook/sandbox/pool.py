@@ -70,9 +70,9 @@ class SandboxPool:
                 self._close(key)
 
     def discard(self, key: Hashable) -> None:
-        """Forget a thread. A sandbox in which no step has run may stay."""
+        """End a thread's sandbox, and forget all about it."""
         with self._lock:
-            if key in self._sandboxes and self._sandboxes[key].has_variables:
+            if key in self._sandboxes:
                 self._close(key)
             self._mentions.pop(key, None)
             self._lost.discard(key)

@@ -124,7 +124,7 @@ class Sandbox:
             cause = f"{error} Use run_python instead."
         except (*HUNG_UP, anyio.IncompleteRead):
             cause = await self._crash()
-        except (anyio.DelimiterNotFound, ValueError):
+        except (anyio.DelimiterNotFound, ValueError, RecursionError):
             cause = "It gave an output that is too large, or is none."
         await self.close()
         raise EndedError(f"try_python was ended. {cause} {_AFTERWARDS}")

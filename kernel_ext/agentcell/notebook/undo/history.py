@@ -26,6 +26,7 @@ class UndoableTurn:
     Attributes:
         prompt: What it was asked.
         page: The page and the cell that show it.
+        budget: The bytes that Undo may keep, as set when it began.
         origin: Its id in the conversation.
         is_running: Whether it has yet to end.
         was_undone: Whether it is the replay of a turn that was undone. It stands in for that one, so that
@@ -36,6 +37,7 @@ class UndoableTurn:
     prompt: str
     page: NotebookPage
     journal: Journal
+    budget: int
     is_running: bool = True
     origin: str = ""
     was_undone: bool = False
@@ -67,22 +69,20 @@ class UndoHistory:
         self._notes: dict[str, _Note] = {}
         self._has_dropped = False
 
-    @property
-    def budget(self) -> int:
-        return DEFAULT_BUDGET if (given := self._budget()) is None else given
-
     def begin(self, prompt: str, page: NotebookPage) -> UndoableTurn:
         """Make the record of a turn. It joins the history with its first change."""
-        return UndoableTurn(prompt, page, Journal(self.namespace, self._versions))
+        budget = DEFAULT_BUDGET if (given := self._budget()) is None else given
+        return UndoableTurn(prompt, page, Journal(self.namespace, self._versions), budget)
 
     def add(self, turn: UndoableTurn) -> list[str]:
         """Take in a turn's latest step. Returns those of its variables that are too large to keep."""
-        budget = self.budget
+        budget = turn.budget
         lost = turn.journal.shrink(budget)
         if turn.journal or turn.was_undone:
             self._turns = [*(each for each in self._turns if each is not turn), turn]
-        while len(self._turns) > MAX_TURNS or sum(each.journal.size for each in self._turns[:-1]) > max(
-            0, budget - turn.journal.size
+        room = max(0, budget - turn.journal.size)
+        while (
+            len(self._turns) > MAX_TURNS or sum(x.journal.size for x in self._turns if x is not turn) > room
         ):
             del self._turns[0]
             self._has_dropped = True

@@ -25,7 +25,7 @@ class StepBackup:
     ) -> None:
         self._history, self._turn, self._listed = history, turn, listed
         self._before = Snapshot(listed())
-        self._backup = Backup(history.namespace, source, history.budget)
+        self._backup = Backup(history.namespace, source, turn.budget)
         self._versions = turn.journal.before_step(self._backup)
 
     def finish(self, uninterrupted: Callable[[], AbstractContextManager[None]], *, examples: bool) -> str:
