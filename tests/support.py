@@ -54,9 +54,10 @@ def prompts_in(request):
 
 
 def last_result(request):
-    """The newest tool result in a request to the model, as JSON text."""
+    """The newest tool result in a request to the model, as JSON text, without its random id."""
     blocks = [b for m in request.body["messages"] if isinstance(m["content"], list) for b in m["content"]]
-    return json.dumps([block for block in blocks if block["type"] == "tool_result"][-1], ensure_ascii=False)
+    result = [block for block in blocks if block["type"] == "tool_result"][-1]
+    return json.dumps({key: result[key] for key in result if key != "tool_use_id"}, ensure_ascii=False)
 
 
 def once_told(mark):

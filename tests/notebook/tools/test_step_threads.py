@@ -74,7 +74,7 @@ def test_stop_ends_the_steps_processes_and_no_others(stopped, kernel, workspace)
 
 
 def test_stop_says_that_a_thread_goes_on(stopped):
-    wait = "open('began', 'w').close()\nawait asyncio.to_thread(threading.Event().wait, 600)"
+    wait = "await asyncio.to_thread(lambda: (open('began', 'w').close(), threading.Event().wait(600)))"
     assert "has left 1 thread" in stopped(wait).text
     quick = "await asyncio.to_thread(print)\nopen('began', 'w').close()\nawait asyncio.sleep(600)"
     assert "has left" not in stopped(quick).text
