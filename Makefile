@@ -7,7 +7,7 @@ STATIC := kernel_ext/agentcell/notebook/static
 OF_PANDAS := tests/notebook/undo/test_journal.py tests/notebook/data/test_changes.py
 export PATH := $(BIN):$(PATH)
 
-.PHONY: lab quick quick-tests test lint lint-python format assets bench peers pins
+.PHONY: lab quick quick-tests test test-pyarrow test-pandas-2 test-notebooks lint lint-python format assets bench peers pins
 
 lab: .venv/lab  ## Open the tour in JupyterLab
 	jupyter lab --ServerApp.allow_root=True --ServerApp.root_dir=notebooks notebooks/tour.ipynb
@@ -22,9 +22,16 @@ quick-tests: .venv/dev
 
 test: lint tests/clis/node_modules  ## Check everything. The tests get an empty environment and loopback only
 	tests/offline pytest --numprocesses $(WORKERS) --dist worksteal --durations 10
-	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pyarrow pytest --numprocesses $(WORKERS) tests/notebook/data/*.py \
+	@$(MAKE) --no-print-directory --jobs 3 --output-sync test-pyarrow test-pandas-2 test-notebooks
+
+test-pyarrow: .venv/dev
+	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pyarrow pytest tests/notebook/data/*.py \
 		tests/notebook/undo/test_journal.py
-	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pandas-2 pytest --numprocesses $(WORKERS) $(OF_PANDAS)
+
+test-pandas-2: .venv/dev
+	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pandas-2 pytest $(OF_PANDAS)
+
+test-notebooks: .venv/dev tests/clis/node_modules
 	tests/offline env AGENTCELL_APPROVE=all pytest --nbval-lax -o filterwarnings= notebooks
 
 lint: .venv/dev assets

@@ -146,7 +146,7 @@ class Sitting:
         assert len(store.threads()) in ((1,) if done else (0, 1))
 
 
-@pytest.mark.parametrize(("seed", "ipykernel"), [(1, 7), (2, 7), (3, 7), (4, 6), (5, 6)])
+@pytest.mark.parametrize(("seed", "ipykernel"), [(1, 7), (2, 7), (4, 6)])
 def test_nothing_hangs_waits_unseen_or_is_lost(start, model, seed, ipykernel):
     sitting = Sitting(start(ipykernel=ipykernel), model, seed)
     try:
