@@ -3,9 +3,10 @@ import itertools
 import pytest
 
 from agentcell import SQLStore
+from support import slow_cases
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=slow_cases("sqlite", "postgres"))
 def new_url(request, tmp_path):
     """Makes the URL of an empty database."""
     if request.param == "postgres":

@@ -8,10 +8,10 @@ import pytest
 
 from agentcell.testing import Call
 from fake_provider import Fake
-from support import eventually, notices
+from support import eventually, notices, slow_cases
 
 
-@pytest.fixture(params=["host", "bubblewrap"])
+@pytest.fixture(params=slow_cases("bubblewrap", "host"))
 def boundary(request):
     return request.param if request.param == "host" else request.getfixturevalue("bubblewrap")
 

@@ -19,7 +19,7 @@ from agentcell.agents.run.process_pool import MAX_IDLE
 from agentcell.testing import Call, Hold
 from agentcell_claude import Claude
 from fake_provider import Fake
-from support import eventually, is_running, provider_processes, supervisors
+from support import eventually, is_running, provider_processes, slow_cases, supervisors
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def make(make):
     return partial(make, boundary="host")
 
 
-@pytest.fixture(params=["host", "bubblewrap"])
+@pytest.fixture(params=slow_cases("bubblewrap", "host"))
 def anywhere(request, make):
     """Like `make`, for what must hold with and without a boundary."""
     return partial(
