@@ -5,9 +5,8 @@ import sys
 
 def is_a(value: object, *paths: str) -> bool:
     """Whether the value is an instance of a class named like `pandas.DataFrame`, if that is loaded."""
-    return is_subclass(
-        type(value), *paths
-    )  # `isinstance` would ask for `__class__`, which wakes a lazy proxy.
+    # `isinstance` would ask for `__class__`, which wakes a lazy proxy.
+    return is_subclass(type(value), *paths)
 
 
 def is_subclass(kind: type, *paths: str) -> bool:

@@ -11,7 +11,13 @@ from dataclasses import dataclass, replace
 from agentcell.notebook.conversation.outline import CHAT, PageTurn
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.page_view import CellView, ShownTurn
-from agentcell.notebook.replay.cell_metadata import CellMetadata, SavedTurn, parse_metadata, text_hash
+from agentcell.notebook.replay.cell_metadata import (
+    CellMetadata,
+    SavedTurn,
+    code_hashes,
+    parse_metadata,
+    text_hash,
+)
 from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.syntax.calls import (
     WrittenCall,
@@ -56,11 +62,6 @@ def source_hash(source: str, prompt: str | None) -> str:
     return text_hash(prompt if prompt and is_written else without_comments(source))
 
 
-def source_hashes(source: str) -> set[str]:
-    """Every `source_hash` that a cell still holds."""
-    return {*_code_hashes(source), *(text_hash(call.text) for call in magic_calls(source))}
-
-
 def turns_of(cell: CellView, stored: Sequence[ShownTurn]) -> Iterator[PageTurn]:
     """A cell's turns in its order. Those `stored` for it count where the page has kept no trace of one."""
     calls, saved = written_calls(cell.source), metadata_of(cell).turns
@@ -69,7 +70,7 @@ def turns_of(cell: CellView, stored: Sequence[ShownTurn]) -> Iterator[PageTurn]:
     else:
         _pair_equal(answers := _answers(list({x.call: x for x in stored}.values()), []), calls)
         answers = [each for each in answers if each.line is not None]
-    code = _code_hashes(cell.source)
+    code = code_hashes(cell.source)
     built = {each for each in answers if each.line is None and each.saved and each.saved.source in code}
     if not cell.pending:  # It is about to ask what was edited.
         _pair_edited([each for each in answers if each not in built], calls)
@@ -88,10 +89,6 @@ def turns_of(cell: CellView, stored: Sequence[ShownTurn]) -> Iterator[PageTurn]:
             yield _dropped(place, each, cell.source)
         number += 1
     yield from _chat_turns(cell, saved, stored)
-
-
-def _code_hashes(source: str) -> set[str]:
-    return {text_hash(source), text_hash(without_comments(source))}
 
 
 def _answers(shown: Sequence[ShownTurn], saved: Sequence[SavedTurn]) -> list[_Answer]:
@@ -196,7 +193,7 @@ def _chat_turns(
     cell: CellView, saved: Sequence[SavedTurn], stored: Sequence[ShownTurn]
 ) -> Iterator[PageTurn]:
     """Those of the cell's chat, if it still has one. A turn that ended with no page open is only stored."""
-    code = _code_hashes(cell.source)
+    code = code_hashes(cell.source)
     if "chat" in python_in(cell.source, strings=False).lower() or any(x.source in code for x in saved):
         on_page, in_store = ({x.id: x.key for x in turns if x.call == CHAT} for turns in (saved, stored))
         for id, key in (in_store if on_page.keys() <= in_store.keys() else on_page | in_store).items():

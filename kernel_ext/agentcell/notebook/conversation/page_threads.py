@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from agentcell.errors import ThreadBusyError
-from agentcell.notebook.conversation.cell_turns import metadata_of, source_hashes, turns_of
+from agentcell.notebook.conversation.cell_turns import metadata_of, turns_of
 from agentcell.notebook.conversation.copies import adopt, as_turn, copy_turn
 from agentcell.notebook.conversation.outline import CHAT, Outline, PageTurn, line_of, while_running
 from agentcell.notebook.conversation.stored_turns import STAMP_KEY, StoredTurn
@@ -19,7 +19,7 @@ from agentcell.notebook.conversation.thread_names import ThreadNames, stamp_of
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.page_view import ShownTurn
-from agentcell.notebook.replay.cell_metadata import parse_metadata, text_hash
+from agentcell.notebook.replay.cell_metadata import parse_metadata, prompts_by_hash, text_hash
 from agentcell.notebook.replay.recordings import (
     METADATA_KEY,
     FoundRecording,
@@ -42,7 +42,7 @@ class PageThreads:
     `running` is the call that a cell is making.
 
     Attributes:
-        sources: By the id of each cell, its `source_hashes`.
+        sources: By the id of each cell, every `source_hash` that it still holds.
         outline: The page's turns, with those that others have added to its threads.
         problems: Why turns had to be left out.
     """
@@ -63,7 +63,7 @@ class PageThreads:
         self._session, self._page, self._view, self._workspace = session, page, page.view, workspace
         self._cells = {cell.id: cell for cell in self._view.cells}
         self._running = running
-        self.sources = {cell.id: source_hashes(cell.source) for cell in self._view.cells}
+        self.sources = {cell.id: set(prompts_by_hash(cell.source)) for cell in self._view.cells}
         self._all_sources = set().union(*self.sources.values())
         self._flags: dict[str, bool] = {}
         self._traces: dict[str, set[str]] = {}

@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 FRAMES = ("pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch")
 SERIES = ("pandas.Series", "polars.Series", "pyarrow.ChunkedArray", "pyarrow.Array")
+PANDAS = ("pandas.DataFrame", "pandas.Series")
+POLARS = ("polars.DataFrame", "polars.Series")
 LAZY = "polars.LazyFrame"
 ARRAY = "numpy.ndarray"
 _UNITS: dict[Any, str] = {

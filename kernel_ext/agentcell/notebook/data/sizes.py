@@ -6,7 +6,7 @@ from typing import Any
 
 from agentcell._libraries import is_a
 from agentcell.notebook.data.digests.packages import is_library
-from agentcell.notebook.data.kinds import ARRAY, FRAMES, SERIES, attempt
+from agentcell.notebook.data.kinds import ARRAY, FRAMES, POLARS, SERIES, attempt
 
 _SAMPLE = 100
 _MAX_DEPTH = 3
@@ -29,7 +29,7 @@ def _size(value: Any, depth: int) -> int:
         return int(value.memory_usage().sum())
     if is_a(value, "pandas.Series"):
         return int(value.memory_usage())
-    if is_a(value, "polars.DataFrame", "polars.Series"):
+    if is_a(value, *POLARS):
         return int(value.estimated_size())
     if is_a(value, ARRAY, *FRAMES, *SERIES, "pandas.Index", "xarray.DataArray", "xarray.Dataset"):
         return int(value.nbytes)

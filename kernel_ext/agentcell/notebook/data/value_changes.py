@@ -10,7 +10,7 @@ from typing import Any
 from agentcell._libraries import is_a
 from agentcell._text import plural
 from agentcell.notebook.data.columns import columns_of, names_of
-from agentcell.notebook.data.kinds import ARRAY, attempt
+from agentcell.notebook.data.kinds import ARRAY, PANDAS, POLARS, attempt
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.text import listing, one_line
 
@@ -18,8 +18,6 @@ MAX_UNALIGNED_CELLS = 20_000_000
 """The largest table whose values are compared although its rows have moved."""
 
 _DETAILED = 3
-_PANDAS = ("pandas.DataFrame", "pandas.Series")
-_POLARS = ("polars.DataFrame", "polars.Series")
 
 Pair = tuple[str, Any, Any]
 """A column's name, and its values before and after."""
@@ -54,7 +52,7 @@ def _changes(old: Any, new: Any, examples: bool) -> Iterator[str]:
     counts: list[_Count] = []
     if is_a(old, ARRAY) and is_a(new, ARRAY) and old.shape == new.shape:
         counts = [_in_array(old, new)]
-    elif any(is_a(old, kind) and is_a(new, kind) for kind in (*_PANDAS, *_POLARS)) and len(new) <= len(old):
+    elif any(is_a(old, kind) and is_a(new, kind) for kind in (*PANDAS, *POLARS)) and len(new) <= len(old):
         counts, has_moved = _in_table(old, new)
         yield from ["reordered or relabelled rows"] * (has_moved and len(old) == len(new))
     if skipped := [count.column or "it" for count in counts if count.changed is None]:
@@ -67,9 +65,9 @@ def _changes(old: Any, new: Any, examples: bool) -> Iterator[str]:
 
 def _in_table(old: Any, new: Any) -> tuple[list[_Count], bool]:
     """Count for each column, and say whether the rows have moved."""
-    if is_a(old, *_PANDAS) and _is_selection(old.index, new.index):
+    if is_a(old, *PANDAS) and _is_selection(old.index, new.index):
         return _counts(_row_by_row, old.take(old.index.get_indexer(new.index)), new), True
-    if len(old) != len(new) or not (is_a(old, *_POLARS) or old.index.equals(new.index)):
+    if len(old) != len(new) or not (is_a(old, *POLARS) or old.index.equals(new.index)):
         return _counts(_in_any_order, old, new), True
     counts = _counts(_row_by_row, old, new)
     if len(differing := {count.column for count in counts if count.changed}) > 1:

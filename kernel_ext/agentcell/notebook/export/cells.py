@@ -22,7 +22,7 @@ from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.syntax.calls import magic_calls
 from agentcell.notebook.tools.kernel_tools import acts
 from agentcell.notebook.views.cell_output import WIDGET_MARK
-from agentcell.notebook.views.html import CHANGE_REPORT, CODE_TOOLS
+from agentcell.notebook.views.html import CODE_TOOLS, without_report
 
 Output = dict[str, Any]
 
@@ -244,7 +244,7 @@ def _share_out(span: Sequence[Output], turn: ExportedTurn) -> None:
 
 def _parts(exported: ExportedStep) -> list[tuple[str, str]]:
     result = exported.step and exported.step.result
-    return [(part.mime, part.text) for part in result.parts if part.mime != CHANGE_REPORT] if result else []
+    return [(part.mime, part.text) for part in without_report(result.parts)] if result else []
 
 
 def _without_errors(outputs: Sequence[Output], steps: Sequence[ExportedStep]) -> Iterator[Output]:

@@ -16,6 +16,7 @@ from agentcell.driver import Event, Part, RunStarted, ToolCall, ToolResult, comm
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.replay.recordings import VERSION, Origin, Recording, ReplayError, make_key
 from agentcell.notebook.steps.capture import TRACEBACK
+from agentcell.notebook.syntax.calls import magic_calls, without_comments
 from agentcell.notebook.tools.kernel_tools import acts
 from agentcell.notebook.tracing.traces import Trace
 from agentcell.notebook.views.html import CODE_TOOLS
@@ -130,6 +131,17 @@ class CellMetadata(BaseModel):
 def text_hash(text: str) -> str:
     """A hash of a prompt or of a cell's text, whatever its spacing."""
     return make_key(text=encodable(text).split())[:12]
+
+
+def code_hashes(source: str) -> set[str]:
+    """What a turn's `source` may be, if the cell's code has made its prompt."""
+    return {text_hash(source), text_hash(without_comments(source))}
+
+
+def prompts_by_hash(source: str) -> dict[str, str]:
+    """The prompt for each `source` of a turn that a cell still holds. One that code makes is empty."""
+    written = {text_hash(call.text): call.text for call in magic_calls(source)}
+    return dict.fromkeys(code_hashes(source), "") | written
 
 
 def saved_steps(origin: Origin, events: Sequence[Event]) -> list[SavedStep]:

@@ -7,9 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from agentcell.notebook.replay.cell_metadata import parse_metadata, text_hash, undone_in
+from agentcell.notebook.replay.cell_metadata import parse_metadata, prompts_by_hash, undone_in
 from agentcell.notebook.replay.recordings import METADATA_KEY, Recording, ReplayError, parse_recording
-from agentcell.notebook.syntax.calls import magic_calls, without_comments
 
 MAX_NOTEBOOK_BYTES = 500 * 2**20
 
@@ -35,9 +34,7 @@ def cell_recordings(cell: Mapping[str, Any], where: str) -> list[Recording]:
         recording.undone |= recording.id in undone_in(cell.get("metadata", {}).get(METADATA_KEY))
     if shown or METADATA_KEY not in cell.get("metadata", {}):
         return shown
-    source = "".join(cell["source"])
-    prompts = {text_hash(source): "", text_hash(without_comments(source)): ""}
-    prompts |= {text_hash(call.text): call.text for call in magic_calls(source)}
+    prompts = prompts_by_hash("".join(cell["source"]))
     recordings = []
     for turn in parse_metadata(cell["metadata"][METADATA_KEY], where).turns:
         if not turn.is_chat and turn.source in prompts:

@@ -17,6 +17,7 @@ import cloudpickle  # type: ignore[import-untyped]
 from agentcell._libraries import is_a
 from agentcell.notebook.data import version_of
 from agentcell.notebook.data.digests.code import globals_read
+from agentcell.notebook.data.kinds import PANDAS
 
 _ALIGNMENT = 64
 _MAX_KEYS = 200
@@ -46,7 +47,7 @@ def layout_of(value: Any, depth: int = 3) -> str:
     """What code can see of a value, and its version leaves aside: the order of keys, and unused levels."""
     if depth and isinstance(value, dict):
         return version_of([(key, layout_of(x, depth - 1)) for key, x in islice(value.items(), _MAX_KEYS)])
-    is_table = is_a(value, "pandas.DataFrame", "pandas.Series")
+    is_table = is_a(value, *PANDAS)
     return repr([getattr(labels, "levshape", None) for labels in value.axes]) if is_table else ""
 
 

@@ -17,6 +17,7 @@ from agentcell.notebook.data.kinds import LAZY, attempt, library_of
 from agentcell.notebook.data.sizes import describe_size, size_of
 from agentcell.notebook.sandbox.copies import TooLargeError, layout_of, write_copy
 from agentcell.notebook.tracing.names import StepNames
+from agentcell.notebook.tracing.tracer import is_ipythons
 from agentcell.notebook.tracing.versions import ANY_ORDER, Versions
 
 _MAX_DEPTH = 5
@@ -82,7 +83,7 @@ class Loans:
 
     def __init__(self, shell: Any, versions: Versions, folder: Path, limit: int) -> None:
         self._namespace: dict[str, Any] = shell.user_ns
-        self._hidden: Mapping[str, Any] = shell.user_ns_hidden
+        self._shell = shell
         self._versions, self._folder, self._limit = versions, folder, limit
         self._numbers = itertools.count()
         self._copies: dict[str, _Copy] = {}
@@ -150,7 +151,7 @@ class Loans:
         """Whether the user has a variable of this name. IPython's own are not theirs."""
         if not isinstance(name, str) or name.startswith("__") or name not in self._namespace:
             return False
-        return name not in self._hidden or self._hidden[name] is not self._namespace.get(name)
+        return not is_ipythons(self._shell, name, self._namespace.get(name))
 
     def _copy(self, name: str, mentioned: Mapping[str, str]) -> _Copy | str:
         """A variable's copy, or else why there is none."""

@@ -37,17 +37,16 @@ async def run_python(code: Code, env: RunEnv) -> AsyncIterator[Chunk | UIAction]
 def _run_step(code: str, env: RunEnv) -> list[Chunk | UIAction]:
     context, shell = env.require(StepContext), env.require(Kernel).shell
     variables, executor, capture = context.variables, context.executor, context.capture(env.call.id)
+    source = variables.tracer.as_python(code)
     with ExitStack() as tracing:
         tracing.enter_context(variables.tracer.tracing(env.call.id, code, capture))
-        backup = StepBackup(
-            context.history, context.undoable, variables.listed, variables.tracer.as_python(code)
-        )
+        backup = StepBackup(context.history, context.undoable, variables.listed, source)
         with suppress(KeyboardInterrupt), tracing.pop_all():  # Stop waits for no trace, and loses no output.
             execute(shell, code, capture, executor)
             executor.check_interrupt()
     context.undoable.journal.files |= variables.tracer.written
     changes = backup.finish(executor.uninterrupted, examples=not context.is_held)
-    context.after_step(_spelled_out(variables.tracer.as_python(code), variables.namespace))
+    context.after_step(_spelled_out(source, variables.namespace))
     return [
         *[UIAction(CHANGES, changes)] * bool(changes),
         *capture.chunks(executor.check_interrupt, draw=context.is_live),

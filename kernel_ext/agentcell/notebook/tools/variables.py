@@ -8,7 +8,7 @@ from typing import Any
 from agentcell.driver import Part
 from agentcell.notebook import data
 from agentcell.notebook.syntax.mentions import Mention, find_mentions
-from agentcell.notebook.tracing.tracer import Likeness, Tracer, compare
+from agentcell.notebook.tracing.tracer import Likeness, Tracer, compare, is_ipythons
 from agentcell.notebook.tracing.versions import Versions
 
 ERROR = "the error"
@@ -44,12 +44,11 @@ class Variables:
 
     def listed(self) -> dict[str, Any]:
         """The user's own, without modules and what IPython adds."""
-        hidden = self._shell.user_ns_hidden
         return {
             name: value
             for name, value in list(self.namespace.items())
             if not name.startswith("_")
-            and not (name in hidden and hidden[name] is value)
+            and not is_ipythons(self._shell, name, value)
             and not inspect.ismodule(value)
         }
 

@@ -45,6 +45,11 @@ def compare(old: str, new: str) -> Likeness:
     return "unknown" if likeness == "changed" and old_rows and old_rows == new_rows else likeness
 
 
+def is_ipythons(shell: Any, name: str, value: object) -> bool:
+    """Whether IPython has given a name this value."""
+    return name in shell.user_ns_hidden and shell.user_ns_hidden[name] is value
+
+
 class Tracer:
     """The tracer of one turn. Its methods are for the main thread.
 
@@ -162,14 +167,12 @@ class Tracer:
         """Whether a name holds a value of the user's, and not a library or what IPython has put there."""
         if name not in self._namespace or name.startswith("__"):
             return False
-        value, hidden = self._namespace[name], self._shell.user_ns_hidden
+        value = self._namespace[name]
         if inspect.ismodule(value):
             return not is_library(value.__name__)
         is_defined = type(value) is type(inspect.isclass) or issubclass(type(value), type)
         is_imported = is_defined and is_library(value.__module__) and value.__qualname__ == name
-        return not is_imported and not (
-            name in hidden and hidden[name] is value and name.strip("_0123456789")
-        )
+        return not is_imported and not (is_ipythons(self._shell, name, value) and name.strip("_0123456789"))
 
     def inputs(self, names: Iterable[str]) -> dict[str, str]:
         """The versions of those variables that the turn has not yet read or made."""

@@ -17,7 +17,7 @@ from agentcell.notebook.replay.replay_run import refused_shares
 from agentcell.notebook.tools.instructions import instructions
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
-from agentcell.notebook.views.html import CHANGE_REPORT, CHANGES
+from agentcell.notebook.views.html import CHANGES, without_report
 from agentcell.threads.store import Turn
 
 _ACCOUNT_CHARACTERS = 20_000
@@ -99,7 +99,7 @@ def _account(turn: Turn) -> str:
     told = [f"User: {turn.prompt}"]
     for entry in Transcript(turn.events):
         if isinstance(entry, Message | Step | UserMessage):
-            told.append(narrate_entry(_without_report(entry)))
+            told.append(narrate_entry(_unreported(entry)))
         if isinstance(entry, Step) and not refused_shares(entry):
             told += (f"It changed: {each.payload}" for each in entry.actions if each.action == CHANGES)
     record = cut_middle("\n\n".join(filter(None, told)), _ACCOUNT_CHARACTERS)
@@ -108,12 +108,11 @@ def _account(turn: Turn) -> str:
     return f"{how} before this message. That did not undo its steps.\n<unfinished>\n{record}\n</unfinished>"
 
 
-def _without_report(entry: Entry) -> Entry:
+def _unreported(entry: Entry) -> Entry:
     """A long result is cut at its end, where a step's change report stands. So that is told apart."""
     if not (isinstance(entry, Step) and entry.result):
         return entry
-    parts = tuple(part for part in entry.result.parts if part.mime != CHANGE_REPORT)
-    return replace(entry, result=replace(entry.result, parts=parts))
+    return replace(entry, result=replace(entry.result, parts=without_report(entry.result.parts)))
 
 
 def origin_so_far(config: RunConfig) -> Origin:

@@ -20,7 +20,7 @@ from agentcell._libraries import is_a, is_subclass
 from agentcell.notebook.data.digests.code import globals_read
 from agentcell.notebook.data.digests.packages import is_library
 from agentcell.notebook.data.imports import import_path
-from agentcell.notebook.data.kinds import ARRAY, attempt, is_data
+from agentcell.notebook.data.kinds import ARRAY, PANDAS, POLARS, attempt, is_data
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.sizes import size_of
 from agentcell.notebook.tracing.names import step_names
@@ -32,8 +32,6 @@ from agentcell.notebook.undo.states import (
     is_users_definition,
 )
 from agentcell.notebook.undo.table_states import (
-    PANDAS,
-    POLARS,
     ArrayState,
     CopiedPandasState,
     PandasState,

@@ -8,12 +8,9 @@ from typing import Any
 
 from agentcell._libraries import is_a
 from agentcell.notebook.data import version_of
-from agentcell.notebook.data.kinds import attempt
+from agentcell.notebook.data.kinds import PANDAS, attempt
 from agentcell.notebook.data.sizes import size_of
 from agentcell.notebook.undo.states import State
-
-PANDAS = ("pandas.DataFrame", "pandas.Series")
-POLARS = ("polars.DataFrame", "polars.Series")
 
 
 class _DataState(State):

@@ -1,7 +1,7 @@
 """A transcript's entries as HTML. The live view and the saved output are made of the same pieces."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 
 import nh3
@@ -55,6 +55,11 @@ _TABLES = nh3.Cleaner(
         **{cell: {"style": "padding:3px 10px;text-align:right;white-space:nowrap"} for cell in ("th", "td")},
     },
 )
+
+
+def without_report(parts: Iterable[Part]) -> tuple[Part, ...]:
+    """The parts of a result, but for its change report."""
+    return tuple(part for part in parts if part.mime != CHANGE_REPORT)
 
 
 def facts(transcript: Transcript, *more: str) -> str:
@@ -187,7 +192,7 @@ def running_step(step: Step, printed: str) -> str:
 def _step(step: Step, running: bool, preview: str = "") -> str:
     """A step as a card. Its code folds, and so does the text of a tool that only looks."""
     call = step.call
-    parts = tuple(part for part in step.result.parts if part.mime != CHANGE_REPORT) if step.result else ()
+    parts = without_report(step.result.parts) if step.result else ()
     is_diff = call.preview.mime == "text/x-diff"
     if is_diff and step.result and not step.result.is_error:
         parts = ()  # They would only say that it worked.

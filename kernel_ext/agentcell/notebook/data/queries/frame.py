@@ -13,7 +13,7 @@ import narwhals as nw
 
 from agentcell._libraries import is_a
 from agentcell.notebook.data.columns import columns_of, names_of, values_of
-from agentcell.notebook.data.kinds import LAZY
+from agentcell.notebook.data.kinds import LAZY, PANDAS, POLARS
 from agentcell.notebook.data.queries.pandas_types import UnfitColumnError, typed
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.text import listing
@@ -108,9 +108,9 @@ class Source:
 
     def _eager(self, keys: list[str], computed: set[str]) -> Any:
         columns = {key: self._columns[int(key[1:])].read() for key in keys}
-        if is_a(self._table, "polars.DataFrame", "polars.Series"):
+        if is_a(self._table, *POLARS):
             return sys.modules["polars"].DataFrame(columns)
-        if not is_a(self._table, "pandas.DataFrame", "pandas.Series"):
+        if not is_a(self._table, *PANDAS):
             return sys.modules["pyarrow"].table(columns)
         for key, series in columns.items():
             try:
