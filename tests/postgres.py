@@ -74,6 +74,12 @@ class Server:
         self.execute(f"CREATE SCHEMA {name}")
         return f"{self._url}&options=-csearch_path%3D{name}"
 
+    def whole_database(self):
+        """The URL of an empty database."""
+        name = f"test_{uuid.uuid4().hex}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self._url.replace("/postgres?", f"/{name}?")
+
     def execute(self, statement, url=None):
         with psycopg.connect(url or self._url, autocommit=True) as connection:
             cursor = connection.execute(statement)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -24,7 +24,7 @@ from agentcell.driver import (
     arguments_preview,
 )
 from agentcell.errors import UsageError
-from agentcell.toolsy import Chunk, Halt, Outcome, Pause, Registry, Session, ToolError, UIAction
+from agentcell.toolsy import Chunk, Halt, Manifest, Outcome, Pause, Registry, Session, ToolError, UIAction
 
 Tools = Iterable[Callable[..., Any]] | Registry | Session
 
@@ -57,6 +57,8 @@ class Card:
     """Raises `ToolError` if the preview would not be true. It may block."""
     summary: Callable[[Mapping[str, Any]], str] | None = None
     """Gives the call in a few words, for the line that stands for it."""
+    ask_if: Callable[[ToolCall], Awaitable[str]] | None = None
+    """For a tool of which only some calls need approval: gives the title for such a call, or else nothing."""
 
 
 def _nothing(_name: str) -> None:
@@ -124,13 +126,9 @@ class Toolbox:
         manifest = session.manifests[call.name]
         try:
             session.check(call.name, call.arguments)  # Nobody is asked about a call that could not run.
-            if manifest.requires_confirmation or manifest.dangerous:
-                title = f"Run {call.name}{', which is marked dangerous' if manifest.dangerous else ''}"
-                card = self._cards.get(call.name, Card(title))
-                if card.verify:
-                    await anyio.to_thread.run_sync(card.verify, call.arguments, abandon_on_cancel=True)
+            if title := await self._approval_title(call, manifest):
                 answer = await host.ask(
-                    Ask("permission", card.title, call.preview, call.name, "host", call.arguments, call.id)
+                    Ask("permission", title, call.preview, call.name, "host", call.arguments, call.id)
                 )
                 if not answer.allowed:
                     return _failure(f"The user denied this call. {answer.text}".strip())
@@ -149,6 +147,18 @@ class Toolbox:
             if not answer.allowed:
                 return _failure(f"{NOT_SHARED} {answer.text}")
         return reply
+
+    async def _approval_title(self, call: ToolCall, manifest: Manifest) -> str:
+        """What the person is asked before a call. Nothing, if it needs no approval."""
+        title = f"Run {call.name}{', which is marked dangerous' if manifest.dangerous else ''}"
+        card = self._cards.get(call.name, Card(title))
+        if card.ask_if:
+            return await card.ask_if(call)
+        if not (manifest.requires_confirmation or manifest.dangerous):
+            return ""
+        if card.verify:
+            await anyio.to_thread.run_sync(card.verify, call.arguments, abandon_on_cancel=True)
+        return card.title
 
 
 def _session(source: Tools) -> Session:

@@ -49,6 +49,7 @@ class AgentMagics(Magics):
     undo_memory = _setting("The most memory that Undo keeps, such as 500MB. By default, 2GB.")
     try_memory = _setting("The most memory for try_python. By default half of the machine's; 0 turns it off.")
     try_timeout = _setting("Seconds after which a try_python step is ended. By default, 300.")
+    query_timeout = _setting("Seconds after which query_sql or query_table is ended. By default, 120.")
 
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)

@@ -84,14 +84,18 @@ def test_a_lazy_frame_is_not_run():
 @pytest.mark.parametrize(
     "hold", [lambda x: x, lambda x: {"a": [x]}, lambda x: SimpleNamespace(a=defaultdict(a=x)), nw.from_native]
 )
-def test_a_relation_is_described_by_its_columns_and_is_not_run(hold):
+def test_a_relation_is_not_run_wherever_it_is_held(hold):
     calls = []
     with duckdb.connect() as warehouse:
         warehouse.create_function(
             "note", lambda x: calls.append(x) or x, ["BIGINT"], "BIGINT", side_effects=True
         )
         relation = warehouse.sql("select note(range) as number from range(1)")
-        assert re.search("not run; 'number': (BIGINT|Int64)", describe("value", hold(relation)))
+        assert re.search(
+            "not collected.*'number'|<(DuckDBPyRelation|narwhals LazyFrame)>",
+            describe("value", hold(relation)),
+            re.DOTALL,
+        )
         assert calls == []
         repr(relation)
         assert calls == [0]
@@ -102,7 +106,7 @@ def test_an_interactive_ibis_table_is_not_run(monkeypatch):
 
     monkeypatch.setattr(ibis.options, "interactive", True)
     table = ibis.table({"price": "float"}, "sales")
-    assert all("not run; 'price': float64" in describe("value", each) for each in (table, table.price))
+    assert all("- 'price': float64" in describe("value", each) for each in (table, table.price))
 
 
 @pytest.mark.parametrize("width", [100, 220, 350, 700, 5000])
@@ -164,7 +168,10 @@ def test_a_multiindex_on_both_axes():
         (np.zeros((2,) * 20), "flattened"),
         (np.ma.array([1, 2, 99], mask=[0, 0, 1]), "1 masked\nRange: 1 to 2"),
         (np.array(["2024-01-01", "NaT"], "M8[D]"), "2024-01-01 to 2024-01-01"),
-        ({"sales": pd.DataFrame(SALES)}, "{'sales': <pandas DataFrame, 3 rows x 2 columns>}"),
+        (
+            {"sales": pd.DataFrame(SALES)},
+            "- ['sales']: pandas DataFrame, 3 rows x 2 columns: 'region', 'price'",
+        ),
         (list(range(10**6)), "1,000,000 items\n[0, 1, 2"),
         (type("Huge", (), {"__repr__": lambda self: "x" * 10**7})(), "xxx..."),
         ([1, Touchy()], "[1, <Touchy, whose repr raised SystemExit>]"),

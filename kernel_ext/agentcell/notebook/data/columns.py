@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from agentcell._libraries import is_a
-from agentcell.notebook.data.kinds import LAZY, SERIES
+from agentcell.notebook.data.kinds import SERIES
 from agentcell.notebook.data.reprs import cell
 
 
@@ -25,14 +25,12 @@ class Column:
 
     label: object
     dtype: object
-    read: Callable[[], Any]
+    read: Callable[[], Any] = lambda: None
     in_index: bool = False
 
 
 def columns_of(table: Any) -> list[Column]:
-    """Return the columns of a frame, lazy frame or Series, after those of its index. No data is read."""
-    if is_a(table, LAZY):
-        return [Column(name, dtype, lambda: None) for name, dtype in table.collect_schema().items()]
+    """Return the columns of a frame or a Series, after those of its index. No data is read."""
     if is_a(table, "polars.DataFrame"):
         return [Column(s.name, s.dtype, s.clone) for s in table.get_columns()]
     if is_a(table, "polars.Series"):

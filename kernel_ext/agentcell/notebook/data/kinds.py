@@ -1,4 +1,4 @@
-"""The kinds of value, and a summary of a value in one line with its type and size.
+"""The classes of data, and the name and the dimensions of any value.
 
 It imports none of the value's libraries, and runs none of the user's code. `attempt` is for the callers that
 do have to run such code.
@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from agentcell._libraries import is_a
 from agentcell._text import plural
-from agentcell.notebook.data.figures import figure_of
 from agentcell.notebook.data.text import one_line
 
 T = TypeVar("T")
@@ -21,6 +20,8 @@ PANDAS = ("pandas.DataFrame", "pandas.Series")
 POLARS = ("polars.DataFrame", "polars.Series")
 LAZY = "polars.LazyFrame"
 ARRAY = "numpy.ndarray"
+_NAMED = {"dask", "ibis", "matplotlib", "numpy", "pandas", "polars", "pyarrow", "pyspark", "xarray"}
+_NAMED |= {"datafusion", "narwhals", "psycopg", "psycopg2", "sqlalchemy", "sqlite3"}
 _UNITS: dict[Any, str] = {
     str: "character",
     **dict.fromkeys([bytes, bytearray], "byte"),
@@ -28,17 +29,12 @@ _UNITS: dict[Any, str] = {
 }
 
 
-def is_table(value: object) -> bool:
-    """Return whether the value is a frame, a lazy frame or a Series."""
-    return is_a(value, *FRAMES, *SERIES, LAZY)
-
-
 def is_data(value: object) -> bool:
     """Tell whether the value is a NumPy array, or a table of pandas, polars or pyarrow.
 
     A table is a frame, a lazy frame or a Series.
     """
-    return is_table(value) or is_a(value, ARRAY)
+    return is_a(value, *FRAMES, *SERIES, LAZY, ARRAY)
 
 
 def library_of(value: object) -> str:
@@ -56,20 +52,10 @@ def attempt(action: Callable[[], T], otherwise: Callable[[BaseException], T]) ->
         return otherwise(error)
 
 
-def summary(value: object) -> str:
-    """Sum a value up in one short line, like `pandas DataFrame, 344 rows x 8 columns`.
-
-    It holds none of the value's content, and none of a user's own code runs to make it.
-    """
-    name = type_name(value)
-    size = attempt(lambda: _size(value), lambda _: "")
-    return one_line(f"{name}, {size}" if size else name, 120)
-
-
 def type_name(value: object) -> str:
     """Return the name of the value's class, with its library where several have a class of that name."""
-    library, name = library_of(value), one_line(type(value).__name__, 60)
-    return f"{library} {name}" if library in {"pandas", "polars", "pyarrow", "numpy", "matplotlib"} else name
+    library, name = library_of(value).lstrip("_"), one_line(type(value).__name__, 60)
+    return f"{library} {name}" if library in _NAMED else name
 
 
 def shape_of(value: Any) -> tuple[int, ...] | None:
@@ -94,11 +80,8 @@ def unit_of(value: object) -> str:
     return next((unit for cls, unit in _UNITS.items() if issubclass(type(value), cls)), "item")
 
 
-def _size(value: Any) -> str:
-    if is_a(value, LAZY):
-        return "not collected"  # Even its schema may take reading files.
-    if (figure := figure_of(value)) is not None:
-        return f"{len(figure.axes)} axes" if figure is value else ""
+def dimensions(value: Any) -> str:
+    """Return the size of a table, an array or a built-in container in words. Otherwise nothing."""
     shape = shape_of(value)
     if shape is None:
         return ""

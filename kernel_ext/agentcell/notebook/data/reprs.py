@@ -4,27 +4,28 @@ import datetime
 import gc
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from agentcell._libraries import is_a
-from agentcell.notebook.data.kinds import ARRAY, attempt, is_data, library_of, summary
+from agentcell.notebook.data.kinds import ARRAY, FRAMES, SERIES, attempt, dimensions, type_name
 from agentcell.notebook.data.text import clip, one_line
 
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}", deque: "[]"}
 _DEPTH = 6
-_LAZY: dict[str, Callable[[Any], Iterable[tuple[object, object]]]] = {
-    "duckdb.DuckDBPyRelation": lambda relation: zip(relation.columns, relation.types, strict=True),
-    "ibis.expr.types.Table": lambda table: table.schema().items(),
-    "ibis.expr.types.Value": lambda value: [(value.get_name(), value.type())],
-    "narwhals.LazyFrame": lambda frame: frame.collect_schema().items(),
-    "datafusion.DataFrame": lambda frame: [(field.name, field.type) for field in frame.schema()],
-    "pyspark.sql.DataFrame": lambda frame: frame.dtypes,
-    "django.db.models.QuerySet": lambda _: (),
-}
-"""The classes whose repr runs a query, always or by a setting, each with a way to its columns and types."""
+UNSHOWN = (
+    *("duckdb.DuckDBPyRelation", "ibis.expr.types.Expr", "narwhals.LazyFrame", "datafusion.DataFrame"),
+    *("polars.LazyFrame", "pyspark.sql.DataFrame", "django.db.models.QuerySet", "dask.dataframe.DataFrame"),
+    *(
+        "sqlalchemy.engine.Engine",
+        "sqlalchemy.engine.URL",
+        "psycopg.pq.PGconn",
+        "psycopg2.extensions.connection",
+    ),
+)
+"""The classes that may hold a password, or whose repr runs a query, always or by a setting."""
 _MAX_SEARCHED = 1000
 
 
@@ -66,11 +67,11 @@ def _pieces(value: Any, limit: int, depth: int) -> Iterator[str]:
         yield from _container(value, limit, depth)
     elif is_a(value, ARRAY) and value.size <= 20:
         yield from _pieces(value.tolist(), limit, depth + 1) if depth < _DEPTH else "..."
-    elif is_data(value):
-        yield f"<{summary(value)}>"
-    elif lazy := _lazy_within(value):
-        described = ", ".join(map(_lazy_repr, lazy))
-        yield described if lazy[0] is value else f"<{type(value).__name__}, which holds {described}>"
+    elif is_a(value, *FRAMES, *SERIES, ARRAY):
+        yield f"<{type_name(value)}, {dimensions(value)}>"
+    elif unshown := _unshown_within(value):
+        names = ", ".join(f"<{type_name(each)}>" for each in unshown)
+        yield names if unshown[0] is value else f"<{type(value).__name__}, which holds {names}>"
     else:
         yield attempt(lambda: repr(value)[: limit + 1], lambda error: _failure(value, error))
 
@@ -91,17 +92,19 @@ def _container(value: Any, limit: int, depth: int) -> Iterator[str]:
     yield ",)" if type(value) is tuple and len(value) == 1 else brackets[1]
 
 
-def _lazy_within(value: object) -> list[object]:
-    """Return the lazy values that a repr may show: the value itself, or the nearest that it holds."""
-    loaded = [path for path in _LAZY if path.partition(".")[0] in sys.modules]
-    is_lazy: dict[type, bool] = {}
+def _unshown_within(value: object) -> list[object]:
+    """Return the values that a repr must not show: the value itself, or the nearest that it holds."""
+    loaded = [path for path in UNSHOWN if path.partition(".")[0] in sys.modules]
+    is_unshown: dict[type, bool] = {}
     level, room = [value] if loaded else [], _MAX_SEARCHED
     for _ in range(_DEPTH):
-        is_lazy |= {
-            kind: is_a(x, *loaded) for kind, x in {type(x): x for x in level}.items() if kind not in is_lazy
+        is_unshown |= {
+            kind: is_a(x, *loaded)
+            for kind, x in {type(x): x for x in level}.items()
+            if kind not in is_unshown
         }
-        if lazy := [each for each in level if is_lazy[type(each)]]:
-            return lazy
+        if found := [each for each in level if is_unshown[type(each)]]:
+            return found
         holders = [each for each in level if _may_show_parts(type(each))]
         level = gc.get_referents(*holders)[:room]
         room -= len(level)
@@ -111,12 +114,6 @@ def _lazy_within(value: object) -> list[object]:
 def _may_show_parts(kind: Any) -> bool:
     is_code = issubclass(kind, type | ModuleType | FunctionType | FrameType)
     return not is_code and kind.__repr__ is not object.__repr__
-
-
-def _lazy_repr(value: object) -> str:
-    read = next(read for path, read in _LAZY.items() if is_a(value, path))
-    columns = attempt(lambda: ", ".join(f"{name!r}: {kind}" for name, kind in read(value)), lambda _: "")
-    return f"<{library_of(value).lstrip('_')} {type(value).__name__}, not run{columns and '; '}{columns}>"
 
 
 def _failure(value: object, error: BaseException) -> str:

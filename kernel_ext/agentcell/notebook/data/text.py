@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 LIMIT = 8000
 """The most characters in a description, or in the answer to a query."""
+ROOM = LIMIT - 500
+"""That of a description's body. The rest is for its heading, and for saying what was left out."""
 
 
 def clip(text: str, limit: int) -> str:
@@ -28,6 +30,12 @@ def fitting(parts: Iterable[str], room: int, gap: int = 1) -> list[str]:
             break
         taken.append(part)
     return taken
+
+
+def lines_of(lines: Iterable[str], count: int, what: str, room: int = ROOM) -> list[str]:
+    """Return as many of `count` lines as fit, and then one that says how many of `what` are left out."""
+    shown = fitting(lines, room)
+    return shown + [f"{count - len(shown):,} more {what} are left out."] * (len(shown) < count)
 
 
 def listing(parts: Sequence[str], room: int) -> str:

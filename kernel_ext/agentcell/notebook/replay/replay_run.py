@@ -221,7 +221,7 @@ class ReplayRun(BaseRun):
         result = ToolResult(call.id, self._redactor.within(reply.parts), reply.is_error)
         withheld = list(map(_quoted, refused_shares(step)))
         is_compared = self._checks.has_results and not withheld
-        code = str(call.arguments.get("code", ""))
+        code = str(call.arguments.get("code") or call.arguments.get("sql", ""))
         lines = difference(step.result.parts, result.parts, code) if is_compared else ""
         if withheld:
             result = step.result

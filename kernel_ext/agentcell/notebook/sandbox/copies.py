@@ -7,6 +7,7 @@ import mmap
 import pickle
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from types import FunctionType
@@ -14,10 +15,12 @@ from typing import Any, BinaryIO
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from agentcell._libraries import is_a
+from agentcell._libraries import is_a, is_subclass
 from agentcell.notebook.data import version_of
+from agentcell.notebook.data.databases.connections import IbisBackend
 from agentcell.notebook.data.digests.code import globals_read
 from agentcell.notebook.data.kinds import PANDAS
+from agentcell.notebook.data.reprs import UNSHOWN
 
 _ALIGNMENT = 64
 _MAX_KEYS = 200
@@ -25,6 +28,10 @@ _MAX_KEYS = 200
 
 class TooLargeError(Exception):
     """The error for a value past the limit. Its argument is the value's size."""
+
+
+class RemoteValueError(Exception):
+    """The error for a value that holds a connection or a plan, whose pickle may hold a password."""
 
 
 def write_copy(value: Any, path: Path, namespace: dict[str, Any], limit: int) -> tuple[list[int], set[str]]:
@@ -67,8 +74,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file, protocol=5, buffer_callback=take)
         self.globals: set[str] = set()
         self._namespace = namespace
+        self._is_remote: Callable[[type], bool] = cache(
+            lambda kind: is_subclass(kind, *UNSHOWN, *IbisBackend.CLASSES)
+        )
 
     def reducer_override(self, value: Any) -> Any:
+        if self._is_remote(type(value)):
+            raise RemoteValueError
         if type(value) is not FunctionType or value.__globals__ is not self._namespace:
             return super().reducer_override(value)
         self.globals.update(globals_read(value.__code__))

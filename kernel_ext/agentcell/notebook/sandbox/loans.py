@@ -11,11 +11,13 @@ from typing import Any, TypedDict
 
 from agentcell._libraries import is_a
 from agentcell.notebook import data
+from agentcell.notebook.data.databases.database import Database
 from agentcell.notebook.data.digests.code import is_code
 from agentcell.notebook.data.imports import import_path
 from agentcell.notebook.data.kinds import LAZY, attempt, library_of
 from agentcell.notebook.data.sizes import describe_size, size_of
-from agentcell.notebook.sandbox.copies import TooLargeError, layout_of, write_copy
+from agentcell.notebook.data.tables.lazy_table import LazyTable
+from agentcell.notebook.sandbox.copies import RemoteValueError, TooLargeError, layout_of, write_copy
 from agentcell.notebook.tracing.names import StepNames
 from agentcell.notebook.tracing.tracer import is_ipythons
 from agentcell.notebook.tracing.versions import ANY_ORDER, Versions
@@ -33,6 +35,7 @@ _OF_CHARTS = {
     "sklearn",
 }
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_REMOTE = "leads to data elsewhere, so it is not copied. Use query_table, query_sql or run_python."
 _INSTEAD = "Use query_table, or have run_python put the rows and columns that you need in a new variable."
 
 
@@ -156,12 +159,10 @@ class Loans:
     def _copy(self, name: str, mentioned: Mapping[str, str]) -> _Copy | str:
         """A variable's copy, or else why there is none."""
         value = self._namespace[name]
+        if isinstance(data.source_of(value), Database | LazyTable):
+            return _REMOTE
         imported = None if (is_shared := _is_shared(value, _MAX_DEPTH)) else import_path(name, value)
-        if not (
-            is_shared
-            or imported
-            or (name in mentioned and mentioned[name] == mention_mark(name, value, self._versions))
-        ):
+        if not (is_shared or imported or is_mentioned(name, value, mentioned, self._versions)):
             return f"is private, so it is not copied. Ask the user to mention @{name}, or use run_python."
         if (size := size_of(value)) > self._limit:
             return self._too_large(size)
@@ -181,6 +182,8 @@ class Loans:
     def _failure(self, error: BaseException) -> Any:
         if isinstance(error, TooLargeError):
             return self._too_large(error.args[0])
+        if isinstance(error, RemoteValueError):
+            return _REMOTE
         if isinstance(error, OSError | MemoryError):
             return f"could not be copied: {getattr(error, 'strerror', None) or 'memory is short'}. {_INSTEAD}"
         return f"cannot be copied ({type(error).__name__}). Use run_python."  # Its text may quote the value.
@@ -191,7 +194,14 @@ class Loans:
 
 def mention_mark(name: str, value: object, versions: Versions) -> str:
     """What stays the same while a variable is what was mentioned. A function's globals may change."""
+    if isinstance(source := data.source_of(value), Database):
+        return attempt(source.location, lambda _: str(id(value)))
     return str(id(value)) if is_code(value) else versions.of(name)
+
+
+def is_mentioned(name: str, value: object, mentioned: Mapping[str, str], versions: Versions) -> bool:
+    """Whether a variable still holds what it held when it was mentioned."""
+    return name in mentioned and mentioned[name] == mention_mark(name, value, versions)
 
 
 @dataclass

@@ -115,7 +115,12 @@ def _size(text: str) -> int:
     raise ValueError("a size with its unit, such as 500MB or 4GB, or 0")
 
 
-LIMITS: dict[str, Callable[[str], Any]] = {"undo_memory": _size, "try_memory": _size, "try_timeout": _seconds}
+LIMITS: dict[str, Callable[[str], Any]] = {
+    "undo_memory": _size,
+    "try_memory": _size,
+    "try_timeout": _seconds,
+    "query_timeout": _seconds,
+}
 """The settings that are no options of a cell, and are more than text."""
 CHOICES = {
     "approve": ("ask", "deny", "sandboxed", "all"),

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
+from agentcell.notebook.data.paths import Step, read_steps
+
 SIGNS = "@\uff20\ufe6b"
 """Also the full-width and the small one, which East Asian keyboards type."""
 
@@ -35,6 +37,10 @@ class Mention:
     """What it may mean, longest first, in the normal form that Python gives to names."""
     is_plain: bool
     """Whether the word stands between spaces or punctuation, after an ASCII sign."""
+    steps: tuple[tuple[Step, ...], ...] = ((),)
+    """What may follow the whole word, as in `@run.metrics`, longest first."""
+    goes_on: bool = False
+    """Whether a bracket follows that holds no literal key."""
 
 
 def find_mentions(prompt: str) -> Iterator[Mention]:
@@ -50,7 +56,17 @@ def find_mentions(prompt: str) -> Iterator[Mention]:
             names = [_normal(word[:end]) for end in range(len(word) - 1, 0, -1) if _can_end(word, end)]
             whole = [] if _PATH.match(rest, len(word)) else [word, _normal(word)]
             plain = _PLAIN.match(line, sign.start())
-            yield Mention(word, tuple(dict.fromkeys([*whole, *names])), bool(plain and plain[1] == word))
+            is_plain, (steps, after) = bool(plain and plain[1] == word), read_steps(rest[len(word) :])
+            yield Mention(
+                word, tuple(dict.fromkeys([*whole, *names])), is_plain, _readings(steps), after[:1] == "["
+            )
+
+
+def _readings(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], ...]:
+    """The steps, and those in which the last attribute ends where the next word may begin."""
+    last = str(steps[-1].key) if steps and steps[-1].is_attribute else ""
+    shorter = (last[:end] for end in range(len(last) - 1, 0, -1) if _can_end(last, end))
+    return steps, *((*steps[:-1], Step(name, is_attribute=True)) for name in shorter)
 
 
 def can_follow(text: str) -> bool:

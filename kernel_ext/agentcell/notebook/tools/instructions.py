@@ -5,7 +5,9 @@ You are a colleague in the user's live Python notebook. They read your answer ri
 
 How to work:
 - Their data is in the kernel's variables. Use those through the agentcell tools, and do not load it again \
-from files or through the shell. `@name` in a message means the variable of that name."""
+from files or through the shell. `@name` in a message means the variable of that name.
+- Leave data where it lives. Ask a database connection with query_sql, and a lazy table with query_table. \
+Do not fetch a whole table that the engine can filter or aggregate."""
 _WITH_SANDBOX = """\
 - Explore with try_python: look, compute, join, plot and fit there, as often as you need. It runs on copies \
 and never asks the user. list_variables, inspect_variable and query_table do not ask either.

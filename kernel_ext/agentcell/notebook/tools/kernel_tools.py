@@ -4,17 +4,23 @@
 import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 from agentcell.agents.toolbox import Card
 from agentcell.agents.transcript import Step
 from agentcell.notebook import data
+from agentcell.notebook.data.databases.database import Database
+from agentcell.notebook.data.descriptions import described
+from agentcell.notebook.data.tables.table import Table
+from agentcell.notebook.data.values.arrays import Array
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.main_thread import MainThreadExecutor
 from agentcell.notebook.steps.capture import ENDED
 from agentcell.notebook.tools import cell_tools
 from agentcell.notebook.tools.install import INSTALL_CARD, install_packages
+from agentcell.notebook.tools.query_tools import Queries, query_sql, query_table
 from agentcell.notebook.tools.run_python import run_python
 from agentcell.notebook.tools.step_context import StepContext
 from agentcell.notebook.tools.try_python import ThreadSandbox, try_python
@@ -31,7 +37,9 @@ _SET_UP = re.compile(
 def list_variables(env: RunEnv) -> str:
     """List the kernel's variables, with their types and shapes."""
     variables = env.require(Variables).listed()
-    names = sorted(variables, key=lambda name: not data.is_data(variables[name]))
+    names = sorted(
+        variables, key=lambda name: not isinstance(data.source_of(variables[name]), Table | Array | Database)
+    )
     lines = [f"{name}: {data.summary(variables[name])}" for name in names[:_MAX_LISTED]]
     if len(names) > _MAX_LISTED:
         lines.append(f"… and {len(names) - _MAX_LISTED:,} more")
@@ -39,39 +47,29 @@ def list_variables(env: RunEnv) -> str:
 
 
 @tool(read_only=True)
-def inspect_variable(name: str, env: RunEnv) -> Iterator[Chunk]:
-    """Describe a table or an array (columns, types, nulls, a sample), or look at a chart or an image.
+def inspect_variable(name: str, env: RunEnv, search: str = "") -> Iterator[Chunk]:
+    """Describe a table or an array (columns, types, nulls, a sample) or a database, or look at a chart.
 
     Args:
-        name: A variable's name, never an expression.
+        name: A variable's name, or a path such as tables["sales"] or run.metrics. Never any other expression.
+        search: For a database: words that a table's name or its columns must have.
     """
     variables = env.require(Variables)
-    value = _lookup(variables, name)
-    if not (
-        data.is_data(value) or data.is_figure(value) or data.is_visual(value) or name in variables.mentioned
-    ):
+    path, value = variables.find(name)
+    source = data.source_of(value)
+    is_known = isinstance(source, Database) and env.require(Queries).is_known(path, value)
+    if source.is_private and not (is_known or path in variables.mentioned):
         raise ToolError(
-            f"{name} is {data.summary(value)}. Its value is private unless the user mentions @{name}, "
+            f"{path} is {data.summary(value)}. Its value is private unless the user mentions @{path}, "
             "or allows a run_python call that shows it."
         )
-    variables.tracer.note_read(env.call.id, name)
-    for part in variables.describe(name):
+    variables.tracer.note_read(env.call.id, path)
+    if isinstance(source, Database):
+        parts = described(path, value, partial(source.describe, search))
+    else:
+        parts = variables.describe(path)
+    for part in parts:
         yield Chunk(part.data or part.text, part.mime)
-
-
-@tool(read_only=True)
-def query_table(name: str, query: data.Query, env: RunEnv) -> str:
-    """Filter, group, aggregate and sort a DataFrame or a Series. It changes nothing, and needs no approval.
-
-    Args:
-        name: The variable that holds the table.
-        query: What to ask of it.
-    """
-    variables = env.require(Variables)
-    if not data.is_data(value := _lookup(variables, name)):
-        raise ToolError(f"{name} is {data.summary(value)}, not a table.")
-    variables.tracer.note_read(env.call.id, name)
-    return data.run_query(value, query)
 
 
 @tool(read_only=True)
@@ -99,20 +97,11 @@ def _step_title(arguments: Mapping[str, Any]) -> str:
     return next(iter(lines), code.strip().partition("\n")[0]).removeprefix("#").strip()
 
 
-def _lookup(variables: Variables, name: str) -> Any:
-    if name in variables.mentioned and name in variables.namespace:
-        return variables.namespace[name]
-    if name not in (listed := variables.listed()):
-        raise ToolError(
-            f"There is no variable {name[:100]!r}. Give a plain name; list_variables has them all."
-        )
-    return listed[name]
-
-
 _TOOLS: tuple[Tool[..., Any], ...] = (
     list_variables,
     inspect_variable,
     query_table,
+    query_sql,
     last_error,
     ask_user,
     run_python,
@@ -123,12 +112,13 @@ NOT_REPLAYED = frozenset({"list_variables", "last_error", "ask_user", "read_cell
 """They tell of the session rather than of the data, and would differ on every run."""
 OUTLAST_RESTART = frozenset({"insert_cell", "edit_cell", "install_packages"})
 """What they did is in the notebook or the environment already."""
+_ONLY_LOOK = frozenset({"inspect_variable", "query_table", "query_sql"})
 
 
 def acts(step: Step) -> bool:
     """Whether a step ran code to its end or to an error, or one of the user's own tools."""
     refused = any(not (d.answer and d.answer.allowed) for d in step.decisions if d.ask.type == "permission")
-    is_ours = step.call.name in {*NOT_REPLAYED, *OUTLAST_RESTART, "inspect_variable", "query_table"}
+    is_ours = step.call.name in {*NOT_REPLAYED, *OUTLAST_RESTART, *_ONLY_LOOK}
     return (
         step.call.category == "host"
         and step.result is not None
@@ -141,21 +131,23 @@ def was_ended(step: Step) -> bool:
     return step.result is not None and any(part.mime == ENDED for part in step.result.parts)
 
 
-def cards(page: NotebookPage) -> dict[str, Card]:
+def cards(page: NotebookPage, queries: Queries) -> dict[str, Card]:
     return {
         "run_python": Card("Run this Python", summary=_step_title),
         "try_python": Card("Try this Python", summary=_step_title),
         "install_packages": INSTALL_CARD,
+        **queries.cards(),
         **cell_tools.cards(page),
     }
 
 
 def kernel_tools(
-    kernel: Kernel, page: NotebookPage, context: StepContext, sandbox: ThreadSandbox | None
+    kernel: Kernel, page: NotebookPage, context: StepContext, queries: Queries, sandbox: ThreadSandbox | None
 ) -> Session:
     env = RunEnv()
     env.put(StepContext, context)
     env.put(MainThreadExecutor, context.executor)
+    env.put(Queries, queries)
     env.put(Kernel, kernel)
     env.put(NotebookPage, page)
     env.put(Variables, context.variables)

@@ -3,13 +3,20 @@
 import difflib
 import inspect
 from collections.abc import Iterable, Mapping
+from datetime import date, timedelta
+from numbers import Number
 from typing import Any
 
 from agentcell.driver import Part
 from agentcell.notebook import data
+from agentcell.notebook.data.digests.code import is_code
+from agentcell.notebook.data.paths import PathError, ValuePath, leads_anywhere, parse_path, prefixes, value_at
+from agentcell.notebook.data.source import Source
+from agentcell.notebook.data.values.containers import Container
 from agentcell.notebook.syntax.mentions import Mention, find_mentions
 from agentcell.notebook.tracing.tracer import Likeness, Tracer, compare, is_ipythons
 from agentcell.notebook.tracing.versions import Versions
+from agentcell.toolsy import ToolError
 
 ERROR = "the error"
 """The name under which the error of a `--fix` is among the digests."""
@@ -17,6 +24,7 @@ _MAX_UNKNOWN = 20
 """How many mentions of no variable are looked into."""
 _MAX_READINGS = 12
 _NEAR = 0.75
+_WHOLE = (str, bytes, Number, date, timedelta)
 
 
 class Variables:
@@ -25,11 +33,10 @@ class Variables:
     def __init__(self, shell: Any, prompt: str, versions: Versions) -> None:
         self._shell = shell
         self.namespace: dict[str, Any] = shell.user_ns
-        meant = {
-            mention: next((name for name in mention.names if name in self.namespace), "")
-            for mention in find_mentions(prompt)
-        }
+        self._dead_ends: dict[Mention, str] = {}
+        meant = {mention: self._meaning(mention) for mention in find_mentions(prompt)}
         self.mentioned = list(dict.fromkeys(filter(None, meant.values())))
+        """Their names, or their paths such as `tables['sales']`."""
         self._plain = {name for mention, name in meant.items() if mention.is_plain and name == mention.word}
         self._unknown = [mention for mention, name in meant.items() if not name][:_MAX_UNKNOWN]
         self.digests: dict[str, str] = {}
@@ -39,8 +46,37 @@ class Variables:
         """
         for mention, name in meant.items():
             if name not in self._plain and (name or mention in self._unknown):
-                self.digests[f"@{mention.word}"] = name
+                steps = mention.steps[0] if mention in self._dead_ends or not name.isidentifier() else ()
+                self.digests[f"@{ValuePath(mention.word, steps)}"] = name
         self.tracer = Tracer(shell, versions)
+
+    def _meaning(self, mention: Mention) -> str:
+        """The name or the path that a mention means, if any."""
+        name = next((name for name in mention.names if name in self.namespace), "")
+        if not name or len(name) < len(mention.word) or not (mention.steps[0] or mention.goes_on):
+            return name
+        for path in (ValuePath(name, steps) for steps in mention.steps if not mention.goes_on):
+            if leads_anywhere(str(path), self.namespace):
+                return str(path)
+        ways = map(str, prefixes(ValuePath(name, mention.steps[0])))
+        nearest = next(path for path in ways if leads_anywhere(path, self.namespace))
+        if not _has_private_parts(self.value(nearest)):  # As in `@sales.head()`.
+            return nearest
+        self._dead_ends[mention] = nearest
+        return ""
+
+    def value(self, path: str) -> Any:
+        """The value of a name or a path. Raises `PathError` if there is none."""
+        return value_at(path, self.namespace)
+
+    def find(self, text: str) -> tuple[str, Any]:
+        """The path that a tool was given, in its usual form, and its value. Raises `ToolError`."""
+        try:
+            path = ValuePath(text) if text in self.namespace else parse_path(text)
+            is_mentioned = any(str(each) in self.mentioned for each in prefixes(path))
+            return str(path), path.follow(self.namespace if is_mentioned else self.listed())
+        except PathError as error:
+            raise ToolError(f"{error} list_variables has all the names.") from None
 
     def listed(self) -> dict[str, Any]:
         """The user's own, without modules and what IPython adds."""
@@ -52,16 +88,17 @@ class Variables:
             and not inspect.ismodule(value)
         }
 
-    def describe(self, name: str) -> tuple[Part, ...]:
-        value = self.namespace[name]
-        if data.is_visual(value):
-            return Part(f"{name}: {data.summary(value)}"), *data.visual_parts(value)
-        picture = [Part(mime="image/png", data=data.figure_png(value))] if data.is_figure(value) else []
-        return Part(data.describe(name, value)), *picture
+    def describe(self, path: str) -> tuple[Part, ...]:
+        return data.description(path, self.value(path), is_mentioned=path in self.mentioned)
+
+    def version(self, path: str) -> str:
+        """The version of what a mention of it sends."""
+        is_there = leads_anywhere(path, self.namespace)
+        return (is_there and data.source_of(self.value(path)).version()) or self.tracer.version(path)
 
     def note_inputs(self, names: Iterable[str]) -> None:
         """Take the versions of variables that go with the prompt, as the turn first finds them."""
-        self.digests |= {name: self.tracer.version(name) for name in names if name not in self.digests}
+        self.digests |= {name: self.version(name) for name in names if name not in self.digests}
 
     def compare(self, digests: Mapping[str, str], recording: int) -> dict[str, Likeness]:
         """How each of a recording's `digests` stands now, by the name of its input."""
@@ -79,7 +116,7 @@ class Variables:
         return likenesses | dict.fromkeys(unseen, "changed")
 
     def _compare_version(self, name: str, old: str) -> Likeness:
-        return compare(old, self.tracer.version(name))
+        return compare(old, self.version(name))
 
     def _compare_digest(self, name: str, old: str) -> Likeness:
         """Compare with a recording of format 1 or 2."""
@@ -90,13 +127,23 @@ class Variables:
         return "same" if data.digest(self.namespace[name]) == old else "changed"
 
     def misspellings(self) -> list[str]:
-        """A notice for each mention that names no variable, but nearly does."""
+        """A notice for each mention that nearly names a variable, and for each path that ends early."""
         names = {name.casefold(): name for name in self.listed()} if self._unknown else {}
-        found = (_nearest(mention, names) for mention in self._unknown)
+        found = (_nearest(mention, names) for mention in self._unknown if mention not in self._dead_ends)
         return [
+            f"Nothing is attached for the path after @{path}, since it leads to no literal key or plain "
+            f"attribute. To send all of {path}, mention it alone."
+            for path in dict.fromkeys(self._dead_ends.values())
+        ] + [
             f"There is no variable {typed}, so nothing is attached for it. Did you mean @{name}?"
             for typed, name in dict.fromkeys(filter(None, found))
         ]
+
+
+def _has_private_parts(value: object) -> bool:
+    """Whether a value may hold more than the part that the user meant to send, such as a password."""
+    is_whole = issubclass(type(value), _WHOLE) or is_code(value)
+    return not is_whole and type(source := data.source_of(value)) in (Source, Container) and source.is_private
 
 
 def _nearest(mention: Mention, names: dict[str, str]) -> tuple[str, str] | None:

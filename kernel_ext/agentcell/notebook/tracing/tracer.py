@@ -94,9 +94,10 @@ class Tracer:
         found = ShellSteps(workspace, self.folder, self._began, self.written).traces(steps, known)
         self.traces |= {id: trace.model_dump(exclude_defaults=True) for id, trace in found.items()}
 
-    def note_read(self, call_id: str, name: str) -> None:
-        """Note a step that only looks at a variable."""
-        self.note_trace(call_id, Trace(variables=self.inputs([name])))
+    def note_read(self, call_id: str, *paths: str) -> None:
+        """Note a step that only looks at variables, or at values within them."""
+        fresh = (path for path in paths if re.split(r"[.[]", path)[0] not in self._variables)
+        self.note_trace(call_id, Trace(variables=self.inputs(fresh)))
 
     def note_trace(self, call_id: str, trace: Trace) -> None:
         """Note a step that has changed nothing in the kernel. It is safe from any thread."""

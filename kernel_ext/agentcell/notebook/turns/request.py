@@ -12,6 +12,7 @@ from agentcell.agents.inputs.output_type import OutputType
 from agentcell.agents.inputs.prompts import Attachment
 from agentcell.driver import Part
 from agentcell.errors import UsageError
+from agentcell.notebook.data.paths import leads_anywhere
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.lab_bridge import PageCell
 from agentcell.notebook.replay.recordings import Origin, make_key, make_tag, origin_of
@@ -146,7 +147,7 @@ class CellRequest:
             raise UsageError(
                 "--fix has nothing to attach: no cell has raised an error. Run the failing cell first."
             )
-        names = [*self.variables.mentioned, *(name for name in more if name in self.variables.namespace)]
+        names = [*self.variables.mentioned, *(x for x in more if leads_anywhere(x, self.variables.namespace))]
         self.note_inputs()
         attached = {f"@{name}": self.variables.describe(name) for name in dict.fromkeys(names)}
         if self._error:

@@ -9,12 +9,14 @@ from agentcell.agents.run.config import AgentConfig
 from agentcell.agents.toolbox import Toolbox
 from agentcell.errors import SetupError
 from agentcell.notebook import data
+from agentcell.notebook.data.paths import leads_anywhere, value_at
 from agentcell.notebook.replay.recordings import WORDING
-from agentcell.notebook.sandbox.loans import mention_mark
+from agentcell.notebook.sandbox.loans import is_mentioned, mention_mark
 from agentcell.notebook.sandbox.pool import DEFAULT_SECONDS, default_memory
 from agentcell.notebook.sandbox.sandbox import SandboxPlan
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.tools.kernel_tools import cards, kernel_tools, user_tools
+from agentcell.notebook.tools.query_tools import QUERY_SECONDS, Queries
 from agentcell.notebook.tools.step_context import StepContext
 from agentcell.notebook.tools.try_python import ThreadSandbox
 from agentcell.notebook.turns import resolve
@@ -73,7 +75,10 @@ class TurnTools:
             tells_changes=wording > 1,
             after_step=self._after_step,
         )
-        ours = kernel_tools(session.kernel, handle.page, context, sandbox)
+        is_known = partial(is_mentioned, mentioned=self._mentioned, versions=session.versions)
+        seconds = session.setting("query_timeout") or QUERY_SECONDS
+        queries = Queries(request.variables, handle.executor, is_known, seconds)
+        ours = kernel_tools(session.kernel, handle.page, context, queries, sandbox)
         sessions = [
             ours,
             user_tools(request.functions, handle.executor),
@@ -83,17 +88,17 @@ class TurnTools:
         return Toolbox(
             *sessions,
             reviewed=names if request.review and live else (),
-            cards=cards(handle.page),
+            cards=cards(handle.page, queries),
             after_call=partial(self._after_call, ours.manifests),
         )
 
     def _note_known(self, names: Iterable[str]) -> None:
-        """Let the sandbox have copies of variables whose values the agent has been given, or has written."""
+        """Note the values that the agent has been given or has written. It may copy and query those."""
         session, request = self._session, self._request
         marks = {
-            name: mention_mark(name, session.namespace[name], session.versions)
+            name: mention_mark(name, value_at(name, session.namespace), session.versions)
             for name in names
-            if name in session.namespace
+            if leads_anywhere(name, session.namespace)
         }
         self._mentioned.update(marks)
         if not (request.review or request.arguments.is_aside):

@@ -18,6 +18,7 @@ _LANGUAGES = {
     "text/x-shellscript": "bash",
     "application/json": "json",
     "text/x-diff": "diff",
+    "text/x-sql": "sql",
 }
 _COLOURS = (
     (Token.Comment, style.GREY),

@@ -12,8 +12,8 @@ from zoneinfo import ZoneInfo
 import narwhals as nw
 from narwhals.dtypes import DType
 
-from agentcell.notebook.data.queries.frame import ELSEWHERE, refusal
 from agentcell.notebook.data.queries.language import NULL_TESTS, OPERATORS, TEXT_TESTS, Filter, Scalar
+from agentcell.notebook.data.queries.names import ELSEWHERE, refusal
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.text import clip, listing
 from agentcell.notebook.data.text_columns import NUMBER, Disguise
@@ -35,24 +35,25 @@ _MAX_COMPARED = 200
 _MAX_FLOAT32 = 3.4e38
 
 
-def condition(test: Filter, key: str, dtype: DType, disguise: Disguise | None) -> nw.Expr:
+def condition(test: Filter, key: str, dtype: DType, disguise: Disguise | None, *, has_nan: bool) -> nw.Expr:
     """Return the expression that is true for the rows that pass a filter.
 
     Raises:
         ToolError: The operator is unknown, or the value does not suit it or the column.
     """
     column = nw.col(key)
+    is_missing = column.is_null() | column.is_nan() if has_nan else column.is_null()
     if test.operator not in OPERATORS:
         choices = ", ".join(OPERATORS)
         raise refusal(f"There is no operator {cell(test.operator, 40)}. Use one of: {choices}.", "filters")
     try:
         if test.operator in NULL_TESTS:
             is_meant = test.value in (None, "", []) or _read(_only(test.value), nw.Boolean())
-            return column.is_null() if is_meant == (test.operator == "is_null") else ~column.is_null()
+            return is_missing if is_meant == (test.operator == "is_null") else ~is_missing
         if dtype in (nw.String, nw.Categorical) and test.operator not in TEXT_TESTS:
             _check_text(test, disguise)
         # The libraries disagree on whether a missing value is unequal to something.
-        return ~column.is_null() & _test(column, dtype, test.operator, test.value)
+        return ~is_missing & _test(column, dtype, test.operator, test.value)
     except (ValueError, OverflowError) as error:
         subject = (
             f"{cell(test.column, 100)} ({clip(str(dtype), 100)}) {test.operator} {cell(test.value, 100)}"

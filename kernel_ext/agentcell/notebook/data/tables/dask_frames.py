@@ -1,0 +1,84 @@
+"""The frames and Series of Dask."""
+
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+
+from agentcell._libraries import is_a
+from agentcell._text import plural
+from agentcell.notebook.data.columns import Column, values_of
+from agentcell.notebook.data.queries.engine import Plan
+from agentcell.notebook.data.queries.names import ELSEWHERE, refusal
+from agentcell.notebook.data.queries.top_rows import top_rows
+from agentcell.notebook.data.tables.lazy_table import LazyTable
+from agentcell.notebook.data.tables.table import Values
+from agentcell.notebook.data.text_columns import SAMPLE
+
+_FAN_IN = 32
+"""How many partitions' first rows one task merges."""
+
+
+class DaskFrame(LazyTable):
+    """A frame in partitions, which the user's own scheduler computes. A named index counts as a column."""
+
+    CLASSES = ("dask.dataframe.DataFrame", "dask.dataframe.Series")
+
+    @property
+    def has_nan(self) -> bool:
+        return False
+
+    @cached_property
+    def _frame(self) -> Any:
+        frame = self.value
+        if is_a(frame, "dask.dataframe.Series"):
+            frame = frame.to_frame("value" if frame.name is None else frame.name)
+        index = frame._meta.index
+        has_labels = any(index.names) or index.dtype.kind not in "iu"
+        return frame.reset_index() if has_labels and not set(index.names) & set(frame.columns) else frame
+
+    def describe(self) -> Iterable[str]:
+        return [plural(self.value.npartitions, "partition"), *super().describe()]
+
+    def estimates_median(self, *, is_grouped: bool) -> str:
+        return "" if is_grouped else "Dask"
+
+    def tie_breakers(self, plan: Plan, shown: list[str]) -> list[str]:
+        return []
+
+    def plan(self, computed: Collection[str], shown: Collection[str], *, numbered: bool) -> Plan:
+        frame = super().plan(computed, shown, numbered=numbered).to_native()
+        types = {key: fit for key in computed if (fit := self._fit(key, frame.dtypes[key])) is not None}
+        plan: Plan = nw.from_native(frame.astype(types) if types else frame)
+        return plan
+
+    def _fit(self, key: str, dtype: Any) -> object:
+        """The type in which to compute on a column, if not its own."""
+        if dtype == "object":
+            raise refusal(f"{self.name_of(key)} has Python objects, whose kinds are unknown. {ELSEWHERE}")
+        if is_a(dtype, "pandas.CategoricalDtype") and not dtype.ordered:  # Else its order is an accident.
+            kind = dtype.categories.dtype
+            return {"O": "string", "i": "Int64", "b": "boolean"}.get(kind.kind, kind)
+        return dtype.numpy_dtype if is_a(dtype, "pandas.ArrowDtype") and dtype.kind == "f" else None
+
+    def _columns(self) -> list[Column]:
+        return [Column(*pair) for pair in self._frame.dtypes.items()]
+
+    def _select(self, positions: dict[str, int]) -> Any:
+        labels = {self._frame.columns[at]: key for key, at in positions.items()}
+        return self._frame[list(labels)].rename(columns=labels)
+
+    def _sample(self, column: Plan, key: str) -> list[Any]:
+        values = column.to_native()[key].dropna()
+        return values_of(values.head(SAMPLE)) or values_of(values.head(SAMPLE, npartitions=-1))
+
+    def _head(self, plan: Plan, directions: Mapping[str, bool], limit: int) -> Values:
+        """Each partition gives its own first rows. Dask's `sort_values` would shuffle all of them."""
+        frame, find, concat = plan.to_native(), top_rows(directions, limit), sys.modules["pandas"].concat
+        merge = sys.modules["dask"].delayed(lambda parts: find(concat(parts, ignore_index=True)))
+        parts = frame.map_partitions(find, meta=frame._meta, enforce_metadata=False).to_delayed()
+        while len(parts) > 1:
+            parts = [merge(parts[start : start + _FAN_IN]) for start in range(0, len(parts), _FAN_IN)]
+        return {key: values_of(each) for key, each in parts[0].compute().items()}

@@ -1,0 +1,1 @@
+"""The kinds of value that are neither a table nor a database."""
