@@ -79,7 +79,7 @@ pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 
 # jsonschema works without rfc3987-syntax, which adds seconds to every start of a Jupyter program.
 .venv/dev: pyproject.toml constraints.txt | .venv/bin/uv
-	$(INSTALL) --constraint constraints.txt --group dev --editable '.[lab,claude,codex,charts,postgres,dask]'
+	$(INSTALL) --constraint constraints.txt --group dev --editable '.[lab,api,claude,codex,charts,postgres,dask]'
 	$(BIN)/uv pip uninstall --quiet --python $(BIN)/python rfc3987-syntax
 	$(INSTALL) --no-deps --target .venv/ipykernel-6 ipykernel==6.31.0
 	$(INSTALL) --no-deps --target .venv/pandas-2 pandas==2.3.3 pytz==2025.2 tzdata==2025.2

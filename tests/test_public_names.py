@@ -19,7 +19,8 @@ PUBLIC = {
     """,
     "agentcell.driver": """
         Answer ApprovalResolved Ask Category Checkpoint Connection Credential Driver Event HOST_SERVER
-        HOST_TOOL_MS Host Launch MCPServer MODEL Message ModelChosen Notice Part Peer PlanUpdated Prompt
+        HOST_TOOL_MS Host InProcessDriver InProcessSetup Launch MCPServer MODEL Message ModelChosen Notice
+        Part Peer PlanUpdated Prompt ToolHost
         ProviderError ProviderSpec RPCError Reason Retrying Reusable Route RunFinished RunStarted Setup
         Steerable Task TextDelta ThinkingDelta ToolAction ToolCall ToolProgress ToolResult Usage
         UsageReported UserMessage Wire WireError
@@ -36,6 +37,7 @@ PUBLIC = {
         truncate
     """,
     "agentcell_acp": "ACP Session Turn",
+    "agentcell_api": "API",
     "agentcell_claude": "Claude",
     "agentcell_codex": "Codex",
     "agentcell_copilot": "Copilot",

@@ -10,6 +10,7 @@ from agentcell.agents.transcript import Entry, Message, Step, Transcript
 from agentcell.driver import ApprovalResolved, Notice, PlanUpdated, Retrying, ToolResult, Usage, UserMessage
 from agentcell.threads.store import Turn
 from agentcell.toolsy import truncate
+from agentcell.workcell.sandbox.boundary import NO_PROCESS
 
 MAX_PRIMER_CHARACTERS = 100_000
 _STEP_CHARACTERS = 2000
@@ -69,7 +70,8 @@ def headline(transcript: Transcript) -> list[str]:
         "scripted model" if run.scripted else transcript.model,
         run.thread and f"thread {short_name(run.thread)}",
         not run.scripted and run.credential,
-        "no isolation" if run.boundary == "host" else run.boundary,
+        not run.has_shell and "no shell",
+        {"host": "no isolation", NO_PROCESS.name: ""}.get(run.boundary, run.boundary),
         run.breakglass and "breakglass",
         run.scratch and "scratch folder",
         run.approve == "all" and "approves everything, kernel code too",

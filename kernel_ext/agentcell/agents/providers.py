@@ -5,7 +5,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentcell.driver import Driver, ProviderSpec
+from agentcell.driver import Driver, InProcessDriver, ProviderSpec
 from agentcell.errors import (
     AgentcellError,
     NotInstalledError,
@@ -61,19 +61,21 @@ def checked_driver(driver: object) -> Driver:
         raise UnsupportedProviderError(
             f"{type(driver).__name__} has no ProviderSpec. Give it one, as `spec`."
         )
-    needed = ("name", "title", "command", "install", "codec")
+    needed = ["name", "title", *["command"] * (not isinstance(driver, InProcessDriver)), "install", "codec"]
     if blank := ", ".join(name for name in needed if not getattr(driver.spec, name).strip()):
         raise UnsupportedProviderError(f"The spec of {type(driver).__name__} is incomplete. Set its {blank}.")
     return driver
 
 
 def first_ready_driver(boundary: str = "auto") -> Driver:
-    """The first provider that is installed and has a credential. Else the error of the nearest to that."""
+    """The first provider whose CLI is installed and has a credential. Else the error of the nearest."""
     problems: list[tuple[bool, AgentcellError]] = []
     for name in _entries():
         installed = False
         try:
             driver = load_driver(name)
+            if isinstance(driver, InProcessDriver):
+                continue  # It has no shell and no default model, so only those who name it get it.
             _require_cli(driver, boundary)
             installed = True
             find_access(driver)

@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, Protocol
 
 import anyio.to_thread
 
@@ -57,6 +57,14 @@ class Card:
     """Raises `ToolError` if the preview would not be true. It may block."""
     summary: Callable[[Mapping[str, Any]], str] | None = None
     """Gives the call in a few words, for the line that stands for it."""
+
+
+class ToolRunner(Protocol):
+    """A set of tools that the host runs for a provider."""
+
+    def describe(self, id: str, name: str, arguments: Mapping[str, Any]) -> ToolCall: ...
+
+    async def run(self, call: ToolCall, host: Host) -> Reply: ...
 
 
 def _nothing(_name: str) -> None:
@@ -120,7 +128,7 @@ class Toolbox:
         """Make a call. Whatever goes wrong in it is an answer for the model, not the end of the run."""
         session = self._by_name.get(call.name)
         if session is None:
-            return _failure(f"There is no tool {call.name!r}.")
+            return failure(f"There is no tool {call.name!r}.")
         manifest = session.manifests[call.name]
         try:
             session.check(call.name, call.arguments)  # Nobody is asked about a call that could not run.
@@ -133,7 +141,7 @@ class Toolbox:
                     Ask("permission", card.title, call.preview, call.name, "host", call.arguments, call.id)
                 )
                 if not answer.allowed:
-                    return _failure(f"The user denied this call. {answer.text}".strip())
+                    return failure(f"The user denied this call. {answer.text}".strip())
             try:
                 report = partial(_report, call.id, host=host)
                 outcome = await session.acall(call.name, call.arguments, id=call.id, on_chunk=report)
@@ -142,12 +150,12 @@ class Toolbox:
         except ToolError as error:
             if error.code == "INTERNAL":  # The model gets only the exception's type; its author needs more.
                 host.emit(Notice(f"{call.name} raised {error.__cause__!r}"[:1000]))
-            return _failure(str(error))
+            return failure(str(error))
         reply = await _reply(call, outcome, host)
         if call.name in self._reviewed:
             answer = await host.ask(review("this result", reply.parts, call.id))
             if not answer.allowed:
-                return _failure(f"{NOT_SHARED} {answer.text}")
+                return failure(f"{NOT_SHARED} {answer.text}")
         return reply
 
 
@@ -163,7 +171,8 @@ def _session(source: Tools) -> Session:
     return Registry(tools).session()
 
 
-def _failure(text: str) -> Reply:
+def failure(text: str) -> Reply:
+    """Return the reply of a call that gave no result."""
     return Reply(_fit([Part(encodable(text))]), is_error=True)
 
 
@@ -178,10 +187,7 @@ def _report(call_id: str, chunk: Chunk, host: Host) -> None:
 
 
 async def _reply(call: ToolCall, outcome: Outcome, host: Host) -> Reply:
-    if any(chunk.mime.startswith("image/") for chunk in outcome.chunks):  # Scaling would hold up every run.
-        parts = await anyio.to_thread.run_sync(_parts, outcome.chunks, abandon_on_cancel=True)
-    else:
-        parts = _parts(outcome.chunks)
+    parts = await _read(outcome.chunks)
     halt = Halt(encodable(str(outcome.control.reason))) if isinstance(outcome.control, Halt) else None
     if isinstance(outcome.control, Pause):
         title = encodable(outcome.control.reason) or f"{call.name} has paused"
@@ -193,6 +199,17 @@ async def _reply(call: ToolCall, outcome: Outcome, host: Host) -> Reply:
     elif halt:
         parts.append(Part(f"Halted: {halt.reason}"))
     return Reply(_fit(parts), bool(outcome.error or halt), outcome.completion != "continue", halt)
+
+
+async def plain_reply(chunks: Sequence[Chunk], *, is_error: bool) -> Reply:
+    """Return the reply of a tool that has no say in how the turn goes on."""
+    return Reply(_fit(await _read(chunks)), is_error)
+
+
+async def _read(chunks: Sequence[Chunk]) -> list[Part]:
+    if any(chunk.mime.startswith("image/") for chunk in chunks):  # Scaling would hold up every run.
+        return await anyio.to_thread.run_sync(_parts, chunks, abandon_on_cancel=True)
+    return _parts(chunks)
 
 
 def _parts(chunks: Iterable[Chunk]) -> list[Part]:

@@ -46,6 +46,7 @@ from agentcell.driver.events import (
     UserMessage,
 )
 from agentcell.driver.files import open_below
+from agentcell.driver.in_process import InProcessDriver, InProcessSetup, ToolHost
 from agentcell.driver.previews import (
     arguments_preview,
     command_preview,
@@ -73,6 +74,8 @@ __all__ = [
     "Driver",
     "Event",
     "Host",
+    "InProcessDriver",
+    "InProcessSetup",
     "Launch",
     "MCPServer",
     "Message",
@@ -98,6 +101,7 @@ __all__ = [
     "ThinkingDelta",
     "ToolAction",
     "ToolCall",
+    "ToolHost",
     "ToolProgress",
     "ToolResult",
     "Usage",

@@ -147,6 +147,8 @@ class RunStarted(Event):
     """Whether the boundary's network was open, and the whole workspace writable."""
     openings: tuple[str, ...] = ()
     """The hosts and paths that the user opened in the boundary."""
+    has_shell: bool = field(default=True, kw_only=True)
+    """Whether the provider has a shell and files. If not, the boundary holds MCP servers, or is `none`."""
     kind: Literal["run_started"] = field(default="run_started", repr=False)
 
 

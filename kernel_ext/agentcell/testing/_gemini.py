@@ -23,6 +23,11 @@ _USAGE = {
 
 
 def serves(request: ModelRequest) -> bool:
+    is_from_cli = request.headers.get("user-agent", "").startswith("GeminiCLI")
+    return _streams(request) or (request.path.endswith(":generateContent") and not is_from_cli)
+
+
+def _streams(request: ModelRequest) -> bool:
     return request.path.endswith(":streamGenerateContent")
 
 
@@ -46,6 +51,10 @@ def error(status: int, message: str) -> dict[str, Any]:
 
 
 def events(request: ModelRequest, blocks: Iterator[str | Think | Call]) -> Iterator[str]:
+    if not _streams(request):
+        whole = _response(*(part for block in blocks for part in _parts(block)), finishReason="STOP")
+        yield json.dumps({**whole, "usageMetadata": _USAGE})
+        return
     for block in blocks:
         yield from (server_event(_response(part)) for part in _parts(block))
     yield server_event({**_response({"text": ""}, finishReason="STOP"), "usageMetadata": _USAGE})
@@ -61,5 +70,5 @@ def _parts(block: str | Think | Call) -> list[dict[str, Any]]:
             return [{"text": word} for word in words(block)]
 
 
-def _response(part: dict[str, Any], **fields: str) -> dict[str, Any]:
-    return {"candidates": [{"content": {"role": "model", "parts": [part]}, **fields}]}
+def _response(*parts: dict[str, Any], **fields: str) -> dict[str, Any]:
+    return {"candidates": [{"content": {"role": "model", "parts": list(parts)}, **fields}]}

@@ -15,6 +15,8 @@ from agentcell.testing._script import (
     words,
 )
 
+_SIGNATURE = "c2NyaXB0ZWQ="
+
 
 def serves(request: ModelRequest) -> bool:
     return request.path.endswith("/v1/messages")
@@ -34,9 +36,31 @@ def error(status: int, message: str) -> dict[str, Any]:
 
 
 def events(request: ModelRequest, blocks: Iterator[str | Think | Call]) -> Iterator[str]:
-    message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "content": []}
+    head = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
+    message: dict[str, Any] = {**head, "model": request.body.get("model"), "content": []}
+    if request.body.get("stream"):
+        yield from _streamed(message, blocks)
+    else:
+        content = [_whole(block) for block in blocks]
+        stop = "tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn"
+        usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+        yield json.dumps({**message, "content": content, "stop_reason": stop, "usage": usage})
+
+
+def _whole(block: str | Think | Call) -> dict[str, Any]:
+    start, _ = _content(block)
+    match block:
+        case Think(text):
+            return {**start, "thinking": text, "signature": _SIGNATURE}
+        case Call(_, arguments):
+            return {**start, "input": dict(arguments)}
+        case _:
+            return {**start, "text": block}
+
+
+def _streamed(message: dict[str, Any], blocks: Iterator[str | Think | Call]) -> Iterator[str]:
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": 0}
-    yield _event("message_start", message={**message, "model": request.body.get("model"), "usage": usage})
+    yield _event("message_start", message={**message, "usage": usage})
     stop = "end_turn"
     for index, block in enumerate(blocks):
         start, deltas = _content(block)
@@ -53,7 +77,7 @@ def _content(block: str | Think | Call) -> tuple[dict[str, Any], list[dict[str, 
     match block:
         case Think(text):
             thoughts = [{"type": "thinking_delta", "thinking": word} for word in words(text)]
-            signature = {"type": "signature_delta", "signature": "c2NyaXB0ZWQ="}
+            signature = {"type": "signature_delta", "signature": _SIGNATURE}
             return {"type": "thinking", "thinking": ""}, [*thoughts, signature]
         case Call(name, arguments):
             start = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": {}}

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from agentcell.agents.providers import load_driver
 from agentcell.agents.run.config import SCRIPTED_PATH
-from agentcell.driver import HOST_SERVER, Driver
+from agentcell.driver import HOST_SERVER, Driver, InProcessDriver
 from agentcell.testing import _chat, _gemini, _messages, _responses
 from agentcell.testing._script import Block, Call, Dialect, Hold, HTTPError, ModelRequest, Reply, Think
 
@@ -59,8 +59,13 @@ class ScriptedModel:
     def driver(self, provider: str | Driver = "claude") -> Driver:
         """Return that provider's driver, pointed at this model with a made-up key."""
         driver = load_driver(provider) if isinstance(provider, str) else provider
-        credentials = dict.fromkeys(driver.spec.keys_for(self.url)[:1], "made-up-key-for-a-scripted-model")
-        return replace(driver, base_url=self.url, credentials=credentials)
+        driver = replace(driver, base_url=self.url)
+        keys = (
+            driver.keys_for(driver.model)
+            if isinstance(driver, InProcessDriver)
+            else driver.spec.keys_for(self.url)
+        )
+        return replace(driver, credentials=dict.fromkeys(keys[:1], "made-up-key-for-a-scripted-model"))
 
     def close(self) -> None:
         self._server.shutdown()
@@ -145,7 +150,8 @@ class _RequestHandler(BaseHTTPRequestHandler):
         if isinstance(reply, HTTPError):
             return self._send_json(reply.status, dialect.error(reply.status, "A scripted failure"))
         events = dialect.events(request, model._blocks(reply, dialect.tool_names(request)))
-        return self._send(200, "text/event-stream", events, model._delay)
+        streams = request.body.get("stream") or request.path.endswith(":streamGenerateContent")
+        return self._send(200, "text/event-stream" if streams else "application/json", events, model._delay)
 
     def _send_json(self, status: int, value: Mapping[str, Any]) -> None:
         self._send(status, "application/json", [json.dumps(value)])

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
@@ -39,6 +40,16 @@ def tool_names(request: ModelRequest) -> list[str]:
 
 def events(request: ModelRequest, blocks: Iterator[str | Think | Call]) -> Iterator[str]:
     response = {"id": _id("resp"), "object": "response", "created_at": 0, "model": request.body.get("model")}
+    stream = _streamed(request, blocks, response)
+    if request.body.get("stream"):
+        yield from stream
+    else:
+        deque(stream, maxlen=0)
+        yield json.dumps(response)
+
+
+def _streamed(request: ModelRequest, blocks: Iterator[str | Think | Call], response: Item) -> Iterator[str]:
+    """Yield the events of a response, and complete it."""
     yield _event("created", response={**response, "status": "in_progress", "output": []})
     output: list[Item] = []
     for is_text, run in groupby(blocks, lambda block: isinstance(block, str)):
@@ -55,7 +66,8 @@ def events(request: ModelRequest, blocks: Iterator[str | Think | Call]) -> Itera
         "output_tokens": OUTPUT_TOKENS,
         "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
     }
-    yield _event("completed", response={**response, "status": "completed", "output": output, "usage": usage})
+    response.update(status="completed", output=output, usage=usage)
+    yield _event("completed", response=response)
 
 
 def _message(texts: Iterable[str], output: list[Item]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from agentcell.driver import Credential, Driver, ProviderSpec
+from agentcell.driver import Credential, Driver, InProcessDriver, ProviderSpec
 from agentcell.errors import CredentialError
 from agentcell.workcell.paths import state_folder
 
@@ -35,29 +35,45 @@ class _Login(BaseModel):
     renewal: str = ""
 
 
-def find_access(driver: Driver) -> Access:
-    """Take the driver's own credential, else the saved login, else the environment's."""
-    spec = driver.spec
+def find_access(driver: Driver, model: str | None = None) -> Access:
+    """Take the driver's own credential, else the saved login, else the environment's.
+
+    A provider with no CLI may serve several vendors. A key is then taken only for a model of its own vendor.
+    """
+    spec, model = driver.spec, model or driver.model
+    keys, identity = _ways_in(driver, model)
     if driver.credentials:
         if len(driver.credentials) > 1:
             raise CredentialError(f"Give {spec.title} one credential, not {', '.join(driver.credentials)}.")
         ((key, value),) = driver.credentials.items()
-        return Access(make_credential(spec, key, value), driver.base_url, "credentials=")
-    if login := _current_login(driver):
+        credential = make_credential(spec, key, value)
+        if key not in keys:
+            advice = f"Give it {' or '.join(keys)}." if keys else "Leave out credentials=."
+            raise CredentialError(f"{key} is not for the model {model or 'at that URL'}. {advice}")
+        return Access(credential, driver.base_url, "credentials=")
+    if (login := _current_login(driver)) and (login.key in keys or login.key not in spec.credentials):
         credential = make_credential(spec, login.key, login.value)
         return Access(credential, driver.base_url or login.base_url, "agentcell login")
-    for key in spec.keys_for(driver.base_url):
+    for key in keys:
         if os.environ.get(key, "").strip():
             return Access(make_credential(spec, key, os.environ[key]), driver.base_url, "the environment")
-    if not spec.credentials:
-        return Access(None, driver.base_url, "none needed")
-    raise CredentialError(f"{spec.title} has no credential. {sign_in_hint(spec)}")
+    if identity:
+        return Access(None, driver.base_url, identity)
+    hint = sign_in_hint(spec, keys[0] if isinstance(driver, InProcessDriver) else None)
+    raise CredentialError(f"{spec.title} has no credential. {hint}")
 
 
-def sign_in_hint(spec: ProviderSpec) -> str:
+def _ways_in(driver: Driver, model: str | None) -> tuple[tuple[str, ...], str | None]:
+    """Return the keys that can sign in, and what does so without one."""
+    if isinstance(driver, InProcessDriver):
+        return driver.keys_for(model), driver.identity_for(model)
+    return driver.spec.keys_for(driver.base_url), None if driver.spec.credentials else "none needed"
+
+
+def sign_in_hint(spec: ProviderSpec, key: str | None = None) -> str:
     return (
         f"Run `%agentcell login {spec.name}` in a cell (`agentcell login {spec.name}` in a shell), "
-        f"or set {spec.credentials[0]}."
+        f"or set {key or spec.credentials[0]}."
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass, replace
 from os.path import commonprefix
 from typing import Any, TypeVar
 
-from agentcell.driver import Credential, MCPServer
+from agentcell.driver import Checkpoint, Credential, MCPServer
 
 T = TypeVar("T")
 
@@ -50,6 +50,9 @@ class Redactor:
         for secret in self._secrets:
             data = data.replace(secret.encode(), MASK.encode())
         return data
+
+    def checkpoint(self, captured: Checkpoint) -> Checkpoint:
+        return replace(captured, files={name: self.data(data) for name, data in captured.files.items()})
 
     def within(self, value: T) -> T:
         """Return a copy of an event, or of other plain data, with every text in it masked."""

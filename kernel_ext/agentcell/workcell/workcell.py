@@ -6,7 +6,6 @@ The notices tell the user of a weak boundary, and of connections that the gatewa
 import errno
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import Self
 
 import anyio
@@ -28,7 +27,7 @@ MAX_REFUSALS = 8
 """Of one turn: a command that tries every port must not bury the answer."""
 
 
-class _Notices:
+class Notices:
     """The notices of one process, passed to the current turn.
 
     What comes up between turns is told at the start of the next.
@@ -52,6 +51,9 @@ class _Notices:
             self._publish = self._waiting.append
             self._told.clear()
 
+    def tell(self, text: str) -> None:
+        self._publish(Notice(text))
+
     def refused(self, address: Address) -> None:
         setting = f"{self._setting} allow={address.rule}".strip()
         self._tell_once(
@@ -64,7 +66,7 @@ class _Notices:
     def _tell_once(self, address: Address, text: str) -> None:
         if address not in self._told and len(self._told) < MAX_REFUSALS:
             self._told.add(address)
-            self._publish(Notice(text))
+            self.tell(text)
 
 
 class Workcell:
@@ -77,7 +79,7 @@ class Workcell:
         home: Home,
         process: Process,
         network: Network | None,
-        notices: _Notices,
+        notices: Notices,
         watched: WatchedPaths,
     ) -> None:
         self.plan = plan
@@ -92,12 +94,18 @@ class Workcell:
         self._watched = watched
         self._network = network
         self._stdout: list[str] = []
-        self._wire = Wire(process.source, process.sink, plan.driver.spec.framing, self._observe)
+        self.wire = Wire(process.source, process.sink, plan.driver.spec.framing, self._observe)
 
     @classmethod
-    async def start(cls, plan: Plan, resume: Checkpoint | None, own: Mapping[str, MCPServer]) -> Self:
+    async def start(
+        cls,
+        plan: Plan,
+        resume: Checkpoint | None,
+        own: Mapping[str, MCPServer],
+        notices: Notices | None = None,
+    ) -> Self:
         """Build a home and start the provider in it. `own` are the host's MCP servers."""
-        spec, servers, notices = plan.driver.spec, {**plan.servers, **own}, _Notices(plan)
+        spec, servers, notices = plan.driver.spec, {**plan.servers, **own}, notices or Notices(plan)
         try:
             with ExitStack() as undo:
                 network = Network(plan, servers, notices) if plan.boundary.sandbox else None
@@ -145,14 +153,11 @@ class Workcell:
         return self._process.returncode is None and self._watched.unchanged and self._home.intact
 
     async def connect(self) -> Connection:
-        return await self.plan.driver.connect(self._wire, self._setup)
+        return await self.plan.driver.connect(self.wire, self._setup)
 
     def checkpoint(self, connection: Connection) -> Checkpoint:
         """Capture the conversation, without the secrets that a shell command may have printed into it."""
-        captured = connection.checkpoint(self._home.read)
-        return replace(
-            captured, files={name: self.redactor.data(data) for name, data in captured.files.items()}
-        )
+        return self.redactor.checkpoint(connection.checkpoint(self._home.read))
 
     def take_output(self) -> tuple[str, str]:
         """Return what the process wrote to stdout and to stderr since the last call."""

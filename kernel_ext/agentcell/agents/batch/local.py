@@ -14,12 +14,12 @@ import anyio.to_thread
 
 from agentcell.agents.batch.row_config import RowConfig
 from agentcell.agents.result import Result
-from agentcell.agents.run.process_pool import PooledProcess, ProcessPool
+from agentcell.agents.run.backend import Backend
+from agentcell.agents.run.process_pool import ProcessPool
 from agentcell.agents.run.provider_run import ProviderRun
 from agentcell.agents.stream import Stream
 from agentcell.driver import Checkpoint, Reusable
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.workcell import Workcell
 
 _ROWS_A_PROCESS = 100
 """Providers keep something of each past conversation in memory, and all of it on disk."""
@@ -36,7 +36,7 @@ class _RowRun(ProviderRun):
 
 
 class _Spare(NamedTuple):
-    process: PooledProcess
+    process: Backend
     ready: asyncio.Task[bool]
 
 
@@ -50,7 +50,7 @@ class LocalRunner(ProcessPool):
     def __init__(self) -> None:
         super().__init__(keep_alive=0)
         self._spares: deque[_Spare] = deque()
-        self._served: WeakKeyDictionary[Workcell, int] = WeakKeyDictionary()
+        self._served: WeakKeyDictionary[Backend, int] = WeakKeyDictionary()
         self._starts_ahead = False
         self._asking = self._upcoming = 0
         self._idleness: asyncio.TimerHandle | None = None
@@ -70,7 +70,7 @@ class LocalRunner(ProcessPool):
             if not self._asking:  # A worker is never told that its batch is over.
                 self._idleness = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._dismiss)
 
-    async def start(self, plan: Plan, resume: Checkpoint | None) -> PooledProcess:
+    async def start(self, plan: Plan, resume: Checkpoint | None) -> Backend:
         wanted = 1 + min(self._asking, self._upcoming) if self._starts_ahead else 0
         for _ in range(min(2, wanted - len(self._spares))):
             self._hold(await super().start(plan, None))
@@ -78,9 +78,7 @@ class LocalRunner(ProcessPool):
             process, ready = self._spares.popleft()
             usable = False
             try:
-                usable = (
-                    process.workcell.plan == plan and await asyncio.shield(ready) and process.workcell.alive
-                )
+                usable = process.plan == plan and await asyncio.shield(ready) and process.alive
             finally:
                 if not usable:
                     self._chore(process.close())
@@ -88,11 +86,10 @@ class LocalRunner(ProcessPool):
                 return process
         return await super().start(plan, resume)
 
-    def keep(self, turn: str, process: PooledProcess) -> None:
-        workcell = process.workcell
-        self._starts_ahead = not (workcell.plan.bare and isinstance(process.connection, Reusable))
-        self._served[workcell] = self._served.get(workcell, 0) + 1
-        if self._starts_ahead or self._served[workcell] >= _ROWS_A_PROCESS:
+    def keep(self, turn: str, process: Backend) -> None:
+        self._starts_ahead = not (process.plan.bare and isinstance(process.connection, Reusable))
+        self._served[process] = self._served.get(process, 0) + 1
+        if self._starts_ahead or self._served[process] >= _ROWS_A_PROCESS:
             self._chore(process.close())
         else:
             self._hold(process)
@@ -103,7 +100,7 @@ class LocalRunner(ProcessPool):
         self._dismiss()
         await self.empty()
 
-    def _hold(self, process: PooledProcess) -> None:
+    def _hold(self, process: Backend) -> None:
         self._spares.append(_Spare(process, asyncio.create_task(_make_ready(process))))
 
     def _dismiss(self) -> None:
@@ -113,13 +110,13 @@ class LocalRunner(ProcessPool):
             self._chore(process.close())
 
 
-async def _make_ready(process: PooledProcess) -> bool:
+async def _make_ready(process: Backend) -> bool:
     """Greet a new process, or clear a used one. If that fails, the row starts one, and learns why."""
     with suppress(Exception), anyio.move_on_after(_READY_SECONDS):
         if isinstance(process.connection, Reusable):
             await process.connection.reset()
         else:
-            process.connection = await process.workcell.connect()
-        process.workcell.take_output()
+            await process.connect()
+        process.take_output()
         return True
     return False

@@ -121,7 +121,7 @@ class RowConfig:
         """Where the model is. Scripted models count as one, whatever their ports."""
         url = self.driver.base_url
         with suppress(SetupError):  # Stored answers need no credential.
-            url = url or find_access(self.driver).base_url
+            url = url or find_access(self.driver, self.model).base_url
         return SCRIPTED_PATH if is_scripted(url) else bare_url(url or "")
 
     @cached_property

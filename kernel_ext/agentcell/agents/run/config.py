@@ -14,13 +14,13 @@ from agentcell.agents.inputs.skills import skill_files
 from agentcell.agents.options import Options, SharedOptions
 from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.toolbox import Toolbox
-from agentcell.driver import Driver, Part, Prompt, ProviderSpec
+from agentcell.driver import Driver, InProcessDriver, Part, Prompt, ProviderSpec
 from agentcell.errors import UsageError
 from agentcell.threads.store import ThreadStore
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.launch.command import check_flags, executable_within
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.sandbox.boundary import choose_boundary
+from agentcell.workcell.sandbox.boundary import NO_PROCESS, Boundary, choose_boundary
 from agentcell.workcell.workspace import choose_workspace, workspace_instructions
 
 SCRIPTED_PATH = "/scripted-model"
@@ -53,6 +53,16 @@ class AgentConfig:
     def with_options(self, options: SharedOptions) -> Self:
         """Return it with these options over its own."""
         return replace(self, options=self.options.merge(options))
+
+    @property
+    def has_shell(self) -> bool:
+        return not isinstance(self.driver, InProcessDriver)
+
+    def find_boundary(self) -> Boundary:
+        """Return what confines its processes. With no CLI, those can only be MCP servers."""
+        if self.has_shell or any(server.command for server in load_servers(self.options.mcp).values()):
+            return choose_boundary(self.boundary)
+        return NO_PROCESS
 
 
 @dataclass(frozen=True)
@@ -100,15 +110,15 @@ def make_run_config(agent: AgentConfig, prompt: PromptLike, output: Any, *, bare
     if (model := options.model or driver.model) and not model.isprintable():
         raise UsageError(f"The model's name {model!r:.80} holds an invisible character. Type it anew.")
     check_effort(spec, options.effort)
-    if options.skills and not spec.skills:
+    if options.skills and agent.has_shell and not spec.skills:
         raise UsageError(f"{spec.title} takes no skills. Put their text in instructions=.")
     workspace = None if bare else choose_workspace(Path(options.workspace))
     instructions = [*workspace_instructions(workspace, spec.instruction_files), options.instructions]
-    boundary, stores = choose_boundary(agent.boundary), (agent.store, position and position.store)
+    boundary, stores = agent.find_boundary(), (agent.store, position and position.store)
     plan = Plan(
         driver=driver,
         executable=executable_within(boundary, driver),
-        access=find_access(driver),
+        access=find_access(driver, model),
         boundary=boundary,
         secrets=tuple(path for each in stores if (path := getattr(each, "path", None))),
         workspace=workspace,

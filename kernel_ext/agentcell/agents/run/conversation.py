@@ -1,4 +1,4 @@
-"""The exchange with a provider: get a process, send the prompt and later messages, and get a valid value."""
+"""The exchange with a provider: get a backend, send the prompt and later messages, and get a valid value."""
 
 from contextlib import aclosing
 from dataclasses import replace
@@ -8,15 +8,15 @@ from agentcell.agents.approvals import Gate
 from agentcell.agents.inputs.output_type import REPAIRS, InvalidOutputError
 from agentcell.agents.inputs.prompts import review
 from agentcell.agents.result import Raw, Service
+from agentcell.agents.run.backend import Backend
 from agentcell.agents.run.config import RunConfig
 from agentcell.agents.run.host import TurnHost
 from agentcell.agents.run.inbox import Inbox
-from agentcell.agents.run.process_pool import PooledProcess, ProcessPool
+from agentcell.agents.run.process_pool import ProcessPool
 from agentcell.agents.run.thread_writer import ThreadWriter
 from agentcell.agents.run.watchdog import Watchdog
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import (
-    HOST_SERVER,
     Checkpoint,
     Event,
     Notice,
@@ -34,7 +34,7 @@ from agentcell.workcell.sensitive_files import watching
 
 
 class Conversation:
-    """The exchange of one run with its provider. It holds the process from `converse` until `finish`."""
+    """The exchange of one run with its provider. It holds the backend from `converse` until `finish`."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Conversation:
         self._watchdog = watchdog
         self._publish = watchdog.hear
         self._is_paused = False
-        self._process: PooledProcess | None = None
+        self._backend: Backend | None = None
         self._repairs = 0
 
     async def converse(self, writer: ThreadWriter | None) -> Any:
@@ -67,34 +67,33 @@ class Conversation:
             raise await self._crash(error) from None
 
     def checkpoint(self) -> Checkpoint:
-        assert self._process is not None
-        assert self._process.connection is not None
-        return self._process.workcell.checkpoint(self._process.connection)
+        assert self._backend is not None
+        return self._backend.checkpoint()
 
     async def finish(self, keep_at: str | None = None) -> None:
-        """Let go of the process: into the pool under a turn's id, or else for good."""
+        """Let go of the backend: into the pool under a turn's id, or else for good."""
         self._collect_output()
-        process, self._process = self._process, None
-        if process and keep_at:
-            self._pool.keep(keep_at, process)
-        elif process:
-            await process.close()
+        backend, self._backend = self._backend, None
+        if backend and keep_at:
+            self._pool.keep(keep_at, backend)
+        elif backend:
+            await backend.close()
 
     async def _open(self, writer: ThreadWriter | None) -> str:
-        """Ask the process that has the conversation, else one that resumes it, else a new one."""
+        """Ask the backend that has the conversation, else one that resumes it, else a new one."""
         config, message, missed = self._config, await self._message(), ""
         if writer and writer.parent and not writer.position.aside:
             if config.options.spawn:
                 self._pool.drop(writer.parent)
-            self._process = self._pool.take(writer.parent, config.plan)
+            self._backend = self._pool.take(writer.parent, config.plan)
         try:
-            if not self._process:
+            if not self._backend:
                 resume = (
                     await writer.checkpoint(config.plan.driver.spec.name, config.fingerprint)
                     if writer
                     else None
                 )
-                self._process = await self._pool.start(config.plan, resume)
+                self._backend = await self._pool.start(config.plan, resume)
                 missed = await writer.primer(is_resumed=True) if writer else ""
             message += self._messages()
             return await self._ask(config.prompt(*[Part(missed)] * bool(missed), *message))
@@ -106,7 +105,7 @@ class Conversation:
         await self.finish()
         primer = Part(await writer.primer(is_resumed=False))
         self._publish(Notice(f"{problem} The agent goes on from its transcript."))
-        self._process = await self._pool.start(config.plan, None)
+        self._backend = await self._pool.start(config.plan, None)
         return await self._ask(config.prompt(primer, *message, *self._messages()))
 
     async def _message(self) -> list[Part]:
@@ -123,37 +122,34 @@ class Conversation:
         return [Part(text) for text in self._inbox.take()]
 
     async def _ask(self, prompt: Prompt) -> str:
-        assert self._process is not None
-        with self._process.workcell.notices.told_to(self._publish):
+        assert self._backend is not None
+        with self._backend.notices_to(self._publish):
             return await self._turn(prompt)
 
     async def _turn(self, prompt: Prompt) -> str:
         """One turn of the provider. Returns its answer, or the reply of a tool that ended it."""
-        process = self._process
-        assert process is not None
-        self.services = _services(self._config, process)
-        process.connection = process.connection or await process.workcell.connect()
+        backend = self._backend
+        assert backend is not None
+        self.services = _services(self._config, backend)
+        connection = await backend.connect()
         async with side_tasks() as tasks:
             host = TurnHost(
                 self._hear,
                 self._gate,
                 self._inbox,
-                self._config.toolbox,
-                process.connection,
-                process.workcell.redactor,
+                backend.tools(self._config.toolbox),
+                connection,
+                backend.redactor,
                 tasks,
                 lambda: self._watchdog.wants_check_in,
             )
-            if process.endpoint:
-                process.endpoint.handler = host.call_tool
-            if isinstance(process.connection, Steerable):
-                tasks.start_soon(self._steer, process.connection)
+            if isinstance(connection, Steerable):
+                tasks.start_soon(self._steer, connection)
             try:
-                value = await process.connection.turn(prompt, host)
+                with backend.serving(host):
+                    value = await connection.turn(prompt, host)
             finally:
                 host.flush()
-                if process.endpoint:
-                    process.endpoint.handler = None
         self._is_paused = host.is_paused
         if host.last_reply and (halt := host.last_reply.halt):
             raise ProviderError(f"A tool halted the run: {halt.reason or 'it gave no reason'}", "halted")
@@ -205,8 +201,8 @@ class Conversation:
         return await self._ask(self._config.prompt(Part(repair)))
 
     async def _crash(self, error: WireError) -> ProviderError:
-        assert self._process is not None
-        code = await self._process.workcell.exit_code()
+        assert self._backend is not None
+        code = await self._backend.exit_code()
         self._collect_output()
         how = str(error) if code is None else f"signal {code - 128}" if code > 128 else f"exit code {code}"
         last_words = self.raw.stderr.strip().rpartition("\n")[2][-300:].rstrip(".")
@@ -216,12 +212,12 @@ class Conversation:
         )
 
     def _collect_output(self) -> None:
-        if self._process:
-            stdout, stderr = self._process.workcell.take_output()
-            self.raw = Raw(self.raw.stdout + stdout, self.raw.stderr + stderr)
+        if self._backend:
+            more = self._backend.take_output()
+            self.raw = Raw(self.raw.stdout + more.stdout, self.raw.stderr + more.stderr)
 
 
-def _services(config: RunConfig, process: PooledProcess) -> tuple[Service, ...]:
+def _services(config: RunConfig, backend: Backend) -> tuple[Service, ...]:
     plan = config.plan
     located = {name: server.command or bare_url(server.url) for name, server in plan.servers.items()}
     return (
@@ -229,7 +225,7 @@ def _services(config: RunConfig, process: PooledProcess) -> tuple[Service, ...]:
         Service("workspace", plan.workspace.name, str(plan.workspace))
         if plan.workspace
         else Service("workspace", "scratch"),
-        *([Service("tools", HOST_SERVER, process.endpoint.server.url)] if process.endpoint else ()),
+        *backend.services(),
         *(Service("mcp", name, location) for name, location in located.items()),
         *(Service("skill", name) for name in dict.fromkeys(path.partition("/")[0] for path in plan.skills)),
     )

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from agentcell._text import cut_middle
 from agentcell.agents.approvals import Gate
 from agentcell.agents.run.inbox import Inbox
-from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS, Reply, Toolbox
+from agentcell.agents.toolbox import MAX_RESULT_CHARACTERS, Reply, ToolRunner
 from agentcell.driver import (
     Answer,
     Ask,
@@ -34,8 +35,9 @@ _ANNOUNCEMENT_SECONDS = 2
 class TurnHost:
     """The `Host` that a driver gets.
 
-    A host tool is heard of twice: the provider announces it on its wire, and calls it over MCP. The two
-    are matched, so that the run shows one step, in its place, with the result as the tool gave it.
+    A CLI's call to a host tool is heard of twice: it announces it on its wire, and makes it over MCP. The
+    two are matched, so that the run shows one step, in its place, with the result as the tool gave it.
+    A provider in this process uses `call_tool`.
     """
 
     def __init__(
@@ -43,7 +45,7 @@ class TurnHost:
         publish: Callable[[Event], None],
         gate: Gate,
         inbox: Inbox,
-        toolbox: Toolbox,
+        toolbox: ToolRunner,
         connection: Connection,
         redactor: Redactor,
         tasks: TaskGroup,
@@ -96,6 +98,17 @@ class TurnHost:
             self._publish(replace(self._last_delta, text=held))
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Make a call that comes with no announcement, as one whole step."""
+        self.flush()
+        if self._interrupted:
+            return ToolResult("", (Part("The turn ended before this call, so it was not made."),), True)
+        call = self._describe(uuid.uuid4().hex, name, arguments, shown=None)
+        await anyio.lowlevel.checkpoint()  # The step may be one more than the run is allowed.
+        self._running.add(call.id)
+        self._end_step(result := await self._run_tool(call))
+        return result
+
+    async def serve_call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Serve an MCP call. The work belongs to the turn, and ends with the turn or with the request."""
         result = ToolResult("", (Part("The turn ended before the tool did."),), is_error=True)
         done, scope = anyio.Event(), anyio.CancelScope()

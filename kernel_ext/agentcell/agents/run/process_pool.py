@@ -2,64 +2,42 @@
 
 import asyncio
 from collections.abc import Coroutine
-from dataclasses import dataclass
 from typing import Any
 
-from agentcell.agents.mcp_endpoint import Endpoint
-from agentcell.driver import HOST_SERVER, Checkpoint, Connection
+from agentcell.agents.run.backend import Backend
+from agentcell.agents.run.cli_backend import CLIBackend
+from agentcell.agents.run.in_process_backend import InProcessBackend
+from agentcell.driver import Checkpoint, InProcessDriver
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.workcell import Workcell
 
 MAX_IDLE = 4
 """Each holds some 150 MB, and starting it again takes well under a second."""
 
 
-@dataclass
-class PooledProcess:
-    """A provider process, its way to the host's tools, and its conversation once it has been greeted."""
-
-    workcell: Workcell
-    endpoint: Endpoint | None
-    connection: Connection | None = None
-
-    async def close(self) -> None:
-        await self.workcell.close()
-        if self.endpoint:
-            self.endpoint.stop()
-
-
 class ProcessPool:
-    """A pool that starts processes, and keeps each under the id of its conversation's last turn."""
+    """A pool that starts backends, and keeps each under the id of its conversation's last turn."""
 
     def __init__(self, keep_alive: float) -> None:
         self._keep_alive = keep_alive
-        self._idle: dict[str, tuple[PooledProcess, asyncio.TimerHandle]] = {}
+        self._idle: dict[str, tuple[Backend, asyncio.TimerHandle]] = {}
         self._chores: set[asyncio.Task[None]] = set()
 
-    async def start(self, plan: Plan, resume: Checkpoint | None) -> PooledProcess:
-        endpoint = Endpoint(plan.tools) if plan.tools else None
-        try:
-            workcell = await Workcell.start(plan, resume, {HOST_SERVER: endpoint.server} if endpoint else {})
-        except BaseException:
-            if endpoint:
-                endpoint.stop()
-            raise
-        finally:
-            if endpoint:
-                self._chore(endpoint.serve())
-        return PooledProcess(workcell, endpoint)
+    async def start(self, plan: Plan, resume: Checkpoint | None) -> Backend:
+        if isinstance(plan.driver, InProcessDriver):
+            return InProcessBackend(plan.driver, plan, resume)
+        return await CLIBackend.start(plan, resume, self._chore)
 
-    def take(self, turn: str, plan: Plan) -> PooledProcess | None:
+    def take(self, turn: str, plan: Plan) -> Backend | None:
         """The process that stands at a turn, if it can serve this plan. One that cannot is ended."""
         if turn in self._idle:
             process, timer = self._idle[turn]
-            if process.workcell.alive and process.workcell.plan == plan:
+            if process.alive and process.plan == plan:
                 timer.cancel()
                 return self._idle.pop(turn)[0]
         self.drop(turn)
         return None
 
-    def keep(self, turn: str, process: PooledProcess) -> None:
+    def keep(self, turn: str, process: Backend) -> None:
         self._idle[turn] = process, asyncio.get_running_loop().call_later(self._keep_alive, self.drop, turn)
         if len(self._idle) > MAX_IDLE:
             self.drop(next(iter(self._idle)))

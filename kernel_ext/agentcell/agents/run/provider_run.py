@@ -16,7 +16,7 @@ from agentcell.agents.run.process_pool import ProcessPool
 from agentcell.agents.run.thread_writer import ThreadWriter
 from agentcell.agents.run.watchdog import Watchdog
 from agentcell.agents.transcript import for_the_record
-from agentcell.driver import Notice, ProviderError, Reason, RunStarted, side_tasks
+from agentcell.driver import InProcessDriver, Notice, ProviderError, Reason, RunStarted, side_tasks
 from agentcell.errors import AgentcellError, StoreError
 from agentcell.threads.store import Turn
 from agentcell.workcell.redaction import Redactor, secrets_of
@@ -70,7 +70,8 @@ class ProviderRun(BaseRun):
 
     def _announce(self) -> None:
         config, plan = self._config, self._config.plan
-        scratch = plan.workspace is None and not plan.bare
+        has_shell = not isinstance(plan.driver, InProcessDriver)
+        scratch = plan.workspace is None and has_shell and not plan.bare
         self._publish(
             RunStarted(
                 self.id,
@@ -85,6 +86,7 @@ class ProviderRun(BaseRun):
                 scratch=scratch,
                 breakglass=plan.boundary.breakglass,
                 openings=tuple(map(str, (*plan.boundary.allow, *plan.boundary.read))),
+                has_shell=has_shell,
             )
         )
         if scratch:
@@ -130,6 +132,10 @@ class ProviderRun(BaseRun):
         if not isinstance(failure, ProviderError) or failure.reason not in _ADVICE:
             return super()._explain(failure)
         access = self._config.plan.access
+        if failure.reason == "unauthorized" and not access.credential and self._spec.credentials:
+            return (
+                f"{str(failure).rstrip('.')}. No key was sent ({access.source}). Check that, or give a key."
+            )
         credential = f"{access.credential.name} (from {access.source})" if access.credential else "in use"
         advice = _ADVICE[failure.reason].format(provider=self._spec.name, credential=credential)
         return f"{str(failure).rstrip('.')}. {advice}"

@@ -39,7 +39,6 @@ from agentcell.notebook.turns import resolve
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.workcell.credentials import find_access
-from agentcell.workcell.sandbox.boundary import choose_boundary
 
 _STEP = "each"
 _TICK_SECONDS = 0.25
@@ -54,7 +53,8 @@ class EachRun(BaseRun):
     def __init__(
         self, request: CellRequest, prepare: Callable[[Approve], MapCall], agent: AgentConfig
     ) -> None:
-        options, self._boundary = agent.options, choose_boundary(agent.boundary)
+        options, self._boundary = agent.options, agent.find_boundary()
+        self._has_shell = agent.has_shell
         workspace = Path(options.workspace).resolve()
         policy = ApprovalPolicy(options.approve, agent.driver.spec.name, self._boundary, workspace)
         policy.definitions = agent.toolbox.definitions
@@ -100,7 +100,7 @@ class EachRun(BaseRun):
     def _started(self) -> RunStarted:
         row_config, credential = self._call.row_config, None
         with suppress(SetupError):  # Stored answers need none, and a row that does will say so.
-            credential = find_access(row_config.driver).credential
+            credential = find_access(row_config.driver, row_config.model).credential
         return RunStarted(
             self.id,
             self._request.prompt,
@@ -111,6 +111,7 @@ class EachRun(BaseRun):
             breakglass=self._boundary.breakglass,
             approve=self._mode,
             scripted=row_config.scripted,
+            has_shell=self._has_shell,
         )
 
     def _report(self, answers: MapResult) -> None:

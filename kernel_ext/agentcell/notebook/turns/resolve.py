@@ -42,12 +42,13 @@ class ResolvedAgent:
 
     def is_scripted(self) -> bool:
         """Whether its model is a scripted one. Raises `CredentialError` if it has no model at all."""
-        return is_scripted(find_access(self.config.driver).base_url)
+        return is_scripted(find_access(self.config.driver, self.config.options.model).base_url)
 
     def redactor(self) -> Redactor:
         """What masks its secrets. Raises `CredentialError` if it has no model."""
         servers = load_servers(self.config.options.mcp).values()
-        return Redactor(secrets_of(find_access(self.config.driver).credential, servers))
+        access = find_access(self.config.driver, self.config.options.model)
+        return Redactor(secrets_of(access.credential, servers))
 
 
 def resolve_agent(

@@ -9,6 +9,7 @@ from agentcell.driver import Ask
 from agentcell.notebook.views import markdown
 from agentcell.notebook.views.code import code_block, language, reveal
 from agentcell.notebook.views.html import image
+from agentcell.workcell.sandbox.boundary import NO_PROCESS
 
 
 def card(request: ApprovalRequest, boundary: str, scopes: Mapping[str, Scope]) -> str:
@@ -61,6 +62,8 @@ def _where(ask: Ask, boundary: str) -> str:
         return "Changes the notebook, and runs nothing."
     if ask.category == "host":
         return "Runs in your kernel, outside any boundary."
+    if boundary == NO_PROCESS.name:
+        return "Goes to an MCP server."
     return (
         "Runs on this machine, with no isolation."
         if boundary == "host"

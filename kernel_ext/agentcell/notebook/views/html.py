@@ -33,6 +33,7 @@ from agentcell.notebook.views import markdown, style
 from agentcell.notebook.views.code import code_block, language, printable, reveal
 from agentcell.notebook.views.marks import Mark, labels
 from agentcell.notebook.views.style import badge, span, tag
+from agentcell.workcell.sandbox.boundary import NO_PROCESS
 
 MAX_SHOWN_CHARACTERS = 20_000
 MAX_MESSAGE_CHARACTERS = 200_000
@@ -76,11 +77,13 @@ def facts(transcript: Transcript, *more: str) -> str:
 
 
 def _terms(run: RunStarted) -> Iterator[str]:
+    if not run.has_shell:
+        yield badge("no shell", style.GREY)
     if run.replayed:
         yield badge("replayed", style.BLUE)
     elif run.boundary == "host":
         yield badge("no isolation", style.GREY)
-    else:
+    elif run.boundary != NO_PROCESS.name:
         yield badge(run.boundary, style.GREEN)
     if run.breakglass:
         yield badge("breakglass", style.RED)

@@ -3,10 +3,11 @@
 import importlib.util
 import re
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from agentcell.driver import Driver, ProviderSpec
+from agentcell.driver import Driver, InProcessDriver, ProviderSpec
 from agentcell.errors import NotInstalledError, UsageError
 from agentcell.workcell.sandbox.boundary import Boundary
 
@@ -16,14 +17,22 @@ def executable_within(boundary: Boundary, driver: Driver) -> Path:
 
     An image brings its own CLIs, and finds them on its own PATH.
     """
-    if boundary.image_id:
+    if boundary.image_id and not isinstance(driver, InProcessDriver):
         return Path(driver.executable or driver.spec.command)
     return find_executable(driver)
 
 
 def find_executable(driver: Driver) -> Path:
-    """Return the driver's CLI: the named program, else the one on PATH, else the vendor's wheel's."""
+    """Return the driver's CLI: the named program, else the one on PATH, else the vendor's wheel's.
+
+    A provider that has no CLI runs in this Python.
+    """
     spec = driver.spec
+    if isinstance(driver, InProcessDriver):
+        if driver.executable:
+            raise UsageError(f"{spec.title} runs no program. Leave out executable=.")
+        driver.installed()
+        return Path(sys.executable)
     if driver.executable:
         if found := shutil.which(Path(driver.executable).expanduser()):
             return Path(found).absolute()

@@ -46,6 +46,8 @@ class Boundary:
 
 
 HOST = Boundary("host", "host")
+NO_PROCESS = Boundary("none", "none")
+"""The boundary of a run that starts no process, and so has nothing to confine."""
 
 
 def parse_boundary(text: str) -> Boundary:

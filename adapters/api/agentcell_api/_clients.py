@@ -1,0 +1,53 @@
+"""The clients of the vendors' APIs. Connections to one model share a client, and the last one closes it."""
+
+import os
+from collections.abc import AsyncIterator, Hashable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import anyio
+import anyio.to_thread
+import httpx2
+from pydantic_ai.models import Model
+
+from agentcell.driver import InProcessSetup
+from agentcell_api._models import make_model
+
+_TIMEOUT = httpx2.Timeout(1200, connect=10)
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
+"""None, since a batch has its own."""
+
+
+class _Client:
+    def __init__(self) -> None:
+        self.users = 0
+        self.opened = AsyncExitStack()
+        self._lock = anyio.Lock()
+        self._model: Model | None = None
+
+    async def model(self, setup: InProcessSetup) -> Model:
+        async with self._lock:
+            if self._model is None:  # In a thread, since it imports an SDK and may ask a cloud who we are.
+                self._model = await anyio.to_thread.run_sync(self._make, setup, abandon_on_cancel=True)
+            return self._model
+
+    def _make(self, setup: InProcessSetup) -> Model:
+        http = httpx2.AsyncClient(timeout=_TIMEOUT, limits=_LIMITS)
+        self.opened.push_async_callback(http.aclose)
+        return make_model(setup, http, self.opened)
+
+
+_clients: dict[Hashable, _Client] = {}
+
+
+@asynccontextmanager
+async def borrow_model(setup: InProcessSetup) -> AsyncIterator[Model]:
+    """Lend the model of a setup. The environment is part of its key, since it names proxies and accounts."""
+    key = (os.getpid(), setup.model, setup.base_url, setup.credential, frozenset(os.environ.items()))
+    client = _clients.get(key) or _clients.setdefault(key, _Client())
+    client.users += 1
+    try:
+        yield await client.model(setup)
+    finally:
+        client.users -= 1
+        if not client.users:
+            await _clients.pop(key).opened.aclose()

@@ -1,0 +1,151 @@
+"""One request to the model: its events as they come, its retries, and its failure as a typed error."""
+
+import random
+import uuid
+from collections.abc import Callable, Sequence
+from itertools import count
+
+import anyio
+from pydantic_ai import direct, exceptions
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+
+from agentcell.driver import Event, ProviderError, Retrying, TextDelta, ThinkingDelta, Usage
+from agentcell.errors import AgentcellError
+
+RETRIES = 2
+FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 30
+"""If the server asks for more, the person should decide whether to wait."""
+
+
+class ContextFullError(ProviderError):
+    """The error for a request that the model found too long."""
+
+
+class RejectedError(ProviderError):
+    """The error for a request that the server would not take as it was put."""
+
+
+async def request(
+    model: Model,
+    messages: Sequence[ModelMessage],
+    settings: ModelSettings,
+    parameters: ModelRequestParameters,
+    emit: Callable[[Event], None],
+    *,
+    stream: bool,
+) -> ModelResponse:
+    """Get the model's next response, and emit its words. Raises `ProviderError`."""
+    for attempt in count(1):
+        try:
+            return await (_streamed if stream else _whole)(model, messages, settings, parameters, emit)
+        except AgentcellError:
+            raise
+        except Exception as error:
+            failure = _typed(error)
+            pause = getattr(error, "retry_after", None) or FIRST_PAUSE_SECONDS * 3 ** (attempt - 1)
+            may_pass = failure.reason in ("rate_limited", "model_unavailable")
+            if not may_pass or attempt > RETRIES or pause > _LONGEST_PAUSE_SECONDS:
+                raise failure from error
+        emit(Retrying(str(failure), attempt))
+        await anyio.sleep(pause * random.uniform(1, 1.25))
+    raise AssertionError("unreachable")
+
+
+def usage_of(response: ModelResponse) -> Usage:
+    return Usage(response.usage.input_tokens, response.usage.output_tokens, response.usage.cache_read_tokens)
+
+
+async def _streamed(
+    model: Model,
+    messages: Sequence[ModelMessage],
+    settings: ModelSettings,
+    parameters: ModelRequestParameters,
+    emit: Callable[[Event], None],
+) -> ModelResponse:
+    id = uuid.uuid4().hex
+    async with direct.model_request_stream(
+        model, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
+    ) as stream:
+        async for event in stream:
+            if isinstance(event, PartStartEvent):
+                _say(event.part, id, emit)
+            elif isinstance(event, PartDeltaEvent):
+                _say(event.delta, id, emit)
+        return stream.get()
+
+
+async def _whole(
+    model: Model,
+    messages: Sequence[ModelMessage],
+    settings: ModelSettings,
+    parameters: ModelRequestParameters,
+    emit: Callable[[Event], None],
+) -> ModelResponse:
+    response = await direct.model_request(
+        model, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
+    )
+    id = uuid.uuid4().hex
+    for part in response.parts:
+        _say(part, id, emit)
+    return response
+
+
+def _say(piece: object, id: str, emit: Callable[[Event], None]) -> None:
+    match piece:
+        case TextPart(content=text) | TextPartDelta(content_delta=text) if text:
+            emit(TextDelta(text, id))
+        case ThinkingPart(content=text) | ThinkingPartDelta(content_delta=str(text)) if text:
+            emit(ThinkingDelta(text, id))
+
+
+def _typed(error: Exception) -> ProviderError:
+    detail = _detail(error)
+    match error:
+        case exceptions.ModelContextWindowExceededError():
+            return ContextFullError(f"The request is more than the model can read ({detail}). Send less.")
+        case exceptions.ModelAuthenticationError():
+            return ProviderError(detail, "unauthorized")
+        case exceptions.ModelRateLimitError() | exceptions.ModelQuotaExceededError():
+            return ProviderError(detail, "rate_limited")
+        case exceptions.ModelHTTPError(status_code=400 | 422) | exceptions.ModelFeatureUnsupportedError():
+            return RejectedError(detail)
+        case exceptions.ModelHTTPError(status_code=404):
+            return ProviderError(
+                f"{detail}. Check the model's name and the base_url, which often ends in /v1."
+            )
+        case exceptions.ModelHTTPError(status_code=status) if status >= 400:
+            return ProviderError(detail, ProviderError.from_status(status, "").reason)
+        case exceptions.ModelConnectionError():
+            return ProviderError(f"The model cannot be reached: {detail}", "model_unavailable")
+        case exceptions.ModelAPIError() if not isinstance(error, exceptions.ModelRequestRejectedError):
+            return ProviderError(detail, "model_unavailable")
+    if type(error).__module__.startswith("google.auth"):  # Its tokens are renewed within a request.
+        return ProviderError(f"Cannot sign in to Google: {detail}", "unauthorized")
+    return ProviderError(f"The request to the model failed ({type(error).__name__}: {detail}).")
+
+
+def _detail(error: Exception) -> str:
+    """Return the server's own words, if it sent any."""
+    match body := getattr(error, "body", None):
+        case (
+            {"error": {"message": str(text)} | str(text)}
+            | {"message": str(text)}
+            | {"Error": {"Message": str(text)}}
+        ):
+            pass
+        case _:
+            text = str(body or error)
+    status = f"HTTP {error.status_code}: " if isinstance(error, exceptions.ModelHTTPError) else ""
+    return status + " ".join(text.split())[:500].rstrip(".")

@@ -1,0 +1,77 @@
+"""The backend of a provider with a CLI: a process in a workcell, which reaches the host's tools over MCP."""
+
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Self
+
+from agentcell.agents.mcp_endpoint import Endpoint
+from agentcell.agents.result import Raw, Service
+from agentcell.agents.run.backend import Backend
+from agentcell.agents.run.host import TurnHost
+from agentcell.driver import HOST_SERVER, Checkpoint, Connection, Notice
+from agentcell.workcell.plan import Plan
+from agentcell.workcell.workcell import Workcell
+
+
+class CLIBackend(Backend):
+    """A provider process, and the endpoint through which it calls the host's tools."""
+
+    def __init__(self, workcell: Workcell, endpoint: Endpoint | None) -> None:
+        super().__init__(workcell.plan, workcell.redactor)
+        self._workcell = workcell
+        self._endpoint = endpoint
+
+    @classmethod
+    async def start(
+        cls, plan: Plan, resume: Checkpoint | None, run_aside: Callable[[Coroutine[Any, Any, None]], None]
+    ) -> Self:
+        """Start the process. `run_aside` gets the work of serving the endpoint, which outlasts the turn."""
+        endpoint = Endpoint(plan.tools) if plan.tools else None
+        try:
+            workcell = await Workcell.start(plan, resume, {HOST_SERVER: endpoint.server} if endpoint else {})
+        except BaseException:
+            if endpoint:
+                endpoint.stop()
+            raise
+        finally:
+            if endpoint:
+                run_aside(endpoint.serve())
+        return cls(workcell, endpoint)
+
+    async def _open(self) -> Connection:
+        return await self._workcell.connect()
+
+    @property
+    def alive(self) -> bool:
+        return self._workcell.alive
+
+    def notices_to(self, publish: Callable[[Notice], None]) -> AbstractContextManager[None]:
+        return self._workcell.notices.told_to(publish)
+
+    @contextmanager
+    def serving(self, host: TurnHost) -> Iterator[None]:
+        if self._endpoint:
+            self._endpoint.handler = host.serve_call
+        try:
+            yield
+        finally:
+            if self._endpoint:
+                self._endpoint.handler = None
+
+    def checkpoint(self) -> Checkpoint:
+        assert self.connection is not None
+        return self._workcell.checkpoint(self.connection)
+
+    async def close(self) -> None:
+        await self._workcell.close()
+        if self._endpoint:
+            self._endpoint.stop()
+
+    def services(self) -> tuple[Service, ...]:
+        return (Service("tools", HOST_SERVER, self._endpoint.server.url),) if self._endpoint else ()
+
+    def take_output(self) -> Raw:
+        return Raw(*self._workcell.take_output())
+
+    async def exit_code(self) -> int | None:
+        return await self._workcell.exit_code()
