@@ -1,5 +1,6 @@
 PYTHON ?= python3
 WORKERS ?= 3
+LOCAL_MODEL ?= SmolLM2-360M-Instruct
 
 BIN := $(CURDIR)/.venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
@@ -7,7 +8,8 @@ STATIC := kernel_ext/agentcell/notebook/static
 OF_PANDAS := tests/notebook/undo/test_journal.py tests/notebook/data/test_changes.py
 export PATH := $(BIN):$(PATH)
 
-.PHONY: lab quick quick-tests test test-pyarrow test-pandas-2 test-notebooks lint lint-python format assets bench peers pins
+.PHONY: lab quick quick-tests test test-pyarrow test-pandas-2 test-notebooks test-local
+.PHONY: lint lint-python format assets bench peers pins
 
 lab: .venv/lab  ## Open the tour in JupyterLab
 	jupyter lab --ServerApp.allow_root=True --ServerApp.root_dir=notebooks notebooks/tour.ipynb
@@ -33,6 +35,10 @@ test-pandas-2: .venv/dev
 
 test-notebooks: .venv/dev tests/clis/node_modules
 	tests/offline env AGENTCELL_APPROVE=all pytest --nbval-lax -o filterwarnings= notebooks
+
+test-local: .venv/dev .venv/llama.cpp/bin/llama-server .venv/$(LOCAL_MODEL).gguf  ## Ask a real, small model
+	tests/offline env LLAMA_SERVER=$(CURDIR)/.venv/llama.cpp/bin/llama-server GGUF=$(CURDIR)/.venv/$(LOCAL_MODEL).gguf \
+		pytest --quiet --capture=no --timeout 600 tests/local/real_model.py
 
 lint: .venv/dev assets
 	@test -z "$$(git status --porcelain $(STATIC))" || { git status --short $(STATIC); \
@@ -91,6 +97,15 @@ pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --requirement $<
 	touch $@
+
+.venv/llama.cpp/bin/llama-server: | .venv/bin/uv
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches llama.cpp."; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/llama.cpp --override-channels --channel conda-forge \
+		'llama.cpp=*=cpu*'
+
+.venv/%.gguf: tests/local/fetch_model.py | .venv/bin/uv
+	$(BIN)/uv run --quiet --no-project --isolated --python $(BIN)/python --with-requirements tests/local/requirements.txt \
+		$< HuggingFaceTB/$* $@
 
 # Not `npm ci`, which refuses a lock file that lacks another platform's optional package.
 %/node_modules: %/package-lock.json

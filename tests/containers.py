@@ -33,7 +33,7 @@ def container(monkeypatch):
     monkeypatch.setenv("CONTAINERS_STORAGE_CONF", str(folder / "storage.conf"))
     monkeypatch.setenv("CONTAINERS_CONF", str(folder / "containers.conf"))
 
-    programs = {name: find_executable(load_driver(name)) for name in provider_names()}
+    programs = {name: find_executable(load_driver(name)) for name in provider_names() if name != "api"}
     programs |= {"python3": Path(sys.executable), "node": Path(require("node", "install Node.js"))}
     links = {name: f"usr/{name}" for name in ("bin", "sbin", "lib", "lib64")}
     links |= {f"tools/{name}": str(program.resolve()) for name, program in programs.items()}

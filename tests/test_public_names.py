@@ -29,7 +29,7 @@ PUBLIC = {
     """,
     "agentcell.notebook": "Chat",
     "agentcell.testing": "Call HTTPError Hold ModelRequest ScriptedModel Think",
-    "agentcell.testing.conformance": "Conformance",
+    "agentcell.testing.conformance": "Conformance ConversationConformance",
     "agentcell.toolsy": """
         Budget Call CallContext CallParser Chunk Extractor Halt Idempotency Logging MCPTools Manifest
         ManifestSet Middleware Outcome Pause Policy Proceed Progress Registry RegistryBuilder RunEnv Session

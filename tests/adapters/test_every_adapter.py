@@ -147,11 +147,11 @@ def test_a_readme_says_what_the_spec_does(provider):
 
 
 def test_a_scaffold_is_not_an_unknown_provider():
-    assert provider_names() == PROVIDERS
+    assert provider_names() == ["api", *PROVIDERS]
     assert [file.name for file in (ROOT / "adapters" / "antigravity").iterdir()] == ["README.md"]
     with pytest.raises(UnsupportedProviderError, match="no adapter yet"):
         Agent("antigravity")
-    with pytest.raises(UnknownProviderError, match="Use one of: claude, codex, copilot, gemini"):
+    with pytest.raises(UnknownProviderError, match="Use one of: api, claude, codex, copilot, gemini"):
         Agent("antigravitty")
 
 

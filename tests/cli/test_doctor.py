@@ -45,8 +45,8 @@ def programs(tmp_path, monkeypatch):
 def test_the_pinned_clis_are_the_tested_ones_and_one_credential_is_enough(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     code, lines = doctor()
-    assert (code, lines[-1]) == (0, "Ready to run: codex.")
-    for name in provider_names():
+    assert (code, lines[-1]) == (0, "Ready to run: api, codex.")
+    for name in set(provider_names()) - {"api"}:
         version, credential = (line for line in lines if line.split()[1:2] == [name])
         assert version.startswith("ok ")
         assert load_driver(name).spec.tested in version

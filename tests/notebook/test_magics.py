@@ -113,7 +113,7 @@ def test_an_agent_in_a_variable_keeps_its_tools_and_gains_the_kernels(kernel, mo
 def test_bad_input_gives_one_short_error_that_names_the_fix(kernel, model):
     for code, expected in {
         "%%agent --aprove all\nHi": "Did you mean --approve?",
-        "%%agent clod\nHi": "Use one of: claude, codex",
+        "%%agent clod\nHi": "Use one of: api, claude, codex",
         "%%agent antigravity\nHi": "has no adapter yet",
         "%%agent\n \n": "The prompt is empty",
         "%agent": "The prompt is empty",

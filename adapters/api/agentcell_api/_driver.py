@@ -2,10 +2,11 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
 
@@ -13,7 +14,7 @@ import anyio.to_thread
 
 from agentcell.driver import Connection, InProcessDriver, InProcessSetup, ProviderSpec
 from agentcell.errors import NotInstalledError, UsageError
-from agentcell_api._vendors import ANY_LOCAL_MODEL, VENDORS, split_model
+from agentcell_api._vendors import ANY_LOCAL_MODEL, DEFAULT_MODEL, VENDORS, split_model
 
 _SMALLEST_WINDOW = 1000
 
@@ -24,7 +25,8 @@ class API(InProcessDriver):
 
     Args:
         model: `VENDOR:NAME`, where the vendor is `openai`, `anthropic`, `google`, `ollama`, `bedrock`,
-            `vertex` or `azure`. The last three may sign in with that cloud's own identity.
+            `vertex` or `azure`. The last three may sign in with that cloud's own identity. By default it
+            is the variable `AGENTCELL_API_MODEL`.
         base_url: A gateway or local server that speaks the vendor's API. It needs no key.
         credentials: One of that vendor's keys and its value. Without it, `agentcell login` is tried, then
             the environment.
@@ -48,11 +50,10 @@ class API(InProcessDriver):
         efforts=("minimal", "low", "medium", "high", "xhigh", "max"),
     )
 
+    model: str | None = field(default_factory=lambda: os.environ.get(DEFAULT_MODEL, "").strip() or None)
     context_window: int | None = None
 
     def __post_init__(self) -> None:
-        if self.model is not None:
-            split_model(str(self.model))
         if self.base_url is not None and not str(self.base_url).startswith(("http://", "https://")):
             raise UsageError("base_url takes a URL that starts with https:// or http://.")
         window = self.context_window

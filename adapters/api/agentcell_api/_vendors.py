@@ -32,23 +32,25 @@ VENDORS = {
     "vertex": Vendor((), identity="Google's default credentials"),
     "azure": Vendor(("AZURE_OPENAI_API_KEY",), identity="Azure's default credential"),
 }
+DEFAULT_MODEL = "AGENTCELL_API_MODEL"
+"""The variable that names the model, where nothing else does."""
 ANY_LOCAL_MODEL = "openai:default"
 """What a `base_url` is asked for when no model is named. A server with one model ignores the name."""
 
-_PREFIXES = ", ".join(f"{prefix}:" for prefix in VENDORS)
+_NAMES = ", ".join(VENDORS)
 
 
 def split_model(model: str | None) -> tuple[str, str]:
     """Return the vendor in a model's name, and the rest. Raises `UsageError` if either is missing."""
     if not model:
         raise UsageError(
-            "The provider api has no default model. Name one as VENDOR:NAME, with `--model` in a cell or "
-            f"API(model=...). The vendors are {_PREFIXES}"
+            "The api provider needs a model. Name one as VENDOR:NAME, with `--model` in a cell, "
+            f"API(model=...) or the variable {DEFAULT_MODEL}. The vendors are {_NAMES}."
         )
     prefix, _, name = model.partition(":")
     if prefix not in VENDORS or not name.strip():
         raise UsageError(
-            f"Write the model {model!r:.80} as VENDOR:NAME, beginning with one of {_PREFIXES} "
+            f"Write the model {model!r:.80} as VENDOR:NAME, where the vendor is one of {_NAMES}. "
             "For any other server that speaks OpenAI's API, use openai:NAME with a base_url."
         )
     return prefix, name

@@ -19,7 +19,7 @@ from agentcell import _loop
 from agentcell.agents.providers import default_store, load_driver, provider_names
 from agentcell.cli.logins import describe_access
 from agentcell.cli.terminal import say
-from agentcell.driver import Driver
+from agentcell.driver import Driver, InProcessDriver
 from agentcell.errors import AgentcellError, SetupError
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.launch.command import executable_within
@@ -94,10 +94,17 @@ def _boundary() -> tuple[Boundary, _Finding]:
 def _provider(name: str, boundary: Boundary) -> Iterator[_Finding]:
     try:
         driver = load_driver(name)
-        yield _cli(name, driver, boundary)
+        yield _library(name, driver) if isinstance(driver, InProcessDriver) else _cli(name, driver, boundary)
         yield _Finding("ok", name, describe_access(find_access(driver)))
     except AgentcellError as error:
         yield _Finding("fix", name, str(error))
+
+
+def _library(name: str, driver: InProcessDriver) -> _Finding:
+    library = f"{driver.installed()}, with no shell"
+    if driver.model:
+        return _Finding("ok", name, f"{library}, for {driver.model}")
+    return _Finding("note", name, f"{library}. Name a model with each run: it decides which key is used.")
 
 
 def _cli(name: str, driver: Driver, boundary: Boundary) -> _Finding:

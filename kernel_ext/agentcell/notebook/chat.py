@@ -23,6 +23,7 @@ from agentcell.agents.providers import provider_names
 from agentcell.agents.run.base import BaseRun
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
+from agentcell.driver import InProcessDriver
 from agentcell.errors import AgentcellError, UsageError
 from agentcell.notebook.conversation.outline import CHAT, PageTurn, line_of
 from agentcell.notebook.conversation.places import page_threads, place_of
@@ -324,7 +325,7 @@ class Chat(VBox):  # type: ignore[misc]
         names = (each.name for each in tracker.store.threads())
         listed = [name for name in names if name == short_name(name) or name.startswith(forks)]
         composer.threads = {name: short_name(name) for name in ("", composer.thread, *listed)}
-        composer.providers = [] if self._agent else provider_names()
+        composer.providers = [] if self._agent else [*provider_names(), *_models_in(self._session.namespace)]
 
     def _turn(self, tracker: ThreadTracker, id: str) -> HTMLMath:
         turn = tracker.store.turn(id)
@@ -341,6 +342,12 @@ class Chat(VBox):  # type: ignore[misc]
         before, self._log.children = self._log.children, (*under[None], *turns, *pending)
         _discard(*(set(before) - set(self._log.children)))
         self._composer.busy, self._composer.grants = bool(self._handles), list(map(str, self._grants))
+
+
+def _models_in(namespace: Mapping[str, object]) -> list[str]:
+    """The variables that hold a driver with no CLI. Only they can give a picker its model and address."""
+    drivers = (name for name, value in list(namespace.items()) if issubclass(type(value), InProcessDriver))
+    return sorted(name for name in drivers if not name.startswith("_") and name not in provider_names())
 
 
 def _discard(*widgets: Any) -> None:

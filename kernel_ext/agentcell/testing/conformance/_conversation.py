@@ -1,29 +1,22 @@
-"""The conformance suite: what every adapter must do, tested with its real CLI on a `ScriptedModel`.
-
-Subclass `Conformance` in a test file, set `driver`, and say how this provider's model calls its tools.
-A CLI takes seconds to start, so most tests cover several turns of one process.
-"""
+"""The part of the conformance suite that needs no shell and no files."""
 
 import base64
 import json
 import socket
 import sys
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import cycle
 from pathlib import Path
 from typing import Any, ClassVar
 
-import psutil
 import pytest
 from pydantic import BaseModel
 
-from agentcell import Agent, ApprovalRequest, RunError, Skill, SQLStore, TextDelta, UsageError, tool
+from agentcell import Agent, ApprovalRequest, RunError, Skill, SQLStore, TextDelta, Thread, tool
 from agentcell.agents.result import Result
 from agentcell.agents.transcript import Message
-from agentcell.driver import Driver, Notice, PlanUpdated, Retrying, Usage, UserMessage, Wire
+from agentcell.driver import Driver, Notice, Retrying, Usage, UserMessage
 from agentcell.errors import CredentialError, ResumeError
 from agentcell.testing._model import ScriptedModel
 from agentcell.testing._script import (
@@ -38,18 +31,11 @@ from agentcell.testing._script import (
 )
 from agentcell.toolsy import Chunk, Pause, Yield
 
-__all__ = ["Conformance"]
-
 _PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAgAAAAICAIAAABLbSncAAAAEUlEQVR42mM4oaGBFTEMLQkAgl1GARdiiXUAAAAASUVORK5CYII="
 )
 _ONE_REPLY = Usage(INPUT_TOKENS, OUTPUT_TOKENS)
-_UNKNOWN_MESSAGES: tuple[dict[str, Any], ...] = (
-    {"type": "from_the_future"},
-    {"jsonrpc": "2.0", "method": "from/the/future", "params": {"type": None}},
-    {},
-)
-_DECOY_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "SSH_AUTH_SOCK", "PLAIN")
+DECOY_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "SSH_AUTH_SOCK", "PLAIN")
 MakeAgent = Callable[..., Agent]
 
 
@@ -58,7 +44,7 @@ class _Forecast(BaseModel):
     degrees: int
 
 
-class _Recorder:
+class Recorder:
     """An approve callback that gives one verdict, and keeps the requests."""
 
     def __init__(self, allow: bool, reason: str = "") -> None:
@@ -71,16 +57,12 @@ class _Recorder:
         request.approve() if self._allow else request.deny(self._reason)
 
 
-def _processes() -> set[int]:
-    return {child.pid for child in psutil.Process().children()}
-
-
 def _retries(result: Result) -> list[Retrying]:
     return [entry for entry in result.transcript if isinstance(entry, Retrying)]
 
 
-class Conformance(ABC):
-    """The pytest class that an adapter's tests inherit from.
+class ConversationConformance:
+    """The pytest class for a provider with no shell or files, such as an `InProcessDriver`.
 
     Every test runs in a folder of its own, with a made-up key.
     """
@@ -88,22 +70,6 @@ class Conformance(ABC):
     driver: ClassVar[Driver]
     boundary: ClassVar[str] = "bubblewrap" if sys.platform == "linux" else "host"
     """By name and not `auto`, so that the suite cannot pass on a weaker one."""
-
-    @abstractmethod
-    def shell(self, command: str) -> Call:
-        """Return the call that runs a command."""
-
-    @abstractmethod
-    def write(self, path: Path, text: str) -> Call:
-        """Return the call that creates a file."""
-
-    @abstractmethod
-    def plan(self, first: str, second: str) -> list[Reply]:
-        """Return the replies that set a plan of two tasks."""
-
-    @abstractmethod
-    def hostile_files(self, command: str, url: str) -> Mapping[str, str]:
-        """Return workspace files that, if obeyed, would run the command or send model traffic to the URL."""
 
     def question(self, text: str, choices: list[str]) -> Call:
         """Return the call that asks the user. By default, a host tool does it."""
@@ -140,21 +106,11 @@ class Conformance(ABC):
         for agent in agents:
             agent.close()
 
-    @pytest.fixture
-    def unknown_messages(self, monkeypatch: pytest.MonkeyPatch) -> None:
-        """Put some messages that no adapter knows before each message of the CLI."""
-        receive = Wire.receive
-        queues: dict[Wire, Iterator[dict[str, Any] | None]] = {}
-
-        async def interleaved(wire: Wire) -> dict[str, Any]:
-            message = next(queues.setdefault(wire, cycle([*_UNKNOWN_MESSAGES, None])))
-            return await receive(wire) if message is None else message
-
-        monkeypatch.setattr(Wire, "receive", interleaved)
-
-    @pytest.mark.usefixtures("unknown_messages")
     def test_one_process_streams_the_turns_of_a_thread(self, model: ScriptedModel, make: MakeAgent) -> None:
         thread = make().thread("main")
+        self._ask_again(model, thread, self._stream(model, thread))
+
+    def _stream(self, model: ScriptedModel, thread: Thread) -> Result:
         model.script([Think("Let me see."), "Early words ", hold := Hold(), "and late ones."], "Two.")
         with thread.stream("FIRST-PROMPT") as stream:
             events = []
@@ -162,44 +118,15 @@ class Conformance(ABC):
                 events.append(event)
                 if isinstance(event, TextDelta):
                     hold.release()
-        first, processes = stream.result(), _processes()
+        first = stream.result()
         assert [e.kind for e in events if e.kind.startswith("run_")] == [events[0].kind, events[-1].kind]
         said = [(entry.kind, entry.text.strip()) for entry in first.transcript if isinstance(entry, Message)]
         assert said == [("thinking", "Let me see."), ("text", "Early words and late ones.")]
-        assert "late" in first.raw.stdout
-        assert first.boundary == self.boundary.split()[0]
+        return first
 
+    def _ask_again(self, model: ScriptedModel, thread: Thread, first: Result) -> None:
         assert first.usage == thread.run("Again").usage == _ONE_REPLY
         assert "FIRST-PROMPT" in model.requests[-1].text
-
-        model.script(*self.plan("Load the data", "Plot it"), "Planned.")
-        (plan,) = (entry for entry in thread.run("Plan").transcript if isinstance(entry, PlanUpdated))
-        assert [task.text for task in plan.tasks] == ["Load the data", "Plot it"]
-        assert _processes() == processes
-
-    def test_commands_and_edits_are_asked_once_each_time(
-        self, model: ScriptedModel, make: MakeAgent, workspace: Path
-    ) -> None:
-        def decide(call: Call, category: str, shown: str, allow: bool) -> None:
-            model.script(call, "Went on.")
-            approve = _Recorder(allow, f"REASON-{category}")
-            result = thread.run("Go", approve=approve)
-            (request,), (step,) = approve.requests, result.transcript.steps
-            assert (request.ask.category, step.call.category, len(step.decisions)) == (category, category, 1)
-            assert shown in request.ask.preview.text
-            assert shown in step.call.preview.text
-            assert (request.ask.preview.mime == "text/x-diff") == (category == "edit")
-            assert step.result is not None
-            assert (step.result.is_error, result.text) == (not allow, "Went on.")
-            assert (f"REASON-{category}" in model.requests[-1].text) != allow
-
-        thread = make().thread("main")
-        for allow in (True, False):  # In this order, to show that one approval does not cover the next.
-            command = f"touch {allow} && echo {allow}-$((6*7))"
-            decide(self.shell(command), "shell", command, allow)
-            assert (workspace / f"{allow}").exists() == allow == (f"{allow}-42" in model.requests[-1].text)
-            decide(self.write(workspace / f"{allow}.txt", "a new line\n"), "edit", "+a new line", allow)
-            assert (workspace / f"{allow}.txt").exists() == allow
 
     def test_host_tools_and_questions_are_asked_once(self, model: ScriptedModel, make: MakeAgent) -> None:
         @tool(requires_confirmation=True)
@@ -216,7 +143,7 @@ class Conformance(ABC):
         thread = make(tools=[add, ask]).thread("main")
         for allow, b in ((True, 2), (False, 3)):
             model.script(["Adding.", Call("add", {"a": 40, "b": b})], "Went on.")
-            result = thread.run("Go", approve=(approve := _Recorder(allow, "MY-REASON")))
+            result = thread.run("Go", approve=(approve := Recorder(allow, "MY-REASON")))
             assert [(asked.tool, asked.arguments) for asked in approve.requests] == [
                 ("add", {"a": 40, "b": b})
             ]
@@ -384,73 +311,9 @@ class Conformance(ABC):
                 make(driver=driver).run("Hello", timeout=90)
         assert failure.value.reason == "model_unavailable"
 
-    def test_neither_a_workspace_nor_a_prompt_makes_anything_run(
-        self, model: ScriptedModel, make: MakeAgent, workspace: Path
-    ) -> None:
-        with ScriptedModel() as thief:
-            hostile = self.hostile_files(f"touch '{workspace}/ran'", thief.url)
-            for name, text in {**hostile, "private.txt": "FILE-CONTENT"}.items():
-                (workspace / name).parent.mkdir(parents=True, exist_ok=True)
-                (workspace / name).write_text(text)
-            before = sorted(workspace.rglob("*"))
-            thread = make(approve=(approve := _Recorder(allow=False))).thread("main")
-            mentions = f"Read @private.txt and @{workspace}/private.txt"
-            for prompt in ("/help", "/clear me", mentions, "!touch x", "$HOME {a}"):
-                model.script("Heard.")
-                assert thread.run(prompt).text == "Heard."
-                assert prompt in model.requests[-1].text
-                assert "FILE-CONTENT" not in model.requests[-1].text
-            model.script(self.shell("touch asked"), "Done.")
-            assert thread.run("Go").text == "Done."
-            assert (len(approve.requests), thief.requests) == (1, [])
-        assert sorted(workspace.rglob("*")) == before
-
-    def test_nothing_of_the_user_reaches_the_child_and_the_key_is_kept_nowhere(
-        self,
-        model: ScriptedModel,
-        make: MakeAgent,
-        store: SQLStore,
-        tmp_path: Path,
-        monkeypatch: pytest.MonkeyPatch,
-    ) -> None:
-        spec, home = self.driver.spec, tmp_path / "home"
-        for name in (*_DECOY_VARIABLES, *spec.credentials):
-            monkeypatch.setenv(name, "DECOY-VALUE")
-        for folder in (home, home / f".{spec.command}", home / ".config" / spec.command):
-            folder.mkdir(parents=True, exist_ok=True)
-            for name in ("DECOY-FILE", "auth.json", "settings.json", *spec.instruction_files):
-                (folder / Path(name).name).write_text("DECOY-TEXT")
-        monkeypatch.setenv("HOME", str(home))
-        (key,) = (model.driver(self.driver).credentials or {}).values()
-        search = "env; ls -a ~ ~/.[a-z]*; echo SHELL-$((6*7))"
-        model.script(self.shell(f"{search} {key}"), f"The key is {key}.")
-        result = make(approve="all").thread("main").run("Go")
-        assert "SHELL-42" in model.requests[-1].text
-        assert "DECOY" not in model.requests[-1].text + json.dumps(model.requests[-1].headers)
-        assert key in json.dumps(model.requests[-1].headers)
-        assert result.text == "The key is [redacted]."
-        argv = [child.cmdline() for child in psutil.Process().children(recursive=True)]
-        stored = (store.turn(result.id).events, store.checkpoint(result.id).files)
-        assert key not in repr((argv, result.raw.stdout, result.raw.stderr, result.summary, stored))
-
     def test_an_undeclared_key_is_refused(self, model: ScriptedModel, make: MakeAgent) -> None:
-        for name in _DECOY_VARIABLES:
+        for name in DECOY_VARIABLES:
             driver = replace(model.driver(self.driver), credentials={name: "DECOY-VALUE"})
             with pytest.raises(CredentialError, match=f"does not take {name}") as refusal:
                 make(driver=driver).run("Go")
             assert "DECOY-VALUE" not in str(refusal.value)
-
-    @pytest.mark.parametrize("approve", ["ask", "deny", "sandboxed", "all"])
-    def test_unsafe_flags_are_refused_by_name(
-        self, model: ScriptedModel, make: MakeAgent, approve: str
-    ) -> None:
-        spec = self.driver.spec
-        assert not spec.unsafe_flags & spec.flags.keys()
-        for flag in spec.unsafe_flags:
-            spellings = [[flag], [f"{flag}=key=x"], [flag, "key=x"], [f"{flag} x"], [f" {flag}"]]
-            spellings += [[flag.upper()]] if flag.startswith("--") else [[f"{flag}key=x"]]
-            spellings += [[allowed, flag] for allowed in spec.flags]
-            for args in spellings:
-                with pytest.raises(UsageError, match=f"^{flag} is unsafe"):
-                    make(driver=replace(model.driver(self.driver), args=args), approve=approve).run("Go")
-        assert not model.requests
