@@ -153,7 +153,7 @@ def test_a_failure_to_connect_quotes_no_password(where):
         ("FROM duckdb_secrets()", "duckdb_secrets"),
         ("FROM pg_settings", "pg_settings"),
         ("FROM duckdb_databases", "duckdb_databases"),
-        ("SELECT 'http_proxy_password'.current_setting()", "current_setting"),
+        ("SELECT ('http_proxy_password').current_setting()", "current_setting"),
         ("SELECT nextval('numbers')", "nextval"),
         ("SELECT own_macro('notes.csv')", "own_macro"),
         ("SELECT own_function(1)", "own_function"),
