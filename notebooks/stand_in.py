@@ -31,6 +31,11 @@ _FILL = """\
 # Fill the missing masses
 medians = penguins.groupby("species").body_mass_g.transform("median")
 penguins["body_mass_g"] = penguins.body_mass_g.fillna(medians)"""
+_DELAYS = """\
+SELECT name, count(arr_delay) AS arrived, round(avg(arr_delay), 1) AS minutes
+FROM flights LEFT JOIN airlines USING (carrier)
+GROUP BY name HAVING count(*) >= 10000 ORDER BY minutes DESC"""
+_BY_ORIGIN = {"group_by": ["origin"], "sort": [{"column": "count", "descending": True}]}
 
 
 def _try(code: str) -> Callable[[ModelRequest], Call]:
@@ -76,6 +81,15 @@ _SCRIPT = {
     "Profile the birds": [
         Call("birds_on", {"island": "Dream"}),
         Call("StructuredOutput", {"island": "Dream", "species": ["Adelie", "Chinstrap"], "birds": 124}),
+    ],
+    "arrives latest": [
+        Call("query_sql", {"name": "warehouse", "sql": _DELAYS}),
+        "**ExpressJet**, 15.8 minutes late on average over the 51,108 of its flights that arrived. "
+        "Envoy Air is next, at 10.8 minutes.",
+    ],
+    "From which airport": [
+        Call("query_table", {"name": "late", "query": _BY_ORIGIN}),
+        "**Newark**, with 11,119 flights that arrived over an hour late. JFK had 8,938, and LaGuardia 7,732.",
     ],
     "Label this support ticket": [_label],
     "lives on Torgersen": [Call("birds_on", {"island": "Torgersen"}), "Only Adelie penguins: 52 of them."],

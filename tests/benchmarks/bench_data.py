@@ -12,7 +12,7 @@ import pandas as pd
 import polars as pl
 from measure import Row, milliseconds, report, take_turns
 
-from agentcell.notebook.data import Query, describe, run_query, version_of
+from agentcell.notebook.data import describe, version_of
 
 ROWS = 10_000_000
 ROUNDS = 3
@@ -78,11 +78,6 @@ def rows():
         contenders = (processor_time(action, value) for action in (version_of, pickled))
         mine, peer = map(min, take_turns(ROUNDS, *contenders))
         yield Row(f"Check {label}", mine, "ms", "pickle and SHA-256", peer).ratio(most=5)
-    frame = pd.DataFrame(np.random.default_rng(0).random((2 * ROWS, 3)), columns=list("abc"))
-    query = Query(sort=[{"column": "a", "descending": True}], limit=5)
-    actions = (lambda frame: run_query(frame, query), lambda frame: frame.nlargest(5, "a"))
-    mine, peer = map(min, take_turns(ROUNDS, *(processor_time(action, frame) for action in actions)))
-    yield Row("The top five of 20 million rows", mine, "ms", "`nlargest`", peer).ratio(most=2)
 
 
 if __name__ == "__main__":

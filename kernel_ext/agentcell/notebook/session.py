@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any
 
 from agentcell.agents.providers import default_store
@@ -19,9 +20,11 @@ from agentcell.notebook.replay.notebook_file import read_recordings
 from agentcell.notebook.replay.recordings import Recording
 from agentcell.notebook.sandbox.pool import SandboxPool
 from agentcell.notebook.tracing.versions import Versions
+from agentcell.notebook.turns.context import KernelContext
 from agentcell.notebook.turns.controller import Controller
 from agentcell.notebook.undo.history import ConflictError, UndoHistory
 from agentcell.threads.store import ThreadStore
+from agentcell.workcell.repository import forget_answer, repository_above, saved_answer
 
 
 class NotebookSession:
@@ -34,6 +37,7 @@ class NotebookSession:
         self.controller = Controller(kernel, lambda: self.tap)
         self.stale: dict[str, str] = {}
         """Why a turn's latest replay marked its answer as stale, by the id of the turn's origin."""
+        self.context = KernelContext(kernel)
         self.versions = Versions(self.namespace)
         self.undo_history = UndoHistory(self.namespace, self.versions, lambda: setting("undo_memory"))
         self.sandboxes = SandboxPool(kernel.shell, self.versions)
@@ -93,10 +97,15 @@ class NotebookSession:
         return read_recordings(self.kernel.first_folder / os.path.expanduser(file)) if file else []  # noqa: PTH111
 
     def revoke(self) -> None:
-        """Withdraw all that was always allowed."""
+        """Withdraw all that was always allowed, and your answer about this repository."""
         grants = list(self.controller.grants)
         self.controller.grants.withdraw(grants)
-        say("\n".join(f"Withdrawn: {grant}" for grant in grants) or "Nothing is always allowed.")
+        lines = [f"Withdrawn: {grant}" for grant in grants]
+        root = repository_above(Path(self.setting("workspace") or ".").expanduser().resolve())
+        if root and saved_answer(root) is not None:
+            forget_answer(root)
+            lines.append(f"Forgotten: your answer about showing the repository {root.name}")
+        say("\n".join(lines) or "Nothing is always allowed.")
 
     def undo(self, *, force: Annotated[bool, "also over what has changed since"] = False) -> None:
         """Put the variables back as they were before the latest turn."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from agentcell.notebook.data import Query, describe, run_query
@@ -135,7 +135,7 @@ KINDS = {  # The values, and their types in DuckDB, pandas and polars.
 
 
 @st.composite
-def tables(draw):
+def tables(draw, holders):
     """The kind of its column `x`, its rows, and a table of them."""
     values, _, dtypes, of_polars = KINDS[kind := draw(st.sampled_from(list(KINDS)))]
     pairs = draw(
@@ -143,10 +143,17 @@ def tables(draw):
     )
     assume(any(x is not None for _, x in pairs))  # Or a column of objects would have no type.
     data = {"id": list(range(len(pairs))), "key": [key for key, _ in pairs], "x": [x for _, x in pairs]}
-    holder = draw(
-        st.sampled_from(["pandas", "pandas", "levels", "polars", "lazy", *["arrow", "on arrow"] * bool(pa)])
-    )
-    if holder in ("pandas", "levels"):
+    holder = draw(st.sampled_from(holders))
+    if holder == "duckdb":
+        sql_type, rows = KINDS[kind][1], zip(data["id"], data["key"], map(comparable, data["x"]), strict=True)
+        literals = ", ".join(
+            f"({id}, '{key}', {'NULL' if x is None else repr(str(x))})" for id, key, x in rows
+        )
+        x = "to_timestamp(x::BIGINT)" if kind == "zoned" else f"x::{sql_type}"
+        return kind, data, duckdb.sql(f"SELECT id, key, {x} AS x FROM (VALUES {literals}) t(id, key, x)")
+    if holder in ("pandas", "levels", "dask"):
+        dtypes = [each for each in dtypes if holder != "dask" or each not in (object, "Sparse")]
+        assume(dtypes)
         dtype = draw(st.sampled_from(dtypes))
         column = pd.Series(data["x"], dtype=float if dtype == "Sparse" else object).astype(dtype)
         table = pd.DataFrame(data | {"x": column})
@@ -155,10 +162,21 @@ def tables(draw):
                 {(id, row.key.item()): row[["x"]] for id, row in reversed(list(table.groupby("id")))}
             )
             table = table.droplevel(2).rename_axis(["id", "key"])[::-1]
+        if holder == "dask":
+            import dask.dataframe
+
+            table = dask.dataframe.from_pandas(table, npartitions=3)
         return kind, data, table
     table = pl.DataFrame(
-        data, schema_overrides={"x": pl.String if "arrow" in holder and kind == "text" else of_polars}
+        data,
+        schema_overrides={
+            "x": pl.String if holder not in ("polars", "lazy") and kind == "text" else of_polars
+        },
     )
+    if holder == "ibis":
+        import ibis
+
+        return kind, data, ibis.memtable(table.to_arrow())
     if "arrow" in holder:
         table = (
             table.to_arrow() if holder == "arrow" else table.to_arrow().to_pandas(types_mapper=pd.ArrowDtype)
@@ -188,9 +206,23 @@ def database():
         yield connection
 
 
-@settings(max_examples=cases(150))
-@given(table=tables(), more=st.data())
-def test_generated_tables_agree_with_duckdb_and_pandas(database, table, more):
+@pytest.mark.parametrize(
+    ("holders", "count"),
+    [(["pandas", "levels", "arrow", "on arrow"], 80), (["ibis"], 20), (["dask"], 10)]
+    if pa
+    else [(["pandas", "pandas", "levels", "polars", "lazy"], 120), (["duckdb"], 50)],
+    ids=str,
+)
+def test_generated_tables_agree_with_duckdb_and_pandas(database, holders, count):
+    @settings(max_examples=cases(count), phases=[Phase.generate])  # Shrinking takes minutes on Dask.
+    @given(table=tables(holders), more=st.data())
+    def check(table, more):
+        compare_with_duckdb_and_pandas(database, table, more)
+
+    check()
+
+
+def compare_with_duckdb_and_pandas(database, table, more):
     kind, data, table = table
     values, sql_type = KINDS[kind][:2]
     operator = more.draw(st.sampled_from(["==", "!=", "<", ">=", "in"]))

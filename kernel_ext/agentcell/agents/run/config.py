@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 from agentcell._text import encodable
+from agentcell.agents.approvals import Gate
 from agentcell.agents.inputs.mcp_config import load_servers
 from agentcell.agents.inputs.output_type import OutputType
 from agentcell.agents.inputs.prompts import PromptLike, Request, read_prompt
@@ -75,6 +77,8 @@ class RunConfig:
     toolbox: Toolbox
     output: OutputType | None
     position: Position | None
+    prelude: "Callable[[Gate], Awaitable[RunConfig]] | None" = None
+    """Asks the person before the provider starts, and gives the configuration to go on with."""
 
     @property
     def fingerprint(self) -> str:

@@ -29,6 +29,7 @@ from agentcell.driver import (
     side_tasks,
 )
 from agentcell.errors import ResumeError
+from agentcell.workcell.hidden_paths import HiddenPaths
 from agentcell.workcell.redaction import bare_url
 from agentcell.workcell.sensitive_files import watching
 
@@ -57,9 +58,14 @@ class Conversation:
         self._is_paused = False
         self._backend: Backend | None = None
         self._repairs = 0
+        self._hidden = HiddenPaths(config.plan.boundary, config.plan.workspace)
 
     async def converse(self, writer: ThreadWriter | None) -> Any:
         """Run the turn. Returns the validated value, if one was asked for."""
+        if self._config.prelude:
+            self._config = config = await self._config.prelude(self._gate)
+            self._gate.policy.boundary = config.plan.boundary
+            self._hidden = HiddenPaths(config.plan.boundary, config.plan.workspace)
         try:
             async with watching(self._config.plan.workspace, self._publish):
                 return await self._conclude(await self._open(writer))
@@ -169,7 +175,8 @@ class Conversation:
         """A correction is a message of its own, even from a provider that uses an id again."""
         if self._repairs and isinstance(event, TextDelta):
             event = replace(event, message=f"{event.message}+{self._repairs}")
-        self._publish(event)
+        for each in (event, *self._hidden.notices(event)):
+            self._publish(each)
 
     async def _conclude(self, answer: str) -> Any:
         """Go on until the agent has answered every message, and its last answer is valid."""

@@ -107,7 +107,8 @@ class Player:
             )
 
     async def _run_shell(self, agent: AgentConfig | None, command: str) -> CompletedProcess[str]:
-        boundary = await anyio.to_thread.run_sync(choose_boundary, resolve.boundary_of(self.session, agent))
+        setting = resolve.boundary_in(self.request.workspace, self.session, agent)
+        boundary = await anyio.to_thread.run_sync(choose_boundary, setting)
         store = getattr(resolve.store_of(agent), "path", None)
         workspace = choose_workspace(self.request.workspace)
         if workspace is None:

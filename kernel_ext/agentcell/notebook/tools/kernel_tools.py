@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from agentcell.agents.toolbox import Card
@@ -37,12 +38,9 @@ _SET_UP = re.compile(
 def list_variables(env: RunEnv) -> str:
     """List the kernel's variables, with their types and shapes."""
     variables = env.require(Variables).listed()
-    names = sorted(
-        variables, key=lambda name: not isinstance(data.source_of(variables[name]), Table | Array | Database)
-    )
-    lines = [f"{name}: {data.summary(variables[name])}" for name in names[:_MAX_LISTED]]
-    if len(names) > _MAX_LISTED:
-        lines.append(f"… and {len(names) - _MAX_LISTED:,} more")
+    lines = list(islice(variable_lines(variables), _MAX_LISTED))
+    if len(variables) > _MAX_LISTED:
+        lines.append(f"… and {len(variables) - _MAX_LISTED:,} more")
     return "\n".join(lines) or "There are no variables."
 
 
@@ -88,6 +86,14 @@ def ask_user(question: str, choices: list[str] = [], multiple: bool = False) -> 
         multiple: Whether they may choose several.
     """
     raise Pause(question, choices=choices, multiple=multiple)
+
+
+def variable_lines(variables: Mapping[str, Any]) -> Iterator[str]:
+    """A line for each variable, and first for those that hold data."""
+    names = sorted(
+        variables, key=lambda x: not isinstance(data.source_of(variables[x]), Table | Array | Database)
+    )
+    return (f"{name}: {data.summary(variables[name])}" for name in names)
 
 
 def _step_title(arguments: Mapping[str, Any]) -> str:

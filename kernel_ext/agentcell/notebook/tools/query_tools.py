@@ -14,7 +14,7 @@ from agentcell.driver import Part, ToolCall
 from agentcell.notebook import data
 from agentcell.notebook.data.databases.database import Database
 from agentcell.notebook.data.kinds import FRAMES, attempt
-from agentcell.notebook.data.tables.table import Table
+from agentcell.notebook.data.tables.table import Table, raise_failure
 from agentcell.notebook.data.text import listing, one_line
 from agentcell.notebook.kernel.main_thread import MainThreadExecutor
 from agentcell.notebook.tools.step_context import on_main_thread
@@ -84,7 +84,7 @@ class Queries:
         if not isinstance(table := data.source_of(value), Table):
             advice = " Use query_sql." * isinstance(table, Database)
             raise ToolError(f"{path} is {data.summary(value)}, not a table.{advice}")
-        server = attempt(table.server, lambda _: "unknown")
+        server = attempt(table.server, raise_failure)
         return _Checked(server and f"Query {path} on its server ({server})", [path], table.query)
 
     def _check_sql(self, call: ToolCall) -> _Checked:

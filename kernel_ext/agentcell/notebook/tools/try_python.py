@@ -40,7 +40,7 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class ThreadSandbox:
     """A turn's way to the sandbox of its thread, with the limit of `seconds` for a step."""
 

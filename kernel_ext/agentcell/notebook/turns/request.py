@@ -12,14 +12,17 @@ from agentcell.agents.inputs.output_type import OutputType
 from agentcell.agents.inputs.prompts import Attachment
 from agentcell.driver import Part
 from agentcell.errors import UsageError
+from agentcell.notebook.data import Snapshot
 from agentcell.notebook.data.paths import leads_anywhere
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.lab_bridge import PageCell
+from agentcell.notebook.kernel.main_thread import on_main_thread
 from agentcell.notebook.replay.recordings import Origin, make_key, make_tag, origin_of
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.variables import ERROR, Variables
 from agentcell.notebook.turns import resolve
+from agentcell.notebook.turns.context import Note
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.turn_tools import TurnTools
 from agentcell.notebook.undo.undone import UndoneRecord
@@ -40,6 +43,7 @@ class CellRequest:
         tags: What its recording is found by in a store: each of its keys, with the workspace.
         undoable: What its steps change.
         is_chat: Whether a chat sent it.
+        is_attended: Whether a person can answer.
         has_nothing_to_fix: Whether it is a `--fix` with no error to attach.
         is_above_sound: Whether it is a `--fix` under a code cell that the page shows as not failed.
     """
@@ -57,6 +61,7 @@ class CellRequest:
         self.arguments = arguments
         self.cell = cell
         self.is_chat = is_chat
+        self.is_attended = handle.attended
         self.prompt = arguments.text
         session.versions.forget()  # The cell's own code may have run since its last call.
         self.variables = Variables(kernel.shell, self.prompt, session.versions)
@@ -130,6 +135,17 @@ class CellRequest:
     def undone(self, follows: Iterable[str], unfinished: Iterable[str]) -> Iterator[str]:
         """What the agent must know of those turns before it that were undone."""
         return self._session.undo_history.news(self.undoable.origin, follows, unfinished)
+
+    def context(self, origin: str, follows: str | None) -> Note:
+        """The note for the turn that answers it, after the one that it follows."""
+        note = self._session.context.begin(origin, follows, self.variables.listed())
+
+        def note_end() -> None:  # Or the next note would tell the agent of its own changes.
+            if on_main_thread():
+                note.now.variables = Snapshot(self.variables.listed())
+
+        self._handle.on_close.append(note_end)
+        return note
 
     def name_turn(self, origin: str, store: ThreadStore, thread: str) -> None:
         """Say which turn answers it, so that an Undo is kept with that one."""

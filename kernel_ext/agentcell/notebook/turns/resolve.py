@@ -21,6 +21,7 @@ from agentcell.errors import UnknownProviderError, UsageError
 from agentcell.notebook.replay.recordings import origin_of
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
+from agentcell.notebook.turns.repository_card import with_repository
 from agentcell.threads.store import ThreadStore, Turn
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.redaction import Redactor, secrets_of
@@ -70,7 +71,8 @@ def resolve_agent(
         has_own = agent.driver.model or "model" in agent.options.given
         model = model or inherited or (None if has_own else session.setting("model"))
     options = rank_options(session, arguments, agent).merge({"model": model} if model else {})
-    return ResolvedAgent(replace(agent, options=options, boundary=boundary_of(session, agent)), name, model)
+    boundary = boundary_in(Path(options.workspace), session, agent)
+    return ResolvedAgent(replace(agent, options=options, boundary=boundary), name, model)
 
 
 def boundary_of(session: NotebookSession, agent: AgentConfig | None) -> str:
@@ -78,6 +80,11 @@ def boundary_of(session: NotebookSession, agent: AgentConfig | None) -> str:
     if agent and agent.boundary is not DEFAULT_BOUNDARY:
         return agent.boundary
     return str(session.setting("boundary") or "auto")
+
+
+def boundary_in(workspace: Path, session: NotebookSession, agent: AgentConfig | None) -> str:
+    """That boundary, and the repository around the workspace if the user has chosen to show it."""
+    return with_repository(boundary_of(session, agent), workspace)
 
 
 def rank_options(session: NotebookSession, arguments: Arguments, agent: AgentConfig | None) -> Options:

@@ -5,20 +5,24 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from agentcell._text import cut_middle
+from agentcell.agents.approvals import Gate
 from agentcell.agents.inputs.prompts import Attachment
 from agentcell.agents.plain_text import narrate_entry
 from agentcell.agents.run.config import RunConfig, make_run_config
 from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.transcript import Entry, Message, Step, Transcript
-from agentcell.driver import Event, Notice, Part, RunFinished, UserMessage
+from agentcell.driver import Event, InProcessDriver, Notice, Part, RunFinished, UserMessage
 from agentcell.notebook.conversation.place import Place, UnfinishedTurn
 from agentcell.notebook.replay.recordings import METADATA_KEY, WORDING, Origin, origin_of
 from agentcell.notebook.replay.replay_run import refused_shares
 from agentcell.notebook.tools.instructions import instructions
+from agentcell.notebook.turns.context import Note
+from agentcell.notebook.turns.repository_card import offer_repository, repository_to_offer, with_repository
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.notebook.turns.resolve import ResolvedAgent
 from agentcell.notebook.views.html import CHANGES, without_report
 from agentcell.threads.store import Turn
+from agentcell.workcell.hidden_paths import hidden_in
 
 _ACCOUNT_CHARACTERS = 20_000
 
@@ -67,7 +71,10 @@ def configure_turn(
     # The findings grow while the turn reads variables. They are stored, as they are then, when it ends.
     record = {**origin.model_dump(), **request.findings}
 
+    note = request.context(id, next(iter(slot.follows), None))
+
     def finish(turn: Turn) -> Turn:
+        note.now.hidden = hidden_in(turn.events)
         request.variables.tracer.note_shell_steps(Transcript(turn.events).steps, request.workspace)
         return replace(turn, metadata={**turn.metadata, METADATA_KEY: record})
 
@@ -91,7 +98,29 @@ def configure_turn(
             "metadata": {METADATA_KEY: record, **slot.metadata},
         }
     )
-    return make_run_config(config, [request.prompt, *attachments], request.type)
+    first = _with_note(make_run_config(config, [request.prompt, *attachments], request.type), note, request)
+    if not (request.is_attended and config.has_shell and (root := repository_to_offer(first))):
+        return first
+
+    async def prelude(gate: Gate) -> RunConfig:
+        await offer_repository(root, gate)
+        opened = replace(config, boundary=with_repository(config.boundary, request.workspace))
+        request.tools.follow_boundary(opened)
+        return _with_note(
+            make_run_config(opened, [request.prompt, *attachments], request.type), note, request
+        )
+
+    return replace(first, prelude=prelude)
+
+
+def _with_note(config: RunConfig, note: Note, request: CellRequest) -> RunConfig:
+    """Add the context. Where it would need a review that nobody can give, it is left out."""
+    plan, asked = config.plan, config.request
+    text = note.text(None if isinstance(plan.driver, InProcessDriver) else plan.boundary, plan.workspace)
+    if not text or (request.review and not request.is_attended):
+        return config
+    context = Attachment((Part(text),), "the notebook's context" if request.review else "")
+    return replace(config, request=replace(asked, attachments=(*asked.attachments, context)))
 
 
 def _account(turn: Turn) -> str:

@@ -43,6 +43,7 @@ class TurnTools:
             pool.discard(thread)
         self._mentioned = {} if arguments.new else dict(pool.mentions(thread))
         self._has_begun = False
+        self._offered: ThreadSandbox | None = None
 
     def toolbox(
         self,
@@ -92,6 +93,11 @@ class TurnTools:
             after_call=partial(self._after_call, ours.manifests),
         )
 
+    def follow_boundary(self, agent: AgentConfig) -> None:
+        """Let the sandbox see what the person has just opened."""
+        if self._offered and (plan := self._plan(agent)):
+            self._offered.plan = plan
+
     def _note_known(self, names: Iterable[str]) -> None:
         """Note the values that the agent has been given or has written. It may copy and query those."""
         session, request = self._session, self._request
@@ -124,7 +130,7 @@ class TurnTools:
         if not (is_wanted and (plan := self._plan(agent))):
             return None
         seconds = session.setting("try_timeout") or DEFAULT_SECONDS
-        sandbox = ThreadSandbox(pool, self._key, plan, seconds, self._mentioned)
+        self._offered = sandbox = ThreadSandbox(pool, self._key, plan, seconds, self._mentioned)
         has_data = any(map(data.is_data, variables.listed().values()))
         if not live or (has_data and not self._request.arguments.background):
             held = sandbox.get().loans.take_recent()
@@ -137,7 +143,7 @@ class TurnTools:
         store = getattr(resolve.store_of(agent), "path", None)
         with suppress(SetupError):  # A provider would fail on the same boundary, and say why.
             plan = SandboxPlan(
-                choose_boundary(resolve.boundary_of(self._session, agent)),
+                choose_boundary(resolve.boundary_in(self._request.workspace, self._session, agent)),
                 choose_workspace(self._request.workspace),
                 (store,) if store else (),
                 default_memory() if given is None else given,

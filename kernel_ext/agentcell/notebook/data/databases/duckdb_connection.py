@@ -112,21 +112,22 @@ class DuckDB(Database):
 
     def _read(self, work: Callable[[Any, str], T], frames: Mapping[str, Any], seconds: float) -> T:
         """Do some work in a read-only transaction. It gets the connection, and what to say of that."""
-        with self._idle_connection() as (connection, note):
+        taken: list[Any] = []
 
-            def read() -> T:
-                with ExitStack() as undo:
-                    for name, frame in frames.items():
-                        connection.register(name, frame)
-                        undo.callback(connection.unregister, name)
-                    connection.sql("BEGIN TRANSACTION READ ONLY")
-                    undo.callback(_roll_back, connection)
+        def read() -> T:
+            with self._idle_connection() as (connection, note), ExitStack() as undo:
+                taken.append(connection)  # Until here, an interrupt would hit a query of the user's.
+                for name, frame in frames.items():
+                    connection.register(name, frame)
+                    undo.callback(connection.unregister, name)
+                undo.callback(_roll_back, connection)
+                connection.sql("BEGIN TRANSACTION READ ONLY")
+                try:
                     return work(connection, note)
+                except sys.modules["duckdb"].CatalogException as error:
+                    raise ToolError(f"{error}\n{note}".strip()) from None
 
-            try:
-                return on_worker(read, connection.interrupt, seconds)
-            except sys.modules["duckdb"].CatalogException as error:
-                raise ToolError(f"{error}\n{note}".strip()) from None
+        return on_worker(read, lambda: taken[0].interrupt(), seconds)
 
     @contextmanager
     def _idle_connection(self) -> Iterator[tuple[Any, str]]:

@@ -94,14 +94,13 @@ def _filtered(table: "Table", query: Query, computed: list[str], shown: list[str
         if (found := disguise(key)) and not found.width:
             problem = f"{table.name_of(key)} holds {found.words}, whose order as text would mislead."
             raise refusal(f"{problem} {ELSEWHERE}")
-    with_nan = {key for key in schema if schema[key].is_float() and table.has_nan}
     tests = [
-        condition(test, key, schema[key], disguise(key), has_nan=key in with_nan)
+        condition(table, test, key, schema[key], disguise(key))
         for test, key in zip(query.filters, tested, strict=True)
     ]
     # The tests come first, on the columns as they are stored, so that an engine can skip blocks of rows.
     rows = plan.filter(*tests) if tests else plan
-    filled = [nw.col(key).fill_nan(None) for key in sorted(with_nan.intersection(computed))]
+    filled = [nw.col(key).fill_nan(None) for key in {*computed} if schema[key].is_float() and table.has_nan]
     return rows.with_columns(filled) if filled else rows
 
 
@@ -159,11 +158,13 @@ def _aggregated(
             figures[f"size{number}"] = _COMPUTE[function](nw.col(f"high{number}"))
             sizes[f"size{number}"] = aggregate
         if function == "n_unique":  # It takes null for a value, and pandas can only group simple expressions.
-            inputs[f"null{number}"] = nw.col(key).is_null().cast(nw.Int8)
+            inputs[f"null{number}"] = nw.col(key).is_null().cast(nw.Int32)
             figures[f"any{number}"] = nw.col(f"null{number}").max()
             has_null = nw.col(f"any{number}").fill_null(0).cast(nw.Int64)
-            corrections[name] = nw.col(name).cast(nw.Int64) - has_null
+            corrections[name] = nw.col(name).fill_null(0).cast(nw.Int64) - has_null
     plan = plan.with_columns(**inputs) if inputs else plan
+    if by and any(each.function in ("n_unique", "median") for each, _ in aggregates):
+        plan = table.with_whole_groups(plan, by)
     plan = plan.group_by(by).agg(**figures) if by else plan.select(**figures)
     corrections |= {key: nw.col(key).abs().max() for key in sizes} | ({_TOTAL: nw.len()} if by else {})
     return (plan.with_columns(**corrections) if corrections else plan), sizes

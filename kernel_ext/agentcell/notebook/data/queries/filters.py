@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 import narwhals as nw
@@ -17,6 +17,9 @@ from agentcell.notebook.data.queries.names import ELSEWHERE, refusal
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.text import clip, listing
 from agentcell.notebook.data.text_columns import NUMBER, Disguise
+
+if TYPE_CHECKING:
+    from agentcell.notebook.data.tables.table import Table
 
 _COMPARE: dict[str, Callable[[nw.Expr, Any], nw.Expr]] = {
     "==": operator.eq,
@@ -35,14 +38,16 @@ _MAX_COMPARED = 200
 _MAX_FLOAT32 = 3.4e38
 
 
-def condition(test: Filter, key: str, dtype: DType, disguise: Disguise | None, *, has_nan: bool) -> nw.Expr:
+def condition(table: "Table", test: Filter, key: str, dtype: DType, disguise: Disguise | None) -> nw.Expr:
     """Return the expression that is true for the rows that pass a filter.
 
     Raises:
         ToolError: The operator is unknown, or the value does not suit it or the column.
     """
     column = nw.col(key)
-    is_missing = column.is_null() | column.is_nan() if has_nan else column.is_null()
+    is_missing = (
+        column.is_null() | column.is_nan() if dtype.is_float() and table.has_nan else column.is_null()
+    )
     if test.operator not in OPERATORS:
         choices = ", ".join(OPERATORS)
         raise refusal(f"There is no operator {cell(test.operator, 40)}. Use one of: {choices}.", "filters")
@@ -53,7 +58,7 @@ def condition(test: Filter, key: str, dtype: DType, disguise: Disguise | None, *
         if dtype in (nw.String, nw.Categorical) and test.operator not in TEXT_TESTS:
             _check_text(test, disguise)
         # The libraries disagree on whether a missing value is unequal to something.
-        return ~is_missing & _test(column, dtype, test.operator, test.value)
+        return ~is_missing & _test(column, dtype, test, lambda value: table.literal(_read(value, dtype)))
     except (ValueError, OverflowError) as error:
         subject = (
             f"{cell(test.column, 100)} ({clip(str(dtype), 100)}) {test.operator} {cell(test.value, 100)}"
@@ -86,13 +91,14 @@ def _check_text(test: Filter, disguise: Disguise | None) -> None:
             raise ValueError(f"it holds {held}, so give the value in quotes, just as it is written there")
 
 
-def _test(column: nw.Expr, dtype: DType, name: str, value: Scalar | list[Scalar] | None) -> nw.Expr:
+def _test(column: nw.Expr, dtype: DType, test: Filter, read: Callable[[Scalar], object]) -> nw.Expr:
+    name, value = test.operator, test.value
     if value is None:
         raise ValueError("it needs a value; to find missing values use is_null or not_null")
     if dtype in (nw.Categorical, nw.Enum):
         column = column.cast(nw.String)
     if name in {"in", "not_in"}:
-        values = [_read(each, dtype) for each in (value if isinstance(value, list) else [value])]
+        values = [read(each) for each in (value if isinstance(value, list) else [value])]
         found = _among(column, dtype, values)
         return found if name == "in" else ~found
     value = _only(value)
@@ -102,7 +108,7 @@ def _test(column: nw.Expr, dtype: DType, name: str, value: Scalar | list[Scalar]
         return _MATCH[name](column, str(value))
     if isinstance(dtype, nw.Enum) and name not in {"==", "!="}:
         return _among(column, dtype, _ranked(list(dtype.categories), name, str(value)))
-    return _COMPARE[name](column, _read(value, dtype))
+    return _COMPARE[name](column, read(value))
 
 
 def _among(column: nw.Expr, dtype: DType, values: list[Any]) -> nw.Expr:

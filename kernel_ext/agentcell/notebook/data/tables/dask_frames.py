@@ -45,6 +45,11 @@ class DaskFrame(LazyTable):
     def estimates_median(self, *, is_grouped: bool) -> str:
         return "" if is_grouped else "Dask"
 
+    def with_whole_groups(self, plan: Plan, by: list[str]) -> Plan:
+        """Or a value would count as distinct once in every partition that has it."""
+        shuffled: Plan = nw.from_native(plan.to_native().shuffle(on=by))
+        return shuffled
+
     def tie_breakers(self, plan: Plan, shown: list[str]) -> list[str]:
         return []
 

@@ -1,12 +1,15 @@
 """The relations of DuckDB."""
 
+import sys
+from contextlib import suppress
 from typing import Any
 
 from agentcell.notebook.data.columns import Column
-from agentcell.notebook.data.databases.duckdb_connection import SERVERS, fetch_rows
+from agentcell.notebook.data.databases.duckdb_connection import SERVERS, DuckDB, fetch_rows
 from agentcell.notebook.data.queries.engine import Plan
 from agentcell.notebook.data.tables.lazy_table import LazyTable
 from agentcell.notebook.data.tables.table import Values
+from agentcell.notebook.data.waiting import on_worker
 
 
 class DuckDBRelation(LazyTable):
@@ -17,7 +20,7 @@ class DuckDBRelation(LazyTable):
 
     def server(self) -> str:
         # A subquery is the one way from a relation to its connection.
-        ((_, servers),) = self.value.limit(0).aggregate(f"count(*), ({SERVERS})").fetchall()
+        ((_, servers),) = self._rows(self.value.limit(0).aggregate(f"count(*), ({SERVERS})"))
         return str(servers or "")
 
     def _columns(self) -> list[Column]:
@@ -28,5 +31,15 @@ class DuckDBRelation(LazyTable):
 
     def _fetch(self, plan: Plan) -> Values:
         relation = plan.to_native()
-        rows = fetch_rows(relation)  # Not by way of pyarrow, which need not be installed.
+        rows = self._rows(relation)  # Not by way of pyarrow, which need not be installed.
         return {key: [row[at] for row in rows] for at, key in enumerate(relation.columns)}
+
+    def _rows(self, relation: Any) -> list[tuple[Any, ...]]:
+        return on_worker(lambda: fetch_rows(relation), self._interrupt)
+
+    def _interrupt(self) -> None:
+        """A signal alone leaves the query running. DuckDB 1 does not say whose a relation is."""
+        own, variables = getattr(self.value, "_con", None), vars(sys.modules["__main__"]).copy().values()
+        for connection in [own] if own else [sys.modules["duckdb"], *filter(DuckDB.holds, variables)]:
+            with suppress(sys.modules["duckdb"].Error):  # It may be closed.
+                connection.interrupt()

@@ -3,16 +3,17 @@
 import sys
 from collections.abc import Collection
 from contextlib import nullcontext
+from datetime import UTC, datetime
 from typing import Any
 
-from agentcell._libraries import is_a
 from agentcell.notebook.data.columns import Column
 from agentcell.notebook.data.databases.duckdb_connection import DuckDB
-from agentcell.notebook.data.databases.sqlite_connection import interruptible
+from agentcell.notebook.data.databases.sqlite_connection import SQLite, interruptible
 from agentcell.notebook.data.queries.engine import Plan
 from agentcell.notebook.data.queries.names import ELSEWHERE, refusal
 from agentcell.notebook.data.tables.lazy_table import LazyTable
 from agentcell.notebook.data.tables.table import Values
+from agentcell.notebook.data.waiting import on_worker
 
 _EMBEDDED = ("datafusion", "polars", "sqlite")
 _WITH_NAN = {"bigquery", "clickhouse", "databricks", "datafusion", "duckdb", "polars", "postgres", "pyspark"}
@@ -39,17 +40,18 @@ class IbisTable(LazyTable):
             return DuckDB(backend.con).server()
         return "" if backend.name in _EMBEDDED else str(backend.name)
 
+    def literal(self, value: object) -> object:
+        """Ibis writes a local time without its offset, so that one hour of each autumn is ambiguous."""
+        return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value
+
     def plan(self, computed: Collection[str], shown: Collection[str], *, numbered: bool) -> Plan:
         plan = super().plan(computed, shown, numbered=numbered)
         table = plan.to_native()
         # SQLite keeps an "n/a" in a column of numbers, and takes it for larger than any of them.
         for key in sorted(computed) if self._backend.name == "sqlite" else ():
             texts = table.filter(table[key].typeof() == "text").select(key).limit(1).count()
-            with interruptible(self._backend.con):
-                if table[key].type().is_numeric() and texts.execute():
-                    raise refusal(
-                        f"{self.name_of(key)} is mixed: it holds text among its numbers. {ELSEWHERE}"
-                    )
+            if table[key].type().is_numeric() and self._compute(texts).as_py():
+                raise refusal(f"{self.name_of(key)} is mixed: it holds text among its numbers. {ELSEWHERE}")
         return plan
 
     def _columns(self) -> list[Column]:
@@ -60,6 +62,12 @@ class IbisTable(LazyTable):
         return table.select(**{key: table[table.columns[at]] for key, at in positions.items()})
 
     def _fetch(self, plan: Plan) -> Values:
+        return dict(self._compute(plan.to_native()).to_pydict())
+
+    def _compute(self, expression: Any) -> Any:
+        """Run an expression so that an interrupt ends it in an embedded database too."""
         connection = getattr(self._backend, "con", None)
-        with interruptible(connection) if is_a(connection, "sqlite3.Connection") else nullcontext():
-            return dict(plan.to_native().to_pyarrow().to_pydict())
+        if DuckDB.holds(connection):
+            return on_worker(expression.to_pyarrow, self._backend.con.interrupt)
+        with interruptible(connection) if SQLite.holds(connection) else nullcontext():
+            return expression.to_pyarrow()

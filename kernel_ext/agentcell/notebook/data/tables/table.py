@@ -60,7 +60,7 @@ class Table(Source, ABC):
 
     def query(self, query: Query) -> str:
         with warnings.catch_warnings(action="ignore"):
-            return attempt(lambda: answer(self, query), _fail)
+            return attempt(lambda: answer(self, query), raise_failure)
 
     def server(self) -> str:
         """The server on which a query would run, where it may cost money. Nothing if there is none."""
@@ -82,6 +82,14 @@ class Table(Source, ABC):
     def estimates_median(self, *, is_grouped: bool) -> str:
         """The name of its engine, if that gives no exact median."""
         return ""
+
+    def literal(self, value: object) -> object:
+        """A filter's value in the form that its engine reads rightly."""
+        return value
+
+    def with_whole_groups(self, plan: Plan, by: list[str]) -> Plan:
+        """The plan for a figure that cannot be put together from those of parts of a group."""
+        return plan
 
     def tie_breakers(self, plan: Plan, shown: list[str]) -> list[str]:
         """The keys that put rows in order when a query's own do not."""
@@ -125,7 +133,8 @@ class Table(Source, ABC):
         return {key: values_of(rows[key].to_native()) for key in rows.columns}
 
 
-def _fail(error: BaseException) -> str:
+def raise_failure(error: BaseException) -> str:
+    """Turn an engine's error into one for the model."""
     if isinstance(error, ToolError):
         raise error
     reason = one_line(str(error).partition("\n")[0], 300)
