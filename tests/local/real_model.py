@@ -1,4 +1,4 @@
-"""The provider `api` on a real, small model in llama.cpp. `make test-local` runs this, and `make test` does not.
+"""The provider `api` on a real, small model in llama.cpp. Only `make test-local` runs this.
 
 The model is weak, so the tests ask only what it can do. They print what happened.
 """
@@ -103,6 +103,4 @@ def test_twenty_rows_are_labelled_into_a_type(url, workspace):
     seconds, usage = time.monotonic() - began, result.progress.usage
     assert [type(value) for value in result.values] == [Review] * 20
     right = sum(value.sentiment == truth for value, truth in zip(result.values, table.truth, strict=True))
-    print(
-        f"\n{right} of 20 agree, in {seconds:.1f} s, with {usage.input_tokens} tokens in and {usage.output_tokens} out"
-    )
+    print(f"\n{right} of 20 agree, in {seconds:.1f} s, with {usage}")

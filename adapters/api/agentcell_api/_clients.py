@@ -1,6 +1,7 @@
 """The clients of the vendors' APIs. Connections to one model share a client, and the last one closes it."""
 
 import os
+import ssl
 from collections.abc import AsyncIterator, Hashable
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -10,11 +11,30 @@ import httpx2
 from pydantic_ai.models import Model
 
 from agentcell.driver import InProcessSetup
+from agentcell.errors import SetupError
 from agentcell_api._models import make_model
 
 _TIMEOUT = httpx2.Timeout(1200, connect=10)
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
 """None, since a batch has its own."""
+
+_NO_PROXY = ("all://localhost", "all://127.0.0.1", "all://[::1]")
+
+
+def _http_client() -> httpx2.AsyncClient:
+    """Return a client with the proxy and the certificates that a CLI would get."""
+    bundle = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE")
+    try:
+        verify = ssl.create_default_context(cafile=bundle) if bundle else True
+        return httpx2.AsyncClient(
+            timeout=_TIMEOUT, limits=_LIMITS, verify=verify, mounts=dict.fromkeys(_NO_PROXY)
+        )
+    except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+        # Not chained: the cause may quote a proxy's password.
+        problem = f"A proxy or certificate setting cannot be used ({type(error).__name__})."
+        raise SetupError(
+            f"{problem} Check HTTPS_PROXY, ALL_PROXY, SSL_CERT_FILE and REQUESTS_CA_BUNDLE."
+        ) from None
 
 
 class _Client:
@@ -31,7 +51,7 @@ class _Client:
             return self._model
 
     def _make(self, setup: InProcessSetup) -> Model:
-        http = httpx2.AsyncClient(timeout=_TIMEOUT, limits=_LIMITS)
+        http = _http_client()
         self.opened.push_async_callback(http.aclose)
         return make_model(setup, http, self.opened)
 

@@ -13,8 +13,8 @@ from importlib.metadata import version
 import anyio.to_thread
 
 from agentcell.driver import Connection, InProcessDriver, InProcessSetup, ProviderSpec
-from agentcell.errors import NotInstalledError, UsageError
-from agentcell_api._vendors import ANY_LOCAL_MODEL, DEFAULT_MODEL, VENDORS, split_model
+from agentcell.errors import CredentialError, NotInstalledError, UsageError
+from agentcell_api._vendors import ANY_LOCAL_MODEL, DEFAULT_MODEL, NO_MODEL, VENDORS, split_model
 
 _SMALLEST_WINDOW = 1000
 
@@ -69,7 +69,9 @@ class API(InProcessDriver):
         return VENDORS[split_model(model or ANY_LOCAL_MODEL)[0]].keys
 
     def identity_for(self, model: str | None) -> str | None:
-        identity = VENDORS[split_model(model)[0]].identity if model else None
+        if not (model or self.base_url):
+            raise CredentialError(NO_MODEL)  # Which key it needs, if any, is not known yet.
+        identity = VENDORS[split_model(model or ANY_LOCAL_MODEL)[0]].identity
         return identity or ("none needed" if self.base_url else None)
 
     @asynccontextmanager

@@ -1,9 +1,9 @@
 """One request to the model: its events as they come, its retries, and its failure as a typed error."""
 
+import json
 import random
 import uuid
 from collections.abc import Callable, Sequence
-from itertools import count
 
 import anyio
 from pydantic_ai import direct, exceptions
@@ -16,6 +16,7 @@ from pydantic_ai.messages import (
     TextPartDelta,
     ThinkingPart,
     ThinkingPartDelta,
+    ToolCallPart,
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
@@ -47,9 +48,10 @@ async def request(
     stream: bool,
 ) -> ModelResponse:
     """Get the model's next response, and emit its words. Raises `ProviderError`."""
-    for attempt in count(1):
+    send, attempt = _streamed if stream else _whole, 1
+    while True:
         try:
-            return await (_streamed if stream else _whole)(model, messages, settings, parameters, emit)
+            return _storable(await send(model, messages, settings, parameters, emit))
         except AgentcellError:
             raise
         except Exception as error:
@@ -60,7 +62,7 @@ async def request(
                 raise failure from error
         emit(Retrying(str(failure), attempt))
         await anyio.sleep(pause * random.uniform(1, 1.25))
-    raise AssertionError("unreachable")
+        attempt += 1
 
 
 def usage_of(response: ModelResponse) -> Usage:
@@ -83,7 +85,12 @@ async def _streamed(
                 _say(event.part, id, emit)
             elif isinstance(event, PartDeltaEvent):
                 _say(event.delta, id, emit)
-        return stream.get()
+        response = stream.get()
+    if response.finish_reason != "content_filter" and "finish_reason" not in (
+        response.provider_details or {}
+    ):
+        raise exceptions.ModelAPIError(model.model_name, "The reply stopped before its end")
+    return response
 
 
 async def _whole(
@@ -105,15 +112,33 @@ async def _whole(
 def _say(piece: object, id: str, emit: Callable[[Event], None]) -> None:
     match piece:
         case TextPart(content=text) | TextPartDelta(content_delta=text) if text:
-            emit(TextDelta(text, id))
+            emit(TextDelta(_well_formed(text), id))
         case ThinkingPart(content=text) | ThinkingPartDelta(content_delta=str(text)) if text:
-            emit(ThinkingDelta(text, id))
+            emit(ThinkingDelta(_well_formed(text), id))
+
+
+def _storable(response: ModelResponse) -> ModelResponse:
+    for part in response.parts:
+        if isinstance(part, TextPart | ThinkingPart):
+            part.content = _well_formed(part.content)
+        elif isinstance(part, ToolCallPart):
+            text = part.args if isinstance(part.args, str) else json.dumps(part.args, ensure_ascii=False)
+            part.args = part.args if (whole := _well_formed(text)) == text else whole
+    return response
+
+
+def _well_formed(text: str) -> str:
+    """Replace the lone surrogates that JSON can carry and UTF-8 cannot."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _typed(error: Exception) -> ProviderError:
     detail = _detail(error)
     match error:
-        case exceptions.ModelContextWindowExceededError():
+        case (
+            exceptions.ModelContextWindowExceededError()
+            | exceptions.ModelAPIError(provider_error_type="exceed_context_size_error")  # llama.cpp
+        ):
             return ContextFullError(f"The request is more than the model can read ({detail}). Send less.")
         case exceptions.ModelAuthenticationError():
             return ProviderError(detail, "unauthorized")
@@ -131,8 +156,6 @@ def _typed(error: Exception) -> ProviderError:
             return ProviderError(f"The model cannot be reached: {detail}", "model_unavailable")
         case exceptions.ModelAPIError() if not isinstance(error, exceptions.ModelRequestRejectedError):
             return ProviderError(detail, "model_unavailable")
-    if type(error).__module__.startswith("google.auth"):  # Its tokens are renewed within a request.
-        return ProviderError(f"Cannot sign in to Google: {detail}", "unauthorized")
     return ProviderError(f"The request to the model failed ({type(error).__name__}: {detail}).")
 
 
@@ -148,4 +171,4 @@ def _detail(error: Exception) -> str:
         case _:
             text = str(body or error)
     status = f"HTTP {error.status_code}: " if isinstance(error, exceptions.ModelHTTPError) else ""
-    return status + " ".join(text.split())[:500].rstrip(".")
+    return status + " ".join(_well_formed(text).split())[:500].rstrip(".")

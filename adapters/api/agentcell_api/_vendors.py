@@ -38,15 +38,16 @@ ANY_LOCAL_MODEL = "openai:default"
 """What a `base_url` is asked for when no model is named. A server with one model ignores the name."""
 
 _NAMES = ", ".join(VENDORS)
+NO_MODEL = (
+    "The api provider needs a model. Name one as VENDOR:NAME, with `--model` in a cell, API(model=...) or "
+    f"the variable {DEFAULT_MODEL}. The vendors are {_NAMES}."
+)
 
 
 def split_model(model: str | None) -> tuple[str, str]:
     """Return the vendor in a model's name, and the rest. Raises `UsageError` if either is missing."""
     if not model:
-        raise UsageError(
-            "The api provider needs a model. Name one as VENDOR:NAME, with `--model` in a cell, "
-            f"API(model=...) or the variable {DEFAULT_MODEL}. The vendors are {_NAMES}."
-        )
+        raise UsageError(NO_MODEL)
     prefix, _, name = model.partition(":")
     if prefix not in VENDORS or not name.strip():
         raise UsageError(

@@ -63,8 +63,11 @@ class InProcessDriver(Driver):
         return self.spec.keys_for(self.base_url)
 
     def identity_for(self, model: str | None) -> str | None:
-        """Return in a few words what signs in to this model if no key does, or `None` if it needs a key."""
-        return None if self.spec.credentials else "none needed"
+        """Return what signs in to this model if no key does, in a few words such as `none needed`.
+
+        `None` means that it needs a key.
+        """
+        return None
 
     def launch(self, setup: Setup) -> Launch:
         raise UsageError(f"{self.spec.title} has no process to launch.")

@@ -15,6 +15,8 @@ from agentcell.driver import Credential, Driver, InProcessDriver, ProviderSpec
 from agentcell.errors import CredentialError
 from agentcell.workcell.paths import state_folder
 
+NONE_NEEDED = "none needed"
+"""The source of an access that does not sign in at all."""
 _LOCK_SECONDS = 60
 
 
@@ -41,7 +43,7 @@ def find_access(driver: Driver, model: str | None = None) -> Access:
     A provider with no CLI may serve several vendors. A key is then taken only for a model of its own vendor.
     """
     spec, model = driver.spec, model or driver.model
-    keys, identity = _ways_in(driver, model)
+    keys = driver.keys_for(model) if isinstance(driver, InProcessDriver) else spec.keys_for(driver.base_url)
     if driver.credentials:
         if len(driver.credentials) > 1:
             raise CredentialError(f"Give {spec.title} one credential, not {', '.join(driver.credentials)}.")
@@ -57,17 +59,12 @@ def find_access(driver: Driver, model: str | None = None) -> Access:
     for key in keys:
         if os.environ.get(key, "").strip():
             return Access(make_credential(spec, key, os.environ[key]), driver.base_url, "the environment")
-    if identity:
+    if isinstance(driver, InProcessDriver) and (identity := driver.identity_for(model)):
         return Access(None, driver.base_url, identity)
-    hint = sign_in_hint(spec, keys[0] if isinstance(driver, InProcessDriver) else None)
+    if not spec.credentials:
+        return Access(None, driver.base_url, NONE_NEEDED)
+    hint = sign_in_hint(spec, keys[0] if keys and isinstance(driver, InProcessDriver) else None)
     raise CredentialError(f"{spec.title} has no credential. {hint}")
-
-
-def _ways_in(driver: Driver, model: str | None) -> tuple[tuple[str, ...], str | None]:
-    """Return the keys that can sign in, and what does so without one."""
-    if isinstance(driver, InProcessDriver):
-        return driver.keys_for(model), driver.identity_for(model)
-    return driver.spec.keys_for(driver.base_url), None if driver.spec.credentials else "none needed"
 
 
 def sign_in_hint(spec: ProviderSpec, key: str | None = None) -> str:

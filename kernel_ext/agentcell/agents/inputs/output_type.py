@@ -18,6 +18,11 @@ class InvalidOutputError(Exception):
     """The error for an answer that is not of the requested type. Its message is written for the agent."""
 
 
+def _unfenced(text: str) -> str:
+    fenced = _FENCE.findall(text)
+    return fenced[0] if len(fenced) == 1 else text
+
+
 class OutputType:
     """A type that the answer must have."""
 
@@ -53,7 +58,7 @@ class OutputType:
     def unwrap(self, text: str) -> str:
         """Take a provider's value out of the object that `object_schema` put around it."""
         try:
-            value = json.loads(text)
+            value = json.loads(_unfenced(text))
         except (ValueError, RecursionError):
             return text
         if self._wrapped and isinstance(value, dict) and list(value) == ["result"]:
@@ -62,9 +67,8 @@ class OutputType:
 
     def validate(self, text: str) -> Any:
         """Return the value in an answer, which may stand in a code fence."""
-        fenced = _FENCE.findall(text)
         try:
-            return self._adapter.validate_json(fenced[0] if len(fenced) == 1 else text)
+            return self._adapter.validate_json(_unfenced(text))
         except ValidationError as error:
             problems = (
                 f"{'.'.join(map(str, e['loc'])) or 'the value'}: {e['msg']}" for e in error.errors()[:10]

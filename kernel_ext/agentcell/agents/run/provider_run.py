@@ -19,6 +19,7 @@ from agentcell.agents.transcript import for_the_record
 from agentcell.driver import InProcessDriver, Notice, ProviderError, Reason, RunStarted, side_tasks
 from agentcell.errors import AgentcellError, StoreError
 from agentcell.threads.store import Turn
+from agentcell.workcell.credentials import NONE_NEEDED
 from agentcell.workcell.redaction import Redactor, secrets_of
 
 _ADVICE: dict[Reason, str] = {
@@ -28,6 +29,8 @@ _ADVICE: dict[Reason, str] = {
     "provider_crash": "Run it again. If it repeats, `%agentcell doctor` checks the installation.",
     "invalid_output": "Its text is in the result. Ask more plainly, or loosen the type.",
 }
+_GIVE_A_KEY = "No key was sent. Give that server's: `%agentcell login {provider}`."
+_RENEW_IDENTITY = "The run used {identity}. Sign in to that cloud again, and check your right to this model."
 _SCRATCH = (
     "This folder holds your home directory, so the agent works in an empty scratch folder. "
     "To let it see files, set the workspace to a project folder."
@@ -133,11 +136,11 @@ class ProviderRun(BaseRun):
             return super()._explain(failure)
         access = self._config.plan.access
         if failure.reason == "unauthorized" and not access.credential and self._spec.credentials:
-            return (
-                f"{str(failure).rstrip('.')}. No key was sent ({access.source}). Check that, or give a key."
-            )
+            advice = _GIVE_A_KEY if access.source == NONE_NEEDED else _RENEW_IDENTITY
+        else:
+            advice = _ADVICE[failure.reason]
         credential = f"{access.credential.name} (from {access.source})" if access.credential else "in use"
-        advice = _ADVICE[failure.reason].format(provider=self._spec.name, credential=credential)
+        advice = advice.format(provider=self._spec.name, credential=credential, identity=access.source)
         return f"{str(failure).rstrip('.')}. {advice}"
 
     def _as_turn(self, writer: ThreadWriter, failure: ProviderError | None) -> Turn:
