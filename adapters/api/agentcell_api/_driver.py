@@ -76,11 +76,10 @@ class API(InProcessDriver):
 
     @asynccontextmanager
     async def open(self, setup: InProcessSetup) -> AsyncIterator[Connection]:
-        if setup.base_url and (
-            not setup.credential or setup.credential.name in self.keys_for(ANY_LOCAL_MODEL)
-        ):
-            setup = replace(setup, model=setup.model or ANY_LOCAL_MODEL)
-        split_model(setup.model)
+        is_for_openai = not setup.credential or setup.credential.name in self.keys_for(ANY_LOCAL_MODEL)
+        if not setup.model and setup.base_url and is_for_openai:
+            setup = replace(setup, model=ANY_LOCAL_MODEL)
+        split_model(setup.model)  # Refuses a missing model before the slow imports.
         await anyio.to_thread.run_sync(_load_library, abandon_on_cancel=True)
         from agentcell_api._clients import borrow_model
         from agentcell_api._connection import APIConnection

@@ -65,7 +65,7 @@ class InProcessDriver(Driver):
     def identity_for(self, model: str | None) -> str | None:
         """Return what signs in to this model if no key does, in a few words such as `none needed`.
 
-        `None` means that it needs a key.
+        `None` leaves it to the spec: a key is needed if that names any.
         """
         return None
 

@@ -8,6 +8,7 @@ import socket
 import ssl
 import struct
 import subprocess
+import threading
 import zlib
 from urllib.parse import parse_qs, quote
 
@@ -148,6 +149,22 @@ def test_a_bedrock_key_wins_over_the_identity_and_a_refusal_is_typed(make, stand
     monkeypatch.delenv("AWS_REGION")
     with pytest.raises(SetupError, match="Set AWS_REGION"):
         make(driver).run("Go")
+
+
+def test_stop_does_not_wait_for_bedrock(make, stand_in, monkeypatch):
+    def slowly(request):
+        reached.set()
+        assert released.wait(30)
+        return bedrock(request)
+
+    reached, released = threading.Event(), threading.Event()
+    set_all(monkeypatch, AWS_REGION="eu-west-1", AWS_BEARER_TOKEN_BEDROCK=TOKEN)
+    stream = make(API(model="bedrock:m", base_url=stand_in(slowly).url)).stream("Go")
+    assert reached.wait(30)
+    stream.cancel()
+    with pytest.raises(RunError, match="Stopped"):
+        stream.result()
+    released.set()
 
 
 @pytest.fixture

@@ -53,13 +53,14 @@ def test_cells_replay_rows_and_a_chat(workspace, fake_model):
         assert "From the picker." in chat.history
 
 
-def test_rows_on_dask(make, fake_model, tmp_path):
+def test_rows_on_dask(make, fake_model, tmp_path, monkeypatch):
     class Square(BaseModel):
         value: int
 
     fake_model.script(*[lambda request: f'{{"value": {int(request.text.split("ROW-")[1][0]) ** 2}}}'] * 4)
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
-    options["env"] = {"OPENAI_API_KEY": "made-up-key-of-the-workers"}
+    options |= {"processes": False, "protocol": "tcp://"}  # Over TCP all is pickled, as for another process.
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-key-of-the-workers")
     with (
         LocalCluster(n_workers=1, threads_per_worker=2, **options) as own,
         Client(own, set_as_default=False) as client,

@@ -28,11 +28,11 @@ def test_a_row_is_one_plain_request_on_a_shared_client(make, fake_model, on_each
     from agentcell_api import _clients
 
     made, make_model = [], _clients.make_model
-    monkeypatch.setattr(_clients, "make_model", lambda *given: made.append(1) or make_model(*given))
+    monkeypatch.setattr(_clients, "make_model", lambda *given: made.append(given[1]) or make_model(*given))
     fake_model.script(*[lambda request: json.dumps({"topic": request.text.split("ROW-")[1][0]})] * 8)
     result = make(on_each_wire).map("Label", [f"ROW-{n}" for n in range(8)], output=Label, concurrency=3)
     assert [label.topic for label in result.values] == list("01234567")
-    assert (result.progress.usage, len(made), _clients._clients) == (Usage(800, 160), 1, {})
+    assert (result.progress.usage, [client.is_closed for client in made]) == (Usage(800, 160), [True])
     for request in fake_model.requests:
         assert request.text.count("ROW-") == 1
         assert not {"tools", "system", "systemInstruction", "instructions"} & request.body.keys()
@@ -148,6 +148,15 @@ def test_a_server_runs_in_the_boundary_comes_back_and_ends_with_the_agent(
         assert agent.thread("main").run("Look").boundary == "bubblewrap"
         assert "SEES False None" in fake_model.requests[-1].text
     eventually(lambda: not supervisors())
+
+
+def test_stop_ends_a_server_that_never_answers(make):
+    stream = make(mcp={"mute": {"command": "sleep", "args": ["100"]}}).stream("Go")
+    eventually(supervisors)
+    stream.cancel()
+    with pytest.raises(RunError, match="Stopped"):
+        stream.result()
+    assert not supervisors()
 
 
 class Described(BaseModel):

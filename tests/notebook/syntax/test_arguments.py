@@ -66,6 +66,7 @@ def test_a_wrong_line_names_its_fault(line, message):
         ("codex --approve all plot it", "with `-a codex`"),
         ("--new claude why?", "with `-a claude`"),
         ("Gemini\tplot it", "with `-a gemini`"),
+        ("api plot it", "with `-a api`"),
         ("plot it —Approve deny", "—Approve comes too late"),
         ("plot it -approve=deny", "-approve comes too late"),
         ("plot it --approve deny", "--approve comes too late"),
@@ -111,3 +112,7 @@ def test_any_line_parses_or_is_refused(line, cell):
 @given(st.text().filter(str.strip))
 def test_a_cells_prompt_loses_only_the_space_around_it(prompt):
     assert parse("", prompt).prompt.strip() == prompt.strip()
+
+
+def test_a_prompt_may_still_begin_with_the_word_api():
+    assert parse("API errors are in @log", None).prompt == "API errors are in @log"

@@ -25,7 +25,7 @@ from agentcell.errors import SetupError
 from agentcell.toolsy import MCPTools, Registry, Session, ToolError
 from agentcell.workcell.mcp_process import server_plan, start_server
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.redaction import Redactor, secrets_of
+from agentcell.workcell.redaction import Redactor, bare_url, secrets_of
 from agentcell.workcell.workcell import Notices, Workcell
 
 _LONGEST_NAME = 64
@@ -97,6 +97,7 @@ class MCPClients:
         except (SetupError, ToolError) as error:
             self._has_failed = True
             cause = Redactor(secrets_of(None, [server])).text(str(error.__cause__ or error))
+            cause = cause.replace(server.url, bare_url(server.url))
             self.notices.tell(encodable(f"The MCP server {name} is not available ({cause[:300]})."))
             return
         taken = {tool["name"] for tool in self._plan.tools}

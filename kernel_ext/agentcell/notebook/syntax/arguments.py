@@ -169,7 +169,8 @@ def _line_prompt(text: str) -> str:
     if end_of_options := re.match(r"--\s+", text):
         return text[end_of_options.end() :]
     otherwise = "If it is part of the prompt, put `--` before the prompt."
-    if text and (first := text.split()[0].lower()) in provider_names() and not text.startswith("API"):
+    is_prose = not text or text.startswith("API")  # In capitals it is the word, and not the provider.
+    if not is_prose and (first := text.split()[0].lower()) in provider_names():
         raise UsageError(f"On a %agent line, choose a provider with `-a {first}`. {otherwise}")
     if late := next(filter(_is_misplaced, _OPTION.finditer(text)), None):
         raise UsageError(f"{late[1]}{late[2]} comes too late: options go before the prompt. {otherwise}")
