@@ -57,8 +57,7 @@ def test_an_external_tool_is_asked_once_even_if_it_says_it_only_reads(make, mode
     marks = ("ENV Ada", "HEADER Eve", "ENV Bob")
     assert [mark in model.requests[-1].text for mark in marks] == [True, True, False]
     assert secret not in repr((result.raw.stdout, result.raw.stderr, store.checkpoint(result.id).files))
-    failures = [] if provider == "gemini" else ["The MCP server broken is not available (failed)."]
-    assert notices(result) == failures
+    assert notices(result) == ["The MCP server broken is not available (exit code 1)."]
 
 
 def test_a_version_1_checkpoint_resumes_and_only_grows(make, model, store, provider):

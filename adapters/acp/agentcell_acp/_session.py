@@ -156,12 +156,11 @@ class Session(ABC):
     async def _start(self, servers: Mapping[str, MCPServer], load: str) -> Message:
         entries = []
         for name, server in servers.items():
-            if server.command or self._can("mcpCapabilities", "http"):
+            if server.command or self._can("mcpCapabilities", _transport(server)):
                 entries.append(_server(name, server))
             else:
-                self._notices.append(
-                    Notice(f"This agent has no MCP over HTTP, so it lacks the {name} tools.")
-                )
+                lack = f"This agent has no MCP over {_transport(server).upper()}"
+                self._notices.append(Notice(f"{lack}, so it lacks the {name} tools."))
         self._place = {"cwd": str(self.setup.workspace), "mcpServers": entries}
         if not load:
             return await self._call("session/new", **self._place)
@@ -215,10 +214,14 @@ def _image(image: Part) -> Message:
     return {"type": "image", "mimeType": image.mime, "data": image.base64}
 
 
+def _transport(server: MCPServer) -> str:
+    return "sse" if server.sse else "http"
+
+
 def _server(name: str, server: MCPServer) -> Message:
     def pairs(values: Mapping[str, str]) -> list[Message]:
         return [{"name": key, "value": value} for key, value in values.items()]
 
     if server.command:
         return {"name": name, "command": server.command, "args": server.args, "env": pairs(server.env)}
-    return {"type": "http", "name": name, "url": server.url, "headers": pairs(server.headers)}
+    return {"type": _transport(server), "name": name, "url": server.url, "headers": pairs(server.headers)}

@@ -1,9 +1,9 @@
 """The tool with which the model reads a skill, since it has no files to find one in."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
+import yaml
 from pydantic_ai.tools import ToolDefinition
 
 from agentcell.driver import Host, Part, ToolCall, ToolResult
@@ -11,7 +11,6 @@ from agentcell.driver import Host, Part, ToolCall, ToolResult
 TOOL = "agentcell__read_skill"
 _MAIN = "SKILL.md"
 _MOST_CHARACTERS = 100_000
-_DESCRIPTION = re.compile(r"^description:(.*(?:\n[ \t].*)*)", re.MULTILINE)
 
 
 def skill_tool(files: Mapping[str, bytes]) -> ToolDefinition:
@@ -19,8 +18,9 @@ def skill_tool(files: Mapping[str, bytes]) -> ToolDefinition:
     lines = ["Read a skill before you do work that it is for. You cannot run its scripts. The skills are:"]
     for path, content in files.items():
         name, _, file = path.partition("/")
-        if file == _MAIN and (purpose := _DESCRIPTION.search(content.decode())):
-            lines.append(f"- {name}: {' '.join(purpose[1].split())}")
+        if file == _MAIN:
+            front_matter = yaml.safe_load(content.decode().partition("\n---\n")[0])
+            lines.append(f"- {name}: {front_matter['description']}")
     properties = {
         "name": {"type": "string"},
         "file": {"type": "string", "description": f"A file that the skill mentions. By default, {_MAIN}."},

@@ -21,6 +21,7 @@ from agentcell.driver import (
     whole_lines,
 )
 from agentcell.errors import ResumeError
+from agentcell_claude._output import with_schema
 from agentcell_claude._permissions import decide
 from agentcell_claude._tools import tool_call
 from agentcell_claude._turn import Turn
@@ -63,7 +64,7 @@ class ClaudeConnection:
             {"type": "image", "source": {"type": "base64", "media_type": image.mime, "data": image.base64}}
             for image in prompt.images
         ]
-        content = [*images, {"type": "text", "text": prompt.text}]
+        content = [*images, {"type": "text", "text": with_schema(prompt.text, prompt.output_schema)}]
         # Without client_composed, a leading / runs a command and @/a/path sends that file unasked.
         await self._say(content, client_composed=True, uuid=str(uuid.uuid4()))
         while True:  # A message that comes after the last step gets a result of its own.

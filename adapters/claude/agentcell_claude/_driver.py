@@ -23,6 +23,7 @@ from agentcell.driver import (
 )
 from agentcell.errors import UsageError
 from agentcell_claude._connection import CODEC, ClaudeConnection, restored_files
+from agentcell_claude._output import schema_argument
 
 _BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
 _MESSAGES = ("POST /v1/messages(/count_tokens)?",)
@@ -96,7 +97,7 @@ class Claude(Driver):
         skills="claude/skills",
         policy=("mcp.json", "instructions.md", "claude/agents/", "claude/commands/", "claude/plugins/"),
         managed=("/etc/claude-code",),
-        instruction_files=("AGENTS.md", "CLAUDE.md"),
+        instruction_files=("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"),
         codec=CODEC,
         native_output="process",
         efforts=("low", "medium", "high", "xhigh", "max"),
@@ -120,7 +121,7 @@ class Claude(Driver):
                 raise UsageError("The effort is given twice. Take --effort out of the driver's args.")
             args.append(f"--effort={setup.effort}")
         if setup.output_schema:
-            args.append(f"--json-schema={json.dumps(setup.output_schema)}")
+            args.append(f"--json-schema={schema_argument(setup.output_schema)}")
         if setup.resume:
             session, transcript = restored_files(setup.resume)
             files |= transcript
@@ -159,7 +160,7 @@ def _server(name: str, server: MCPServer) -> Message:
     place: Message = (
         {"type": "stdio", "command": server.command, "args": server.args, "env": dict(server.env)}
         if server.command
-        else {"type": "http", "url": server.url, "headers": dict(server.headers)}
+        else {"type": "sse" if server.sse else "http", "url": server.url, "headers": dict(server.headers)}
     )
     patience = {"timeout": HOST_TOOL_MS} if name == HOST_SERVER else {}  # The default is five minutes.
     return {**place, **patience, "alwaysLoad": True}  # Or the model would have to search for its tools.

@@ -22,6 +22,7 @@ from agentcell.driver import (
     ThinkingDelta,
     UserMessage,
 )
+from agentcell.driver.events import ServerFailure
 from agentcell_claude._tools import tool_call, tool_result
 
 _REASONS: dict[str, Reason] = {
@@ -143,7 +144,7 @@ class Turn:
         self._choose(message.get("model", ""))
         for server in message.get("mcp_servers", []):
             if server.get("status") not in ("connected", "pending"):
-                self._tell(f"The MCP server {server.get('name')} is not available ({server.get('status')}).")
+                self._host.emit(ServerFailure.of(str(server.get("name")), str(server.get("status"))))
 
     def _check_effort(self, applied: Message) -> None:
         if (used := applied.get("effort")) != self._effort:

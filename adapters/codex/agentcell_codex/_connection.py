@@ -21,6 +21,7 @@ from agentcell.driver import (
     Wire,
     whole_lines,
 )
+from agentcell.driver.events import ServerFailure
 from agentcell.errors import ResumeError
 from agentcell_codex import _chatgpt
 from agentcell_codex._output import ask_for
@@ -69,6 +70,8 @@ class CodexConnection:
         async with self._peer.listening(partial(self._notified, turn), requests.answer):
             await self._open()
             host.emit(ModelChosen(self._model))
+            for name in (name for name, server in self._setup.servers.items() if server.sse):
+                host.emit(ServerFailure.of(name, "Codex has no MCP over SSE: give its streamable HTTP URL"))
             await self._call("turn/start", {"threadId": self._thread, **_turn_input(prompt)})
             await turn.ended.wait()
             if turn.running:  # Codex would leave its commands running, with nobody to see or stop them.

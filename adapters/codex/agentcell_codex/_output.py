@@ -7,6 +7,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+_LONGEST_SCHEMA = 15_000
+"""In characters. Strict mode also limits how many choices and fields a schema has, and how long they are."""
+_MOST_CHOICES = 250
 _DROPPED = frozenset({"default", "examples", "title"})
 _KEPT = frozenset(
     {
@@ -25,8 +28,12 @@ def ask_for(text: str, schema: Mapping[str, Any] | None) -> tuple[str, dict[str,
 
     A schema that the API might refuse goes in the prompt.
     """
+    if not schema:
+        return text, None
     try:
-        return text, _strict(schema) if schema else None
+        if len(json.dumps(schema)) > _LONGEST_SCHEMA:
+            raise _NotStrictError
+        return text, _strict(schema)
     except _NotStrictError:
         return f"{text}\n\nReply with JSON alone, valid under this schema:\n{json.dumps(schema)}", None
 
@@ -34,6 +41,8 @@ def ask_for(text: str, schema: Mapping[str, Any] | None) -> tuple[str, dict[str,
 def _strict(schema: object) -> dict[str, Any]:
     """Close every object and require all its fields. What matches the result matches the original."""
     if not isinstance(schema, Mapping) or not schema.keys() & {"type", "anyOf", "$ref"}:
+        raise _NotStrictError
+    if len(schema.get("enum", ())) > _MOST_CHOICES:
         raise _NotStrictError
     strict: dict[str, Any] = {}
     for keyword, value in schema.items():

@@ -45,7 +45,9 @@ def thread_settings(setup: Setup, hidden_skills: Iterable[str]) -> Message:
         "sandbox": "danger-full-access",
         **APPROVALS,
         "config": {
-            "mcp_servers": {name: _server(name, server) for name, server in setup.servers.items()},
+            "mcp_servers": {
+                name: _server(name, server) for name, server in setup.servers.items() if not server.sse
+            },
             "skills.config": [{"path": path, "enabled": False} for path in hidden_skills],
         },
     }

@@ -29,6 +29,7 @@ from agentcell.driver import (
     UsageReported,
     UserMessage,
 )
+from agentcell.driver.events import ServerFailure
 from agentcell_codex._tools import tool_call, tool_result
 
 _SAVING_SECONDS = 5
@@ -136,7 +137,7 @@ class Turn:
                 emit(ModelChosen(model))
             case "mcpServer/startupStatus/updated", {"name": str(name), "status": "failed"}:
                 # Without Codex's own words, which quote the URL and so any token in it.
-                emit(Notice(f"The MCP server {name} is not available (failed)."))
+                emit(ServerFailure.of(name, "failed"))
 
     def _start(self, item: Message) -> None:
         if item.get("type") == "userMessage":

@@ -58,7 +58,11 @@ def _server(name: str, server: MCPServer) -> Message:
         config["timeout"] = HOST_TOOL_MS  # The default is three minutes.
     if server.command:
         return config | {"command": server.command, "args": server.args, "env": dict(server.env)}
-    return config | {"type": "http", "url": server.url, "headers": dict(server.headers)}
+    return config | {
+        "type": "sse" if server.sse else "http",
+        "url": server.url,
+        "headers": dict(server.headers),
+    }
 
 
 def capture(session: str, read: Callable[[str], dict[str, bytes]]) -> Checkpoint:

@@ -20,6 +20,7 @@ from agentcell.driver import (
     UsageReported,
     UserMessage,
 )
+from agentcell.driver.events import ServerFailure
 from agentcell_copilot._retries import Retries
 from agentcell_copilot._tools import tool_call, tool_result
 
@@ -141,7 +142,7 @@ class Turn:
     def _server_status(self, name: str, status: object) -> None:
         if status in ("failed", "needs-auth") and name not in self._lost_servers:
             self._lost_servers.add(name)
-            self._host.emit(Notice(f"The MCP server {name} is not available ({status})."))
+            self._host.emit(ServerFailure.of(name, str(status)))
 
     def _progress(self, kind: str, data: Message) -> None:
         match kind, data:

@@ -12,14 +12,15 @@ from typing import Any, Literal, Self, TypedDict, cast, get_args
 from pydantic_core import to_json
 
 from agentcell.agents.approvals import ApprovalRequest
-from agentcell.agents.inputs.skills import Skill
+from agentcell.agents.inputs.mcp_config import ImportedServers
+from agentcell.agents.inputs.skills import ImportedSkill, Skill
 from agentcell.errors import UsageError
 
 ApprovalMode = Literal["ask", "deny", "sandboxed", "all"]
 APPROVAL_MODES: tuple[ApprovalMode, ...] = get_args(ApprovalMode)
 Approve = ApprovalMode | Callable[[ApprovalRequest], object]
-SkillSource = Skill | str | PathLike[str]
-MCPSource = Mapping[str, Any] | str | PathLike[str]
+SkillSource = Skill | ImportedSkill | str | PathLike[str]
+MCPSource = Mapping[str, Any] | ImportedServers | str | PathLike[str]
 
 
 class SharedOptions(TypedDict, total=False):

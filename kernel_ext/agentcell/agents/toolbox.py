@@ -23,6 +23,7 @@ from agentcell.driver import (
     ToolProgress,
     arguments_preview,
 )
+from agentcell.driver.schemas import portable
 from agentcell.errors import UsageError
 from agentcell.toolsy import Chunk, Halt, Manifest, Outcome, Pause, Registry, Session, ToolError, UIAction
 
@@ -104,7 +105,8 @@ class Toolbox:
         """The tools as MCP describes them."""
         manifests = (session.manifests[name] for name, session in self._by_name.items())
         return tuple(
-            {"name": m.name, "description": m.description, "inputSchema": m.input_schema} for m in manifests
+            {"name": m.name, "description": m.description, "inputSchema": portable(m.input_schema)}
+            for m in manifests
         )
 
     @property

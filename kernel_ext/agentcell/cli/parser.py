@@ -37,7 +37,7 @@ def parse(argv: list[str], own: str | None, more: Sequence[Callable[[], None]]) 
         arguments, extra = _parser(own, more).parse_known_args(argv or ["--help"])
     except _HelpShownError:
         return None
-    command = arguments.handler.partition(".")[2]
+    command = arguments.handler.partition(".")[2].rstrip("_")
     if extra and command == "login":  # Not quoted: it is probably the secret.
         raise UsageError("login takes no secret as an argument; it asks. See `agentcell login --help`.")
     if extra:
@@ -73,6 +73,14 @@ def _parser(own: str | None, more: Sequence[Callable[[], None]] = ()) -> _Parser
     login.add_argument("--base-url", metavar="URL", help="a gateway or local server to use it with")
 
     command("logout", "logins", "delete a saved credential").add_argument("provider")
+
+    take = command("import", "imports", "make a client's MCP servers, skills and instructions your defaults")
+    take.set_defaults(handler="imports.import_")
+    take.add_argument("client", choices=("claude", "codex"))
+    choice = take.add_mutually_exclusive_group()
+    choice.add_argument("--yes", action="store_true", help="do not ask")
+    choice.add_argument("--remove", action="store_true", help="delete what was imported from it")
+
     command("threads", "threads", "list the threads, most recently used first", own=own)
 
     command("usage", "threads", "total the tokens and the cost of each thread", own=own)

@@ -137,6 +137,12 @@ class MCPServer:
     command: str = ""
     args: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    cwd: str = ""
+    """Where the command starts, if not in the workspace. The core sees to that, so no `Setup` has it."""
+    sse: bool = False
+    """Whether the `url` speaks MCP's older transport, and not streamable HTTP."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """The values that were filled into its settings, which the core masks."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -267,6 +267,18 @@ class Notice(_FromWire, Event):
 
 
 @dataclass(frozen=True)
+class ServerFailure(Notice):
+    """A provider's report that it has given up an MCP server. The core replaces it with the cause."""
+
+    server: str = ""
+    status: str = ""
+
+    @classmethod
+    def of(cls, server: str, status: str) -> "ServerFailure":
+        return cls(f"The MCP server {server} is not available ({status}).", server=server, status=status)
+
+
+@dataclass(frozen=True)
 class UserMessage(_FromWire, Event):
     """A message that was sent to the running turn, at the point where the agent got it."""
 

@@ -24,6 +24,16 @@ _Problem: TypeAlias = tuple[Sequence[str | int], str]
 
 _MAX_PROBLEMS = 10
 
+TYPED_DICT_ADVICE = (
+    "Before Python 3.12, pydantic cannot read a typing.TypedDict. "
+    "Write `from typing_extensions import TypedDict` instead."
+)
+
+
+def is_wrong_typed_dict(error: BaseException | None) -> bool:
+    """Whether pydantic refused a type only because a `typing.TypedDict` is in it."""
+    return isinstance(error, PydanticUserError) and error.code == "typed-dict-version"
+
 
 class Extractor(Generic[T]):
     """A JSON Schema for a model, and the way from its answer to a checked value.

@@ -19,7 +19,7 @@ from agentcell.errors import UsageError
 
 from ._chunks import Chunk
 from ._env import RunEnv
-from ._extractor import Extractor, schema_of
+from ._extractor import TYPED_DICT_ADVICE, Extractor, is_wrong_typed_dict, schema_of
 from ._signals import Progress, UIAction
 
 _STREAMS = {abc.Iterator, abc.Generator, abc.AsyncIterator, abc.AsyncGenerator}
@@ -119,7 +119,10 @@ class Signature:
     def _field(self, parameter: Parameter) -> Any:
         """Give the type that validates a parameter, or None for one that must keep its default."""
         hint = self._hint(parameter.annotation)
-        if not _has_schema(hint):
+        if error := _schema_error(hint):
+            if is_wrong_typed_dict(error.__cause__) and parameter.name not in self.defaults:
+                where = f"The parameter {parameter.name!r} of {self.name}"
+                raise UsageError(f"{where} has a type that cannot be used. {TYPED_DICT_ADVICE}")
             if parameter.name in self.defaults:
                 return None
             problem = "cannot be resolved" if hint is _Unresolved else "has no JSON form"
@@ -166,10 +169,10 @@ def _members(hint: Any) -> tuple[Any, ...]:
     return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
 
 
-def _has_schema(hint: Any) -> bool:
+def _schema_error(hint: Any) -> UsageError | None:
     if hint not in (Any, NoneType, bool, float, int, str):  # Most parameters, and asking is slow.
         try:
             Extractor(hint)
-        except UsageError:
-            return False
-    return True
+        except UsageError as error:
+            return error
+    return None

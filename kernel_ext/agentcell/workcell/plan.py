@@ -36,3 +36,5 @@ class Plan:
     output_schema: Mapping[str, Any] | None
     bare: bool = False
     """Whether the provider's own tools are switched off."""
+    notices: tuple[str, ...] = ()
+    """What the person should know of how their files were read. It is told once for each process."""

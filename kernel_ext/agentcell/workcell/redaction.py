@@ -25,13 +25,21 @@ def bare_url(url: str) -> str:
 
 
 def secrets_of(credential: Credential | None, servers: Iterable[MCPServer]) -> Iterator[str]:
-    """Yield the credential, and each header and variable of an MCP server whose name marks a secret."""
+    """Yield the credential, and of each MCP server what was filled in or has a secret's name."""
     if credential:
         yield credential.value
     for server in servers:
+        yield from server.secrets
         for name, value in (*server.headers.items(), *server.env.items()):
             if _SECRET_NAME.search(name):
                 yield value.rpartition(" ")[2]  # Without a scheme such as Bearer.
+
+
+def masked(text: str, server: MCPServer) -> str:
+    """Return a text about an MCP server without its secrets. Here even short ones can be masked."""
+    for secret in sorted(secrets_of(None, [server]), key=len, reverse=True):
+        text = text.replace(secret, MASK) if len(secret) > HARMLESS_START else text
+    return text
 
 
 class Redactor:

@@ -15,6 +15,7 @@ from agentcell.errors import SetupError
 from agentcell.workcell.launch.cli_cache import cache_folder, fill_cache
 from agentcell.workcell.launch.home import Home
 from agentcell.workcell.launch.process import Process
+from agentcell.workcell.mcp_launcher import server_output, with_launchers
 from agentcell.workcell.network.hosts import Address
 from agentcell.workcell.network.ports import Network
 from agentcell.workcell.plan import Plan
@@ -35,7 +36,7 @@ class Notices:
 
     def __init__(self, plan: Plan) -> None:
         self._setting = plan.boundary.text
-        self._waiting = list(map(Notice, _weaknesses(plan)))
+        self._waiting = list(map(Notice, (*_weaknesses(plan), *plan.notices)))
         self._publish: Callable[[Notice], None] = self._waiting.append
         self._told: set[Address] = set()
 
@@ -85,7 +86,10 @@ class Workcell:
         self.plan = plan
         # A placeholder is masked too, so that nobody takes it for a key that has leaked.
         self.redactor = Redactor(
-            [*secrets_of(plan.access.credential, setup.servers.values()), *secrets_of(setup.credential, ())]
+            [
+                *secrets_of(plan.access.credential, plan.servers.values()),
+                *secrets_of(setup.credential, setup.servers.values()),
+            ]
         )
         self._setup = setup
         self._home = home
@@ -113,9 +117,10 @@ class Workcell:
                     await network.check()
                 home = Home(spec.baseline)
                 undo.callback(home.remove)
+                workspace = plan.workspace or home.scratch
                 setup = Setup(
                     home=home.path,
-                    workspace=plan.workspace or home.scratch,
+                    workspace=workspace,
                     cache=cache_folder(plan),
                     credential=network.credential if network else plan.access.credential,
                     base_url=plan.access.base_url,
@@ -123,7 +128,7 @@ class Workcell:
                     model=plan.model,
                     effort=plan.effort,
                     instructions=plan.instructions,
-                    servers=network.servers if network else servers,
+                    servers=with_launchers(network.servers if network else servers, home, workspace),
                     output_schema=plan.output_schema,
                     resume=resume,
                     bare=plan.bare,
@@ -143,7 +148,7 @@ class Workcell:
         except OSError as error:
             hint = "Check that the temporary folder (TMPDIR) exists and has room."
             if error.errno == errno.E2BIG:
-                hint = "Its arguments hold the output type's schema: use a smaller type."
+                hint = "Shorten its arguments. Some providers have the output type's schema among them."
             raise SetupError(f"Cannot start {spec.title}: {error}. {hint}") from error
         return cls(plan, setup, home, process, network, notices, watched)
 
@@ -163,6 +168,10 @@ class Workcell:
         """Return what the process wrote to stdout and to stderr since the last call."""
         frames, self._stdout = self._stdout, []
         return "".join(f"{frame}\n" for frame in frames), self.redactor.text(self._process.take_stderr())
+
+    def server_output(self, name: str) -> tuple[int | None, str]:
+        """Return the exit code of one of its MCP servers, if that has ended, and its last lines on stderr."""
+        return server_output(name, self._home)
 
     async def exit_code(self) -> int | None:
         """Return the exit code of a process that has just hung up, if it ends soon.

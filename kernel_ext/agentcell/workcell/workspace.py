@@ -1,12 +1,9 @@
 """The folder that an agent works in, and the text files that a user gives it."""
 
-import os
 import re
 from pathlib import Path
 
 from agentcell.errors import UsageError
-from agentcell.workcell.paths import private_paths
-from agentcell.workcell.repository import repository_above
 
 _MAX_TEXT_BYTES = 2**20
 
@@ -21,39 +18,11 @@ def choose_workspace(path: Path) -> Path | None:
     return None if Path.home().resolve().is_relative_to(folder) else folder
 
 
-def workspace_instructions(workspace: Path | None, names: tuple[str, ...]) -> list[str]:
-    """Return the text of the instruction files, from the repository's root down to the workspace.
-
-    No link is followed to what the agent may not see, unless that is Markdown of the repository.
-    """
-    if workspace is None:
-        return []
-    root = repository_above(workspace) or workspace
-    private = [path.resolve() for path in private_paths() if not workspace.is_relative_to(path.resolve())]
-    folders = [each for each in (*reversed(workspace.parents), workspace) if each.is_relative_to(root)]
-    files = dict.fromkeys(
-        file
-        for folder in folders
-        for file in (Path(os.path.realpath(folder / name)) for name in names)
-        if file.is_relative_to(workspace)
-        or (folder != workspace and file.is_relative_to(root) and file.suffix == ".md")
-    )
-    return [
-        f"# Instructions from {_label(file, workspace)}\n\n{read_text(file)}"
-        for file in files
-        if file.is_file() and not any(map(file.is_relative_to, private))
-    ]
-
-
-def _label(file: Path, workspace: Path) -> str:
-    return file.name if file.is_relative_to(workspace) else os.path.relpath(file, workspace)
-
-
-def read_text(file: Path) -> str:
+def read_text(file: Path, limit: int = _MAX_TEXT_BYTES) -> str:
     """Read a text file that a user wrote."""
     try:
-        if file.stat().st_size > _MAX_TEXT_BYTES:
-            raise UsageError(f"{file} is larger than {_MAX_TEXT_BYTES >> 20} MiB. Shorten it.")
+        if file.stat().st_size > limit:
+            raise UsageError(f"{file} is larger than {limit >> 20} MiB. Shorten it.")
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         text = None

@@ -2,14 +2,18 @@
 
 import base64
 import json
+import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from agentcell import Notice, Skill, UsageError
 from agentcell.testing import Call
+from agentcell_claude import Claude
 from fake_provider import Fake, FakeChat
+from support import notices, slow_cases
 
 GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
 SERVER = """
@@ -61,22 +65,29 @@ def test_skills_are_offered_and_load_with_their_own_files_only(model, make, tmp_
     assert names(result, "skill") == ["plot", "tidy", "note"]
 
 
-@pytest.mark.parametrize("provider", ["gemini", "copilot"])
+@pytest.mark.parametrize("provider", slow_cases("copilot", "codex", "gemini"))
 def test_untidy_front_matter_reaches_the_strictest_providers(model, make, tmp_path, provider):
     heads = {
         "spaces": "\n--- \nname: spaces \ndescription: PURPOSE-spaces \n--- \n",
         "pasted": "---\nname:\xa0pasted\ndescription:\xa0PURPOSE-pasted\n---\n",
         "colon": "---\nname: colon\ndescription: Use when: PURPOSE-colon\n---\n",
         "folded": "---\nname: folded\ndescription: >\n  Use when: PURPOSE-folded\n---\n",
+        "long": f"---\nname: long\ndescription: PURPOSE-long {'😀' * 1025}\n---\n",
+        "braces": "---\nname: { x }\ndescription: PURPOSE-braces\nargument-hint: [a] [b]\n---\n",
+        "twin": "---\nname: colon\ndescription: PURPOSE-twin\nargument-hint: [a]\n---\n",
+        "number": "---\nname: 2024\ndescription: [PURPOSE-number]\nversion: 2024-13-01\n---\n",
+        "two words": f"---\nname: {'Long Name ' * 9}\ndescription: `PURPOSE-two words`\n---\n",
+        "bare": "# PURPOSE-bare\n\n",
     }
     for name, head in heads.items():
         (write_skill(tmp_path / "skills" / name) / "SKILL.md").write_text(f"{head}Do it.\n")
-    make(model.driver(provider), skills=[tmp_path / "skills"]).run("Go")
+    result = make(model.driver(provider), skills=[tmp_path / "skills"]).run("Go")
+    assert notices(result) == ["The description of the skill long is cut to 1,024 characters."]
     assert [name for name in heads if f"PURPOSE-{name}" not in model.requests[-1].text] == []
 
 
 def test_wrong_skills_are_refused(make, tmp_path):
-    (bare := write_skill(tmp_path / "bare") / "SKILL.md").write_text("Just tidy up.")
+    (bare := write_skill(tmp_path / "bare") / "SKILL.md").write_text("---\nname: bare\n---\n")
     tidy, huge = write_skill(tmp_path / "a" / "tidy"), write_skill(tmp_path / "a" / "huge")
     with (huge / "data").open("wb") as file:
         file.truncate(51 * 2**20)
@@ -111,6 +122,36 @@ def test_instruction_files_are_read_for_each_turn_and_not_through_a_link(
     assert [[mark in request.text for mark in marks] for request in fake_model.requests] == [
         [True, False, False],
         [False, True, False],
+    ]
+
+
+def test_claude_md_imports_files_of_the_workspace(fake_model, make, workspace, tmp_path):
+    class ReadsClaudeFiles(FakeChat):
+        spec = replace(FakeChat.spec, instruction_files=Claude.spec.instruction_files)
+
+    files = {
+        "CLAUDE.md": "See @docs/_style_.md, @AGENTS.md and (@my\\ notes.md#top). Ask @sales or a@b.md.\n"
+        "`@code.md`\n\n```\n@code.md\n```\n- @../private.md\n- @link.md\n- @gone.md\n- @logo.png",
+        "AGENTS.md": "MARK-agents",
+        "CLAUDE.local.md": "MARK-local",
+        "docs/_style_.md": "MARK-style @../CLAUDE.md @deeper.md",
+        "docs/deeper.md": "MARK-deeper",
+        "my notes.md": "MARK-notes",
+        "logo.png": "\0",
+        **dict.fromkeys(("code.md", "b.md", "../private.md"), "MARK-wrong"),
+    }
+    (workspace / "docs").mkdir()
+    for name, text in files.items():
+        (workspace / name).write_text(text)
+    (workspace / "link.md").symlink_to(tmp_path / "private.md")
+    result = make(fake_model.driver(ReadsClaudeFiles())).run("Go")
+    marks = re.findall(r"MARK-(\w+)", fake_model.requests[0].text)
+    assert marks == ["agents", "style", "deeper", "notes", "local"]
+    assert notices(result) == [
+        "@../private.md in CLAUDE.md is left out. Only files of the workspace can be imported.",
+        "@link.md in CLAUDE.md is left out. Only files of the workspace can be imported.",
+        "@gone.md in CLAUDE.md is left out. There is no such file.",
+        f"@logo.png in CLAUDE.md is left out. {workspace}/logo.png is not UTF-8 text. Save it as UTF-8.",
     ]
 
 
@@ -156,7 +197,8 @@ def test_a_file_of_servers_is_read_as_mcp_clients_write_it(make, tmp_path, wrapp
         ({"one": {"command": "true", "url": "http://127.0.0.1:1"}}, "either an http"),
         ({"one": {"command": "true", "args": "-v"}}, r"one\.args"),
         ({"one": {"command": "true", "includeTools": ["read"]}}, "'includeTools', which is not supported"),
-        ({"one": {"url": "http://127.0.0.1:1", "type": "sse"}}, "streamable HTTP"),
+        ({"one": {"url": "http://127.0.0.1:1", "type": "ws"}}, r"one\.type"),
+        ({"one": {"command": "true", "arg": ["-v"]}}, "'arg', which is not supported"),
         ({"one": {"url": "http://127.0.0.1:1", "headers": "Bearer SECRET"}}, r"one\.headers"),
         ("absent.json", "Cannot read"),
         (__file__, "not valid JSON"),

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
+from agentcell.agents.inputs.instructions import workspace_instructions
 from agentcell.testing import Call
 from agentcell.workcell.repository import repository_above, save_answer, saved_answer
-from agentcell.workcell.workspace import workspace_instructions
 from support import last_result, python, tried
 
 
@@ -96,12 +96,12 @@ def test_instruction_files_are_read_from_the_root_down_and_no_secret_with_them(r
     (repository.parent / "AGENTS.md").write_text("ABOVE")
     (repository / "CLAUDE.md").symlink_to(".env")
     (notebooks / "CLAUDE.md").symlink_to("../private.md")
-    assert workspace_instructions(notebooks, names) == [
+    assert workspace_instructions(notebooks, names, pytest.fail) == [
         "# Instructions from ../AGENTS.md\n\nROOT-RULE",
         "# Instructions from AGENTS.md\n\nOWN-RULE",
     ]
     (notebooks / ".git").write_text("gitdir: elsewhere")
-    assert len(workspace_instructions(notebooks, names)) == 1
+    assert len(workspace_instructions(notebooks, names, pytest.fail)) == 1
     for folder in (".git", "project"):
         (home / folder).mkdir()
     assert repository_above(home / "project") is None

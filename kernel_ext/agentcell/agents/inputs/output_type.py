@@ -6,7 +6,10 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from agentcell._text import cut_middle
+from agentcell.driver.schemas import well_formed
 from agentcell.errors import UsageError
+from agentcell.toolsy._extractor import TYPED_DICT_ADVICE, is_wrong_typed_dict
 
 REPAIRS = 2
 """How often the agent may correct an invalid value."""
@@ -31,8 +34,10 @@ class OutputType:
             raise UsageError("output takes a type, not a JSON Schema. Write it as a pydantic model.")
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-            self.schema = schema or self._adapter.json_schema()
-        except (PydanticUserError, TypeError, KeyError, SyntaxError, NameError):
+            self.schema = schema or well_formed(self._adapter.json_schema())
+        except (PydanticUserError, TypeError, KeyError, SyntaxError, NameError) as error:
+            if is_wrong_typed_dict(error):
+                raise UsageError(f"{annotation!r} cannot be an output. {TYPED_DICT_ADVICE}") from None
             raise UsageError(
                 f"{annotation!r} is not a type that JSON can hold. "
                 "Use a pydantic model, a dataclass, or a hint such as list[str]."
@@ -71,7 +76,8 @@ class OutputType:
             return self._adapter.validate_json(_unfenced(text))
         except ValidationError as error:
             problems = (
-                f"{'.'.join(map(str, e['loc'])) or 'the value'}: {e['msg']}" for e in error.errors()[:10]
+                f"{'.'.join(map(str, e['loc'])) or 'the value'}: {cut_middle(e['msg'], 500)}"
+                for e in error.errors()[:10]
             )
             raise InvalidOutputError("; ".join(problems)) from None
         except Exception as error:  # pydantic passes on all but a validator's ValueError.

@@ -1,20 +1,17 @@
 """Skills, which are instructions that an agent loads when it needs them."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from agentcell.agents.inputs.front_matter import description_of, for_providers, written
 from agentcell.errors import UsageError
 from agentcell.workcell.workspace import read_text
 
 MAX_SKILL_BYTES = 50 * 2**20
 _MAIN = "SKILL.md"
-_FRONT_MATTER = re.compile(r"\s*--- *\n(.*?\n)--- *(?:\n|\Z)", re.DOTALL)
-_WITH_A_COLON = re.compile(r"(?<=^description: )\w.*: .*$(?!\n[ \t])", re.MULTILINE)
-"""An unquoted description of one line that strict YAML does not allow."""
 
 
 @dataclass(frozen=True)
@@ -33,38 +30,79 @@ class Skill:
             raise UsageError(f"{self.name!r} cannot name a skill. Use letters, digits and hyphens.")
 
 
-def skill_files(sources: Iterable[Skill | str | PathLike[str]]) -> dict[str, bytes]:
-    """Return the files of all skills, as `name/path`.
+@dataclass(frozen=True)
+class ImportedSkill:
+    """A folder that `agentcell import` has noted.
+
+    Nobody named it for this run, so it yields to a skill of the same name, and a fault in it is a notice.
+    """
+
+    folder: Path
+
+
+def skill_files(
+    sources: Iterable[Skill | ImportedSkill | str | PathLike[str]], tell: Callable[[str], object]
+) -> dict[str, bytes]:
+    """Return the files of all skills, as `name/path`. `tell` gets what the person should know of them.
 
     The same skill may come twice, but not two of one name.
     """
     skills: dict[str, dict[str, bytes]] = {}
-    for source in sources:
-        try:
-            loaded = list(_load(source))
-        except OSError as error:
-            raise UsageError(f"Cannot read the skill {error.filename or source}: {error.strerror}.") from None
-        for name, files in loaded:
-            if skills.setdefault(name, files) != files:
-                raise UsageError(f"Two different skills are called {name!r}. Rename one of them.")
+    for source in sorted(sources, key=lambda each: isinstance(each, ImportedSkill)):
+        if not isinstance(source, ImportedSkill):
+            for name, files in _load(source):
+                if skills.setdefault(name, files) != files:
+                    raise UsageError(f"Two different skills are called {name!r}. Rename one of them.")
+        elif source.folder.name not in skills:
+            try:
+                skills[source.folder.name] = read_skill(source.folder)
+            except UsageError as error:
+                tell(f"An imported skill is left out. {error}")
+    names = set(skills)
+    for name, files in skills.items():
+        files[_MAIN] = for_providers(files[_MAIN].decode(), name, names, tell).encode(errors="replace")
     return {f"{name}/{path}": content for name, files in skills.items() for path, content in files.items()}
 
 
-def _load(source: Skill | str | PathLike[str]) -> Iterator[tuple[str, dict[str, bytes]]]:
+def skill_folders(path: Path) -> list[Path]:
+    """Return the folder if it is a skill, and else the skills in it."""
+    if (path / _MAIN).is_file():
+        return [path]
+    return sorted(main.parent for main in path.glob(f"*/{_MAIN}"))
+
+
+def read_skill(folder: Path) -> dict[str, bytes]:
+    """Return the files of one skill, by their paths in it."""
+    try:
+        text = read_text(folder / _MAIN)
+        if not description_of(text):
+            raise UsageError(
+                f"{folder / _MAIN} does not say when to use the skill. Begin it with the three lines "
+                "`---`, `description: ...` and `---`."
+            )
+        return _read_folder(folder.resolve()) | {_MAIN: text.encode()}
+    except OSError as error:
+        raise _unreadable(error, folder) from None
+
+
+def _load(source: Skill | str | PathLike[str]) -> list[tuple[str, dict[str, bytes]]]:
     if isinstance(source, Skill):
-        description = json.dumps(source.description, ensure_ascii=False)  # JSON text is also YAML.
-        text = f"---\nname: {source.name}\ndescription: {description}\n---\n\n{source.instructions}\n"
-        yield source.name, {_MAIN: text.encode(errors="replace")}
-        return
+        text = written({"name": source.name, "description": source.description}, f"\n{source.instructions}\n")
+        return [(source.name, {_MAIN: text.encode(errors="replace")})]
     if not isinstance(source, str | PathLike):
         raise UsageError(f"skills takes folders and Skills, and {source!r:.80} is neither.")
-    path = Path(source).resolve()
-    path = path.parent if path.name == _MAIN and path.is_file() else path
-    folders = [path] if (path / _MAIN).is_file() else sorted(main.parent for main in path.glob(f"*/{_MAIN}"))
+    try:
+        path = Path(source).resolve()
+        folders = skill_folders(path.parent if path.name == _MAIN and path.is_file() else path)
+    except OSError as error:
+        raise _unreadable(error, source) from None
     if not folders:
         raise UsageError(f"There is no {_MAIN} in {path} or in its folders. Name a skill's folder.")
-    for folder in folders:
-        yield folder.name, _read_folder(folder.resolve())
+    return [(folder.name, read_skill(folder)) for folder in folders]
+
+
+def _unreadable(error: OSError, source: object) -> UsageError:
+    return UsageError(f"Cannot read the skill {error.filename or source}: {error.strerror}.")
 
 
 def _read_folder(folder: Path) -> dict[str, bytes]:
@@ -78,20 +116,4 @@ def _read_folder(folder: Path) -> dict[str, bytes]:
                     f"The skill {folder} is over {MAX_SKILL_BYTES >> 20} MiB. Move its data out."
                 )
             files[name.as_posix()] = file.read_bytes()
-    return files | {_MAIN: _read_main(folder / _MAIN).encode()}
-
-
-def _read_main(file: Path) -> str:
-    """Read a `SKILL.md`, check its front matter, and tidy it.
-
-    Providers silently ignore a skill whose front matter is missing, or untidy in these ways.
-    """
-    found = _FRONT_MATTER.match(text := read_text(file))
-    head = found[1].replace("\N{NO-BREAK SPACE}", " ") if found else ""
-    if not (found and re.search("^description:", head, re.MULTILINE)):
-        raise UsageError(
-            f"{file} does not say when to use the skill. Begin it with the three lines "
-            "`---`, `description: ...` and `---`."
-        )
-    head = _WITH_A_COLON.sub(lambda text: json.dumps(text[0].strip(), ensure_ascii=False), head)
-    return f"---\n{head}---\n{text[found.end() :]}"
+    return files

@@ -8,6 +8,7 @@ from agentcell.agents.result import Raw, Service
 from agentcell.agents.run.host import TurnHost
 from agentcell.agents.toolbox import ToolRunner
 from agentcell.driver import Checkpoint, Connection, Notice
+from agentcell.driver.events import ServerFailure
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.redaction import Redactor
 
@@ -56,6 +57,9 @@ class Backend(ABC):
     def tools(self, toolbox: ToolRunner) -> ToolRunner:
         """Return all the tools that the host runs for this provider, given the agent's own."""
         return toolbox
+
+    def server_failed(self, failure: ServerFailure) -> None:  # noqa: B027 - Only a CLI starts servers itself.
+        """Tell why an MCP server that the provider has given up is not available."""
 
     def services(self) -> tuple[Service, ...]:
         """Return what it has started for the provider, beyond what the plan names."""

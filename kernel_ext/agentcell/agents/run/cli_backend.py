@@ -8,7 +8,9 @@ from agentcell.agents.mcp_endpoint import Endpoint
 from agentcell.agents.result import Raw, Service
 from agentcell.agents.run.backend import Backend
 from agentcell.agents.run.host import TurnHost
+from agentcell.agents.run.mcp_failures import ServerFailures
 from agentcell.driver import HOST_SERVER, Checkpoint, Connection, Notice
+from agentcell.driver.events import ServerFailure
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.workcell import Workcell
 
@@ -20,6 +22,7 @@ class CLIBackend(Backend):
         super().__init__(workcell.plan, workcell.redactor)
         self._workcell = workcell
         self._endpoint = endpoint
+        self._failures = ServerFailures(workcell)
 
     @classmethod
     async def start(
@@ -39,6 +42,7 @@ class CLIBackend(Backend):
         return cls(workcell, endpoint)
 
     async def _open(self) -> Connection:
+        await self._failures.check_addresses()  # Meanwhile the process is starting.
         return await self._workcell.connect()
 
     @property
@@ -57,6 +61,10 @@ class CLIBackend(Backend):
         finally:
             if self._endpoint:
                 self._endpoint.handler = None
+            self._failures.check_commands()
+
+    def server_failed(self, failure: ServerFailure) -> None:
+        self._failures.reported(failure.server, failure.status)
 
     def checkpoint(self) -> Checkpoint:
         assert self.connection is not None

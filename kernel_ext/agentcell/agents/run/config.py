@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from agentcell._text import encodable
 from agentcell.agents.approvals import Gate
+from agentcell.agents.inputs.instructions import workspace_instructions
 from agentcell.agents.inputs.mcp_config import load_servers
 from agentcell.agents.inputs.output_type import OutputType
 from agentcell.agents.inputs.prompts import PromptLike, Request, read_prompt
@@ -16,14 +17,15 @@ from agentcell.agents.inputs.skills import skill_files
 from agentcell.agents.options import Options, SharedOptions
 from agentcell.agents.run.thread_writer import Position
 from agentcell.agents.toolbox import Toolbox
-from agentcell.driver import Driver, InProcessDriver, Part, Prompt, ProviderSpec
+from agentcell.driver import Driver, InProcessDriver, MCPServer, Part, Prompt, ProviderSpec
 from agentcell.errors import UsageError
 from agentcell.threads.store import ThreadStore
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.launch.command import check_flags, executable_within
 from agentcell.workcell.plan import Plan
+from agentcell.workcell.redaction import Redactor, secrets_of
 from agentcell.workcell.sandbox.boundary import NO_PROCESS, Boundary, choose_boundary
-from agentcell.workcell.workspace import choose_workspace, workspace_instructions
+from agentcell.workcell.workspace import choose_workspace
 
 SCRIPTED_PATH = "/scripted-model"
 """How the URL of a `ScriptedModel` ends, so that every view can label its output."""
@@ -60,9 +62,13 @@ class AgentConfig:
     def has_shell(self) -> bool:
         return not isinstance(self.driver, InProcessDriver)
 
+    def servers(self, tell: Callable[[str], object] = lambda _notice: None) -> dict[str, MCPServer]:
+        """Read its MCP servers. `tell` gets what the person should know of them."""
+        return load_servers(self.options.mcp, Path(self.options.workspace), tell)
+
     def find_boundary(self) -> Boundary:
         """Return what confines its processes. With no CLI, those can only be MCP servers."""
-        if self.has_shell or any(server.command for server in load_servers(self.options.mcp).values()):
+        if self.has_shell or any(server.command for server in self.servers().values()):
             return choose_boundary(self.boundary)
         return NO_PROCESS
 
@@ -117,7 +123,9 @@ def make_run_config(agent: AgentConfig, prompt: PromptLike, output: Any, *, bare
     if options.skills and agent.has_shell and not spec.skills:
         raise UsageError(f"{spec.title} takes no skills. Put their text in instructions=.")
     workspace = None if bare else choose_workspace(Path(options.workspace))
-    instructions = [*workspace_instructions(workspace, spec.instruction_files), options.instructions]
+    notices: list[str] = []
+    of_workspace = workspace_instructions(workspace, spec.instruction_files, notices.append)
+    skills, servers = skill_files(options.skills, notices.append), agent.servers(notices.append)
     boundary, stores = agent.find_boundary(), (agent.store, position and position.store)
     plan = Plan(
         driver=driver,
@@ -128,11 +136,12 @@ def make_run_config(agent: AgentConfig, prompt: PromptLike, output: Any, *, bare
         workspace=workspace,
         model=model,
         effort=options.effort,
-        instructions=encodable("\n\n".join(filter(None, instructions))),
-        skills=skill_files(options.skills),
-        servers=load_servers(options.mcp),
+        instructions=encodable("\n\n".join(filter(None, [*of_workspace, options.instructions]))),
+        skills=skills,
+        servers=servers,
         tools=agent.toolbox.listing,
         output_schema=output_type.object_schema if output_type and spec.native_output == "process" else None,
         bare=bare,
+        notices=tuple(encodable(Redactor(secrets_of(None, servers.values())).text(each)) for each in notices),
     )
     return RunConfig(request, plan, options, agent.toolbox, output_type, position)

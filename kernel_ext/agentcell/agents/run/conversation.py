@@ -28,9 +28,10 @@ from agentcell.driver import (
     WireError,
     side_tasks,
 )
+from agentcell.driver.events import ServerFailure
 from agentcell.errors import ResumeError
 from agentcell.workcell.hidden_paths import HiddenPaths
-from agentcell.workcell.redaction import bare_url
+from agentcell.workcell.redaction import bare_url, masked
 from agentcell.workcell.sensitive_files import watching
 
 
@@ -172,7 +173,10 @@ class Conversation:
                 await connection.steer(text)
 
     def _hear(self, event: Event) -> None:
-        """A correction is a message of its own, even from a provider that uses an id again."""
+        if isinstance(event, ServerFailure) and self._backend:
+            self._backend.server_failed(event)
+            return
+        # A correction is a message of its own, even from a provider that uses an id again.
         if self._repairs and isinstance(event, TextDelta):
             event = replace(event, message=f"{event.message}+{self._repairs}")
         for each in (event, *self._hidden.notices(event)):
@@ -226,7 +230,9 @@ class Conversation:
 
 def _services(config: RunConfig, backend: Backend) -> tuple[Service, ...]:
     plan = config.plan
-    located = {name: server.command or bare_url(server.url) for name, server in plan.servers.items()}
+    located = {
+        name: masked(server.command or bare_url(server.url), server) for name, server in plan.servers.items()
+    }
     return (
         Service("provider", plan.driver.spec.name, str(plan.executable)),
         Service("workspace", plan.workspace.name, str(plan.workspace))

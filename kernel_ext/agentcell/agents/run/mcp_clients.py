@@ -9,7 +9,7 @@ from typing import Any
 
 import anyio
 
-from agentcell._text import encodable
+from agentcell.agents.run.mcp_failures import address_problem, exit_cause, failure_notice, http_client
 from agentcell.agents.toolbox import Reply, ToolRunner, failure, plain_reply
 from agentcell.driver import (
     Host,
@@ -21,11 +21,11 @@ from agentcell.driver import (
     permission_ask,
     side_tasks,
 )
+from agentcell.driver.schemas import portable
 from agentcell.errors import SetupError
 from agentcell.toolsy import MCPTools, Registry, Session, ToolError
 from agentcell.workcell.mcp_process import server_plan, start_server
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.redaction import Redactor, bare_url, secrets_of
 from agentcell.workcell.workcell import Notices, Workcell
 
 _LONGEST_NAME = 64
@@ -56,7 +56,8 @@ class MCPClients:
                     tasks.start_soon(self._connect, name, server)
         manifests = (self._sessions[name].manifests[name] for name in sorted(self._sessions))
         return [
-            {"name": m.name, "description": m.description, "inputSchema": m.input_schema} for m in manifests
+            {"name": m.name, "description": m.description, "inputSchema": portable(m.input_schema)}
+            for m in manifests
         ]
 
     def beside(self, toolbox: ToolRunner) -> ToolRunner:
@@ -87,18 +88,22 @@ class MCPClients:
                 await self._workcells.pop().close()
 
     async def _connect(self, name: str, server: MCPServer) -> None:
+        workcell = None
         try:
             if server.command:
                 self._workcells.append(workcell := await start_server(self._plan, name, server, self.notices))
             self._clients.append(
-                client := MCPTools(_over_wire(workcell.wire) if server.command else _over_http(server))
+                client := MCPTools(_over_wire(workcell.wire) if workcell else _over_http(server))
             )
             await client.__aenter__()
         except (SetupError, ToolError) as error:
             self._has_failed = True
-            cause = Redactor(secrets_of(None, [server])).text(str(error.__cause__ or error))
-            cause = cause.replace(server.url, bare_url(server.url))
-            self.notices.tell(encodable(f"The MCP server {name} is not available ({cause[:300]})."))
+            cause = str(error.__cause__ or error)
+            if workcell:
+                cause = exit_cause(*workcell.server_output(name), status=cause)
+            elif server.url:
+                cause = await address_problem(server) or cause
+            self.notices.tell(failure_notice(name, server, cause))
             return
         taken = {tool["name"] for tool in self._plan.tools}
         tools = [tool.replace(name=_offered_name(name, tool.manifest.name)) for tool in client]
@@ -131,14 +136,20 @@ def _offered_name(server: str, tool: str) -> str:
 
 @asynccontextmanager
 async def _over_http(server: MCPServer) -> AsyncIterator[Any]:
-    import httpx2
+    from mcp.client.sse import sse_client
     from mcp.client.streamable_http import streamable_http_client
 
-    async with (
-        httpx2.AsyncClient(headers=server.headers, timeout=httpx2.Timeout(30, read=None)) as client,
-        streamable_http_client(server.url, http_client=client) as streams,
-    ):
-        yield streams
+    if server.sse:
+        async with sse_client(
+            server.url, httpx_client_factory=lambda *_, **__: http_client(server)
+        ) as streams:
+            yield streams
+    else:
+        async with (
+            http_client(server) as client,
+            streamable_http_client(server.url, http_client=client) as both,
+        ):
+            yield both
 
 
 @asynccontextmanager

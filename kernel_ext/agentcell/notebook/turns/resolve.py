@@ -1,7 +1,7 @@
 """The lookup of what a cell's options name, and the one order in which options rank.
 
 From strongest to weakest: the cell's own option; the agent and model that the thread last used; what an
-`Agent` was given; `%config`; the environment; the default.
+`Agent` was given; `%config`; the environment; what `agentcell import` has saved; the default.
 """
 
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from agentcell.agents.agent import Agent, config_of
-from agentcell.agents.inputs.mcp_config import load_servers
+from agentcell.agents.imported import imported_options
 from agentcell.agents.options import Options, SharedOptions, current_folder
 from agentcell.agents.providers import first_ready_driver, load_driver
 from agentcell.agents.run.config import DEFAULT_BOUNDARY, AgentConfig, is_scripted
@@ -47,7 +47,7 @@ class ResolvedAgent:
 
     def redactor(self) -> Redactor:
         """What masks its secrets. Raises `CredentialError` if it has no model."""
-        servers = load_servers(self.config.options.mcp).values()
+        servers = self.config.servers().values()
         access = find_access(self.config.driver, self.config.options.model)
         return Redactor(secrets_of(access.credential, servers))
 
@@ -71,6 +71,8 @@ def resolve_agent(
         has_own = agent.driver.model or "model" in agent.options.given
         model = model or inherited or (None if has_own else session.setting("model"))
     options = rank_options(session, arguments, agent).merge({"model": model} if model else {})
+    if not arguments.each:  # A row is asked bare, and would start every server for nothing.
+        options = options.with_defaults(imported_options(agent.driver))
     boundary = boundary_in(Path(options.workspace), session, agent)
     return ResolvedAgent(replace(agent, options=options, boundary=boundary), name, model)
 

@@ -9,6 +9,9 @@ from pathlib import Path, PurePosixPath
 from agentcell.driver import ProviderSpec, open_below
 from agentcell.errors import UsageError
 
+LAUNCHERS = "agentcell-servers"
+"""The folder of a home with the scripts that start MCP servers."""
+
 
 class Home:
     """A folder with a provider's home, a temporary folder and a spare workspace in it.
@@ -63,6 +66,7 @@ class Home:
         A folder that is missing is made.
         """
         names = [*self._baseline, *spec.policy, *([f"{spec.skills}/"] if spec.skills else [])]
+        names += [LAUNCHERS] if (self.path / LAUNCHERS).is_dir() else []
         for name in names:
             if name.endswith("/"):
                 (self.path / name).mkdir(parents=True, exist_ok=True)

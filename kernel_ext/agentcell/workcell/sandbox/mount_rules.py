@@ -143,6 +143,7 @@ def _needed(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Path]:
         yield from system_paths.program_paths(program, search_path(), workspace)
         scripts = (Path(arg) for arg in args if os.path.isabs(arg) and os.path.isfile(arg))  # noqa: PTH113, PTH117
         yield from _foreign(scripts, workspace)
+    yield from _foreign((workspace / server.cwd for server in plan.servers.values()), workspace)
     yield from _foreign(system_paths.editable_paths(), workspace)
 
 

@@ -1,0 +1,47 @@
+"""One file of MCP servers, which works and fails alike on every provider."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+import small_servers
+from agentcell.testing import Call
+from support import notices
+
+TOKEN = "a-made-up-$token-of-a-server"
+CRASH = "import os; raise SystemExit('no database at ' + os.environ['DB'])"
+
+
+@pytest.mark.parametrize("provider", ["api", "claude", "codex", "copilot", "gemini"])
+def test_a_file_of_servers_works_and_fails_alike(make, model, store, provider, tmp_path, monkeypatch):
+    for name, value in {"API_TOKEN": TOKEN, "WORD": "pa$HOME${HOME}", "SHORT": "hunter2"}.items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "tools").mkdir()
+    shutil.copy(small_servers.__file__, tmp_path / "tools" / "server.py")
+    with small_servers.Remote() as remote:
+        near = {"command": sys.executable, "args": ["-S", "server.py", "${WORD}"], "env": {"WORD": "${WORD}"}}
+        servers = {
+            "near": {**near, "cwd": "../tools"},
+            "far": {"url": f"{remote.url}/mcp", "headers": {"Authorization": "Bearer ${API_TOKEN}"}},
+            "old": {"type": "sse", "url": f"{remote.url}/events"},
+            "locked": {"url": remote.url + "/locked/${SHORT}"},
+            "crash": {"command": sys.executable, "args": ["-S", "-c", CRASH], "env": {"DB": "${SHORT}"}},
+            "absent": {"command": "./no-such-server"},
+        }
+        (file := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+        model.script([Call("near"), Call("far"), Call("old")], "Done.")
+        agent = make(model.driver(provider), mcp=file, approve="all", boundary="auto")
+        result = agent.thread("main").run("Go")
+    said = repr(result.transcript.steps)
+    assert "NEAR tools pa$HOME${HOME} pa$HOME${HOME}" in said
+    assert "FAR Bearer [redacted]" in said
+    assert remote.authorizations == {f"Bearer {TOKEN}"}
+    assert TOKEN not in repr((result.raw, list(result.transcript), store.checkpoint(result.id).files))
+    assert "hunter2" not in repr((result.services, notices(result)))
+    causes = {text.split()[3]: text.partition("(")[2] for text in notices(result) if "not available" in text}
+    assert causes.pop("crash") == "exit code 1: no database at [redacted])."
+    assert causes.pop("absent").startswith("exit code 127: ./no-such-server: ")
+    assert causes.pop("locked").startswith(f"HTTP 401 from {remote.url}/locked/[redacted]: it needs")
+    assert (list(causes), "OLD" in said) == ((["old"], False) if provider == "codex" else ([], True))
