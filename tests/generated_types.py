@@ -41,7 +41,7 @@ class Awkward(BaseModel, extra="allow", json_schema_extra={"x-owner": "R&D", "$i
 
 
 Nested = TypeAliasType("Nested", "int | list[Nested]")
-MANY = Literal[tuple(f"category-number-{number:05}" for number in range(6000))]
+MANY_CHOICES = (Literal[tuple(f"category-number-{n:05}" for n in range(6000))], "category-number-05999")
 
 LEAVES = [
     (int, -3),
@@ -78,9 +78,8 @@ LEAVES = [
     (Annotated[int, Field(ge=0, lt=2**64)], 7),
     (Literal[1, "a", None, True], None),
     (Literal["only"], "only"),
-    (MANY, "category-number-05999"),
     (enum.Enum("Colour", {"RED": "red", "PAIR": 2}), 2),
-    (enum.IntFlag("Rights", "READ WRITE"), 3),
+    (enum.IntFlag("Rights", "READ WRITE"), 2),
     (set[int], [1, 1, 2]),
     (frozenset[str], ["a"]),
     (dict[int, bool], {"1": True}),
@@ -127,4 +126,6 @@ def generated(seed, count):
     return [_draw(rng, rng.randint(1, 3)) for _ in range(count)]
 
 
-EVERY_LEAF = (tuple[tuple(kind for kind, _ in LEAVES)], [value for _, value in LEAVES])
+def together(pairs):
+    """One type that holds all of these, with its value."""
+    return tuple[tuple(kind for kind, _ in pairs)], [value for _, value in pairs]

@@ -10,6 +10,7 @@ import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 
 def answer(request, tool, text):
@@ -72,7 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    facts = f"NEAR {os.getcwd().rpartition('/')[2]} {sys.argv[1]} {os.environ['WORD']}"
+    facts = f"NEAR {Path.cwd().name} {sys.argv[1]} {os.environ['WORD']}"
     for line in sys.stdin:
         if "id" in (request := json.loads(line)):
             print(answer(request, "near", facts), flush=True)

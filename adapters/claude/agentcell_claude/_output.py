@@ -8,6 +8,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from agentcell.driver.schemas import portable
@@ -27,6 +28,15 @@ def with_schema(text: str, schema: Mapping[str, Any] | None) -> str:
     if not schema or _argument(schema):
         return text
     return f"{text}\n\nThe input of StructuredOutput must match this schema:\n{json.dumps(schema)}"
+
+
+def unrounded(value: object, streamed: str) -> str:
+    """Return the CLI's value as JSON, with the large integers that it has rounded as the model wrote them."""
+    text = json.dumps(value, ensure_ascii=False)
+    with suppress(ValueError, RecursionError):
+        if json.loads(streamed, parse_int=float) == json.loads(text, parse_int=float):
+            return json.dumps(json.loads(streamed), ensure_ascii=False)
+    return text
 
 
 def _argument(schema: Mapping[str, Any]) -> str | None:

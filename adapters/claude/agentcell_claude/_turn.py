@@ -3,7 +3,6 @@
 Those of an unknown type or shape are passed over.
 """
 
-import json
 from pathlib import Path
 
 import anyio
@@ -23,6 +22,7 @@ from agentcell.driver import (
     UserMessage,
 )
 from agentcell.driver.events import ServerFailure
+from agentcell_claude._output import unrounded
 from agentcell_claude._tools import tool_call, tool_result
 
 _REASONS: dict[str, Reason] = {
@@ -60,6 +60,7 @@ class Turn:
         self._hidden: set[str] = set()
         self._told: set[str] = set()
         self._error = ""
+        self._input: list[str] = []  # Of the latest tool call, as the model wrote it.
         self._output: str | None = None
 
     def translate(self, message: Message) -> None:
@@ -184,6 +185,10 @@ class Turn:
                 self._host.emit(TextDelta(text, self._message))
             case {"delta": {"type": "thinking_delta", "thinking": text}}:
                 self._host.emit(ThinkingDelta(text, self._message))
+            case {"type": "content_block_start"}:
+                self._input = []
+            case {"delta": {"type": "input_json_delta", "partial_json": str(piece)}}:
+                self._input.append(piece)
 
     def _count(self, reply: Message, *, own: bool) -> None:
         if own and reply["id"] not in self._streamed:
@@ -195,7 +200,7 @@ class Turn:
                 self._host.emit(TextDelta(text, id))  # After a broken stream the CLI asks again without one.
             case {"type": "tool_use", "name": "StructuredOutput", "input": value} if own:
                 self._hidden.add(block["id"])
-                self._output = json.dumps(value, ensure_ascii=False)
+                self._output = unrounded(value, "".join(self._input))
             case {"type": "tool_use", "name": "TodoWrite", "input": {"todos": list(todos)}} if own:
                 self._hidden.add(block["id"])
                 self._host.emit(PlanUpdated(tuple(map(_task, todos))))

@@ -4,12 +4,15 @@ Codex always uses OpenAI's strict mode, which takes only part of JSON Schema.
 """
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 _LONGEST_SCHEMA = 15_000
 """In characters. Strict mode also limits how many choices and fields a schema has, and how long they are."""
 _MOST_CHOICES = 250
+_HUGE_NUMBER = re.compile(r"\d{19}")
+"""Codex refuses a request with an integer beyond 64 bits."""
 _DROPPED = frozenset({"default", "examples", "title"})
 _KEPT = frozenset(
     {
@@ -30,12 +33,13 @@ def ask_for(text: str, schema: Mapping[str, Any] | None) -> tuple[str, dict[str,
     """
     if not schema:
         return text, None
+    written = json.dumps(schema)
     try:
-        if len(json.dumps(schema)) > _LONGEST_SCHEMA:
+        if len(written) > _LONGEST_SCHEMA or _HUGE_NUMBER.search(written):
             raise _NotStrictError
         return text, _strict(schema)
     except _NotStrictError:
-        return f"{text}\n\nReply with JSON alone, valid under this schema:\n{json.dumps(schema)}", None
+        return f"{text}\n\nReply with JSON alone, valid under this schema:\n{written}", None
 
 
 def _strict(schema: object) -> dict[str, Any]:

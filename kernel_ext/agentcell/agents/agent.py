@@ -70,7 +70,7 @@ class Agent(Runner):
         keep_alive: Seconds for which a thread's idle process waits for the next turn.
         **options: Defaults for every run. `model`; `effort`, how hard it reasons, such as `low` or `high`;
             `workspace`, the folder that the agent works in;
-            `instructions`; `skills`, as folders or `Skill`s; `mcp`, servers by name or a JSON file of them;
+            `instructions`; `skills`, as folders or `Skill`s; `mcp`, servers by name or a file of them;
             `approve`, one of `ask`, `deny`, `sandboxed` and `all`, or a function of the request; `timeout`
             in seconds; `max_steps`, the most tool calls in a turn;
             `spawn`, to force a new process; and `metadata`, which is stored with each turn.

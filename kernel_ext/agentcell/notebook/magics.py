@@ -45,7 +45,7 @@ class AgentMagics(Magics):
     boundary = _setting("What confines the provider.")
     instructions = _setting("Text to add to the agent's instructions.")
     skills = _setting("Folders of skills.")
-    mcp = _setting("MCP servers by name, or a JSON file of them.")
+    mcp = _setting("MCP servers by name, or an MCP client's file of them.")
     undo_memory = _setting("The most memory that Undo keeps, such as 500MB. By default, 2GB.")
     try_memory = _setting("The most memory for try_python. By default half of the machine's; 0 turns it off.")
     try_timeout = _setting("Seconds after which a try_python step is ended. By default, 300.")

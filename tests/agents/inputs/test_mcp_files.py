@@ -112,6 +112,7 @@ def test_nothing_is_filled_in_outside_a_file(workspace):
         ("a.json", {"a b": {"command": "a"}, "a/b": {"command": "b"}}, "would be called 'a-b'"),
         ("a.json", {"one": {"command": "a", "envFile": "gone"}}, "Cannot read .*gone"),
         ("a.json", '{"one":\n {"env": "SECRET" "b"}}', "not valid JSON: line 2"),
+        ("a.json", {"one": {"url": URL, "headers": {"A": "Bearer\xa0SECRET"}}}, "invisible character"),
         ("a.toml", 'key = "SECRET', "not valid TOML"),
         ("a.toml", 'model = "any"', r"has no \[mcp_servers"),
     ],

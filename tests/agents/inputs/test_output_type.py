@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import sys
 import threading
+import typing
 from typing import Annotated, Any, Literal
 
 import pytest
@@ -113,6 +115,21 @@ def test_an_answer_that_is_no_value_is_sent_back(make, kind, text, problem):
     notices = [entry.text for entry in failure.value.result.transcript if isinstance(entry, Notice)]
     assert (failure.value.reason, len(notices)) == ("invalid_output", 2)
     assert problem in notices[0]
+
+
+def test_the_standard_typed_dict_works_or_names_the_one_that_does(make):
+    class Row(typing.TypedDict):
+        size: int
+
+    def add(rows: list[Row]) -> None: ...
+
+    if sys.version_info >= (3, 12):
+        assert make(Fake(), tools=[add]).run(saying('[{"size": 1}]'), output=list[Row]).value == [{"size": 1}]
+        return
+    with pytest.raises(UsageError, match="from typing_extensions import TypedDict"):
+        make().stream("Go", output=list[Row])
+    with pytest.raises(UsageError, match=r"'rows' of add.*from typing_extensions import TypedDict"):
+        make(tools=[add])
 
 
 @pytest.mark.parametrize("kind", [threading.Event, 5, "Forecast", {"type": "object"}, Even(number=2)])

@@ -149,4 +149,8 @@ def _named_variables(entry: Entry, variables: Variables, project: Path) -> dict[
 def _checked(name: str, server: MCPServer) -> MCPServer:
     if bool(server.command) == server.url.startswith(("http://", "https://")):
         raise UsageError(f"MCP server {name!r} needs either an http(s) URL or a command. {SHAPE}")
+    for key in (key for key, value in server.headers.items() if not value.isprintable()):
+        raise UsageError(
+            f"The header {key} of MCP server {name!r} holds an invisible character. Type it anew."
+        )
     return server

@@ -22,10 +22,12 @@ _CHOICE_OF_TOOLS = frozenset(
 
 def _as_text(value: object) -> object:
     """Clients take a port or a flag without its quotes."""
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("it holds a NUL character")
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
 
-_Text = Annotated[str, BeforeValidator(_as_text), Field(pattern="^[^\0]*$")]
+_Text = Annotated[str, BeforeValidator(_as_text)]
 _Transport = Literal[
     "", "stdio", "local", "http", "streamable-http", "streamable_http", "streamableHttp", "sse"
 ]

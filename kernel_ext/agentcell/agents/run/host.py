@@ -1,8 +1,9 @@
 """The host of one provider turn: it publishes the provider's events, and runs its calls to host tools."""
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import anyio
@@ -18,6 +19,7 @@ from agentcell.driver import (
     Ask,
     Connection,
     Event,
+    Notice,
     Part,
     Steerable,
     TextDelta,
@@ -30,6 +32,10 @@ from agentcell.driver import (
 from agentcell.workcell.redaction import Redactor, Sieve
 
 _ANNOUNCEMENT_SECONDS = 2
+_ROUNDED = (
+    "{tool} got the number {number}, whose last digits the provider's CLI may have rounded. "
+    "If they matter, as in an id, make that parameter a str."
+)
 
 
 class TurnHost:
@@ -112,6 +118,8 @@ class TurnHost:
         """Serve an MCP call. The work belongs to the turn, and ends with the turn or with the request."""
         result = ToolResult("", (Part("The turn ended before the tool did."),), is_error=True)
         done, scope = anyio.Event(), anyio.CancelScope()
+        if number := next(_maybe_rounded(arguments), None):
+            self._show(Notice(_ROUNDED.format(tool=name, number=number)))
 
         async def work() -> None:
             nonlocal result
@@ -192,6 +200,15 @@ class TurnHost:
         self._last_delta = delta
         if safe := self._sieve.feed(delta.text):
             self._publish(replace(delta, text=safe))
+
+
+def _maybe_rounded(value: object) -> Iterator[int]:
+    """Yield the integers that are too large for JavaScript, and are written as it would write them."""
+    if isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _maybe_rounded(item)
+    elif isinstance(value, int) and 2**53 <= abs(value) < 10**21 and Decimal(repr(float(value))) == value:
+        yield value
 
 
 def _bounded(part: Part) -> Part:
