@@ -56,7 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(202)
         if self.path == "/mcp":
             self.server.authorizations.add(self.headers["authorization"])
-            return self._send(200, answer(request, "far", f"FAR {self.headers['authorization']}"))
+            return self._send(200, answer(request, "far", f"FAR {self.headers['authorization'][7:]}"))
         self.server.streams[int(self.path.rpartition("/")[2])].put(answer(request, "old", "OLD"))
         return self._send(202)
 

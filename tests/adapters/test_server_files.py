@@ -1,6 +1,7 @@
 """One file of MCP servers, which works and fails alike on every provider."""
 
 import json
+import re
 import shutil
 import sys
 
@@ -10,7 +11,7 @@ import small_servers
 from agentcell.testing import Call
 from support import notices
 
-TOKEN = "a-made-up-$token-of-a-server"
+TOKEN = "a-made-up-token-of-a-server"
 CRASH = "import os; raise SystemExit('no database at ' + os.environ['DB'])"
 
 
@@ -24,7 +25,10 @@ def test_a_file_of_servers_works_and_fails_alike(make, model, store, provider, t
         near = {"command": sys.executable, "args": ["-S", "server.py", "${WORD}"], "env": {"WORD": "${WORD}"}}
         servers = {
             "near": {**near, "cwd": "../tools"},
-            "far": {"url": f"{remote.url}/mcp", "headers": {"Authorization": "Bearer ${API_TOKEN}"}},
+            "far": {
+                "url": f"{remote.url}/mcp",
+                "headers": {"Authorization": "Bearer ${API_TOKEN}", "X": "${WORD}"},
+            },
             "old": {"type": "sse", "url": f"{remote.url}/events"},
             "locked": {"url": remote.url + "/locked/${SHORT}"},
             "crash": {"command": sys.executable, "args": ["-S", "-c", CRASH], "env": {"DB": "${SHORT}"}},
@@ -36,12 +40,15 @@ def test_a_file_of_servers_works_and_fails_alike(make, model, store, provider, t
         result = agent.thread("main").run("Go")
     said = repr(result.transcript.steps)
     assert "NEAR tools pa$HOME${HOME} pa$HOME${HOME}" in said
-    assert "FAR Bearer [redacted]" in said
+    assert "FAR [redacted]" in said
     assert remote.authorizations == {f"Bearer {TOKEN}"}
     assert TOKEN not in repr((result.raw, list(result.transcript), store.checkpoint(result.id).files))
     assert "hunter2" not in repr((result.services, notices(result)))
+    assert any("far has a $ in its value" in text for text in notices(result)) == (provider != "api")
     causes = {text.split()[3]: text.partition("(")[2] for text in notices(result) if "not available" in text}
     assert causes.pop("crash") == "exit code 1: no database at [redacted])."
-    assert causes.pop("absent").startswith("exit code 127: ./no-such-server: ")
+    assert re.search(
+        "no-such-server.*(not found|No such file)|No such file.*no-such-server", causes.pop("absent")
+    )
     assert causes.pop("locked").startswith(f"HTTP 401 from {remote.url}/locked/[redacted]: it needs")
     assert (list(causes), "OLD" in said) == ((["old"], False) if provider == "codex" else ([], True))

@@ -16,15 +16,13 @@ from agentcell.driver import MCPServer, open_below
 from agentcell.errors import UsageError
 from agentcell.workcell.launch.home import LAUNCHERS, Home
 
-SHELL = None if os.name == "nt" else "/bin/sh"
-"""What runs the scripts. Without it, a provider gets each command as it is."""
 _EXIT = "agentcell-exit-code"
 _TAIL_BYTES = 16_000
 
 
 def with_launchers(servers: Mapping[str, MCPServer], home: Home, workspace: Path) -> dict[str, MCPServer]:
     """Write a script for each server that is a command, and return the servers as the provider gets them."""
-    if not SHELL:
+    if os.name == "nt":
         for name in (name for name, server in servers.items() if server.cwd):
             raise UsageError(f"On Windows the MCP server {name!r} cannot have a cwd. Use absolute paths.")
         return dict(servers)
@@ -48,7 +46,7 @@ def _launched(name: str, server: MCPServer, home: Home, workspace: Path) -> MCPS
     script = f"{LAUNCHERS}/{name}.sh"
     home.write({script: os.fsencode("\n".join(lines) + "\n")})
     env = {key: value for key, value in server.env.items() if key not in fragile}
-    return replace(server, command=str(SHELL), args=(str(home.path / script),), env=env, cwd="")
+    return replace(server, command="/bin/sh", args=(str(home.path / script),), env=env, cwd="")
 
 
 def server_output(name: str, home: Home) -> tuple[int | None, str]:

@@ -8,7 +8,6 @@ from agentcell.driver import Connection, Driver, Launch, MCPServer, ProviderSpec
 from agentcell.errors import NotInstalledError
 from agentcell.workcell.credentials import Access
 from agentcell.workcell.launch.environment import search_path
-from agentcell.workcell.mcp_launcher import SHELL
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.workcell import Notices, Workcell
 
@@ -19,9 +18,10 @@ class _ServerDriver(Driver):
 
     spec = ProviderSpec(name="mcp", title="the MCP server", command="", install="", credentials=(), codec="")
 
+    server: MCPServer
+
     def launch(self, setup: Setup) -> Launch:
-        [server] = setup.servers.values()
-        return Launch(args=server.args, env=server.env)
+        return Launch(args=self.server.args, env=self.server.env, cwd=setup.workspace / self.server.cwd)
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         raise NotImplementedError("An MCP client speaks on the workcell's wire.")
@@ -34,10 +34,14 @@ def server_plan(plan: Plan) -> Plan:
 
 async def start_server(plan: Plan, name: str, server: MCPServer, notices: Notices) -> Workcell:
     """Start a server's command in the plan's boundary. Raises `SetupError`."""
-    is_looked_up = not plan.boundary.image_id and Path(server.command).name == server.command
-    found = shutil.which(server.command, path=search_path()) if is_looked_up else server.command
-    if not found:
-        raise NotInstalledError(f"there is no `{server.command}` on PATH")
-    program = Path(SHELL or found)
-    own = replace(server_plan(plan), driver=_ServerDriver(), executable=program, servers={name: server})
+    program = Path(server.command)
+    if not plan.boundary.image_id and program.name == server.command:
+        if not (found := shutil.which(server.command, path=search_path())):
+            raise NotInstalledError(f"there is no `{server.command}` on PATH")
+        program = Path(found)
+    elif program.name != server.command:
+        program = (plan.workspace or Path()) / server.cwd / program
+    own = replace(
+        server_plan(plan), driver=_ServerDriver(server=server), executable=program, servers={name: server}
+    )
     return await Workcell.start(own, None, {}, notices)

@@ -100,7 +100,7 @@ class MCPClients:
             self._has_failed = True
             cause = str(error.__cause__ or error)
             if workcell:
-                cause = exit_cause(*workcell.server_output(name), status=cause)
+                cause = exit_cause(await workcell.exit_code(), workcell.take_output()[1], status=cause)
             elif server.url:
                 cause = await address_problem(server) or cause
             self.notices.tell(failure_notice(name, server, cause))

@@ -20,6 +20,11 @@ _PATIENCE_SECONDS = 3
 _LAST_LINES = 4
 _NOISE = re.compile(r"\s*(at |File \"|Traceback |Node\.js v|[\^~}\s]*$)")
 """The lines of a stack trace, among which Node and Python put the error."""
+_LIKE_A_VARIABLE = re.compile(r"\$[{A-Za-z_]")
+_MAY_BE_CHANGED = (
+    "A header of the MCP server {} has a $ in its value, which some CLIs take for a variable. "
+    "If the server refuses it, use a value without one."
+)
 _GREETING = {
     "jsonrpc": "2.0",
     "id": 0,
@@ -46,7 +51,7 @@ class ServerFailures:
         self._told: set[str] = set()
 
     async def check_addresses(self) -> None:
-        """Tell of the servers that do not answer at their URLs."""
+        """Tell of the servers that do not answer at their URLs, or whose headers a CLI may change."""
 
         async def check(name: str, server: MCPServer) -> None:
             if cause := await address_problem(server):
@@ -54,6 +59,8 @@ class ServerFailures:
 
         async with anyio.create_task_group() as tasks:
             for name, server in self._servers.items():
+                if any(map(_LIKE_A_VARIABLE.search, server.headers.values())):
+                    self._workcell.notices.tell(_MAY_BE_CHANGED.format(name))
                 if server.url:
                     tasks.start_soon(check, name, server)
 
