@@ -18,6 +18,7 @@ from support import missing
 
 IPYKERNEL_6 = Path(sys.prefix) / "ipykernel-6"
 WIDGET = "application/vnd.jupyter.widget-view+json"
+_CONTEXT_CARD = re.compile(r'context with the model" data-request="(\w+)"')
 
 
 def kernel_environment(ipykernel):
@@ -47,7 +48,8 @@ class Widget:
     @property
     def card(self):
         """The id of the request that it shows, if it shows one."""
-        return (found := re.search(r'data-request="(\w+)"', self.live)) and found[1]
+        live = _CONTEXT_CARD.sub("", self.live) if self.kernel.shares_context else self.live
+        return (found := re.search(r'data-request="(\w+)"', live)) and found[1]
 
     def see(self, text):
         self.kernel.wait_for(lambda: text in self.live)
@@ -71,6 +73,8 @@ class Widget:
         for patch in batch["patches"]:
             kept = self.blocks.get(patch["key"], "").encode("utf-16-le")[: 2 * patch["keep"]]
             self.blocks[patch["key"]] = kept.decode("utf-16-le") + patch["html"]
+        if self.kernel.shares_context and (card := _CONTEXT_CARD.search(self.live)):
+            self.send(type="answer", request=card[1], action="allow", text="")
 
 
 @dataclass
@@ -177,6 +181,8 @@ class Kernel:
         **variables,
     ):
         self._widgets, self._page = widgets, page
+        self.shares_context = True
+        """Whether a turn's context is allowed as soon as a review shows it."""
         self._cells = {}
         self._views = defaultdict(list)
         self._chats = {}

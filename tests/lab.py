@@ -22,12 +22,12 @@ expect.set_options(timeout=60_000)
 
 
 @contextmanager
-def jupyter_server(folder, data):
-    """Serves JupyterLab and Notebook 7. Gives the address and the token."""
+def jupyter_server(folder, data, command=None):
+    """Serves JupyterLab and Notebook 7. Gives the address and the token. `command` starts ipykernel 7."""
     for line in (6, 7):
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         spec = {
-            "argv": argv,
+            "argv": (line == 7 and command) or argv,
             "display_name": "Python 3",
             "language": "python",
             "env": kernel_environment(line),

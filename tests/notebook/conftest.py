@@ -10,6 +10,13 @@ sales = pd.DataFrame({"region": ["north", "south", "north"], "profit": [10, -4, 
 """
 
 
+@pytest.fixture(autouse=True)
+def no_idle_sandbox(request, home, monkeypatch):
+    """A kernel with data starts one ahead of need, which costs a second."""
+    if not request.node.get_closest_marker("sandbox"):
+        monkeypatch.setenv("AGENTCELL_TRY_MEMORY", "0")
+
+
 @pytest.fixture
 def start(workspace, signed_in):
     """Starts real kernels with the extension loaded, and ends them."""

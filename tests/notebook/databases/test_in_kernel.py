@@ -1,5 +1,7 @@
 """Databases, lazy tables and paths in a kernel: what asks, what stops, what is private."""
 
+import pytest
+
 from agentcell.testing import Call
 from postgres import PASSWORD
 from support import eventually, last_result, tried
@@ -23,6 +25,7 @@ def results(model, count):
     return [last_result(request) for request in model.requests[-count:]]
 
 
+@pytest.mark.sandbox
 def test_what_asks_and_what_stays_private(start, model, postgres, workspace):
     (workspace / "notes.csv").write_text("note\nfile-content\n")
     kernel = start(sales=True, URL=postgres.new_database().replace("://", "+psycopg://"))
@@ -78,7 +81,7 @@ def test_what_asks_and_what_stays_private(start, model, postgres, workspace):
 
 
 def test_a_slow_query_ends_at_its_limit_and_on_stop(start, model, postgres, workspace):
-    kernel = start(sales=True, URL=postgres.new_database(), AGENTCELL_APPROVE="all", AGENTCELL_TRY_MEMORY="0")
+    kernel = start(sales=True, URL=postgres.new_database(), AGENTCELL_APPROVE="all")
     kernel.run(f"{SET_UP}\nimport os, psycopg2\nserver = psycopg2.connect(os.environ['URL'])")
     kernel.run(f"endless = con.sql({ENDLESS!r})\n%config AgentMagics.query_timeout = 0.3")
     sleep, asleep = "select pg_sleep(300)", "select 1 from pg_stat_activity where wait_event = 'PgSleep'"
@@ -112,7 +115,7 @@ def test_a_query_replays_until_its_answer_or_its_path_changes(open_page, model):
         "con.sql('create table t as select {} as n')\ntables = dict(a=pd.DataFrame([{}]), b={})"
     ).format
     prompts = "%agent What is in @con?", "%agent Describe @tables['a']"
-    page = open_page(set_up(5, 1, 1), *prompts, AGENTCELL_TRY_MEMORY="0")
+    page = open_page(set_up(5, 1, 1), *prompts)
     model.script(sql("con", "select n from t"), "Five.", "One row.")
     page.run_all()
     page.edit(0, set_up(5, 1, 2))

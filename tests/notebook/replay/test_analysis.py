@@ -11,6 +11,8 @@ from agentcell import cli
 from analysis import INPUTS, REPLIES, SET_UP, SOURCES, TURNS
 from support import NO_EXPORTER
 
+pytestmark = pytest.mark.sandbox
+
 COMPARED = "[str(x) for x in (worst, ols.params, len(late), busiest, fast, penguins, limits)]"
 
 

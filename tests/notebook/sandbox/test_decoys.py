@@ -9,6 +9,8 @@ import pytest
 
 from support import eventually, python, require, tried
 
+pytestmark = pytest.mark.sandbox
+
 KEY = "sk-ant-api03-made-up-key-for-a-scripted-model"
 SET_UP = """
 password = "DECOY" + "-password"

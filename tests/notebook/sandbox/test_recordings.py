@@ -8,6 +8,8 @@ import pytest
 from agentcell import cli
 from support import python, tried
 
+pytestmark = pytest.mark.sandbox
+
 SET_UP = """\
 %load_ext agentcell
 import numpy as np, pandas as pd

@@ -7,6 +7,8 @@ import pytest
 from agentcell.testing import Call, Hold
 from support import eventually, is_running, last_result, provider_processes, python, sandboxes, tried
 
+pytestmark = pytest.mark.sandbox
+
 SLEEP = "import time; print('began', flush=True); time.sleep(600)"
 
 
@@ -97,7 +99,7 @@ def scaled(x, by=10): return x * by * rate
     assert found[2].endswith(
         "rate (int) is private, so it is not copied. Ask the user to mention @rate, or use run_python."
     )
-    assert "con (Connection) cannot be copied" in found[3]
+    assert "con (sqlite3 Connection, a database) leads to data elsewhere" in found[3]
     assert found[4] == "[(13,)]"
     assert ask(kernel, model, "limit") == ["5"]
     kernel.run("limit = 'now a password'")

@@ -81,7 +81,7 @@ def test_looking_needs_no_approval_and_shows_no_private_value(start, model):
     assert "south" in table
     assert "unless the user mentions @token" in private
     assert "fine to share" in mentioned
-    assert "Give a plain name" in expression
+    assert "neither a name nor a path" in expression
     assert "17" in summed
     assert "not a table" in not_a_table
     assert "hunter2" not in model.requests[-1].text.lower()

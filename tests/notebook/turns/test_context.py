@@ -28,7 +28,7 @@ def repository(workspace):
 
 
 def test_a_turn_is_told_what_has_changed_and_no_value(start, model):
-    kernel = start(sales=True, AGENTCELL_TRY_MEMORY="0")
+    kernel = start(sales=True)
     kernel.run("password = 'made' + '-up'")
     model.script(python("own = 1"), *["Done."] * 5)
     kernel.run("%agent --approve all say-a")
@@ -46,6 +46,7 @@ def test_a_turn_is_told_what_has_changed_and_no_value(start, model):
     assert "(raised KeyError)" in note(model)
     assert not re.search("hunter2|77123|made-up'", model.requests[-1].text)
 
+    kernel.shares_context = False
     kernel.run("globals().update({f'売上の表{n}' * 9: sales for n in range(500)})")
     cell = kernel.start("%agent --new --share review say-d")
     cell.see("context with the model")
@@ -59,6 +60,7 @@ def test_a_turn_is_told_what_has_changed_and_no_value(start, model):
     assert "sales" not in str(model.requests[-1].body["messages"])
 
 
+@pytest.mark.sandbox
 def test_both_learn_what_is_hidden_and_the_card_shows_it_once(start, model, repository):
     kernel, look = (
         start(repository / "notebooks", sales=True),

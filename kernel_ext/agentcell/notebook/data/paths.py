@@ -1,40 +1,22 @@
 """Paths to values, such as `tables["sales"]` or `run.metrics`. Following one runs none of the user's code."""
 
-import ast
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from inspect import getattr_static
 from types import FunctionType, MemberDescriptorType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from agentcell._libraries import is_a
 from agentcell.notebook.data.kinds import type_name
+from agentcell.notebook.syntax.path_steps import Step, read_steps
 
-MAX_STEPS = 10
-_NAME = r"[^\W\d]\w*"
-_TEXT = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|[\u201c\u2018][^\n\u201d\u2019]*[\u201d\u2019]"""
-"""Also in the curly quotes that some keyboards type."""
-_KEY = rf"-?\d{{1,18}}|True|False|None|{_TEXT}"
-_KEYS = rf"(?:{_KEY})(?:\s*,\s*(?:{_KEY}))*"
-_STEP = re.compile(rf"\.(?P<attribute>{_NAME})|\[\s*(?P<keys>{_KEYS}|\(\s*{_KEYS}\s*,?\s*\))\s*\]")
 _WITH_COLUMNS = ("geopandas", "pandas", "polars", "xarray")
 _ABSENT = object()
 
 
 class PathError(LookupError):
     """The error for a path that leads nowhere. Its message quotes no value."""
-
-
-class Step(NamedTuple):
-    """A key or an attribute."""
-
-    key: object
-    is_attribute: bool = False
-
-    def __str__(self) -> str:
-        return f".{self.key}" if self.is_attribute else f"[{self.key!r}]"
 
 
 @dataclass(frozen=True)
@@ -65,18 +47,6 @@ class ValuePath:
         return value
 
 
-def read_steps(text: str) -> tuple[tuple[Step, ...], str]:
-    """Return the steps with which a text begins, and the rest of it."""
-    steps = list[Step]()
-    while len(steps) < MAX_STEPS and (match := _STEP.match(text)):
-        try:
-            steps.append(_step(match))
-        except (SyntaxError, ValueError):
-            break
-        text = text[match.end() :]
-    return tuple(steps), text
-
-
 def parse_path(text: str) -> ValuePath:
     """Read a text that is a whole path, or raise `PathError`."""
     name, rest = re.split(r"(?=[.[])|$", text.strip().removeprefix("@"), maxsplit=1)
@@ -102,13 +72,6 @@ def leads_anywhere(path: str, namespace: Mapping[str, Any]) -> bool:
 def prefixes(path: ValuePath) -> Iterator[ValuePath]:
     """Yield a path and those that lead to it, the longest first."""
     return (ValuePath(path.name, path.steps[:end]) for end in range(len(path.steps), -1, -1))
-
-
-def _step(match: re.Match[str]) -> Step:
-    if match["attribute"]:
-        return Step(unicodedata.normalize("NFKC", match["attribute"]), is_attribute=True)
-    keys = re.sub(_TEXT, lambda text: text[0] if text[0][0] in "'\"" else repr(text[0][1:-1]), match["keys"])
-    return Step(ast.literal_eval(keys))
 
 
 def _item(holder: Any, key: Any) -> object:

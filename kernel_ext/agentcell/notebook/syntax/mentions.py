@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from agentcell.notebook.data.paths import Step, read_steps
+from agentcell.notebook.syntax.path_steps import Step, read_steps
 
 SIGNS = "@\uff20\ufe6b"
 """Also the full-width and the small one, which East Asian keyboards type."""
