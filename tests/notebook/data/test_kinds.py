@@ -89,6 +89,7 @@ def test_a_container_of_tables_is_listed_by_path():
     assert not source_of(tables).is_private
     for other in ("key", {"token": "key"}, [SALES, "key"], []):
         assert source_of(tables | {"other": other}).is_private
+    assert source_of(type("Settings", (dict,), {})(tables)).is_private
     assert "more entries are left out" in describe("many", dict.fromkeys(range(5000), SALES))
 
 

@@ -67,7 +67,8 @@ def test_a_select_gives_what_the_driver_does(shop):
         '"O\'Neil; 50%" | 7.25 | 1',
         "null | null | 0",
     ]
-    many = shop.ask(MANY)
+    many, *again = (shop.ask(MANY) for _ in range(7))  # psycopg prepares what it is sent often.
+    assert again == [many] * 6
     assert (many[0], many[2], many[201]) == (
         "More than 200 rows, showing the first 200",
         "900 | 900",

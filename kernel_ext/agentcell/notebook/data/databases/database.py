@@ -53,7 +53,7 @@ class Statement:
 
 
 class Database(Source, ABC):
-    """A connection to a database. Nothing that it says holds the connection's address or its password."""
+    """A connection to a database. Nothing that it says holds the connection's password."""
 
     def summary(self) -> str:
         return "a database"

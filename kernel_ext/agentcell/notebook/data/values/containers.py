@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from agentcell.driver import Part
-from agentcell.notebook.data.kinds import attempt, type_name
+from agentcell.notebook.data.kinds import attempt, library_of, type_name
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.source import Source
 from agentcell.notebook.data.tables.table import Table
@@ -28,6 +28,8 @@ class Container(Source):
     @property
     def is_private(self) -> bool:
         """A container of nothing but tables and charts is no more private than they are."""
+        if library_of(self.value) not in ("builtins", "collections"):  # Its repr may show more.
+            return True
         entries = self._first_entries()
         return not 0 < len(entries) <= _MAX_ENTRIES or any(source.is_private for _, source in entries)
 
