@@ -12,7 +12,7 @@ from agentcell.testing import Call
 from support import notices
 
 TOKEN = "a-made-up-token-of-a-server"
-CRASH = "import os; raise SystemExit('no database at ' + os.environ['DB'])"
+CRASH = "import os, atexit; atexit.register(os.write, 2, b'Bye'); raise OSError('no ' + os.environ['DB'])"
 
 
 @pytest.mark.parametrize("provider", ["api", "claude", "codex", "copilot", "gemini"])
@@ -46,7 +46,7 @@ def test_a_file_of_servers_works_and_fails_alike(make, model, store, provider, t
     assert "hunter2" not in repr((result.services, notices(result)))
     assert any("far has a $ in its value" in text for text in notices(result)) == (provider != "api")
     causes = {text.split()[3]: text.partition("(")[2] for text in notices(result) if "not available" in text}
-    assert causes.pop("crash") == "exit code 1: no database at [redacted])."
+    assert causes.pop("crash") == "exit code 1: OSError: no [redacted])."
     assert re.search(
         "no-such-server.*(not found|No such file)|No such file.*no-such-server", causes.pop("absent")
     )

@@ -1,6 +1,7 @@
 """The schemas of a tool, read from its function's hints and docstring."""
 
 import inspect
+import warnings
 from collections import abc
 from collections.abc import Callable
 from contextlib import suppress
@@ -120,9 +121,11 @@ class Signature:
         """Give the type that validates a parameter, or None for one that must keep its default."""
         hint = self._hint(parameter.annotation)
         if error := _schema_error(hint):
-            if is_wrong_typed_dict(error.__cause__) and parameter.name not in self.defaults:
-                where = f"The parameter {parameter.name!r} of {self.name}"
-                raise UsageError(f"{where} has a type that cannot be used. {TYPED_DICT_ADVICE}")
+            if is_wrong_typed_dict(error.__cause__):
+                message = f"No model can pass {parameter.name!r} of {self.name}. {TYPED_DICT_ADVICE}"
+                if parameter.name not in self.defaults:
+                    raise UsageError(message)
+                warnings.warn(message, stacklevel=1)
             if parameter.name in self.defaults:
                 return None
             problem = "cannot be resolved" if hint is _Unresolved else "has no JSON form"

@@ -130,6 +130,9 @@ def test_the_standard_typed_dict_works_or_names_the_one_that_does(make):
         make().stream("Go", output=list[Row])
     with pytest.raises(UsageError, match=r"'rows' of add.*from typing_extensions import TypedDict"):
         make(tools=[add])
+    add.__defaults__ = (None,)
+    with pytest.warns(UserWarning, match="typing_extensions"):
+        make(tools=[add])
 
 
 @pytest.mark.parametrize("kind", [threading.Event, 5, "Forecast", {"type": "object"}, Even(number=2)])

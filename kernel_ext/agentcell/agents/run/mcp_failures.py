@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 _PATIENCE_SECONDS = 3
 _LAST_LINES = 4
-_NOISE = re.compile(r"\s*(at |File \"|Traceback |Node\.js v|[\^~}\s]*$)")
-"""The lines of a stack trace, among which Node and Python put the error."""
+_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
+"""The line that matters in a stack trace. Node puts it far from the end."""
 _LIKE_A_VARIABLE = re.compile(r"\$[{A-Za-z_]")
 _MAY_BE_CHANGED = (
     "A header of the MCP server {} has a $ in its value, which some CLIs take for a variable. "
@@ -85,9 +85,9 @@ class ServerFailures:
 
 def exit_cause(code: int | None, stderr: str, status: str = "") -> str:
     """Return how a server's process ended, or else its `status`, with its last words."""
-    lines = [line.strip() for line in stderr.splitlines() if not _NOISE.match(line)]
+    lines = _EXCEPTION.findall(stderr)[-1:] or stderr.strip().splitlines()[-_LAST_LINES:]
     how = status if code is None else f"exit code {code}"
-    return ": ".join(filter(None, [how, " ".join(lines[-_LAST_LINES:])]))
+    return ": ".join(filter(None, [how, " ".join(map(str.strip, lines))]))
 
 
 def failure_notice(name: str, server: MCPServer, cause: str) -> str:
@@ -121,15 +121,9 @@ async def address_problem(server: MCPServer) -> str:
         except httpx2.LocalProtocolError:  # Its words would quote the header.
             return "one of its headers holds a character that HTTP does not allow"
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
-            return f"cannot reach {bare_url(server.url)}: {_root_cause(error)}"
+            return f"cannot reach {bare_url(server.url)}: {str(error) or type(error).__name__}"
         # A server that speaks only a newer MCP finds this greeting a bad request.
         if response.is_error and response.status_code != HTTPStatus.BAD_REQUEST:
             answer = f"HTTP {response.status_code} from {bare_url(server.url)}"
             return ": ".join(filter(None, [answer, _ADVICE.get(response.status_code)]))
     return ""
-
-
-def _root_cause(error: BaseException) -> str:
-    while cause := error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__:
-        error = cause
-    return "connection refused" if isinstance(error, ConnectionRefusedError) else str(error) or repr(error)
