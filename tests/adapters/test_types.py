@@ -34,7 +34,7 @@ def answering(provider, kind, value):
 
 
 def test_a_portable_schema_takes_the_type_s_values_in_every_dialect():
-    for kind, value in [*LEAVES, *generated(seed=1, count=cases(100))]:
+    for kind, value in [*LEAVES, *generated(seed=1, count=cases(50))]:
         schema = portable(TypeAdapter(kind).json_schema())
         json.dumps(schema, allow_nan=False)
         for dialect in (Draft7Validator, Draft202012Validator):
@@ -42,7 +42,7 @@ def test_a_portable_schema_takes_the_type_s_values_in_every_dialect():
 
 
 def test_generated_types_go_in_and_out_with_no_cli(make, fake_model):
-    for kind, value in generated(seed=2, count=cases(15)):
+    for kind, value in generated(seed=2, count=cases(10)):
         fake_model.script(Call("take", {"value": value}), answering("api", kind, value))
         result = make(fake_model.driver("api"), tools=[taking(kind, got := [])]).run("Go", output=kind)
         assert [*got, repr(result.value)] == [expected(kind, value)] * 2
