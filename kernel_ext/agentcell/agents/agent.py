@@ -129,13 +129,15 @@ class Agent(Runner):
         With a store, every answer is kept as it comes, and a later call sends only the rows that lack one.
 
         Args:
-            prompt: What to do. The row follows it, as JSON.
+            prompt: What to do. The row follows it, as JSON. Its images are attached.
             rows: A list, a Series, or a pandas or polars frame.
-            **options: `output`, the type of each answer; `concurrency`, the most rows at once (8); `limit`,
-                to take only the first rows; `token_budget`, at which no further row begins; `tools=True`,
-                to give rows the Agent's tools and workspace; `reuse=False`, to pass over stored answers;
-                `executor`, a `concurrent.futures.Executor` or a Dask `Client` to run rows on; `progress`,
-                `True` for a bar or a function of the `MapProgress`. And those of `run`, for each row.
+            **options: `output`, the type of each answer; `concurrency`, the most requests at once (8);
+                `rows_per_request`, to let that many rows share a request (1); `limit`, to take only the
+                first rows; `sample`, to take that many at random, and get an `estimate` for all;
+                `token_budget`, at which no further request begins; `tools=True`, to give rows the Agent's
+                tools and workspace; `reuse=False`, to pass over stored answers; `executor`, a
+                `concurrent.futures.Executor` or a Dask `Client` to run rows on; `progress`, `True` for a
+                bar or a function of the `MapProgress`. And those of `run`, for each request.
 
         Raises:
             MapError: It ended before the last row. The answers so far are in its `result`.

@@ -92,10 +92,12 @@ class AgentMagics(Magics):
 
         For a whole table::
 
-          --each EXPR       ask about every row of a frame, Series or list; -o gets the MapResult
-          --limit N         only the first N rows, as a trial
-          --concurrency N   at most N rows at once (default 8)
-          --token-budget N  begin no further row once N tokens are spent
+          --each EXPR           ask about every row of a frame, Series or list; -o gets the MapResult
+          --limit N             only the first N rows
+          --sample N            a trial on N random rows, with an estimate for all
+          --rows-per-request N  let N rows share a request (default 1)
+          --concurrency N       at most N requests at once (default 8)
+          --token-budget N      begin no further request once N tokens are spent
 
         `%config AgentMagics` shows the defaults. `%agentcell` signs in, lists threads and checks the set-up.
         """

@@ -27,7 +27,7 @@ from agentcell.threads.lease_holder import is_dead, this_process
 from agentcell.threads.postgres import SCHEMES, Postgres
 from agentcell.threads.schema import answers, leases, pieces, raise_format, threads, turns
 from agentcell.threads.sqlite import SQLite
-from agentcell.threads.store import Lease, ThreadInfo, Turn
+from agentcell.threads.store import NOTE_PREFIX, Lease, ThreadInfo, Turn
 
 _released: set[str] = set()
 """Leases that this process gave back but could not delete, say on a full disk. They must not lock it out."""
@@ -201,6 +201,7 @@ class SQLStore:
         """Erase the answers that `Agent.map` has stored, or those older than `before`. Returns how many."""
         old = answers.c.created < before.timestamp() if before else sa.true()
         with self._database.transaction(write=True) as db:
+            db.execute(answers.delete().where(old, answers.c.key.startswith(NOTE_PREFIX)))
             return db.execute(answers.delete().where(old)).rowcount
 
     def check(self) -> None:

@@ -7,6 +7,9 @@ from typing import Any, Protocol
 
 from agentcell.driver import Checkpoint, Event
 
+NOTE_PREFIX = "note-"
+"""How the key of a stored answer begins if it is a fact about a batch, and no row's answer."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:

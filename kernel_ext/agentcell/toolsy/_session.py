@@ -186,3 +186,9 @@ class Session:
                     f"The limit of {self._steps} tool calls is used up.", code="MAX_STEPS_EXCEEDED"
                 )
             self._steps += 1
+
+
+def workings_of(session: Session) -> tuple[dict[str, Callable[..., Any]], object]:
+    """Give what decides a session's results: each tool's function by name, and all that they are handed."""
+    functions = {name: each._handler.function for name, each in session._registry._tools.items()}
+    return functions, (session._env._dependencies, dict(session.state), session._context)

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import anyio
 import anyio.to_thread
 
+from agentcell.agents.batch.messages import RowMessage
 from agentcell.agents.batch.row_config import RowConfig
 from agentcell.agents.result import Result
 from agentcell.agents.run.process_pool import PooledProcess, ProcessPool
@@ -55,13 +56,12 @@ class LocalRunner(ProcessPool):
         self._asking = self._upcoming = 0
         self._idleness: asyncio.TimerHandle | None = None
 
-    async def ask(self, row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result:
-        """Run one row. `upcoming` is the number of those that have yet to begin."""
+    async def ask(self, row_config: RowConfig, message: RowMessage, upcoming: int) -> Result:
         self._asking, self._upcoming = self._asking + 1, upcoming
         if self._idleness:
             self._idleness.cancel()
         try:
-            run = _RowRun(await anyio.to_thread.run_sync(row_config.run_config, row, correction), self)
+            run = _RowRun(await anyio.to_thread.run_sync(row_config.run_config, message), self)
             run.start()
             async with Stream(run) as stream:
                 return await stream.aresult()

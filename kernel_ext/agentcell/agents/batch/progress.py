@@ -57,7 +57,7 @@ def facts(progress: MapProgress) -> list[str]:
         rate and (f"{rate:,.1f} rows/s" if rate >= 1 else f"{rate * 60:.1f} rows/min"),
         progress.tokens and f"{progress.tokens:,} tokens",
         cost and dollars(cost),
-        left and f"{_duration(left)} left",
+        left and f"{duration(left)} left",
         progress.waiting,
     ]
     return [str(fact) for fact in possible if fact]
@@ -81,7 +81,7 @@ class TextBar:
             print(file=sys.stderr)
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{max(1, seconds):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,6 +1,6 @@
 """The workers that answer a batch's rows on an executor.
 
-A worker gets a `RowConfig` and a row. The store stays with the caller.
+A worker gets a `RowConfig` and a `RowMessage`. The store stays with the caller.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ import anyio.to_thread
 
 from agentcell import _loop
 from agentcell.agents.batch.local import LocalRunner
+from agentcell.agents.batch.messages import RowMessage
 from agentcell.agents.batch.row_config import RowConfig
 from agentcell.agents.result import Raw, Result
 from agentcell.errors import AgentcellError, SetupError, UsageError
@@ -33,9 +34,9 @@ class ExecutorRunner:
             )
         self._executor = executor
 
-    async def ask(self, row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result:
+    async def ask(self, row_config: RowConfig, message: RowMessage, upcoming: int) -> Result:
         try:
-            outcome = await self._submit(row_config, row, correction, upcoming)
+            outcome = await self._submit(row_config, message, upcoming)
         except Exception as error:
             advice = "Check that its workers are alive, and have this version of agentcell."
             raise SetupError(f"The executor failed: {error!r}. {advice}") from error
@@ -49,7 +50,7 @@ class ExecutorRunner:
         """Do nothing, since workers end their idle providers by themselves."""
 
     async def _submit(self, *arguments: Any) -> Result | AgentcellError:
-        future = await anyio.to_thread.run_sync(self._executor.submit, answer_row, *arguments)
+        future = await anyio.to_thread.run_sync(self._executor.submit, answer_message, *arguments)
         waiter = asyncio.wrap_future(future)
         try:
             await asyncio.wait([waiter])  # Awaited directly, its cancellation would pass for ours.
@@ -63,12 +64,10 @@ class ExecutorRunner:
         return waiter.result()
 
 
-def answer_row(row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result | AgentcellError:
-    """Answer one row on a worker. A failure is returned, or an executor would log it as its own."""
+def answer_message(row_config: RowConfig, message: RowMessage, upcoming: int) -> Result | AgentcellError:
+    """Answer one request on a worker. A failure is returned, or an executor would log it as its own."""
     try:
-        result = _loop.wait(
-            _loop.submit(_local_runner(os.getpid()).ask(row_config, row, correction, upcoming))
-        )
+        result = _loop.wait(_loop.submit(_local_runner(os.getpid()).ask(row_config, message, upcoming)))
     except AgentcellError as error:
         return error
     return replace(result, raw=Raw())

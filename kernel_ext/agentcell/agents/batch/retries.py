@@ -1,21 +1,27 @@
-"""The attempts to get one row answered, and what follows each kind of failure.
+"""The attempts to get rows answered, and what follows each kind of failure.
 
 `Attempts` tries a row again if that may help, `Throttle` keeps to the pace that the model bears, and
 `Breaker` says when the whole batch should give up.
 """
 
+import json
 import random
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, Protocol
 
 import anyio
+import anyio.to_thread
 
+from agentcell._text import encodable
+from agentcell.agents.batch.messages import RowMessage, SharedRequest, lone_message
 from agentcell.agents.batch.row_config import RowConfig
+from agentcell.agents.batch.rows import Row
+from agentcell.agents.inputs.images import ImageError
 from agentcell.agents.inputs.output_type import REPAIRS, InvalidOutputError
 from agentcell.agents.result import Result, RunError
+from agentcell.agents.transcript import Transcript
 from agentcell.driver import Reason, Retrying
 
 FIRST_PAUSE_SECONDS = 1.0
@@ -28,6 +34,8 @@ _NOT_THE_ROWS_FAULT: tuple[Reason, ...] = (
     "model_unavailable",
     "provider_crash",
 )
+_NOT_THE_GROUPS_FAULT: tuple[Reason, ...] = ("unauthorized", "rate_limited")
+"""After any other failure of a shared request, its rows are tried alone."""
 _FEW, _MANY = 5, 100
 _RETRIES: dict[Reason, int] = {"rate_limited": PAUSES, "model_unavailable": PAUSES, "provider_crash": 1}
 
@@ -93,7 +101,7 @@ class Throttle:
 
 
 class Breaker:
-    """A circuit breaker: when rows fail alike, one after the other, the rest need not be tried."""
+    """A circuit breaker: when requests fail alike, one after the other, the rest need not be tried."""
 
     def __init__(self) -> None:
         self._last: RunError | None = None
@@ -103,8 +111,14 @@ class Breaker:
         self._last, self._streak = None, 0
 
     def failed(self, error: RunError) -> None:
-        self._streak = self._streak + 1 if self._last and self._last.reason == error.reason else 1
-        self._last = error
+        if error is not self._last:  # The rows of a shared request count once.
+            self._streak = self._streak + 1 if self._last and self._last.reason == error.reason else 1
+            self._last = error
+
+    @property
+    def may_be_the_rows(self) -> bool:
+        """Whether the latest failure is of a kind that a row's own content can cause."""
+        return self._last is not None and self._last.reason not in _NOT_THE_ROWS_FAULT
 
     def cause(self, *, any_answer: bool, at_end: bool = False) -> RunError | None:
         """Return the failure that should end the batch, if any.
@@ -113,7 +127,7 @@ class Breaker:
         """
         if self._last is None or (at_end and any_answer):
             return None
-        general = self._last.reason in _NOT_THE_ROWS_FAULT
+        general = not self.may_be_the_rows
         enough = 1 if at_end and general else _FEW if general or not any_answer else _MANY
         return self._last if self._streak >= enough else None
 
@@ -121,7 +135,8 @@ class Breaker:
 class RowRunner(Protocol):
     """A runner of rows, on processes here or on workers elsewhere."""
 
-    async def ask(self, row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result: ...
+    async def ask(self, row_config: RowConfig, message: RowMessage, upcoming: int) -> Result:
+        """Make one request, for one row or several. `upcoming` is the number that have yet to begin."""
 
     async def close(self) -> None: ...
 
@@ -135,7 +150,7 @@ class Answered:
 
 
 class Attempts:
-    """The attempts at a row, which go on until it has an answer or another try would not help.
+    """The attempts at rows, which go on until each has an answer or another try would not help.
 
     `spend` is called with the result of every attempt, and `may_go_on` is asked just before each.
     """
@@ -154,36 +169,71 @@ class Attempts:
         self._spend = spend
         self._may_go_on = may_go_on
 
-    async def answer(self, row: str, upcoming: int) -> Answered | RunError | None:
+    async def answer(self, row: Row, upcoming: int) -> Answered | RunError | None:
         """Return a row's answer or its last failure, or `None` if the batch was halted first."""
-        correction = ""
-        for tries in count(1):
-            with self._throttle.retrying() if tries > 1 else nullcontext():
-                outcome = await self._attempt(row, correction, upcoming)
-            if outcome is None:
-                break
-            if isinstance(outcome, RunError):
-                error, retries = outcome, 0 if self._throttle.exhausted else _RETRIES.get(outcome.reason, 0)
-            else:
-                text = outcome.value if self._row_config.output else outcome.text
-                try:
-                    return Answered(text, self._row_config.value(text))
-                except InvalidOutputError as problem:  # A worker knows the type's schema, not its validators.
-                    correction = f"An earlier answer, {text}, was invalid: {problem}. Give a corrected one."
-                    error = RunError(f"The answer is invalid ({problem}).", "invalid_output", outcome)
-                    retries = REPAIRS
-            # What a row's tools have done must not be done twice.
-            if tries > retries or (self._row_config.toolbox and error.result.transcript.steps):
-                return error
-        return None
+        correction, repairs = "", 0
+        while True:
+            try:
+                message = await _message_for(row, correction)
+            except ImageError as error:
+                return self._unsent(f"{error}.")
+            result = await self._persist(message, upcoming)
+            if not isinstance(result, Result):
+                return result
+            text = result.value if self._row_config.output else result.text
+            try:
+                return Answered(text, self._row_config.value(text))
+            except InvalidOutputError as problem:  # A worker knows the type's schema, not its validators.
+                if repairs == REPAIRS or self._has_acted(result):
+                    return RunError(f"The answer is invalid ({problem}).", "invalid_output", result)
+                correction = f"An earlier answer, {text}, was invalid: {problem}. Give a corrected one."
+                repairs += 1
 
-    async def _attempt(self, row: str, correction: str, upcoming: int) -> Result | RunError | None:
+    async def answer_together(self, rows: Sequence[Row], upcoming: int) -> list[Answered | RunError | None]:
+        """Ask about rows in one request. `None` stands for each that has yet to be tried alone."""
+        request = SharedRequest(rows)
+        result = await self._persist(request.message, upcoming)
+        if not isinstance(result, Result):
+            is_final = result and (result.reason in _NOT_THE_GROUPS_FAULT or self._has_acted(result.result))
+            return [result if is_final else None] * len(rows)
+        otherwise = None
+        if self._has_acted(result):
+            problem = "The reply has no valid answer for this row. It used tools, so it is not asked again."
+            otherwise = RunError(problem, "invalid_output", result)
+        outcomes: list[Answered | RunError | None] = [otherwise] * len(rows)
+        for number, value in request.answers(result.value).items():
+            text = json.dumps(value, ensure_ascii=False) if self._row_config.output else value
+            if isinstance(text, str):
+                with suppress(InvalidOutputError):
+                    outcomes[number] = Answered(text := encodable(text), self._row_config.value(text))
+        return outcomes
+
+    def _has_acted(self, attempt: Result) -> bool:
+        """Whether tools were used. What they have done must not be done twice."""
+        return bool(self._row_config.toolbox and attempt.transcript.steps)
+
+    def _unsent(self, problem: str) -> RunError:
+        provider, boundary = self._row_config.driver.spec.name, self._row_config.boundary
+        nothing = Result(id="", provider=provider, boundary=boundary, transcript=Transcript())
+        return RunError(problem, "agent_error", nothing)
+
+    async def _persist(self, message: RowMessage, upcoming: int) -> Result | RunError | None:
+        """Send a message, and again after a failure that may pass."""
+        outcome, tries = await self._attempt(message, upcoming), 1
+        while isinstance(outcome, RunError) and tries <= _RETRIES.get(outcome.reason, 0):
+            if self._throttle.exhausted or self._has_acted(outcome.result):
+                break
+            with self._throttle.retrying():
+                outcome, tries = await self._attempt(message, upcoming), tries + 1
+        return outcome
+
+    async def _attempt(self, message: RowMessage, upcoming: int) -> Result | RunError | None:
         async with self._throttle.slot():
             if not self._may_go_on():
                 return None
             wave = self._throttle.wave
             try:
-                result = await self._runner.ask(self._row_config, row, correction, upcoming)
+                result = await self._runner.ask(self._row_config, message, upcoming)
             except RunError as error:
                 self._spend(error.result)
                 if error.reason in ("rate_limited", "model_unavailable"):
@@ -196,3 +246,9 @@ class Attempts:
             else:
                 self._throttle.speed_up()
             return result
+
+
+async def _message_for(row: Row, correction: str) -> RowMessage:
+    if row.images:
+        return await anyio.to_thread.run_sync(lone_message, row, correction)
+    return lone_message(row, correction)

@@ -1,92 +1,43 @@
-"""The scheduler, which runs a batch from start to end and keeps count of it.
+"""The scheduler, which runs a batch from start to end.
 
-`Batch` takes the answers that the store has, then asks for the rest, a few at a time. `_Tally` collects the
-answers, failures and usage from which progress and the result are made.
+It takes the answers that the store has, then asks for the rest, a few requests at a time.
 """
 
-import time
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from agentcell import _loop
-from agentcell.agents.batch.answer_cache import AnswerCache
+from agentcell.agents.batch.answer_cache import AnswerCache, note_key
+from agentcell.agents.batch.estimate import Estimate, Trial, extrapolate, rounds
 from agentcell.agents.batch.progress import MapProgress
 from agentcell.agents.batch.result import MapError, MapResult
 from agentcell.agents.batch.retries import Answered, Attempts, Breaker, RowRunner, Throttle
 from agentcell.agents.batch.row_config import RowConfig
-from agentcell.agents.batch.rows import Rows
+from agentcell.agents.batch.rows import Row, Rows
+from agentcell.agents.batch.tally import Tally
 from agentcell.agents.inputs.output_type import InvalidOutputError
-from agentcell.agents.result import Result, RunError
+from agentcell.agents.result import RunError
 from agentcell.agents.run.base import end_of
-from agentcell.driver import Reason, Usage
+from agentcell.driver import Reason
 
 _CHUNK = 500
-
-
-class _Tally:
-    """The answers, failures and usage of a batch so far.
-
-    It is written on the background loop. `progress` may be read from any thread.
-    """
-
-    def __init__(self, rows: Rows) -> None:
-        self.scripted = False
-        self._rows = rows
-        self._values: list[Any] = [None] * len(rows)
-        self._finished = bytearray(len(rows))
-        self._errors: dict[int, RunError] = {}
-        self._answered = self._reused = 0
-        self._usage = Usage()
-        self._clock = time.monotonic()
-
-    def is_finished(self, position: int) -> bool:
-        return bool(self._finished[position])
-
-    def answer(self, position: int, value: Any, *, reused: bool) -> None:
-        self._values[position], self._finished[position] = value, True
-        self._answered += 1
-        self._reused += reused
-
-    def fail(self, positions: Iterable[int], error: RunError) -> None:
-        for position in positions:
-            self._errors[position], self._finished[position] = error, True
-
-    def spend(self, attempt: Result) -> None:
-        self._usage += attempt.usage or Usage()
-        self.scripted |= bool(attempt.transcript.started and attempt.transcript.started.scripted)
-
-    def progress(self, waiting: str = "") -> MapProgress:
-        return MapProgress(
-            total=len(self._rows),
-            reused=self._reused,
-            answered=self._answered,
-            failed=len(self._errors),
-            usage=self._usage,
-            seconds=time.monotonic() - self._clock,
-            waiting=waiting,
-            scripted=self.scripted,
-        )
-
-    def result(self, fields: Sequence[str]) -> MapResult:
-        return MapResult(
-            values=self._values,
-            errors=dict(sorted(self._errors.items())),
-            missing=[position for position, finished in enumerate(self._finished) if not finished],
-            progress=self.progress(),
-            _rows=self._rows,
-            _fields=fields,
-        )
+_WITHOUT_REUSE = (
+    "They are stored, but with reuse=False or `--replay never` another run sends every row again. "
+    "Without that, it sends only the rows that have no answer from this run or an earlier one."
+)
 
 
 class _PendingRow(NamedTuple):
     position: int
-    text: str
+    row: Row
     key: str
 
 
@@ -110,6 +61,7 @@ class Batch:
         cache: AnswerCache | None,
         *,
         concurrency: int,
+        rows_per_request: int,
         token_budget: int | None,
     ) -> None:
         self.outcome: Future[MapResult] = Future()
@@ -118,16 +70,23 @@ class Batch:
         self._runner = runner
         self._cache = cache
         self._concurrency = concurrency
+        self._rows_per_request = rows_per_request
         self._budget = token_budget
-        self._tally = _Tally(rows)
+        self._tally = Tally(rows, row_config.model)
         self._throttle = Throttle(concurrency)
         self._breaker = Breaker()
-        self._attempts = Attempts(row_config, runner, self._throttle, self._tally.spend, self._may_go_on)
-        self._under_way: dict[str, list[int]] = {}
+        self._attempts = self._attempts_with(row_config)
+        self._equals: dict[str, list[int]] = {}
         """The keys that are being asked about, each with the positions of equal rows that wait for it."""
         self._fresh: dict[str, str] = {}
         """The answers that were stored since the store was last read."""
-        self._row_ended = anyio.Event()
+        self._gathered: list[_PendingRow] = []
+        self._queue: deque[Sequence[_PendingRow]] = deque()
+        """The requests that wait for room."""
+        self._running = 0
+        self._request_ended = anyio.Event()
+        self._has_passed_control = False
+        self._estimate: Estimate | None = None
         self._halt: _EarlyEnd | None = None
         self._scope: anyio.CancelScope | None = None
 
@@ -145,6 +104,9 @@ class Batch:
 
     def ended(self) -> Future[None]:
         return end_of(self.outcome)
+
+    def _attempts_with(self, row_config: RowConfig) -> Attempts:
+        return Attempts(row_config, self._runner, self._throttle, self._tally.spend, self._may_go_on)
 
     def _stop(self) -> None:
         self._halt = self._halt or _EarlyEnd("cancelled", "Stopped.")
@@ -167,83 +129,160 @@ class Batch:
 
     async def _work(self) -> None:
         self._tally.scripted = await anyio.to_thread.run_sync(lambda: self._row_config.scripted)
+        if self._cache:
+            await self._cache.open()
         starts = range(0, len(self._rows), _CHUNK)
         for start in starts:  # All rows first: a bad one shows before any is paid for, and counts are right.
             await self._unanswered(start)
         async with anyio.create_task_group() as tasks:
             with self._halting_on_faults():
-                for start in starts:
-                    # Again, since an equal row or another batch may have got some answered meanwhile.
-                    for row in await self._unanswered(start):
-                        await self._wait_for_room()
-                        if self._halt:
-                            return
-                        self._begin(row, tasks)
+                await self._send_all(starts, tasks)
+        if self._rows.is_sample and not self._halt:
+            with self._halting_on_faults():
+                self._estimate = await self._extrapolate()
+
+    async def _send_all(self, starts: range, tasks: TaskGroup) -> None:
+        for start in starts:
+            # Again, since an equal row or another batch may have got some answered meanwhile.
+            for pending in await self._unanswered(start):
+                self._gather(pending)
+                await self._send_queued(tasks)
+                if self._halt:
+                    return
+        self._queue += [self._gathered] if self._gathered else []
+        await self._send_queued(tasks)
+        while self._running and not self._halt:  # A shared request may leave rows to be tried alone.
+            await self._wait_for_a_request()
+            await self._send_queued(tasks)
 
     async def _unanswered(self, start: int) -> list[_PendingRow]:
         """Take the store's answers for a chunk of rows, and return the others."""
-        texts = await anyio.to_thread.run_sync(self._rows.texts, start, start + _CHUNK)
+        cache, stop = self._cache, start + _CHUNK
+        if not self._tally.has_unfinished(start, stop):
+            return []
         rows = [
-            _PendingRow(position, text, self._row_config.key(text) if self._cache else str(position))
-            for position, text in enumerate(texts, start)
+            _PendingRow(position, row, cache.key(row.content) if cache else str(position))
+            for position, row in enumerate(
+                await anyio.to_thread.run_sync(self._rows.read, start, stop), start
+            )
             if not self._tally.is_finished(position)
         ]
+        if not cache:
+            return rows
         self._fresh.clear()
-        stored = await self._cache.find({row.key for row in rows}) if self._cache and rows else {}
-        return [row for row in rows if not self._reuse(row.position, stored.get(row.key))]
+        stored = await cache.find([each.row.content for each in rows])
+        return [each for each, text in zip(rows, stored, strict=True) if not self._reuse(each.position, text)]
 
     def _reuse(self, position: int, answer: str | None) -> bool:
         """Take over an answer, unless the type has become too strict for it."""
-        with suppress(InvalidOutputError):
-            if answer is not None:
+        if answer is not None:
+            with suppress(InvalidOutputError):
                 self._tally.answer(position, self._row_config.value(answer), reused=True)
         return self._tally.is_finished(position)
 
-    async def _wait_for_room(self) -> None:
-        # Failures come sooner than answers, so all rows that are under way are heard before giving up.
-        while len(self._under_way) >= (1 if self._failing_alike() else self._concurrency):
-            self._row_ended = anyio.Event()
-            await self._row_ended.wait()
-        self._halt = self._halt or self._failing_alike()
+    def _gather(self, pending: _PendingRow) -> None:
+        """Put a row into a request, unless an equal row is in one. A full request joins the queue."""
+        if pending.key in self._equals:
+            self._equals[pending.key].append(pending.position)
+        elif not self._reuse(pending.position, self._fresh.get(pending.key)):
+            self._equals[pending.key] = []
+            # Images travel apart from the text: in a shared request, only their order would tell whose.
+            (request := [] if pending.row.images else self._gathered).append(pending)
+            if pending.row.images or len(request) == self._rows_per_request:
+                self._queue.append(tuple(request))
+                request.clear()
+
+    async def _send_queued(self, tasks: TaskGroup) -> None:
+        while self._queue and not self._halt:
+            failing = self._failing_alike()
+            # Failures come sooner than answers, so all rows that are under way are heard before giving up.
+            if self._running >= (1 if failing else self._concurrency):
+                await self._wait_for_a_request()
+            elif not failing:
+                self._running += 1
+                self._tally.begin_request()
+                tasks.start_soon(self._settle, self._queue.popleft())
+            elif not await self._passes_control():
+                self._halt = self._halt or failing
+
+    async def _wait_for_a_request(self) -> None:
+        self._request_ended = anyio.Event()
+        await self._request_ended.wait()
 
     def _failing_alike(self, *, at_end: bool = False) -> _EarlyEnd | None:
-        cause = self._breaker.cause(any_answer=self._tally.progress().answered > 0, at_end=at_end)
+        any_answer = self._has_passed_control or self._tally.last_answered is not None
+        cause = self._breaker.cause(any_answer=any_answer, at_end=at_end)
         return _EarlyEnd(cause.reason, f"The rows fail alike: {cause}", cause) if cause else None
 
-    def _begin(self, row: _PendingRow, tasks: TaskGroup) -> None:
-        if row.key in self._under_way:
-            self._under_way[row.key].append(row.position)
-        elif not self._reuse(row.position, self._fresh.get(row.key)):
-            self._under_way[row.key] = []
-            tasks.start_soon(self._settle, row)
+    async def _passes_control(self) -> bool:
+        """Find out whether only those rows fail, by asking about one that has an answer, or else the last.
 
-    async def _settle(self, row: _PendingRow) -> None:
-        equals = self._under_way[row.key]
+        It gets no tools, which could act twice, and its answer is dropped.
+        """
+        position = self._tally.last_answered
+        if position is None and not self._row_config.toolbox:
+            position = len(self._rows) - 1
+        if position is None or not self._breaker.may_be_the_rows:
+            return False
+        (row,) = await anyio.to_thread.run_sync(self._rows.read, position, position + 1)
+        if not isinstance(
+            await self._attempts_with(self._row_config.without_tools()).answer(row, 0), Answered
+        ):
+            return False
+        self._has_passed_control = True
+        self._breaker.answered()
+        return True
+
+    async def _settle(self, request: Sequence[_PendingRow]) -> None:
         with self._halting_on_faults():
-            upcoming = len(self._rows) - self._tally.progress().done - len(self._under_way)
-            outcome = await self._attempts.answer(row.text, upcoming)
+            left = len(self._rows) - self._tally.done - len(self._equals)
+            upcoming = math.ceil(left / self._rows_per_request) + len(self._queue)
+            if len(request) == 1:
+                outcomes = [await self._attempts.answer(request[0].row, upcoming)]
+            else:
+                outcomes = await self._attempts.answer_together([each.row for each in request], upcoming)
+            await self._record(list(zip(request, outcomes, strict=True)))
+        self._running -= 1
+        self._request_ended.set()
+
+    async def _record(self, outcomes: Sequence[tuple[_PendingRow, Answered | RunError | None]]) -> None:
+        """Store a request's answers, and only then count their rows as finished.
+
+        If storing fails, the caller still gets the answers.
+        """
+        answers = [(pending, outcome) for pending, outcome in outcomes if isinstance(outcome, Answered)]
+        self._queue += [[pending] for pending, outcome in outcomes if outcome is None]
+        for pending, outcome in outcomes:
             if isinstance(outcome, RunError):
                 self._breaker.failed(outcome)
-                self._tally.fail([row.position, *equals], outcome)
-            elif outcome:
-                await self._keep(row, equals, outcome)
-        del self._under_way[row.key]
-        self._row_ended.set()
-
-    async def _keep(self, row: _PendingRow, equals: list[int], answer: Answered) -> None:
-        """Store a row's answer, and only then count the row as finished.
-
-        If storing fails, the caller still gets the answer.
-        """
-        self._breaker.answered()
+                self._tally.fail([pending.position, *self._equals.pop(pending.key)], outcome)
+        if answers:
+            self._breaker.answered()
         try:
-            if self._cache:
-                await self._cache.keep(row.key, answer.text)
-                self._fresh[row.key] = answer.text
+            if self._cache and answers:
+                await self._cache.keep(texts := {pending.key: answer.text for pending, answer in answers})
+                self._fresh |= texts
         finally:
-            self._tally.answer(row.position, answer.value, reused=False)
-            for position in equals:
-                self._reuse(position, answer.text)
+            for pending, answer in answers:
+                self._tally.answer(pending.position, answer.value, reused=False)
+                for position in self._equals.pop(pending.key):
+                    self._reuse(position, answer.text)
+
+    async def _extrapolate(self) -> Estimate | None:
+        """Return the estimate for the whole table, from this sample or from an earlier, larger trial."""
+        progress, pace = self._tally.progress(), (self._rows_per_request, self._concurrency)
+        trial = self._tally.trial(rounds(progress.done - progress.reused, *pace))
+        if cache := self._cache:
+            key = note_key("trial", cache.question, self._rows.population, self._rows_per_request)
+            earlier = Trial.model_validate_json(text) if (text := await cache.note(key)) else None
+            if earlier and not (trial and trial.rows >= earlier.rows):
+                trial = earlier
+            elif trial:
+                await cache.keep({key: trial.model_dump_json()})
+        whole = self._rows.population
+        return (
+            await anyio.to_thread.run_sync(extrapolate, trial, whole, rounds(whole, *pace)) if trial else None
+        )
 
     @contextmanager
     def _halting_on_faults(self) -> Iterator[None]:
@@ -259,13 +298,21 @@ class Batch:
         return self._halt is None
 
     def _conclude(self) -> MapResult:
-        result = self._tally.result(self._row_config.output.fields if self._row_config.output else ())
+        fields = self._row_config.output.fields if self._row_config.output else ()
+        result = self._tally.result(fields, self._estimate)
         progress, halt = result.progress, self._halt or self._failing_alike(at_end=True)
         if halt is None or not (result.missing or halt.cause):
             return result
         if halt.cause and not isinstance(halt.cause, RunError) and progress.done == progress.reused:
             raise halt.cause  # There is nothing to lose yet, so it needs no wrapping.
         account = f"{progress.answered:,} of {progress.total:,} rows have an answer."
-        if self._cache and progress.answered and not self._cache.waiting:
-            account += " Run it again to send only the others."
-        raise MapError(f"{halt.message} {account}", halt.reason, result) from halt.cause
+        advice = self._advice() if progress.answered else ""
+        raise MapError(f"{halt.message} {account} {advice}".strip(), halt.reason, result) from halt.cause
+
+    def _advice(self) -> str:
+        """Say how to go on from the stored answers."""
+        if not (self._cache and self._cache.has_saved_all) or self._cache.waiting:
+            return ""
+        if not self._cache.reuse:
+            return _WITHOUT_REUSE
+        return f"Run it again{' with a budget' * (self._budget == 0)} to send only the others."

@@ -2,6 +2,7 @@
 
 import datetime
 import gc
+import heapq
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -78,7 +79,9 @@ def _pieces(value: Any, limit: int, depth: int) -> Iterator[str]:
 def _container(value: Any, limit: int, depth: int) -> Iterator[str]:
     brackets = _BRACKETS[type(value)]
     yield brackets[0]
-    for number, item in enumerate(value):
+    is_set_of_texts = type(value) in (set, frozenset) and set(map(type, value)) == {str}
+    # Their own order differs in every kernel.
+    for number, item in enumerate(heapq.nsmallest(limit, value) if is_set_of_texts else value):
         if depth >= _DEPTH:
             yield "..."
             break

@@ -17,7 +17,7 @@ _OPTION = re.compile(r"(--|[-\u2013\u2014])([A-Za-z][\w-]*)(=?)")
 _LAST_VALUE = re.compile(r"\s*[\w.-]*\w")
 _QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 _SHORT = {"a": "agent", "m": "model", "t": "thread", "o": "output"}
-_ONLY_WITH_EACH = ("limit", "concurrency", "token_budget")
+_ONLY_WITH_EACH = ("limit", "sample", "rows_per_request", "concurrency", "token_budget")
 _NOT_WITH_EACH = ("thread", "fork", "new", "aside", "background", "fix")
 _FIX = "Find the cause of this error, and correct the cell."
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
@@ -47,6 +47,8 @@ class Arguments:
     fix: bool = False
     each: str | None = None
     limit: int | None = None
+    sample: int | None = None
+    rows_per_request: int | None = None
     concurrency: int | None = None
     token_budget: int | None = None
 

@@ -1,7 +1,7 @@
 """`--each`: the cell's prompt, asked about every row. It stands outside the notebook's conversation."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ import anyio.to_thread
 from agentcell.agents.approvals import ApprovalPolicy, ApprovalRequest
 from agentcell.agents.batch.call import CONCURRENCY, MapCall, MapOptions
 from agentcell.agents.batch.progress import facts
-from agentcell.agents.batch.result import MapError, MapResult, preview
+from agentcell.agents.batch.result import MapError, MapResult, estimate_text, preview
 from agentcell.agents.inputs.prompts import PromptLike
 from agentcell.agents.options import Approve
 from agentcell.agents.providers import default_store
@@ -21,6 +21,7 @@ from agentcell.agents.run.base import BaseRun
 from agentcell.agents.run.config import AgentConfig
 from agentcell.agents.toolbox import Toolbox
 from agentcell.driver import (
+    Notice,
     ProviderError,
     RunStarted,
     TextDelta,
@@ -30,12 +31,13 @@ from agentcell.driver import (
     UsageReported,
 )
 from agentcell.errors import ApprovalClosedError, SetupError, UsageError
-from agentcell.notebook.conversation.places import place_of
+from agentcell.notebook import data
 from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.kernel_tools import user_tools
 from agentcell.notebook.turns import resolve
+from agentcell.notebook.turns.each_agent import EachAgent
 from agentcell.notebook.turns.handle import RunHandle
 from agentcell.notebook.turns.request import CellRequest
 from agentcell.workcell.credentials import find_access
@@ -43,6 +45,7 @@ from agentcell.workcell.sandbox.boundary import choose_boundary
 
 _STEP = "each"
 _TICK_SECONDS = 0.25
+_ASK_AGAIN = "`--replay never` asks again."
 
 
 class EachRun(BaseRun):
@@ -52,7 +55,11 @@ class EachRun(BaseRun):
     """
 
     def __init__(
-        self, request: CellRequest, prepare: Callable[[Approve], MapCall], agent: AgentConfig
+        self,
+        request: CellRequest,
+        prepare: Callable[[Approve], MapCall],
+        agent: AgentConfig,
+        choice: EachAgent,
     ) -> None:
         options, self._boundary = agent.options, choose_boundary(agent.boundary)
         workspace = Path(options.workspace).resolve()
@@ -60,9 +67,16 @@ class EachRun(BaseRun):
         policy.definitions = agent.toolbox.definitions
         super().__init__(policy, timeout=None)  # The timeout is for each row.
         self._request = request
+        self._choice = choice
         self._call = prepare(self._decide if options.approve in ("ask", "sandboxed") else options.approve)
         self._mode = options.mode if self._call.row_config.toolbox else "deny"
         self._answers: MapResult | None = None
+
+    def remember(self) -> None:
+        """Store what the cell's next run must know. It is for the main thread, once the batch has ended."""
+        self._call.note_changes()
+        if self._answers and self._answers.progress.answered:
+            self._choice.keep()
 
     async def _decide(self, request: ApprovalRequest) -> None:
         """Put a row's request before the person."""
@@ -78,6 +92,8 @@ class EachRun(BaseRun):
     async def _execute(self) -> None:
         batch = self._call.batch
         self._publish(await anyio.to_thread.run_sync(self._started))
+        if self._choice.notice:
+            self._publish(Notice(self._choice.notice))
         self._publish(ToolCall(_STEP, _STEP, title=self._request.arguments.each or ""))
         batch.start()
         with suppress(ProviderError):
@@ -123,9 +139,22 @@ class EachRun(BaseRun):
             progress.reused and f"{progress.reused:,} of them reused",
             progress.failed and f"{progress.failed:,} failed",
         ]
-        self._publish(TextDelta(", ".join(count for count in counts if count) + "."))
+        for doubt in self._doubts():
+            self._publish(Notice(f"{doubt} {_ASK_AGAIN}"))
+        summary = ", ".join(count for count in counts if count)
+        self._publish(TextDelta(f"{summary}. {estimate_text(answers)}".strip()))
         if progress.tokens:
             self._publish(UsageReported(progress.usage))
+
+    def _doubts(self) -> Iterator[str]:
+        """Yield the reasons for which a stored answer could be out of date."""
+        cache, versions = self._call.cache, self._call.dependencies
+        if not (cache and cache.has_reused):
+            return
+        if cache.has_unchecked:
+            yield "Some answers are from an older agentcell, which did not note what they depended on."
+        if unknown := [name for name, version in versions.items() if version.startswith(data.UNKNOWN)]:
+            yield f"Stored answers were reused, although a change behind {', '.join(unknown)} would not show."
 
     def _failure(self, error: MapError) -> Exception:
         if self._stopped and self._stopped.reason != "cancelled":
@@ -155,7 +184,11 @@ def run_each(session: NotebookSession, arguments: Arguments) -> None:
     session.controller.stop_replaced()
     with session.controller.in_cell(page) as handle:
         request = CellRequest(session, arguments, handle, session.kernel.next_call())
-        result = session.controller.follow(handle, _prepare(session, request, handle)).result()
+        run = _prepare(session, request, handle)
+        try:
+            result = session.controller.follow(handle, run).result()
+        finally:
+            run.remember()
     if arguments.output:
         session.namespace[arguments.output] = result.value
 
@@ -163,17 +196,18 @@ def run_each(session: NotebookSession, arguments: Arguments) -> None:
 def _prepare(session: NotebookSession, request: CellRequest, handle: RunHandle) -> EachRun:
     arguments = request.arguments
     rows = resolve.evaluate("--each", arguments.each or "", session.kernel.shell)
-    store = resolve.store_of(resolve.given_agent(session, arguments.agent))
-    last = place_of(session, request, handle.page, store).predecessor()
-    agent = resolve.resolve_agent(session, arguments, last).config
+    choice = EachAgent(session, request, handle.page)
+    agent = choice.resolved.config
     toolbox = Toolbox(user_tools(request.functions, handle.executor), *agent.toolbox.sessions)
     agent = replace(agent, toolbox=toolbox, store=agent.store or default_store())
 
     def call(approve: Approve) -> MapCall:
         prompt: PromptLike = [request.prompt, *request.attachments()]
-        return MapCall(agent.with_options({"approve": approve}), prompt, rows, _settings(request))
+        variables = request.variables
+        mentions = {f"@{name}": variables.tracer.version(name) for name in variables.mentioned}
+        return MapCall(agent.with_options({"approve": approve}), prompt, rows, _settings(request), mentions)
 
-    return EachRun(request, call, agent)
+    return EachRun(request, call, agent, choice)
 
 
 def _settings(request: CellRequest) -> MapOptions:
@@ -181,7 +215,9 @@ def _settings(request: CellRequest) -> MapOptions:
     return MapOptions(
         output=request.type,
         concurrency=arguments.concurrency or CONCURRENCY,
+        rows_per_request=arguments.rows_per_request or 1,
         limit=arguments.limit,
+        sample=arguments.sample,
         token_budget=arguments.token_budget if request.may_ask else 0,
         tools=bool(arguments.tools),
         reuse=request.replay != "never",

@@ -1,0 +1,90 @@
+"""The versions of what rows with tools depend on: the tools' code and data, skills, servers, a workspace."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, FunctionType
+
+from agentcell.agents.batch.answer_keys import digest_of
+from agentcell.agents.batch.row_config import RowConfig
+from agentcell.agents.inputs.mcp_config import load_servers
+from agentcell.agents.inputs.skills import skill_files
+from agentcell.agents.toolbox import Toolbox
+from agentcell.errors import UsageError
+from agentcell.toolsy._session import workings_of
+from agentcell.workcell.redaction import bare_url
+from agentcell.workcell.workspace import workspace_instructions
+
+_MAX_PATH_CHARACTERS = 1000
+
+
+def tool_versions(toolbox: Toolbox) -> dict[str, str]:
+    """Return a version of each tool, of each file that it names, and of what its session holds.
+
+    A tool's covers its code, and the values and functions that this refers to.
+    """
+    from agentcell.notebook.data import file_version, version_of
+
+    versions = {}
+    for session in toolbox.sessions:
+        functions, holdings = workings_of(session)
+        for name, function in functions.items():
+            versions[f"tool {name}"] = version_of((function, holdings))
+            versions |= {f"file {path}": file_version(path) for path in _files_named([function], set())}
+    return versions
+
+
+def setting_versions(row_config: RowConfig) -> dict[str, str]:
+    """Return a version of each option that only rows with tools have."""
+    assert row_config.toolbox is not None
+    options, files = row_config.options, row_config.driver.spec.instruction_files
+    workspace = Path(options.workspace).resolve()
+
+    def skills() -> object:
+        return {name: hashlib.sha256(data).hexdigest() for name, data in skill_files(options.skills).items()}
+
+    def servers() -> object:  # Without headers and variables: a renewed token changes no answer.
+        loaded = load_servers(options.mcp).items()
+        return {name: [bare_url(each.url), each.command, each.args] for name, each in loaded}
+
+    return {
+        "descriptions": digest_of(sorted(row_config.toolbox.listing, key=lambda tool: tool["name"])),
+        "denied": str(options.approve == "deny"),
+        "workspace": _read(lambda: workspace_instructions(workspace, files), workspace),
+        "skills": _read(skills) if options.skills else "",
+        "mcp": _read(servers) if options.mcp else "",
+    }
+
+
+def _read(read: Callable[[], object], *more: object) -> str:
+    """Return the digest of something on disk. It may be on the workers alone; if not, a row will say so."""
+    with suppress(UsageError):
+        return digest_of(read(), *more)
+    return digest_of(None, *more)
+
+
+def _files_named(values: Iterable[object], seen: set[object]) -> Iterator[str]:
+    """Yield the files that texts and paths name, among some values and within the functions among them."""
+    for value in values:
+        if type(value) is str or issubclass(type(value), Path):
+            if len(path := str(value)) < _MAX_PATH_CHARACTERS and os.path.isfile(path):  # noqa: PTH113 - It never raises.
+                yield path
+        elif type(value) is FunctionType and value not in seen:
+            seen.add(value)
+            yield from _files_named(_referred_to(value), seen)
+
+
+def _referred_to(function: FunctionType) -> Iterator[object]:
+    """Yield a function's constants, defaults and variables, but no global function of another module."""
+    scope, codes = function.__globals__, [function.__code__]
+    for code in codes:
+        codes += (each for each in code.co_consts if isinstance(each, CodeType))
+        yield from code.co_consts
+        named = (scope.get(name) for name in code.co_names)
+        yield from (each for each in named if type(each) is not FunctionType or each.__globals__ is scope)
+    yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # It has no value yet.
+            yield cell.cell_contents

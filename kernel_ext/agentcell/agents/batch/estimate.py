@@ -1,0 +1,101 @@
+"""The estimate of what a whole table would take, from a trial on a sample of it."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from agentcell._text import dollars, plural
+from agentcell.agents.batch.progress import duration
+from agentcell.driver import Usage
+
+
+class Trial(BaseModel, frozen=True, defer_build=True):
+    """The measurements of the rows that a sample sent. It is stored, so a repeated sample has an estimate."""
+
+    rows: int
+    requests: int
+    usage: Usage
+    round_seconds: float
+    """How long a round takes, in which as many requests run as `concurrency` allows."""
+    model: str | None
+    scripted: bool
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Estimate:
+    """An estimate of what it would take to send every row. `str` gives it in a sentence."""
+
+    rows: int
+    """The rows of the whole table."""
+    measured: int
+    """The rows that were sent to find it."""
+    tokens: int | None
+    """In and out. `None` if the provider reports none."""
+    cost: float | None
+    """In US dollars. `None` if the model's price is not known."""
+    seconds: float
+    pricing: str
+    """Where the price comes from, or why there is none."""
+    scripted: bool
+    """Whether it was measured on a `ScriptedModel`."""
+
+    def __str__(self) -> str:
+        amounts = [
+            "" if self.tokens is None else f"{_rounded(self.tokens):,} tokens",
+            "" if self.cost is None else dollars(self.cost),
+            duration(self.seconds),
+        ]
+        basis = f"{self.measured:,} sent{' to a scripted model' * self.scripted}"
+        listed = ", ".join(filter(None, amounts))
+        return f"Estimate for all {plural(self.rows, 'row')}, from {basis}: about {listed} ({self.pricing})."
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+
+def rounds(rows: int, rows_per_request: int, concurrency: int) -> int:
+    return math.ceil(rows / (rows_per_request * concurrency))
+
+
+def extrapolate(trial: Trial, rows: int, all_rounds: int) -> Estimate:
+    """Return the estimate for a number of rows. It blocks while it loads the prices."""
+    factor, tokens = rows / trial.rows, trial.usage.input_tokens + trial.usage.output_tokens
+    cost, pricing = _cost(trial) if tokens or trial.usage.cost else (None, "the provider reports no tokens")
+    return Estimate(
+        rows=rows,
+        measured=trial.rows,
+        tokens=round(tokens * factor) or None,
+        cost=cost and cost * factor,
+        seconds=trial.round_seconds * all_rounds,
+        pricing=pricing,
+        scripted=trial.scripted,
+    )
+
+
+def _cost(trial: Trial) -> tuple[float | None, str]:
+    """Return what the trial cost, and how that is known."""
+    if trial.usage.cost is not None:
+        return trial.usage.cost, "at the price that the provider reported"
+    if not trial.model:
+        return None, "name the model to get a price"
+    import genai_prices
+
+    usage, requests = trial.usage, trial.requests
+    mean = genai_prices.Usage(  # Of one request, since some prices rise with a request's size.
+        input_tokens=round(usage.input_tokens / requests),
+        cache_read_tokens=min(usage.cached_tokens, usage.input_tokens) // requests,
+        output_tokens=round(usage.output_tokens / requests),
+    )
+    vendor, _, name = trial.model.partition(":")
+    for provider, model in [(vendor, name)] * bool(name) + [(None, trial.model)]:
+        with suppress(LookupError, ValueError):
+            price = genai_prices.calc_price(mean, model, provider_id=provider)
+            return float(price.total_price) * requests, f"at the list price of {price.model.id}"
+    return None, f"no price is known for {trial.model}"
+
+
+def _rounded(count: int) -> int:
+    """Keep two digits, since a sample tells no more."""
+    return round(count, min(0, 2 - len(str(count))))
