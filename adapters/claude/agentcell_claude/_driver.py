@@ -111,6 +111,8 @@ class Claude(Driver):
         }
         args = [*_ARGS, f"--tools={'' if setup.bare else _TOOLS}", f"--mcp-config={setup.home / 'mcp.json'}"]
         env = {**_ENV, **self._access(setup), "CLAUDE_CONFIG_DIR": str(setup.home / "claude")}
+        if setup.system_prompt:
+            args.append(f"--system-prompt={setup.system_prompt}")
         if setup.instructions:
             args.append(f"--append-system-prompt-file={setup.home / 'instructions.md'}")
         if setup.model:

@@ -12,6 +12,11 @@ BASELINE = Path(__file__).with_name("home")
 APPROVALS = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
 
 _HOST_TOOL_SECONDS = HOST_TOOL_MS // 1000  # By default a tool call is given up after five minutes.
+_PREAMBLES = (
+    "include_collaboration_mode_instructions",
+    "include_environment_context",
+    "include_permissions_instructions",
+)
 
 
 def config_file(setup: Setup, effort: str | None) -> str:
@@ -22,6 +27,7 @@ def config_file(setup: Setup, effort: str | None) -> str:
     if setup.bare:
         config["features"] |= {"shell_tool": False, "default_mode_request_user_input": False}
         config["tools"]["update_plan"]["enabled"] = False
+        config |= dict.fromkeys(_PREAMBLES, False)
     if effort:
         config["model_reasoning_effort"] = effort
     if base_url := (setup.model_url or "").rstrip("/"):
@@ -36,7 +42,10 @@ def thread_settings(setup: Setup, hidden_skills: Iterable[str]) -> Message:
 
     The servers' secrets go this way, and to no file.
     """
+    # ChatGPT's own service may accept only the instructions that Codex comes with.
+    has_plan = setup.credential and setup.credential.name == _chatgpt.KEY
     return {
+        **({"baseInstructions": setup.system_prompt} if setup.system_prompt and not has_plan else {}),
         "cwd": str(setup.workspace),
         "model": setup.model,
         "modelProvider": "agentcell",  # Unless named, a resumed conversation keeps its model and effort.

@@ -45,11 +45,17 @@ def session_options(setup: Setup) -> Message:
         **({"availableTools": []} if setup.bare else {}),
         "hooks": bool(setup.servers.keys() - {HOST_SERVER}),  # Ours, on the wire: see `Permissions`.
         "workingDirectory": str(setup.workspace),
-        "systemMessage": {"mode": "append", "content": setup.instructions},
+        "systemMessage": _system_message(setup),
         "skillDirectories": [str(setup.home / SKILLS)],
         "largeOutput": {"outputDir": str(setup.home / OUTPUTS)},
         "mcpServers": {name: _server(name, server) for name, server in setup.servers.items()},
     }
+
+
+def _system_message(setup: Setup) -> Message:
+    if setup.system_prompt:
+        return {"mode": "replace", "content": f"{setup.system_prompt}\n\n{setup.instructions}".strip()}
+    return {"mode": "append", "content": setup.instructions}
 
 
 def _server(name: str, server: MCPServer) -> Message:

@@ -30,6 +30,7 @@ from agentcell_gemini._journal import CODEC, JOURNAL, PROJECT, SESSION, first_co
 from agentcell_gemini._session import GeminiSession
 
 _START = "start"
+_SYSTEM_PROMPT = f"{_START}/system.md"
 _SERVICES = {
     "GEMINI_API_KEY": (
         "gemini-api-key",
@@ -98,6 +99,9 @@ class Gemini(Driver):
             JOURNAL: first_content(setup.resume),
         }
         env = {**_ENV, setup.credential.name: setup.credential.value}
+        if setup.system_prompt:
+            files[_SYSTEM_PROMPT] = setup.system_prompt.encode()
+            env["GEMINI_SYSTEM_MD"] = str(setup.home / _SYSTEM_PROMPT)
         if setup.model_url:
             env[url_variable] = setup.model_url
         args = ["--acp", *([f"--model={setup.model}"] if setup.model else [])]

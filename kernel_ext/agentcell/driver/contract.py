@@ -165,6 +165,11 @@ class Setup:
     """How hard the model is to reason. Report a `Notice` if the CLI will not pass it on to this model."""
 
     @property
+    def system_prompt(self) -> str | None:
+        """What replaces the CLI's own system prompt, if it allows that. `instructions` still follow it."""
+        return "Do what the message asks, and reply with the answer alone." if self.bare else None
+
+    @property
     def model_url(self) -> str | None:
         """Where the provider must send its model requests, if not to the vendor."""
         return self.detours.get(MODEL, self.base_url)
