@@ -74,11 +74,11 @@ class LocalRunner(ProcessPool):
         wanted = 1 + min(self._asking, self._upcoming) if self._starts_ahead else 0
         for _ in range(min(2, wanted - len(self._spares))):
             self._hold(await super().start(plan, None))
-        while self._spares:
-            process, ready = self._spares.popleft()
+        while spare := self._take_spare(plan):
+            process, ready = spare
             usable = False
             try:
-                usable = process.plan == plan and await asyncio.shield(ready) and process.alive
+                usable = await asyncio.shield(ready) and process.alive
             finally:
                 if not usable:
                     self._chore(process.close())
@@ -100,14 +100,27 @@ class LocalRunner(ProcessPool):
         self._dismiss()
         await self.empty()
 
+    def _take_spare(self, plan: Plan) -> _Spare | None:
+        """Take a spare of this plan, or else end one of another to make room.
+
+        The rest stay: a row that is tried alone has another plan than the shared requests around it.
+        """
+        if spare := next((each for each in self._spares if each.process.plan == plan), None):
+            self._spares.remove(spare)
+        elif self._spares:
+            self._end(self._spares.popleft())
+        return spare
+
+    def _end(self, spare: _Spare) -> None:
+        spare.ready.cancel()
+        self._chore(spare.process.close())
+
     def _hold(self, process: Backend) -> None:
         self._spares.append(_Spare(process, asyncio.create_task(_make_ready(process))))
 
     def _dismiss(self) -> None:
         while self._spares:
-            process, ready = self._spares.pop()
-            ready.cancel()
-            self._chore(process.close())
+            self._end(self._spares.pop())
 
 
 async def _make_ready(process: Backend) -> bool:
