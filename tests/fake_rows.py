@@ -5,14 +5,49 @@ import json
 import re
 import sys
 import uuid
+from contextlib import nullcontext
 
-from agentcell.driver import Driver, Launch, ProviderSpec, TextDelta, Usage, UsageReported
+from agentcell.driver import Driver, InProcessDriver, Launch, ProviderSpec, TextDelta, Usage, UsageReported
 
 
 def row_of(text):
     """The one row in a prompt, or in a whole request to a model."""
     (row,) = re.findall(r"<row>\n(.*)\n</row>", text)
     return json.loads(row)
+
+
+def rows_of(text):
+    """The rows of a shared request by id, as a reader who goes by lines finds them. Empty for a lone row."""
+    lines = "".join(re.findall(r"(?s)<rows>\n(.*?)\n</rows>", text)).splitlines()
+    return {id: json.loads(row) for id, _, row in (line.partition(" ") for line in lines)}
+
+
+def reply_to(text, answer):
+    """The faultless reply to a lone row or a shared request, as a JSON value."""
+    if rows := rows_of(text):
+        return {"answers": [{"id": id, "answer": answer(row)} for id, row in rows.items()]}
+    return answer(row_of(text))
+
+
+def replying(reply, usage=None):
+    """A driver with no process, which replies with `reply(prompt, host)`. That may be async, or raise."""
+
+    class Connection:
+        async def turn(self, prompt, host):
+            host.emit(UsageReported(usage or Usage(7, 3)))
+            text = reply(prompt, host)
+            text = await text if inspect.isawaitable(text) else text
+            host.emit(TextDelta(text if isinstance(text, str) else json.dumps(text), uuid.uuid4().hex))
+
+    class Replies(InProcessDriver):
+        spec = ProviderSpec(
+            name="replies", title="Replies", command="", install="-", credentials=(), codec="-"
+        )
+
+        def open(self, setup):
+            return nullcontext(Connection())
+
+    return Replies()
 
 
 def answering(answer):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcell import SQLStore, toolsy
+from agentcell import MapError, Skill, SQLStore, toolsy
 from agentcell.driver import Credential
 from agentcell.workcell.credentials import find_access
 from agentcell_claude import Claude
@@ -54,6 +54,28 @@ def test_batch_answers_are_reused(make, model, name):
     answers = make(tools=[stock]).map("Describe it.", ROWS, token_budget=0, **BATCHES[name])
     expected = [Label(length=3), Label(length=4)] if name == "typed" else [f"{name} 1", f"{name} 2"]
     assert (answers.values, model.requests) == (expected, [])
+
+
+def test_batch_answers_are_reused_by_shared_requests_and_samples(make, model):
+    answers = make().map("Describe it.", ROWS, token_budget=0, rows_per_request=2, sample=2)
+    assert (answers.values, answers.estimate, model.requests) == (["text 1", "text 2"], None, [])
+
+
+def test_batch_answers_with_tools_are_reused_until_a_tool_or_a_skill_changes(make, model):
+    def reused(tools=(stock,), **changes):
+        try:
+            return (
+                make(tools=tools)
+                .map("Describe it.", ROWS, token_budget=0, **BATCHES["tools"] | changes)
+                .values
+            )
+        except MapError as error:
+            return error.result.values
+
+    assert reused() == ["tools 1", "tools 2"]
+    assert reused([toolsy.tool(lambda item: 0, name="stock")]) == [None, None]
+    assert reused(skills=[Skill("units", "For measurements.", "Use feet.")]) == [None, None]
+    assert reused() == ["tools 1", "tools 2"]
 
 
 def replay_all(kernel):

@@ -1,7 +1,7 @@
 import pytest
 
 from agentcell.agents.batch import retries
-from fake_rows import answering, row_of
+from fake_rows import answering, reply_to, replying, row_of, rows_of
 
 
 @pytest.fixture
@@ -30,3 +30,18 @@ def fake(make, sent, monkeypatch):
         return make(answering(noting), boundary="host", **options)
 
     return fake
+
+
+@pytest.fixture
+def quick(make, sent, monkeypatch):
+    """Like `fake`, but with no process, and for shared requests too. `sent` gets each request's rows."""
+    monkeypatch.setattr(retries, "FIRST_PAUSE_SECONDS", 0.001)
+
+    def quick(answer=lambda row: row, usage=None, **options):
+        def reply(prompt, _host):
+            sent.append([*rows_of(prompt.text).values()] or [row_of(prompt.text)])
+            return reply_to(prompt.text, answer)
+
+        return make(replying(reply, usage), **options)
+
+    return quick

@@ -1,17 +1,23 @@
 """`Agent.map` on the real CLIs, and on `FakeChat` where the provider makes no difference."""
 
 import asyncio
+import base64
+import json
 import threading
 from typing import Literal
 
 import pandas as pd
 import pytest
+from PIL import Image
 from pydantic import BaseModel
 
 from agentcell import MapError, MapResult, RunError, Usage, tool
 from agentcell.testing import Call, Hold, HTTPError
-from fake_rows import row_of
+from fake_rows import reply_to, row_of, rows_of
 from support import eventually, supervisors
+
+BYTES = {"claude": 4000, "codex": 18_000, "copilot": 1500, "gemini": 4500}
+"""More than a row's request takes, and half or less of what it would with the CLI's own system prompt."""
 
 
 class Label(BaseModel):
@@ -59,7 +65,8 @@ def test_rows_share_no_conversation_and_get_no_tools(make, model, each, workspac
     (workspace / "AGENTS.md").write_text("rules-of-the-workspace")
     each(reply)
     rows = ["zebra", "yak", "xerus"]
-    answers = make(model.driver(provider), tools=[lookup_customer]).map("Name it.", rows, concurrency=1)
+    agent = make(model.driver(provider), tools=[lookup_customer], instructions="in-plain-words")
+    answers = agent.map("Name it.", rows, concurrency=1)
 
     assert answers.values == [f"answer-to-{row}" for row in rows]
     for row, request in zip(rows, model.requests, strict=True):
@@ -68,8 +75,33 @@ def test_rows_share_no_conversation_and_get_no_tools(make, model, each, workspac
             assert absent not in request.text
         offered = str(request.body.get("tools", "")).lower()
         assert not [name for name in ("'bash'", "shell", "'read", "'write", "web") if name in offered]
+        assert "reply with the answer alone" in request.text
+        assert "in-plain-words" in request.text
+        assert int(request.headers["content-length"]) < BYTES[provider]
     assert processes[0] == processes[1] == processes[2]
     assert not supervisors()
+
+
+@pytest.mark.parametrize("provider", ["api", "claude", "codex", "copilot", "gemini"])
+def test_shared_requests_and_images_reach_every_provider(make, model, provider, tmp_path):
+    def label(row):
+        return {"topic": "bug", "urgent": row != "calm"}
+
+    def reply(request):
+        value = reply_to(request.text, label)
+        value.get("answers", []).reverse()
+        del value.get("answers", [])[:1]
+        return Call("StructuredOutput", value) if provider == "claude" else json.dumps(value)
+
+    Image.new("RGB", (8, 8), "red").save(photo := tmp_path / "photo.png")
+    model.script(reply, reply, reply)
+    rows = ["calm", photo, "loud", "left out"]
+    labels = make(model.driver(provider)).map("Label.", rows, output=Label, rows_per_request=3, concurrency=1)
+
+    assert labels.values == [Label(**label(row)) for row in rows]
+    with_image, shared, alone = model.requests
+    assert base64.b64encode(photo.read_bytes()).decode() in with_image.text
+    assert [*rows_of(shared.text).values(), row_of(alone.text)] == ["calm", "loud", "left out", "left out"]
 
 
 def test_a_process_that_serves_one_row_is_started_during_the_row_before(make, fake_model, each):

@@ -7,14 +7,16 @@ import anyio
 import pytest
 
 from agentcell import CredentialError, MapError, MapProgress, Usage
+from agentcell.agents.batch import retries
 from agentcell.driver import ProviderError
+from fake_rows import replying, row_of
 
 
 def failing(reason, when=lambda row: True):
     def answer(row):
         if when(row):
             raise ProviderError("It failed.", reason)
-        return row
+        return str(row)
 
     return answer
 
@@ -101,6 +103,74 @@ def test_rows_that_failed_before_do_not_hold_up_an_added_one(fake):
     agent = fake(failing("agent_error", lambda row: 0 < row < 7))
     agent.map("Go.", range(7), concurrency=1)
     assert agent.map("Go.", range(8), concurrency=1).values[-1] == "7"
+
+
+def test_120_scattered_rows_that_always_fail_do_not_hold_up_20_added_ones(quick):
+    agent = quick(failing("agent_error", lambda row: row % 4 == 0 and row < 480))
+    agent.map("Go.", [row for row in range(480) if row % 4], rows_per_request=360)
+    answers = agent.map("Go.", range(500))
+    assert answers.values[480:] == list(map(str, range(480, 500)))
+    assert (answers.progress.reused, answers.progress.failed) == (360, 120)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Ten failures in succession count as a hundred."""
+    monkeypatch.setattr(retries, "_MANY", 10)
+
+
+@pytest.mark.parametrize(
+    ("bad", "options"),
+    [(range(1, 48, 2), {"tools": True, "rows_per_request": 7}), (range(10, 34), {}), (range(24), {})],
+    ids=["scattered, with tools", "in a block", "at the top"],
+)
+def test_rows_that_always_fail_keep_no_other_row_from_its_answer(quick, impatient, bad, options):
+    agent = quick(failing("agent_error", bad.__contains__))
+    assert list(agent.map("Go.", range(48), concurrency=2, **options).errors) == list(bad)
+    longer = [*range(40), 100, 101, *range(40, 48)]
+    answers = agent.map("Go.", longer, concurrency=2, **options)
+    assert answers.values == [None if row in bad else str(row) for row in longer]
+
+
+def test_a_service_that_begins_to_refuse_every_row_still_ends_the_batch(quick, impatient, sent):
+    agent = quick(failing("agent_error", lambda row: len(sent) > 3))
+    with pytest.raises(MapError, match=r"fail alike.*3 of 1,000 rows"):
+        agent.map("Go.", range(1000), concurrency=1)
+    assert sent == [[row] for row in [*range(13), 2]]
+
+
+def test_the_control_row_cannot_use_a_tool_again(make, impatient):
+    async def reply(prompt, host):
+        if row_of(prompt.text) != 0:
+            raise ProviderError("It failed.")
+        return (await host.call_tool("refund", {})).parts[0].text
+
+    def refund() -> str:
+        """Pay back."""
+        refunds.append(1)
+        return "Paid."
+
+    refunds = []
+    answers = make(replying(reply), tools=[refund]).map("Go.", range(15), tools=True, concurrency=1)
+    assert (answers.values[0], len(answers.errors), refunds) == ("Paid.", 14, [1])
+
+
+@pytest.mark.parametrize(
+    ("options", "advice", "then"),
+    [
+        ({"token_budget": 15}, "Run it again to send only the others.$", {"token_budget": 15}),
+        ({"token_budget": 15, "reuse": False}, "sends every row again. Without that, it sends only", {}),
+        ({"token_budget": 0}, "Run it again with a budget to send only the others.$", {"token_budget": 99}),
+    ],
+)
+def test_following_the_advice_sends_no_answered_row_again(quick, sent, options, advice, then):
+    agent = quick()
+    agent.map("Go.", [0])
+    with pytest.raises(MapError, match=advice) as caught:
+        agent.map("Go.", range(4), concurrency=1, **options)
+    sent.clear()
+    agent.map("Go.", range(4), concurrency=1, **then)
+    assert sent == [[row] for row in caught.value.result.missing]
 
 
 def test_a_slow_row_times_out_alone(fake):

@@ -1,11 +1,15 @@
 """`%%agent --each` in real kernels."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from agentcell import UsageError
+from agentcell.agents.providers import default_store
 from agentcell.notebook.syntax.arguments import parse
 from agentcell.testing import Call, Hold, HTTPError
-from fake_rows import row_of
+from fake_rows import reply_to, row_of
 
 SETUP = """\
 import pandas as pd
@@ -15,6 +19,8 @@ class Label(BaseModel):
 tickets = pd.DataFrame({"subject": ["<b>a</b>", "bb", "ccc"], "secret": "not-for-the-model"}, index=[7, 7, 9])
 """
 CLASSIFY = '%%agent --each tickets[["subject"]] --type Label -o labels --concurrency 1 {}\nMeasure it.'
+RELEASED = "%%agent claude --each ['tea'] --tools price --replay only -o old\nPrice it with @rates."
+"""The release 7dd01a0 has answered this cell, on a scripted model, into `each-answers-1.json`."""
 
 
 def measure(request):
@@ -91,6 +97,101 @@ def test_mistakes_and_limits_end_the_cell_with_advice(kernel, model):
     assert "1 of 3 rows have an answer" in cell.text
 
 
+SHOP = """\
+import json, sqlite3
+from dataclasses import dataclass
+from agentcell import tool
+from agentcell_api import API
+api = API(model="openai:gpt-4o-mini", base_url={url!r})
+other = API(model="openai:other", base_url={url!r})
+prices, calls, con = {{"tea": 3}}, [], sqlite3.connect(":memory:")
+@tool(read_only=True)
+def price(item: str) -> int:
+    "What an item costs."
+    calls.append(item)
+    return prices[item]
+def rule(row): return row > 1
+@dataclass
+class Rules:
+    words: set
+    marker: object
+rules, words = Rules(set("abcdefghij"), object()), {{str(n) for n in range(5000)}}
+"""
+
+
+@pytest.fixture
+def shop(start, model):
+    """Starts kernels whose agents need no CLI."""
+
+    def shop():
+        (kernel := start()).run(SHOP.format(url=model.url))
+        return kernel
+
+    return shop
+
+
+def test_stored_answers_follow_what_they_depend_on_and_outlast_a_restart(shop, model):
+    def look_up(request):
+        last = request.body["messages"][-1]
+        return last["content"] if last["role"] == "tool" else Call("price", {"item": "tea"})
+
+    def priced(mention):
+        cell = kernel.run(f"%%agent api --each ['tea'] --tools price -o found\nPrice it. {mention}")
+        return kernel.value("found.values[0]"), "reused" in cell.text
+
+    mentioning = "%%agent api --each [1] {}\nApply @rule, @rules and @words to @con."
+    model.script("Applied.", *[look_up] * 99)
+    kernel = shop()
+    kernel.run(mentioning.format(""))
+    assert [priced(""), priced(""), priced("See @prices.")] == [("'3'", False), ("'3'", True), ("'3'", False)]
+    kernel.run("prices['tea'] = 5")
+    assert [priced(""), priced("See @prices.")] == [("'5'", False)] * 2
+
+    kernel = shop()
+    assert priced("") == ("'3'", True)
+    assert "a change behind @con would not show" in kernel.run(mentioning.format("--replay only")).text
+    kernel.run("def rule(row): return row > 2")
+    assert "1 rows have no stored answer" in kernel.fail(mentioning.format("--replay only")).error
+
+    kernel.run("rates, prices = {'vat': 0.2}, {'tea': 3}")
+    default_store().keep_answers(json.loads(Path(__file__).with_name("each-answers-1.json").read_text()))
+    old = kernel.run(RELEASED)
+    assert "Some answers are from an older agentcell" in old.text
+    assert kernel.value("old.values") == "['Stored by the release.']"
+    kernel.run("prices['tea'] = 4")
+    assert "no stored answer" in kernel.fail(RELEASED).error
+
+
+def test_a_batch_stays_with_the_agent_that_answered_it_and_a_sample_estimates(shop, model):
+    def models():
+        asked, model.requests[:] = [request.body["model"] for request in model.requests], []
+        return asked
+
+    batch = "%%agent --each range(40) --rows-per-request 4 {}\nName it."
+    model.script(
+        *[lambda asked: json.dumps(reply_to(asked.text, str)) if "<rows>" in asked.text else "Hi."] * 99
+    )
+    kernel = shop()
+    kernel.run("%agent -a api Hello")
+    trial = kernel.run(batch.format("--sample 8")).text
+    assert "Estimate for all 40 rows, from 8 sent to a scripted model: about 1,200 tokens, $0.0003" in trial
+    assert models() == ["gpt-4o-mini"] * 3
+
+    for question in ("-a other", "-a api -m openai:larger"):
+        kernel.run(f"%agent {question} Hello")
+        models()
+        again = kernel.run(batch.format("--sample 8 --replay never")).text
+        assert "This batch stays with api, which has answered it before." in again
+        assert models() == ["gpt-4o-mini"] * 2
+    assert "8 of them reused" in kernel.run(batch.format("")).text
+    assert models() == ["gpt-4o-mini"] * 8
+    kernel.run(batch.format("--sample 8 -a other"))
+    assert models() == ["other"] * 2
+
+    stopped = kernel.fail(batch.format("--replay never --token-budget 1 --concurrency 1")).error
+    assert "`--replay never` another run sends every row again" in stopped
+
+
 def test_its_options():
     arguments = parse('--each df[["a b", "c"]].head(9) --limit 1,000 --token-budget 2m', "Go.")
     assert (arguments.each, arguments.limit) == ('df[["a b", "c"]].head(9)', 1000)
@@ -101,6 +202,7 @@ def test_its_options():
     ("line", "message"),
     [
         ("--token-budget 5", "--token-budget needs --each"),
+        ("--sample 5", "--sample needs --each"),
         ("--each df --new", "--new does not go with --each"),
         ("--each df --concurrency 0", "a whole number above zero"),
     ],

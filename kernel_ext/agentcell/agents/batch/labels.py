@@ -159,6 +159,6 @@ def _pick(column: list[Any], matches: Matches) -> list[Any]:
 
 def _is_missing(label: object) -> bool:
     try:
-        return plain(label, []) is None
+        return label is ABSENT or plain(label, []) is None
     except ValueError:
         raise UsageError(f"The label {label!r:.80} is no value that an answer could have.") from None
