@@ -46,9 +46,15 @@ def _mean_mass(by: str) -> Call:
 
 
 def _label(request: ModelRequest) -> Call:
-    row = request.text.partition("<row>")[2].partition("</row>")[0].lower()
-    topic = "billing" if "charge" in row or "invoice" in row else "bug" if "error" in row else "question"
-    return Call("StructuredOutput", {"topic": topic, "urgent": "!" in row})
+    def label(row: str) -> dict[str, object]:
+        topic = "billing" if "charge" in row or "invoice" in row else "bug" if "error" in row else "question"
+        return {"topic": topic, "urgent": "!" in row}
+
+    text = request.text.lower()
+    if lines := text.partition("<rows>\n")[2].partition("\n</rows>")[0].splitlines():
+        answers = [{"id": line.split()[0], "answer": label(line)} for line in lines]
+        return Call("StructuredOutput", {"answers": answers})
+    return Call("StructuredOutput", label(text.partition("<row>")[2].partition("</row>")[0]))
 
 
 # For a phrase in a prompt, the model's replies in order. After a tool call it is asked for the next.
