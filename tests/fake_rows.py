@@ -39,6 +39,9 @@ def replying(reply, usage=None):
             text = await text if inspect.isawaitable(text) else text
             host.emit(TextDelta(text if isinstance(text, str) else json.dumps(text), uuid.uuid4().hex))
 
+        async def reset(self):
+            pass
+
     class Replies(InProcessDriver):
         spec = ProviderSpec(
             name="replies", title="Replies", command="", install="-", credentials=(), codec="-"

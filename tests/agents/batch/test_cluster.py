@@ -1,7 +1,6 @@
 """Past one process: executors, a Dask cluster, and a shared PostgreSQL."""
 
-import base64
-import json
+import io
 import multiprocessing
 import os
 import pickle
@@ -20,10 +19,9 @@ from pydantic import BaseModel, field_validator
 from agentcell import MapError, SetupError, SQLStore, StoreError, UsageError
 from agentcell.agents.batch import local
 from agentcell.testing import Call, Hold
-from agentcell_api import API
 from agentcell_claude import Claude
 from fake_provider import FakeChat
-from fake_rows import reply_to, row_of
+from fake_rows import reply_to, replying, row_of, rows_of
 from postgres import PASSWORD
 from support import eventually, supervisors
 
@@ -45,7 +43,7 @@ def cluster(tmp_path):
         yield client
 
 
-def test_a_killed_dask_worker_loses_no_row_and_doubles_none(
+def test_dask_loses_no_row_to_a_killed_worker_and_takes_shared_requests_and_images(
     make, fake_model, each, keyless, cluster, postgres
 ):
     class Square(BaseModel):  # Workers could not import this.
@@ -74,33 +72,17 @@ def test_a_killed_dask_worker_loses_no_row_and_doubles_none(
     assert len(fake_model.requests) == 13
     assert {request.headers["x-api-key"] for request in fake_model.requests} == {WORKERS_KEY}
 
-
-def test_dask_workers_take_shared_requests_images_and_a_sample(make, fake_model, cluster, tmp_path):
-    class Size(BaseModel):
-        letters: int
-
-        @field_validator("letters")
-        @classmethod
-        def positive(cls, letters):
-            assert letters > 0
-            return letters
-
-    def reply(request):
-        is_shared = "<rows>" in request.text
-        return json.dumps(
-            reply_to(request.text, lambda row: {"letters": len(row) - (is_shared and row == "a")})
+    def measure(prompt, _host):  # In a shared request, its answer for "a" is invalid.
+        if prompt.images:
+            return {"value": Image.open(io.BytesIO(prompt.images[0].data)).width}
+        return reply_to(
+            prompt.text, lambda row: {"value": None if row == "a" and rows_of(prompt.text) else len(row)}
         )
 
-    Image.new("RGB", (8, 8), "red").save(photo := tmp_path / "photo.png")
-    fake_model.script(*[reply] * 9)
-    agent, rows = make(API(base_url=fake_model.url)), ["a", "bb", photo, "cccc"]
-    sizes = agent.map(
-        "Count.", rows, output=Size, executor=cluster, rows_per_request=3, sample=4, concurrency=1
-    )
-
-    assert sizes.compare([1, 2, len("<image 1>"), 4])["letters"].accuracy == 1
-    assert base64.b64encode(photo.read_bytes()).decode() in fake_model.requests[0].text
-    assert (len(fake_model.requests), sizes.estimate.tokens) == (3, 360)
+    rows = ["a", "bb", Image.new("RGB", (8, 8)), "cccc"]
+    options = {"output": Square, "executor": cluster, "rows_per_request": 3, "sample": 4}
+    sizes = make(replying(measure)).map("Measure it.", rows, **options)
+    assert (sizes.compare([1, 2, 8, 4])["value"].agreed, sizes.estimate.tokens) == (4, 30)
 
 
 def test_a_restart_of_the_database_loses_no_row_and_doubles_none(make, fake_model, each, postgres):

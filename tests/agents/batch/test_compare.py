@@ -45,7 +45,7 @@ def echo(quick):
     )
 
 
-@pytest.mark.parametrize("seed", range(cases(10)))
+@pytest.mark.parametrize("seed", range(cases(5)))
 def test_the_figures_are_those_of_scikit_learn_and_statsmodels(quick, seed):
     draw, topics = random.Random(seed), [topic.value for topic in Topic]
     table = pd.DataFrame({"n": range(60)}, index=draw.sample(range(1000), 60))

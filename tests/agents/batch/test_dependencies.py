@@ -66,6 +66,24 @@ def test_a_change_behind_a_tool_asks_again(ask, change, values):
     assert ask([kernel["price"]]).values == values
 
 
+def test_a_method_depends_on_its_object_and_on_the_file_that_this_names(ask):
+    class Shop:
+        def __init__(self):
+            self.file, self.fee = Path("rate.json"), 0
+
+        def price(self, item: str) -> int:
+            """What an item costs."""
+            return int(self.file.read_text()) + self.fee
+
+    ask([Shop().price])
+    dearer = Shop()
+    assert ask([dearer.price], token_budget=0).values == [1, 1]
+    dearer.fee = 1
+    assert ask([dearer.price]).values == [2, 2]
+    dearer.file.write_text("7")
+    assert ask([dearer.price]).values == [8, 8]
+
+
 def test_a_change_in_what_a_session_hands_its_tools_asks_again(ask):
     def price(item: str, env: RunEnv) -> int:
         """What an item costs."""

@@ -83,7 +83,7 @@ def test_the_time_leaves_out_the_providers_start(make, monkeypatch):
     [
         ("claude-haiku-4-5", Usage(1000, 100), 1.5, "list price of claude-haiku-4-5"),
         ("claude-haiku-4-5", Usage(1000, 100, cost=0.25), 250, "that the provider reported"),
-        ("ollama:llama3:8b", Usage(1000, 100), None, "no price is known for ollama:llama3:8b"),
+        ("ollama:deepseek-r1", Usage(1000, 100), None, "no price is known for ollama:deepseek-r1"),
         (None, Usage(1000, 100), None, "name the model"),
         ("claude-haiku-4-5", Usage(), None, "reports no tokens"),
     ],

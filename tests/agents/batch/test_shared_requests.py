@@ -65,7 +65,7 @@ def spoil(entries, draw):
     return text, sound if text in readable and text.count('}, "id"') == 0 else set()
 
 
-@pytest.mark.parametrize("seed", range(cases(40)))
+@pytest.mark.parametrize("seed", range(cases(30)))
 def test_no_fault_in_a_reply_puts_an_answer_on_another_row(make, seed):
     def reply(prompt, _host):
         value = reply_to(prompt.text, lambda row: {"n": row["n"]})

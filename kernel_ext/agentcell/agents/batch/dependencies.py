@@ -4,8 +4,9 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 
 from agentcell.agents.batch.answer_keys import digest_of
 from agentcell.agents.batch.row_config import RowConfig
@@ -32,7 +33,7 @@ def tool_versions(toolbox: Toolbox) -> dict[str, str]:
         functions, holdings = workings_of(session)
         for name, function in functions.items():
             versions[f"tool {name}"] = version_of((function, holdings))
-            versions |= {f"file {path}": file_version(path) for path in _files_named([function], set())}
+            versions |= {f"file {path}": file_version(path) for path in _files_named(function)}
     return versions
 
 
@@ -65,15 +66,25 @@ def _read(read: Callable[[], object], *more: object) -> str:
     return digest_of(None, *more)
 
 
-def _files_named(values: Iterable[object], seen: set[object]) -> Iterator[str]:
-    """Yield the files that texts and paths name, among some values and within the functions among them."""
-    for value in values:
+def _files_named(tool: object) -> Iterator[str]:
+    """Yield the files that texts and paths name, within a tool and the functions that it refers to."""
+    pending, seen = [tool], set()
+    while pending:
+        value = pending.pop()
         if type(value) is str or issubclass(type(value), Path):
-            if len(path := str(value)) < _MAX_PATH_CHARACTERS and os.path.isfile(path):  # noqa: PTH113 - It never raises.
+            if os.path.isfile(path := str(value)[:_MAX_PATH_CHARACTERS]):  # noqa: PTH113 - It never raises.
                 yield path
-        elif type(value) is FunctionType and value not in seen:
-            seen.add(value)
-            yield from _files_named(_referred_to(value), seen)
+        elif id(value) not in seen:
+            seen.add(id(value))
+            pending += _parts(value)
+
+
+def _parts(value: object) -> Iterable[object]:
+    if type(value) is MethodType:
+        return value.__func__, *getattr(value.__self__, "__dict__", {}).values()
+    if type(value) is partial:
+        return value.func, *value.args, *value.keywords.values()
+    return _referred_to(value) if type(value) is FunctionType else ()
 
 
 def _referred_to(function: FunctionType) -> Iterator[object]:

@@ -1,14 +1,35 @@
 """The estimate of what a whole table would take, from a trial on a sample of it."""
 
 import math
-from contextlib import suppress
+import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import anyio.to_thread
 from pydantic import BaseModel
 
 from agentcell._text import dollars, plural
+from agentcell.agents.batch.answer_cache import AnswerCache, note_key
 from agentcell.agents.batch.progress import duration
 from agentcell.driver import Usage
+
+_WITH_VENDOR = re.compile(r"([a-z-]+):(.+)")
+
+
+def priced_name(named: str | None, reported: str | None) -> str | None:
+    """Return the name to look a price up by. A provider's own resolves an alias, but lacks the vendor."""
+    return named if named and _WITH_VENDOR.fullmatch(named) else reported or named
+
+
+class Pace(NamedTuple):
+    """How many rows go at once."""
+
+    rows_per_request: int
+    concurrency: int
+
+    def rounds(self, rows: int) -> int:
+        """Return how often all requests at once must be made for some rows."""
+        return math.ceil(rows / (self.rows_per_request * self.concurrency))
 
 
 class Trial(BaseModel, frozen=True, defer_build=True):
@@ -18,7 +39,6 @@ class Trial(BaseModel, frozen=True, defer_build=True):
     requests: int
     usage: Usage
     round_seconds: float
-    """How long a round takes, in which as many requests run as `concurrency` allows."""
     model: str | None
     scripted: bool
 
@@ -55,12 +75,21 @@ class Estimate:
         return f"<{self}>"
 
 
-def rounds(rows: int, rows_per_request: int, concurrency: int) -> int:
-    return math.ceil(rows / (rows_per_request * concurrency))
+async def estimate_for(
+    rows: int, trial: Trial | None, pace: Pace, cache: AnswerCache | None
+) -> Estimate | None:
+    """Return the estimate for a number of rows, from a trial or from a larger one in the store."""
+    if cache:
+        key = note_key("trial", cache.question, rows, pace.rows_per_request)
+        earlier = Trial.model_validate_json(text) if (text := await cache.note(key)) else None
+        if earlier and not (trial and trial.rows >= earlier.rows):
+            trial = earlier
+        elif trial:
+            await cache.keep({key: trial.model_dump_json()})
+    return await anyio.to_thread.run_sync(_extrapolate, trial, rows, pace) if trial else None
 
 
-def extrapolate(trial: Trial, rows: int, all_rounds: int) -> Estimate:
-    """Return the estimate for a number of rows. It blocks while it loads the prices."""
+def _extrapolate(trial: Trial, rows: int, pace: Pace) -> Estimate:
     factor, tokens = rows / trial.rows, trial.usage.input_tokens + trial.usage.output_tokens
     cost, pricing = _cost(trial) if tokens or trial.usage.cost else (None, "the provider reports no tokens")
     return Estimate(
@@ -68,7 +97,7 @@ def extrapolate(trial: Trial, rows: int, all_rounds: int) -> Estimate:
         measured=trial.rows,
         tokens=round(tokens * factor) or None,
         cost=cost and cost * factor,
-        seconds=trial.round_seconds * all_rounds,
+        seconds=trial.round_seconds * pace.rounds(rows),
         pricing=pricing,
         scripted=trial.scripted,
     )
@@ -88,12 +117,12 @@ def _cost(trial: Trial) -> tuple[float | None, str]:
         cache_read_tokens=min(usage.cached_tokens, usage.input_tokens) // requests,
         output_tokens=round(usage.output_tokens / requests),
     )
-    vendor, _, name = trial.model.partition(":")
-    for provider, model in [(vendor, name)] * bool(name) + [(None, trial.model)]:
-        with suppress(LookupError, ValueError):
-            price = genai_prices.calc_price(mean, model, provider_id=provider)
-            return float(price.total_price) * requests, f"at the list price of {price.model.id}"
-    return None, f"no price is known for {trial.model}"
+    vendor, name = named.groups() if (named := _WITH_VENDOR.fullmatch(trial.model)) else (None, trial.model)
+    try:
+        price = genai_prices.calc_price(mean, name, provider_id=vendor)
+    except (LookupError, ValueError):
+        return None, f"no price is known for {trial.model}"
+    return float(price.total_price) * requests, f"at the list price of {price.model.id}"
 
 
 def _rounded(count: int) -> int:

@@ -6,6 +6,8 @@ Starting a process costs more than most rows do, so processes are reused or star
 import asyncio
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,8 +16,10 @@ import anyio.to_thread
 
 from agentcell.agents.batch.messages import RowMessage
 from agentcell.agents.batch.row_config import RowConfig
+from agentcell.agents.inputs.prompts import Attachment
 from agentcell.agents.result import Result
 from agentcell.agents.run.backend import Backend
+from agentcell.agents.run.config import RunConfig
 from agentcell.agents.run.process_pool import ProcessPool
 from agentcell.agents.run.provider_run import ProviderRun
 from agentcell.agents.stream import Stream
@@ -26,6 +30,7 @@ _ROWS_A_PROCESS = 100
 """Providers keep something of each past conversation in memory, and all of it on disk."""
 _READY_SECONDS = 60
 _IDLE_SECONDS = 10
+_CONFIG_SECONDS = 1
 
 
 class _RowRun(ProviderRun):
@@ -34,6 +39,12 @@ class _RowRun(ProviderRun):
     async def _turn(self) -> None:
         await super()._turn()
         await self._conversation.finish(keep_at=None if self._config.options.spawn else self.id)
+
+
+class _Decided(NamedTuple):
+    row_config: RowConfig
+    config: RunConfig
+    until: float
 
 
 class _Spare(NamedTuple):
@@ -52,6 +63,8 @@ class LocalRunner(ProcessPool):
         super().__init__(keep_alive=0)
         self._spares: deque[_Spare] = deque()
         self._served: WeakKeyDictionary[Backend, int] = WeakKeyDictionary()
+        self._decided: dict[bool, _Decided] = {}
+        self._deciding = asyncio.Lock()
         self._starts_ahead = False
         self._asking = self._upcoming = 0
         self._idleness: asyncio.TimerHandle | None = None
@@ -61,7 +74,7 @@ class LocalRunner(ProcessPool):
         if self._idleness:
             self._idleness.cancel()
         try:
-            run = _RowRun(await anyio.to_thread.run_sync(row_config.run_config, message), self)
+            run = _RowRun(await self._config_for(row_config, message), self)
             run.start()
             async with Stream(run) as stream:
                 return await stream.aresult()
@@ -69,6 +82,19 @@ class LocalRunner(ProcessPool):
             self._asking -= 1
             if not self._asking:  # A worker is never told that its batch is over.
                 self._idleness = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._dismiss)
+
+    async def _config_for(self, row_config: RowConfig, message: RowMessage) -> RunConfig:
+        """Return a request's configuration. It is decided anew each second, as a login may need renewing."""
+        is_shared = message.is_shared
+        async with self._deciding:
+            decided = self._decided.get(is_shared)
+            if not (decided and decided.row_config is row_config and anyio.current_time() < decided.until):
+                fresh = await anyio.to_thread.run_sync(partial(row_config.run_config, is_shared=is_shared))
+                decided = _Decided(row_config, fresh, anyio.current_time() + _CONFIG_SECONDS)
+                self._decided[is_shared] = decided
+        request = decided.config.request
+        attachments = (*request.attachments, Attachment(message.parts))
+        return replace(decided.config, request=replace(request, attachments=attachments))
 
     async def start(self, plan: Plan, resume: Checkpoint | None) -> Backend:
         wanted = 1 + min(self._asking, self._upcoming) if self._starts_ahead else 0
@@ -119,6 +145,7 @@ class LocalRunner(ProcessPool):
         self._spares.append(_Spare(process, asyncio.create_task(_make_ready(process))))
 
     def _dismiss(self) -> None:
+        self._decided.clear()
         while self._spares:
             self._end(self._spares.pop())
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from agentcell.agents.batch.messages import RowMessage, shared_schema
+from agentcell.agents.batch.messages import shared_schema
 from agentcell.agents.inputs.output_type import OutputType
-from agentcell.agents.inputs.prompts import Attachment, PromptLike, Request
+from agentcell.agents.inputs.prompts import PromptLike, Request
 from agentcell.agents.options import Options
 from agentcell.agents.run.config import SCRIPTED_PATH, AgentConfig, RunConfig, is_scripted, make_run_config
 from agentcell.agents.toolbox import Toolbox
@@ -70,11 +70,8 @@ class RowConfig:
         """Return a copy whose rows can only answer."""
         return replace(self, toolbox=None, options=replace(self.options, skills=(), mcp={}, approve="deny"))
 
-    def run_config(self, message: RowMessage) -> RunConfig:
-        """Return the configuration of one request's run.
-
-        It is decided anew every time, since a login may need renewing in mid-batch. This can block.
-        """
+    def run_config(self, *, is_shared: bool) -> RunConfig:
+        """Return the configuration of a request's run, without its rows. This can block."""
         agent = AgentConfig(
             driver=self.driver,
             toolbox=self.toolbox or Toolbox(),
@@ -82,13 +79,11 @@ class RowConfig:
             boundary=self.boundary,
             options=self.options,
         )
-        prompt: PromptLike = [self.request.asked, *self.request.attachments, Attachment(message.parts)]
-        output = self._shared_output if message.is_shared else self.output
+        prompt: PromptLike = [self.request.asked, *self.request.attachments]
+        output = self.output
+        if is_shared:
+            output = _SharedAnswers(Any, shared_schema(output.schema if output else {"type": "string"}))
         return make_run_config(agent, prompt, output, bare=self.toolbox is None)
-
-    @cached_property
-    def _shared_output(self) -> AnswerType:
-        return _SharedAnswers(Any, shared_schema(self.output.schema if self.output else {"type": "string"}))
 
     def value(self, answer: str) -> Any:
         """Return the value in an answer. Raises `InvalidOutputError` if it is not of the type."""

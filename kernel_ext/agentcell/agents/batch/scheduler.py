@@ -15,8 +15,8 @@ import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from agentcell import _loop
-from agentcell.agents.batch.answer_cache import AnswerCache, note_key
-from agentcell.agents.batch.estimate import Estimate, Trial, extrapolate, rounds
+from agentcell.agents.batch.answer_cache import AnswerCache
+from agentcell.agents.batch.estimate import Estimate, Pace, estimate_for
 from agentcell.agents.batch.progress import MapProgress
 from agentcell.agents.batch.result import MapError, MapResult
 from agentcell.agents.batch.retries import Answered, Attempts, Breaker, RowRunner, Throttle
@@ -83,7 +83,8 @@ class Batch:
         self._gathered: list[_PendingRow] = []
         self._queue: deque[Sequence[_PendingRow]] = deque()
         """The requests that wait for room."""
-        self._running = 0
+        self._running = self._storing = 0
+        """The requests that have not been recorded, and those of them whose answers are being written."""
         self._request_ended = anyio.Event()
         self._has_passed_control = False
         self._estimate: Estimate | None = None
@@ -139,7 +140,8 @@ class Batch:
                 await self._send_all(starts, tasks)
         if self._rows.is_sample and not self._halt:
             with self._halting_on_faults():
-                self._estimate = await self._extrapolate()
+                whole, pace = self._rows.population, Pace(self._rows_per_request, self._concurrency)
+                self._estimate = await estimate_for(whole, self._tally.trial(pace), pace, self._cache)
 
     async def _send_all(self, starts: range, tasks: TaskGroup) -> None:
         for start in starts:
@@ -149,7 +151,8 @@ class Batch:
                 await self._send_queued(tasks)
                 if self._halt:
                     return
-        self._queue += [self._gathered] if self._gathered else []
+        if self._gathered:
+            self._queue.append(self._gathered)
         await self._send_queued(tasks)
         while self._running and not self._halt:  # A shared request may leave rows to be tried alone.
             await self._wait_for_a_request()
@@ -160,11 +163,10 @@ class Batch:
         cache, stop = self._cache, start + _CHUNK
         if not self._tally.has_unfinished(start, stop):
             return []
+        chunk = await anyio.to_thread.run_sync(self._rows.read, start, stop)
         rows = [
             _PendingRow(position, row, cache.key(row.content) if cache else str(position))
-            for position, row in enumerate(
-                await anyio.to_thread.run_sync(self._rows.read, start, stop), start
-            )
+            for position, row in enumerate(chunk, start)
             if not self._tally.is_finished(position)
         ]
         if not cache:
@@ -186,17 +188,19 @@ class Batch:
             self._equals[pending.key].append(pending.position)
         elif not self._reuse(pending.position, self._fresh.get(pending.key)):
             self._equals[pending.key] = []
-            # Images travel apart from the text: in a shared request, only their order would tell whose.
-            (request := [] if pending.row.images else self._gathered).append(pending)
-            if pending.row.images or len(request) == self._rows_per_request:
-                self._queue.append(tuple(request))
-                request.clear()
+            if pending.row.images:  # In a shared request, only their order would tell whose they are.
+                self._queue.append([pending])
+                return
+            self._gathered.append(pending)
+            if len(self._gathered) == self._rows_per_request:
+                self._queue.append(self._gathered)
+                self._gathered = []
 
     async def _send_queued(self, tasks: TaskGroup) -> None:
         while self._queue and not self._halt:
             failing = self._failing_alike()
             # Failures come sooner than answers, so all rows that are under way are heard before giving up.
-            if self._running >= (1 if failing else self._concurrency):
+            if self._running >= (1 if failing else self._room):
                 await self._wait_for_a_request()
             elif not failing:
                 self._running += 1
@@ -204,6 +208,11 @@ class Batch:
                 tasks.start_soon(self._settle, self._queue.popleft())
             elif not await self._passes_control():
                 self._halt = self._halt or failing
+
+    @property
+    def _room(self) -> int:
+        """How many requests may be unrecorded. The model waits for a write only if the store is behind."""
+        return self._concurrency + min(self._storing, self._concurrency - 1)
 
     async def _wait_for_a_request(self) -> None:
         self._request_ended = anyio.Event()
@@ -225,9 +234,8 @@ class Batch:
         if position is None or not self._breaker.may_be_the_rows:
             return False
         (row,) = await anyio.to_thread.run_sync(self._rows.read, position, position + 1)
-        if not isinstance(
-            await self._attempts_with(self._row_config.without_tools()).answer(row, 0), Answered
-        ):
+        outcome = await self._attempts_with(self._row_config.without_tools()).answer(row, upcoming=0)
+        if not isinstance(outcome, Answered):
             return False
         self._has_passed_control = True
         self._breaker.answered()
@@ -260,29 +268,21 @@ class Batch:
             self._breaker.answered()
         try:
             if self._cache and answers:
-                await self._cache.keep(texts := {pending.key: answer.text for pending, answer in answers})
-                self._fresh |= texts
+                await self._store(self._cache, {pending.key: answer.text for pending, answer in answers})
         finally:
             for pending, answer in answers:
                 self._tally.answer(pending.position, answer.value, reused=False)
                 for position in self._equals.pop(pending.key):
                     self._reuse(position, answer.text)
 
-    async def _extrapolate(self) -> Estimate | None:
-        """Return the estimate for the whole table, from this sample or from an earlier, larger trial."""
-        progress, pace = self._tally.progress(), (self._rows_per_request, self._concurrency)
-        trial = self._tally.trial(rounds(progress.done - progress.reused, *pace))
-        if cache := self._cache:
-            key = note_key("trial", cache.question, self._rows.population, self._rows_per_request)
-            earlier = Trial.model_validate_json(text) if (text := await cache.note(key)) else None
-            if earlier and not (trial and trial.rows >= earlier.rows):
-                trial = earlier
-            elif trial:
-                await cache.keep({key: trial.model_dump_json()})
-        whole = self._rows.population
-        return (
-            await anyio.to_thread.run_sync(extrapolate, trial, whole, rounds(whole, *pace)) if trial else None
-        )
+    async def _store(self, cache: AnswerCache, texts: dict[str, str]) -> None:
+        self._storing += 1
+        self._request_ended.set()
+        try:
+            await cache.keep(texts)
+        finally:
+            self._storing -= 1
+        self._fresh |= texts
 
     @contextmanager
     def _halting_on_faults(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from agentcell.agents.batch.estimate import Estimate, Trial
+from agentcell.agents.batch.estimate import Estimate, Pace, Trial, priced_name
 from agentcell.agents.batch.progress import MapProgress
 from agentcell.agents.batch.result import MapResult
 from agentcell.agents.batch.rows import Rows
@@ -28,6 +28,7 @@ class Tally:
         self.requests = 0
         self._rows = rows
         self._model = model
+        self._reported_model: str | None = None
         self._values: list[Any] = [None] * len(rows)
         self._finished = bytearray(len(rows))
         self._errors: dict[int, RunError] = {}
@@ -62,7 +63,7 @@ class Tally:
     def spend(self, attempt: Result) -> None:
         self.requests += 1
         self._usage += attempt.usage or Usage()
-        self._model = attempt.model or self._model
+        self._reported_model = attempt.model or self._reported_model
         self._last_ended = time.monotonic()
         self._first_ended = self._first_ended or self._last_ended
         self.scripted |= bool(attempt.transcript.started and attempt.transcript.started.scripted)
@@ -79,18 +80,19 @@ class Tally:
             scripted=self.scripted,
         )
 
-    def trial(self, rounds: int) -> Trial | None:
-        """Return the measurements of the rows that were sent, in that many rounds, if any got an answer."""
+    def trial(self, pace: Pace) -> Trial | None:
+        """Return the measurements of the rows that were sent, if any got an answer."""
         if self._answered == self._reused:
             return None
+        rounds = pace.rounds(sent := self.done - self._reused)
         # The first round also starts the provider, so it counts only if it is the only one.
         since = self._first_ended if rounds > 1 else self._first_began
         return Trial(
-            rows=self.done - self._reused,
+            rows=sent,
             requests=self.requests,
             usage=self._usage,
             round_seconds=(self._last_ended - since) / max(1, rounds - 1),
-            model=self._model,
+            model=priced_name(self._model, self._reported_model),
             scripted=self.scripted,
         )
 
