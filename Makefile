@@ -69,7 +69,7 @@ bench: .venv/dev tests/clis/node_modules peers  ## Measure every speed target, e
 	@missed=0; for file in tests/benchmarks/bench_*.py; do \
 		echo; echo "$$file"; tests/offline env PYTHONPATH=tests python $$file || missed=1; done; exit $$missed
 
-peers: .venv/peer-cc/ready .venv/peer-ai/ready  ## Install what the benchmarks compare with
+peers: .venv/peer-cc/ready .venv/peer-ai/ready .venv/peer-lotus/ready  ## Install what the benchmarks compare with
 
 pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 	uv pip compile --quiet --upgrade --universal --no-header --no-annotate --python-version 3.11 \
