@@ -37,7 +37,7 @@ MODEL = "gpt-4o-mini"
 PROMPT = "Classify this ticket."
 URGENT_PROMPT = "Is it pressing?"
 """Its answers take no memory of their own."""
-RELEASED_BYTES = 8269
+RELEASED_BYTES = 8124
 """What the release 7dd01a0 sent for such a row, through Claude Code."""
 LOTUS = Path(sys.prefix, "peer-lotus", "bin", "python")
 TICKET = "my card was charged twice and the export to CSV fails with an error since we changed our plan"

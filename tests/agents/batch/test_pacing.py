@@ -120,12 +120,17 @@ def impatient(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("bad", "options"),
-    [(range(1, 48, 2), {"tools": True, "rows_per_request": 7}), (range(10, 34), {}), (range(24), {})],
-    ids=["scattered, with tools", "in a block", "at the top"],
+    ("bad", "reason", "options"),
+    [
+        (range(1, 48, 2), "agent_error", {"tools": True, "rows_per_request": 7}),
+        (range(1, 48, 4), "provider_crash", {}),
+        (range(10, 34), "timeout", {}),
+        (range(24), "agent_error", {}),
+    ],
+    ids=["scattered, with tools", "crashing the provider", "in a block", "at the top"],
 )
-def test_rows_that_always_fail_keep_no_other_row_from_its_answer(quick, impatient, bad, options):
-    agent = quick(failing("agent_error", bad.__contains__))
+def test_rows_that_always_fail_keep_no_other_row_from_its_answer(quick, impatient, bad, reason, options):
+    agent = quick(failing(reason, bad.__contains__))
     assert list(agent.map("Go.", range(48), concurrency=2, **options).errors) == list(bad)
     longer = [*range(40), 100, 101, *range(40, 48)]
     answers = agent.map("Go.", longer, concurrency=2, **options)

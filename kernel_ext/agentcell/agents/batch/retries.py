@@ -115,11 +115,6 @@ class Breaker:
             self._streak = self._streak + 1 if self._last and self._last.reason == error.reason else 1
             self._last = error
 
-    @property
-    def may_be_the_rows(self) -> bool:
-        """Whether the latest failure is of a kind that a row's own content can cause."""
-        return self._last is not None and self._last.reason not in _NOT_THE_ROWS_FAULT
-
     def cause(self, *, any_answer: bool, at_end: bool = False) -> RunError | None:
         """Return the failure that should end the batch, if any.
 
@@ -127,7 +122,7 @@ class Breaker:
         """
         if self._last is None or (at_end and any_answer):
             return None
-        general = not self.may_be_the_rows
+        general = self._last.reason in _NOT_THE_ROWS_FAULT
         enough = 1 if at_end and general else _FEW if general or not any_answer else _MANY
         return self._last if self._streak >= enough else None
 

@@ -206,7 +206,7 @@ class Batch:
                 self._running += 1
                 self._tally.begin_request()
                 tasks.start_soon(self._settle, self._queue.popleft())
-            elif not await self._passes_control():
+            elif failing.reason == "unauthorized" or not await self._passes_control():
                 self._halt = self._halt or failing
 
     @property
@@ -231,7 +231,7 @@ class Batch:
         position = self._tally.last_answered
         if position is None and not self._row_config.toolbox:
             position = len(self._rows) - 1
-        if position is None or not self._breaker.may_be_the_rows:
+        if position is None:
             return False
         (row,) = await anyio.to_thread.run_sync(self._rows.read, position, position + 1)
         outcome = await self._attempts_with(self._row_config.without_tools()).answer(row, upcoming=0)
