@@ -16,6 +16,7 @@ import time
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from subprocess import PIPE
 from typing import Literal
 
 import httpx2
@@ -122,7 +123,7 @@ def agent_at(url):
 
 @contextmanager
 def contenders(url):
-    """Functions that label texts and give the seconds: agentcell, the two clients and LOTUS."""
+    """Functions that label texts and give the seconds: agentcell and the two clients."""
 
     def timed(label):
         def run(texts, **options):
@@ -136,19 +137,27 @@ def contenders(url):
         table = pd.DataFrame({"body": texts})
         return agent.map(PROMPT, table, output=Label, concurrency=CONCURRENCY, **options).values
 
+    with agent_at(url) as agent:
+        plain = timed(lambda texts: asyncio.run(by_hand(url, texts)))
+        everyone = timed(ours), plain, timed(lambda texts: asyncio.run(with_the_sdk(url, texts)))
+        for each in everyone:
+            each(tickets(2))
+        yield everyone
+
+
+@contextmanager
+def lotus_at(url):
+    """One more such function, for LOTUS in a process of its own."""
+
     def lotus(texts):
         print(json.dumps(texts), file=peer.stdin, flush=True)
         return next(float(line.split()[1]) for line in peer.stdout if line.startswith("seconds "))
 
     command = [LOTUS, Path(__file__).with_name("lotus_rows.py"), url, MODEL, str(CONCURRENCY)]
-    quiet = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "PYTHONPATH": ""}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with agent_at(url) as agent, subprocess.Popen(command, env=os.environ | quiet, **pipes) as peer:
-        plain = timed(lambda texts: asyncio.run(by_hand(url, texts)))
-        everyone = timed(ours), plain, timed(lambda texts: asyncio.run(with_the_sdk(url, texts))), lotus
-        for each in everyone:
-            each(tickets(2))
-        yield everyone
+    offline = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "PYTHONPATH": ""}
+    with subprocess.Popen(command, env=offline, stdin=PIPE, stdout=PIPE, text=True) as peer:
+        lotus(tickets(2))
+        yield lotus
 
 
 def sizes():
@@ -157,7 +166,7 @@ def sizes():
         contender(tickets(200), **options)
         return (sent.value - before) / 200
 
-    with scripted_model(0) as (url, sent), contenders(url) as (ours, client, _, lotus):
+    with scripted_model(0) as (url, sent), contenders(url) as (ours, client, _), lotus_at(url) as lotus:
         alone, plain, peer = map(bytes_a_row, (ours, client, lotus))
         shared = bytes_a_row(ours, rows_per_request=20)
     yield Row("Sent for a row, one row a request", alone, "bytes", "the client", plain).ratio(most=1.3)
@@ -174,10 +183,10 @@ def speed():
         return lambda _: rows / contender(tickets(rows), **options)
 
     for seconds, words in ((1, "takes a second"), (0, "answers at once")):
-        with scripted_model(seconds) as (url, _), contenders(url) as everyone:
+        with scripted_model(seconds) as (url, _), contenders(url) as everyone, lotus_at(url) as peer:
             in_twenties = rate(everyone[0], 5 * ROWS, rows_per_request=20)
             ours, client, sdk, lotus, shared = race(
-                ROUNDS, *(rate(each, ROWS) for each in everyone), in_twenties
+                ROUNDS, *(rate(each, ROWS) for each in (*everyone, peer)), in_twenties
             )
         yield Row(f"A model that {words}", ours, "rows/s", "the client", client).ratio(least=0.9)
         yield Row("The same", ours, "rows/s", "a client on OpenAI's library", sdk)
@@ -190,7 +199,7 @@ def processor_time():
         return lambda _: milliseconds(contender, tickets(256), clock=time.process_time) / 256
 
     with scripted_model(0) as (url, _), contenders(url) as everyone:
-        ours, client, sdk = race(ROUNDS, *map(cost, everyone[:3]))
+        ours, client, sdk = race(ROUNDS, *map(cost, everyone))
     yield Row("Processor time for a row", ours, "ms", "the client", client)
     yield Row("The same", ours, "ms", "a client on OpenAI's library", sdk)
 
