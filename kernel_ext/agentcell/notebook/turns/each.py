@@ -205,7 +205,7 @@ def _prepare(session: NotebookSession, request: CellRequest, handle: RunHandle) 
     def call(approve: Approve) -> MapCall:
         prompt: PromptLike = [request.prompt, *request.attachments()]
         variables = request.variables
-        mentions = {f"@{name}": variables.tracer.version(name) for name in variables.mentioned}
+        mentions = {f"@{name}": variables.version(name) for name in variables.mentioned}
         return MapCall(agent.with_options({"approve": approve}), prompt, rows, _settings(request), mentions)
 
     return EachRun(request, call, agent, choice)
