@@ -15,7 +15,7 @@ PUBLIC = {
         ResumeError Retrying RunError RunFinished RunStarted Runner SQLStore SetupError Skill StoreError
         Stream TextDelta ThinkingDelta Thread ThreadBusyError ThreadInfo ThreadStore ToolAction ToolCall
         ToolError ToolProgress ToolResult Turn UnknownProviderError UnsavedTurnError
-        UnsupportedProviderError Usage UsageError UsageReported UserMessage tool
+        UnsupportedProviderError Usage UsageError UsageReported UserMessage tool ReplayError
     """,
     "agentcell.driver": """
         Answer ApprovalResolved Ask Category Checkpoint Connection Credential Driver Event HOST_SERVER

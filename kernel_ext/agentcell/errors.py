@@ -12,6 +12,7 @@ AgentcellError
 │   ├── ThreadBusyError
 │   ├── ResumeError
 │   └── UnsavedTurnError        (agents) the turn ran; `.result` holds it
+├── ReplayError                 a cell could not be replayed, and no model was asked
 ├── RunError                    (agents) the run itself failed; `.reason`, `.result`
 │   └── MapError                (agents) a batch ended early; `.result` holds its answers so far
 └── ToolError                   (toolsy)
@@ -60,3 +61,7 @@ class ThreadBusyError(StoreError):
 
 class ResumeError(StoreError):
     """The provider's conversation cannot be restored from the thread's checkpoint."""
+
+
+class ReplayError(AgentcellError):
+    """The error for a cell whose recording is missing, cannot be read, or no longer fits the data."""

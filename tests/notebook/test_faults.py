@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from agentcell.agents.transcript import Transcript
-from agentcell.notebook.replay.recordings import ReplayError, parse_recording
+from agentcell.errors import ReplayError
+from agentcell.notebook.replay.recordings import parse_recording
 from agentcell.notebook.views.saved import bundle
 from agentcell.testing import Call, Hold, Think
 from agentcell.threads.sqlite import SQLite

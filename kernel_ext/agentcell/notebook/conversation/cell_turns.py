@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from agentcell.errors import ReplayError
 from agentcell.notebook.conversation.outline import CHAT, PageTurn
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.page_view import CellView, ShownTurn
@@ -18,7 +19,6 @@ from agentcell.notebook.replay.cell_metadata import (
     parse_metadata,
     text_hash,
 )
-from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.syntax.calls import (
     WrittenCall,
     magic_calls,

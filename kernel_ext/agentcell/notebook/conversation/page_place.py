@@ -10,7 +10,7 @@ from agentcell._text import plural
 from agentcell.agents.run.thread_writer import ExpectedHead
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice, TextDelta, ThinkingDelta, UserMessage
-from agentcell.errors import AgentcellError
+from agentcell.errors import AgentcellError, ReplayError
 from agentcell.notebook.conversation.cell_turns import source_hash
 from agentcell.notebook.conversation.copies import adopt, copy_turn, has_new_approvals, with_decisions
 from agentcell.notebook.conversation.outline import CHAT, PageTurn, context_of, line_of
@@ -21,14 +21,7 @@ from agentcell.notebook.conversation.stored_turns import STAMP_KEY
 from agentcell.notebook.kernel.lab_bridge import NotebookPage
 from agentcell.notebook.kernel.page_view import SavedCell
 from agentcell.notebook.replay.cell_metadata import SavedStep, SavedTurn, parse_metadata, saved_steps
-from agentcell.notebook.replay.recordings import (
-    FoundRecording,
-    Origin,
-    Recording,
-    ReplayError,
-    origin_of,
-    parse_recording,
-)
+from agentcell.notebook.replay.recordings import FoundRecording, Origin, Recording, origin_of, parse_recording
 from agentcell.notebook.replay.replay_run import approvals
 from agentcell.notebook.replay.verdict import DifferenceError
 from agentcell.notebook.session import NotebookSession

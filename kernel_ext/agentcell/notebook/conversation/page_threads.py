@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from agentcell.errors import ThreadBusyError
+from agentcell.errors import ReplayError, ThreadBusyError
 from agentcell.notebook.conversation.cell_turns import metadata_of, turns_of
 from agentcell.notebook.conversation.copies import adopt, as_turn, copy_turn
 from agentcell.notebook.conversation.outline import CHAT, Outline, PageTurn, line_of, while_running
@@ -23,7 +23,6 @@ from agentcell.notebook.replay.cell_metadata import parse_metadata, prompts_by_h
 from agentcell.notebook.replay.recordings import (
     METADATA_KEY,
     FoundRecording,
-    ReplayError,
     make_tag,
     origin_of,
     parse_recording,

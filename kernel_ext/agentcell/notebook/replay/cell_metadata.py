@@ -13,8 +13,9 @@ from pydantic import BaseModel, Field, ValidationError
 from agentcell._text import encodable
 from agentcell.agents.transcript import Step, Transcript
 from agentcell.driver import Event, Part, RunStarted, ToolCall, ToolResult, command_preview
+from agentcell.errors import ReplayError
 from agentcell.notebook.kernel.info import CellRef
-from agentcell.notebook.replay.recordings import VERSION, Origin, Recording, ReplayError, make_key
+from agentcell.notebook.replay.recordings import VERSION, Origin, Recording, make_key
 from agentcell.notebook.steps.capture import TRACEBACK
 from agentcell.notebook.syntax.calls import magic_calls, without_comments
 from agentcell.notebook.tools.kernel_tools import acts

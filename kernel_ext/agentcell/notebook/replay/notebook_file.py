@@ -7,8 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from agentcell.errors import ReplayError
 from agentcell.notebook.replay.cell_metadata import parse_metadata, prompts_by_hash, undone_in
-from agentcell.notebook.replay.recordings import METADATA_KEY, Recording, ReplayError, parse_recording
+from agentcell.notebook.replay.recordings import METADATA_KEY, Recording, parse_recording
 
 MAX_NOTEBOOK_BYTES = 500 * 2**20
 

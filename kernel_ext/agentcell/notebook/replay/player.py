@@ -12,9 +12,9 @@ from agentcell.agents.run.config import AgentConfig
 from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.driver import Event, Notice
-from agentcell.errors import AgentcellError
+from agentcell.errors import AgentcellError, ReplayError
 from agentcell.notebook.data.text import listing
-from agentcell.notebook.replay.recordings import REPLAY_KEY, FoundRecording, ReplayError, output_metadata
+from agentcell.notebook.replay.recordings import REPLAY_KEY, FoundRecording, output_metadata
 from agentcell.notebook.replay.replay_run import Checks, ReplayRun, refused_shares
 from agentcell.notebook.replay.verdict import DifferenceError, Verdict
 from agentcell.notebook.session import NotebookSession

@@ -24,7 +24,7 @@ from agentcell.driver import (
     ToolResult,
 )
 from agentcell.driver.events import Recorded, format_of
-from agentcell.errors import AgentcellError
+from agentcell.errors import ReplayError
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.tracing.traces import Trace
 from agentcell.threads.store import Turn
@@ -37,10 +37,6 @@ VERSION = 3
 _KEY_VERSION = 1
 WORDING = 2
 MAX_EVENTS = 50_000
-
-
-class ReplayError(AgentcellError):
-    """The error of a recording that is missing, cannot be read, or no longer fits the data."""
 
 
 class Origin(BaseModel):

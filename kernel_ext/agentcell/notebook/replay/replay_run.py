@@ -34,7 +34,7 @@ from agentcell.driver import (
     command_preview,
     permission_ask,
 )
-from agentcell.notebook.replay.recordings import ReplayError
+from agentcell.errors import ReplayError
 from agentcell.notebook.replay.results import difference
 from agentcell.notebook.replay.verdict import DifferenceError, Verdict
 from agentcell.notebook.steps.capture import STDERR

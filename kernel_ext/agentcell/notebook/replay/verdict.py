@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from agentcell.errors import ReplayError
 from agentcell.notebook.data import compare_versions
 from agentcell.notebook.data.text import listing
-from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.tracing.tracer import Likeness
 from agentcell.notebook.tracing.traces import Trace
 from agentcell.notebook.views.marks import Label, Mark

@@ -9,10 +9,11 @@ from agentcell.agents.stream import Stream
 from agentcell.agents.transcript import Transcript
 from agentcell.cli.terminal import say
 from agentcell.driver import Event, Notice
+from agentcell.errors import ReplayError
 from agentcell.notebook.conversation.place import Place
 from agentcell.notebook.conversation.places import place_of
 from agentcell.notebook.replay.player import Player
-from agentcell.notebook.replay.recordings import ReplayError, output_metadata
+from agentcell.notebook.replay.recordings import output_metadata
 from agentcell.notebook.replay.verdict import DifferenceError
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments

@@ -29,9 +29,8 @@ from agentcell.driver import (
     ToolResult,
     UsageReported,
 )
-from agentcell.errors import ApprovalClosedError, SetupError, UsageError
+from agentcell.errors import ApprovalClosedError, ReplayError, SetupError, UsageError
 from agentcell.notebook.conversation.places import place_of
-from agentcell.notebook.replay.recordings import ReplayError
 from agentcell.notebook.session import NotebookSession
 from agentcell.notebook.syntax.arguments import Arguments
 from agentcell.notebook.tools.kernel_tools import user_tools
