@@ -9,7 +9,7 @@ OF_PANDAS := tests/notebook/undo/test_journal.py tests/notebook/data/test_change
 export PATH := $(BIN):$(PATH)
 
 .PHONY: lab quick quick-tests test test-pyarrow test-pandas-2 test-notebooks test-local
-.PHONY: lint lint-python format assets bench peers pins
+.PHONY: lint lint-python format assets docs screenshots bench peers pins
 
 lab: .venv/lab  ## Open the tour in JupyterLab
 	jupyter lab --ServerApp.allow_root=True --ServerApp.root_dir=notebooks notebooks/tour.ipynb
@@ -65,6 +65,12 @@ assets: .venv/dev labextension/node_modules  ## Build the front end into the pac
 	npm --prefix labextension run build
 	$(INSTALL) --no-deps --reinstall --editable .
 
+docs: .venv/docs/ready  ## Build the manual into site/. A broken link or anchor fails
+	.venv/docs/bin/mkdocs build --strict
+
+screenshots: .venv/dev  ## Take the tutorial's pictures again
+	tests/offline env PYTHONPATH=tests python tests/screenshots.py
+
 bench: .venv/dev tests/clis/node_modules peers  ## Measure every speed target, each beside its peer or baseline
 	@missed=0; for file in tests/benchmarks/bench_*.py; do \
 		echo; echo "$$file"; tests/offline env PYTHONPATH=tests python $$file || missed=1; done; exit $$missed
@@ -73,7 +79,7 @@ peers: .venv/peer-cc/ready .venv/peer-ai/ready  ## Install what the benchmarks c
 
 pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 	uv pip compile --quiet --upgrade --universal --no-header --no-annotate --python-version 3.11 \
-		--all-extras --group dev pyproject.toml --output-file constraints.txt
+		--all-extras --group dev --group docs pyproject.toml --output-file constraints.txt
 
 .venv/bin/uv:
 	$(PYTHON) -m venv .venv
@@ -90,6 +96,11 @@ pins: .venv/bin/uv  ## Pin the newest versions that pyproject.toml allows
 	$(INSTALL) --no-deps --target .venv/ipykernel-6 ipykernel==6.31.0
 	$(INSTALL) --no-deps --target .venv/pandas-2 pandas==2.3.3 pytz==2025.2 tzdata==2025.2
 	$(INSTALL) --no-deps --target .venv/pyarrow pyarrow==27.0.0
+	touch $@
+
+.venv/docs/ready: pyproject.toml constraints.txt | .venv/bin/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --constraint constraints.txt --group docs
 	touch $@
 
 # A peer of the benchmarks, in an environment of its own. Compiled now, so that its first start is like any other.

@@ -22,9 +22,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NOTEBOOKS = [page for page in PAGES if "```ipython" in page.read_text(encoding="utf-8")]
 BLOCK = re.compile(r"^```i?python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 SHELL_BLOCK = re.compile(r"^```sh\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-BUILDING = re.compile(r"^(make|pip|PATH=).*\n", re.MULTILINE)
+BUILDING = re.compile(r"^(make|pip|PATH=|llama-server).*\n", re.MULTILINE)
 STAND_INS = {
     "postgresql://analyst@db.example.org/agents": "database_url",
+    "postgresql+psycopg://analyst@db.example.org/shop": "engine_url",
+    "http://localhost:8080/v1": "local_model_url",
     "tcp://scheduler.example.org:8786": "scheduler_address",
     "https://example.org/mcp": "mcp_url",
     "atlas-mcp": "mcp_command",
@@ -69,7 +71,7 @@ def example(schema, definitions):
 
 def reply(request):
     for tool in request.body.get("tools", []):
-        if tool["name"] == "StructuredOutput":
+        if tool.get("name") == "StructuredOutput":
             return Call(tool["name"], example(schema := tool["input_schema"], schema.get("$defs")))
     return "A scripted answer."
 
@@ -82,6 +84,16 @@ def commands_of(page):
 @pytest.fixture
 def database_url(postgres):
     return postgres.new_database()
+
+
+@pytest.fixture
+def engine_url(database_url):
+    return database_url.replace("postgresql:", "postgresql+psycopg:")
+
+
+@pytest.fixture
+def local_model_url(model):
+    return model.url
 
 
 @pytest.fixture
@@ -140,6 +152,7 @@ def test_the_cells_of_a_page_run(as_run, workspace, page):
 def test_the_commands_of_a_page_run(as_run, workspace, page):
     shutil.copy(ROOT / "tests/notebook/replay/recording-1.ipynb", workspace / "analysis.ipynb")
     (workspace / ".env").write_text(f"ANTHROPIC_API_KEY={KEY}\n")
+    subprocess.run(["git", "init", "--quiet"], cwd=workspace, check=True)
     for thread in (str(workspace / "sales.ipynb"), "trip", "trip-by-bike"):
         default_store().name(thread, None)
     for commands in commands_of(page):
