@@ -7,25 +7,25 @@ import sys
 
 from bare import conversation
 from measure import Row, race, report, timed
-from rig import LAST, ONE_SECOND, PROVIDERS, rigged
+from rig import ANSWER, LAST, PROVIDERS, rigged
 
 ROUNDS = 11
 
 
 def follow_up(rig, provider):
     def ours(number):
-        rig.model.script(ONE_SECOND)
+        rig.model.script(ANSWER)
         assert LAST in kernel.run(f"%%agent\nSay more, {number}").text
 
     def bare(number):
-        rig.model.script(ONE_SECOND)
+        rig.model.script(ANSWER)
         assert LAST in str(turn(f"Say more, {number}"))
 
     driver = rig.model.driver(provider)
     with conversation(driver) as turn, rig.warm_kernel(provider) as kernel:
         turn("Get ready")
         mine, limit = race(ROUNDS, timed(ours), timed(bare))
-    return Row(f"Follow-up turn, {driver.spec.title}", mine, "ms", "the bare CLI", limit).ratio(most=1.07)
+    return Row(f"Follow-up turn, {driver.spec.title}", mine, "ms", "the bare CLI", limit).adds(most=70)
 
 
 if __name__ == "__main__":

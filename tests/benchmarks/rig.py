@@ -4,13 +4,12 @@ import io
 import os
 import sys
 import tempfile
-import time
 from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
 from agentcell import cli
-from agentcell.testing import Call, Hold, ScriptedModel
+from agentcell.testing import Call, ScriptedModel
 from kernels import Kernel
 
 CLIS = Path(__file__).parent.parent / "clis" / "node_modules" / ".bin"
@@ -18,8 +17,10 @@ PROVIDERS = ("claude", "codex", "copilot", "gemini")
 KEY = "made-up-key-for-a-scripted-model"
 
 FIRST, LAST = "Firstly", "lastly."
-ONE_SECOND = [f"{FIRST} ", *[Hold(0.1), "and "] * 9, Hold(0.1), LAST]
-"""An answer whose first word comes at once, and its last a second later."""
+ANSWER = f"{FIRST} {'and ' * 9}{LAST}"
+"""It comes at once, so that no figure holds any of the model's time."""
+CC_PAUSE_SECONDS = 0.25
+"""`%cc` takes cells that come faster for Run All, and skips them."""
 
 
 def find_clis():
@@ -64,11 +65,19 @@ def rigged(*providers):
             yield Rig(model, Path(folder))
 
 
-def to_first_text(kernel, code):
-    """Run a cell to its end. Gives the milliseconds until a front end could show the model's first word."""
-    started = time.perf_counter()
-    cell = kernel.start(code)
-    kernel.wait_for(lambda: FIRST in f"{cell.live}{cell.stdout}{cell.outputs}" or cell.idle)
-    waited = time.perf_counter() - started
-    assert LAST in f"{cell.wait().stdout}{cell.outputs}", cell.error or cell.stdout
-    return waited * 1e3
+def peer_python(name):
+    if not (python := Path(sys.prefix, f"peer-{name}", "bin", "python")).exists():
+        sys.exit("The peers are not installed. Run `make peers`.")
+    return python
+
+
+def peer_settings(url):
+    """The same model, and no attempt to reach anything else."""
+    return {
+        "ANTHROPIC_BASE_URL": url,
+        "ANTHROPIC_API_KEY": KEY,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "OPENAI_API_BASE": f"{url}/v1",
+        "OPENAI_API_KEY": KEY,
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    }
