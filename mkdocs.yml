@@ -3,6 +3,7 @@ site_description: Coding agents in Jupyter cells, on your live data
 use_directory_urls: false # So that site/index.html works from the disk.
 hooks: [docs/hooks.py]
 watch: [README.md, adapters, kernel_ext]
+exclude_docs: "!.gemini" # The page of Gemini links to files there.
 
 theme:
   name: material

@@ -81,6 +81,16 @@ def commands_of(page):
     return [commands for block in blocks if (commands := BUILDING.sub("", block))]
 
 
+def pages_with_new_commands():
+    """The tutorial repeats commands of other pages, and those take seconds."""
+    seen = set()
+    for page in PAGES:
+        lines = {line.partition("#")[0].strip() for block in commands_of(page) for line in block.splitlines()}
+        if lines - seen:
+            yield page
+        seen |= lines
+
+
 @pytest.fixture
 def database_url(postgres):
     return postgres.new_database()
@@ -148,7 +158,7 @@ def test_the_cells_of_a_page_run(as_run, workspace, page):
             assert cell.status == "ok", f"{code}\n{cell.error}"
 
 
-@pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(pages_with_new_commands()), ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(as_run, workspace, page):
     shutil.copy(ROOT / "tests/notebook/replay/recording-1.ipynb", workspace / "analysis.ipynb")
     (workspace / ".env").write_text(f"ANTHROPIC_API_KEY={KEY}\n")
