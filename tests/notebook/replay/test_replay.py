@@ -100,6 +100,7 @@ def test_a_replay_repeats_user_tools_and_names_what_it_does_not(start, model, wo
     assert (workspace / "log.txt").read_text() == "once\n"
 
     assert "has no recording" in kernel.fail("%agent --replay only something else", "b").error
+    kernel.run("import agentcell, sys\nassert isinstance(sys.last_value, agentcell.ReplayError)")
     assert not supervisors(kernel.pid)
     model.script(Call("StructuredOutput", {"result": 8}))
     assert not start(AGENTCELL_REPLAY="never").run(code, "a").replayed
