@@ -21,7 +21,7 @@ class _ServerDriver(Driver):
     server: MCPServer
 
     def launch(self, setup: Setup) -> Launch:
-        return Launch(args=self.server.args, env=self.server.env)
+        return Launch(args=self.server.args, env=self.server.env, cwd=setup.workspace / self.server.cwd)
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         raise NotImplementedError("An MCP client speaks on the workcell's wire.")
@@ -39,6 +39,8 @@ async def start_server(plan: Plan, name: str, server: MCPServer, notices: Notice
         if not (found := shutil.which(server.command, path=search_path())):
             raise NotInstalledError(f"there is no `{server.command}` on PATH")
         program = Path(found)
+    elif program.name != server.command:
+        program = (plan.workspace or Path()) / server.cwd / program
     own = replace(
         server_plan(plan), driver=_ServerDriver(server=server), executable=program, servers={name: server}
     )
