@@ -29,7 +29,7 @@ class Codex(Driver):
         title="Codex",
         command="codex",
         install='pip install "agentcell[codex]"',
-        tested="0.167.0",
+        tested="0.173.0",
         bundled="codex_cli_bin/bin/codex",
         credentials=("OPENAI_API_KEY", _chatgpt.KEY),
         unsafe_flags=frozenset(
