@@ -232,7 +232,7 @@ def test_settings_in_and_above_the_workspace_are_not_read(codex, model, workspac
         (folder / ".codex" / "config.toml").write_text(config)
     (workspace / "AGENTS.md").write_text("PLANTED")
     assert notices(codex(workspace=workspace / "sub").run("Hello")) == []
-    assert "PLANTED" not in model.requests[-1].text
+    assert model.requests[-1].text.count("PLANTED") == 1  # With our instructions, and not read by Codex too.
     assert not list(workspace.rglob("ran"))
 
 

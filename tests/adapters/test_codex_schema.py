@@ -27,7 +27,7 @@ ANSWERED = {
 }
 REFUSED = {
     *("applyPatchApproval", "execCommandApproval"),  # Of the first protocol.
-    *("attestation/generate", "currentTime/read", "item/tool/call"),  # For clients that offer these.
+    *("attestation/generate", "item/tool/call"),  # For clients that offer these.
     "item/permissions/requestApproval",  # It widens a sandbox, and there is none.
 }
 FATAL = {"account/chatgptAuthTokens/refresh"}

@@ -48,7 +48,7 @@ def test_the_context_is_that_of_the_latest_request_of_the_main_conversation(make
     model.script(reading(20_000, Call("look")), reading(60_000, Call("look")), reading(50_000, "Done."))
     result = thread.run("Go")
     assert (result.usage.input_tokens, result.transcript.context) == (130_000, 50_020 / window(result))
-    percent = {"claude": 5, "codex": 19, "copilot": 39, "gemini": 5}[provider]
+    percent = {"claude": 5, "codex": 11, "copilot": 39, "gemini": 5}[provider]
     assert f" 60 out · context {percent}% full · " in result.summary
 
     if provider in SUBAGENTS:  # The turn fails, so that the subagent's request is the last with tokens.

@@ -77,7 +77,9 @@ def test_a_version_1_checkpoint_resumes_and_only_grows(make, model, store, provi
     model.script("New.")
     result = make(Resuming(base_url=driver.base_url, credentials=driver.credentials)).thread("t").run("Go on")
     assert all(mark in model.requests[-1].text for mark in ("OLD-PROMPT", "OLD-ANSWER"))
-    assert ([entry.kind for entry in result.transcript], result.usage) == (["text"], Usage(100, 20))
+    # A later CLI may have another default model, and says so.
+    entries = [entry for entry in result.transcript if "was recorded with model" not in entry.text]
+    assert ([entry.kind for entry in entries], result.usage) == (["text"], Usage(100, 20))
     new = store.checkpoint(result.id).files
     assert all(new[name].startswith(content) and new[name] != content for name, content in old.files.items())
 
