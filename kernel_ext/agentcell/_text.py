@@ -14,6 +14,14 @@ def cut_middle(text: str, limit: int) -> str:
     return f"{text[:keep]}\n[… {len(text) - 2 * keep:,} characters cut …]\n{text[-keep:]}"
 
 
+def common_start(first: str, second: str) -> str:
+    """Return the longest text with which both begin."""
+    if second.startswith(first):
+        return first
+    differences = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return first[: next(differences, len(second))]
+
+
 def plural(count: int, noun: str) -> str:
     """Count something: `1 row`, `2,000 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
-from os.path import commonprefix
 from typing import Any, TypeVar
 
+from agentcell._text import common_start
 from agentcell.driver import Checkpoint, Credential, MCPServer
 
 T = TypeVar("T")
@@ -91,7 +91,7 @@ class Sieve:
     def feed(self, piece: str) -> str:
         """Take the next piece, and return what can be shown now."""
         text = self._redactor.text(self._ending + piece)
-        shown = len(commonprefix([self._ending[: self._shown], text]))  # noqa: RUF071 - Not paths.
+        shown = len(common_start(self._ending[: self._shown], text))
         doubtful = self._redactor.unfinished(text)
         start = len(text) - doubtful
         end = len(text) if doubtful <= HARMLESS_START else max(start, shown)

@@ -1,10 +1,9 @@
 """The patches that keep a page's copy of a run up to date. Each carries only what is new."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypedDict
 
-from agentcell._text import encodable
+from agentcell._text import common_start, encodable
 from agentcell.agents.approvals import ApprovalRequest
 from agentcell.agents.transcript import Message, Step, Transcript
 from agentcell.driver import ApprovalResolved, Event, RunFinished, ToolResult
@@ -72,7 +71,7 @@ class PatchSource:
         patches = []
         for key, block in self._render():
             if (new := encodable(block)) != (old := self._sent.get(key, "")):
-                kept = os.path.commonprefix([old, new])  # noqa: RUF071 - These are not paths.
+                kept = common_start(old, new)
                 patches.append(Patch(key=key, keep=len(kept.encode("utf-16-le")) // 2, html=new[len(kept) :]))
                 self._sent[key] = new
         return [Patch(key=key, keep=0, html=block) for key, block in self._sent.items()] if whole else patches
