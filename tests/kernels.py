@@ -16,17 +16,17 @@ from jupyter_client import BlockingKernelClient, write_connection_file
 from kernel_process import KernelProcess
 from support import missing
 
-IPYKERNEL_6 = Path(sys.prefix) / "ipykernel-6"
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def kernel_environment(ipykernel):
-    """What makes a kernel run on that line of ipykernel."""
+    """What makes a kernel run on that line of ipykernel, 6 or 7, or on the versions that "colab" pins."""
     if ipykernel == 7:
         return {}
-    if not IPYKERNEL_6.exists():
-        missing("ipykernel 6", "run `make test`, which installs it")
-    return {"PYTHONPATH": str(IPYKERNEL_6)}
+    folder = Path(sys.prefix) / f"ipykernel-{ipykernel}"
+    if not folder.exists():
+        missing(folder.name, "run `make test`, which installs it")
+    return {"PYTHONPATH": str(folder)}
 
 
 @dataclass

@@ -16,6 +16,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -120,6 +121,8 @@ def main(memory: int, imports: list[str]) -> None:
         os.dup2(os.open(os.devnull, os.O_RDWR), number)
     sys.stdout, sys.stderr = _Stream(1), _Stream(2)
     warnings.simplefilter("ignore", ResourceWarning)
+    if version("ipywidgets").startswith("7."):  # Altair imports it, which fails in a shell with no kernel.
+        attempt(partial(importlib.import_module, "ipywidgets"), lambda _: None)
     worker = _Worker(Outbox(sink))
     threading.Thread(target=worker.listen, args=(source,), daemon=True).start()
     for name in imports:

@@ -6,8 +6,10 @@ It does not go through `shell.run_cell`, which would swallow an interrupt and to
 import ast
 import hashlib
 import inspect
+import io
 import linecache
 import sys
+import tokenize
 import traceback
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
@@ -61,7 +63,7 @@ def _compile(shell: Any, code: str, filename: str) -> list[CodeType]:
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     body = shell.transform_ast(shell.compile.ast_parse(source, filename)).body
     shown = body if shell.ast_node_interactivity == "all" else body[-1:]
-    is_quiet = body and shell.displayhook.semicolon_at_end_of_expression(source)
+    is_quiet = _ends_in_semicolon(source)
     trees = [
         ast.Expression(each.value)
         if isinstance(each, ast.Expr) and each in shown and not is_quiet
@@ -73,6 +75,12 @@ def _compile(shell: Any, code: str, filename: str) -> list[CodeType]:
             shell.compile(tree, filename, "exec" if isinstance(tree, ast.Module) else "eval")
             for tree in trees
         ]
+
+
+def _ends_in_semicolon(source: str) -> bool:
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    words = [token.string for token in tokens if token.string.strip() and token.type != tokenize.COMMENT]
+    return words[-1:] == [";"]
 
 
 async def _run(
