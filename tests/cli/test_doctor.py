@@ -31,8 +31,8 @@ def programs(tmp_path, monkeypatch):
     """A PATH with three CLIs: of another version, broken, and silent. The fourth is missing."""
     bodies = {
         "claude": 'echo "2.1.3580 $ANTHROPIC_API_KEY"',
-        "codex": "echo 'A library is missing.' >&2; exit 1",
-        "copilot": "",
+        "codex": "",
+        "copilot": "echo 'A library is missing.' >&2; exit 1",
     }
     (tmp_path / "bin").mkdir()
     for name, body in bodies.items():
@@ -68,8 +68,8 @@ def test_each_fault_is_named_with_its_fix(monkeypatch, tmp_path):
     code, lines = doctor()
     assert (code, lines[-1]) == (1, "agentcell: The thread store does not work. Apply its fix above.")
     assert "install 2.1.358" in about(lines, "note claude 2.1.3580")
-    assert "A library is missing. Reinstall it: `pip install" in about(lines, "fix codex")
-    assert "An unknown version" in about(lines, "note copilot")
+    assert "Install the CLI itself: `npm install" in about(lines, "fix copilot GitHub Copilot at")
+    assert "An unknown version" in about(lines, "note codex")
     missing, unsigned = (line for line in lines if line.startswith("fix gemini"))
     assert ("npm install" in missing, "login gemini" in unsigned) == (True, True)
     assert about(lines, "ok network") == "ok network proxy proxy.example:3128"

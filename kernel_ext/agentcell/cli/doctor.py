@@ -8,9 +8,9 @@ import os
 import re
 import ssl
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from subprocess import CompletedProcess
 from typing import Literal, NamedTuple
 
 import anyio
@@ -20,18 +20,18 @@ from agentcell.agents.providers import default_store, load_driver, provider_name
 from agentcell.cli.logins import describe_access
 from agentcell.cli.terminal import say
 from agentcell.driver import Driver, InProcessDriver
-from agentcell.errors import AgentcellError, SetupError
-from agentcell.workcell.credentials import find_access
+from agentcell.errors import AgentcellError, SetupError, UnknownProviderError
+from agentcell.workcell.credentials import Access, find_access
+from agentcell.workcell.launch.cli_trial import choose_cli, try_cli
 from agentcell.workcell.launch.command import executable_within
 from agentcell.workcell.launch.environment import CERTIFICATE_FILES, base_environment
 from agentcell.workcell.launch.home import Home
 from agentcell.workcell.launch.process import run_to_end
+from agentcell.workcell.launch.wrappers import is_wrapper
 from agentcell.workcell.network.http_client import parse_proxy
-from agentcell.workcell.sandbox import system_paths
-from agentcell.workcell.sandbox.base import ProcessSpec
+from agentcell.workcell.plan import Plan
 from agentcell.workcell.sandbox.boundary import HOST, Boundary, choose_boundary
-from agentcell.workcell.sandbox.mount_rules import environment_within
-from agentcell.workcell.sandbox.mounts import show
+from agentcell.workcell.sandbox.mount_rules import command_spec
 
 _INSTALL_LAB = 'Run `pip install "agentcell[lab]"`, then restart Jupyter.'
 _RUN_SECONDS = 60
@@ -46,19 +46,29 @@ class _Finding(NamedTuple):
     verdict: Literal["ok", "note", "fix"]
     subject: str
     text: str
+    version: str = ""
+    """That of the program or library, if the line is about one."""
 
 
-def doctor() -> None:
-    """Print the report.
+def doctor(live: str | None = None) -> None:
+    """Print the report. `live` names the provider for the live check, or is empty for all that are ready.
 
     Raises `SetupError` if nothing can run: no provider is ready, or the store or boundary fails.
     """
+    if live and live.lower() not in provider_names():  # Not quoted: it may be a key.
+        raise UnknownProviderError(f"--live takes a provider's name: {', '.join(provider_names())}.")
     boundary, finding = _boundary()
     boundary_works = _report(finding)
-    ready = [name for name in provider_names() if _report(*_provider(name, boundary))]
+    ready = {}
+    for name in [live.lower()] if live else provider_names():
+        findings = list(_provider(name, boundary))
+        if _report(*findings):
+            ready[name] = findings[0].version
     _report(*_network(boundary))
     store_works = _report(_store())
     _report(_ipykernel(), *_extensions())
+    if live and not ready:
+        raise SetupError(f"{live} is not ready. Apply its fixes above.")
     if not ready:
         raise SetupError("No provider is ready. Apply the fixes above for one of them.")
     if not store_works:
@@ -66,10 +76,14 @@ def doctor() -> None:
     if not boundary_works:
         raise SetupError("The boundary does not start. Apply its fix above.")
     say(f"\nReady to run: {', '.join(ready)}.")
+    if live is not None:
+        from agentcell.cli.live_check import check_live
+
+        check_live(ready, boundary)
 
 
 def _report(*findings: _Finding) -> bool:
-    for verdict, subject, text in findings:
+    for verdict, subject, text, _ in findings:
         say(f"{verdict:<5} {subject:<10} {text}")
     return all(finding.verdict != "fix" for finding in findings)
 
@@ -82,7 +96,7 @@ def _boundary() -> tuple[Boundary, _Finding]:
     try:
         boundary = choose_boundary(os.environ.get("AGENTCELL_BOUNDARY", "auto"))
         if boundary.sandbox:
-            _loop.wait(_loop.submit(_run_within(boundary, "true")))
+            _loop.wait(_loop.submit(_start(boundary)))
     except (AgentcellError, OSError) as error:
         return HOST, _Finding("fix", "boundary", str(error))
     weakness = "" if boundary.sandbox else "no isolation. A command that you allow runs with your rights."
@@ -101,37 +115,54 @@ def _provider(name: str, boundary: Boundary) -> Iterator[_Finding]:
 
 
 def _library(name: str, driver: InProcessDriver) -> _Finding:
-    library = f"{driver.installed()}, with no shell"
+    library = driver.installed()
     if driver.model:
-        return _Finding("ok", name, f"{library}, for {driver.model}")
-    return _Finding("note", name, f"{library}. Name a model with each run: it decides which key is used.")
+        return _Finding("ok", name, f"{library}, with no shell, for {driver.model}", library)
+    advice = "Name a model with each run: it decides which key is used."
+    return _Finding("note", name, f"{library}, with no shell. {advice}", library)
 
 
 def _cli(name: str, driver: Driver, boundary: Boundary) -> _Finding:
+    """Choose the CLI as a run does, and try it in the boundary."""
     spec = driver.spec
     try:
-        executable = executable_within(boundary, driver)
-        # Bubblewrap runs this machine's own CLI, which needs no mounts to say its version.
-        within = boundary if boundary.image_id else HOST
-        ran = _loop.wait(_loop.submit(_run_within(within, str(executable), "--version")))
+        plan = _trial_plan(driver, boundary)
+        executable, remark = _loop.wait(_loop.submit(choose_cli(plan)))
+        said, problem = _loop.wait(_loop.submit(try_cli(replace(plan, executable=executable))))
     except (AgentcellError, OSError) as error:
         return _Finding("fix", name, str(error))
-    if boundary.image_id:
-        place, fix = f"in the image {boundary.image}", "Build the image anew, with that CLI on its PATH."
-    else:
-        place, fix = f"at {executable}", f"Reinstall it: `{spec.install}`."
-    if ran.returncode:
-        problem = _first_line(ran.stderr) or f"it ends with code {ran.returncode}"
+    place = f"in the image {boundary.image}" if boundary.image_id else f"at {executable}"
+    if problem:
+        if boundary.image_id:
+            fix = "Build the image anew, with that CLI on its PATH."
+        elif is_wrapper(executable):
+            fix = f"A wrapper gets none of your files or variables. Install the CLI itself: `{spec.install}`."
+        else:
+            fix = f"Reinstall it: `{spec.install}`."
         return _Finding("fix", name, f"{spec.title} {place} does not run: {problem}. {fix}")
-    said = _first_line(ran.stdout) or "An unknown version"
+    said = said or "An unknown version"
     if spec.tested and not re.search(rf"(?<![\d.]){re.escape(spec.tested)}(?!\.?\d)", said):
-        advice = f"If a run fails, install {spec.tested}, with which the adapter was tested."
-        return _Finding("note", name, f"{said} {place}. {advice}")
-    return _Finding("ok", name, f"{said} {place}")
+        remark = f"{remark} If a run fails, install {spec.tested}, with which the adapter was tested.".strip()
+    if remark:
+        return _Finding("note", name, f"{said} {place}. {remark}", said)
+    return _Finding("ok", name, f"{said} {place}", said)
 
 
-def _first_line(output: str) -> str:
-    return output.strip().partition("\n")[0][:200].rstrip(".")
+def _trial_plan(driver: Driver, boundary: Boundary) -> Plan:
+    return Plan(
+        driver=driver,
+        executable=executable_within(boundary, driver),
+        access=Access(None, None, ""),
+        boundary=boundary,
+        secrets=(),
+        workspace=None,
+        model=None,
+        instructions="",
+        skills={},
+        servers={},
+        tools=(),
+        output_schema=None,
+    )
 
 
 def _network(boundary: Boundary) -> Iterator[_Finding]:
@@ -169,7 +200,7 @@ def _ipykernel() -> _Finding:
     except PackageNotFoundError:
         return _Finding("fix", "front end", f"ipykernel is not installed. {_INSTALL_LAB}")
     release = tuple(map(int, re.findall(r"\d+", found)[:2]))
-    if (6, 31) <= release < (7, 0) or release >= (7, 4):
+    if (6, 17) <= release < (7, 0) or release >= (7, 4):
         return _Finding("ok", "front end", f"ipykernel {found}")
     problem = f"With ipykernel {found}, buttons may not work while a cell runs."
     return _Finding("fix", "front end", f"{problem} {_INSTALL_LAB}")
@@ -189,20 +220,14 @@ def _extensions() -> Iterator[_Finding]:
             yield _Finding("fix", "front end", f"The {name} extension was not found. {fix}")
 
 
-async def _run_within(boundary: Boundary, *argv: str) -> CompletedProcess[str]:
-    """Run a program to its end inside a boundary.
-
-    Raises `SetupError` if the boundary does not start, or the program does not end.
-    """
+async def _start(boundary: Boundary) -> None:
+    """Run an empty program inside a boundary. Raises `SetupError` if that does not start, or does not end."""
     home = Home()
     try:
-        mounts = [*show(home.path, home.temporary, home.scratch, access="write"), *show(*boundary.read)]
-        if not boundary.image_id:
-            mounts += [*system_paths.system_mounts(), *system_paths.kernel_mounts(home.scratch)]
-        env = environment_within(boundary, home)
-        spec = ProcessSpec(argv=argv, env=env, cwd=home.scratch, mounts=mounts)
+        spec = command_spec(["true"], boundary, (), home, home.scratch)
         with anyio.move_on_after(_RUN_SECONDS):
-            return await run_to_end(spec, boundary.sandbox, home.root)
-        raise SetupError(f"`{' '.join(argv)}` did not end in {_RUN_SECONDS} s.")
+            await run_to_end(spec, boundary.sandbox, home.root)
+            return
+        raise SetupError(f"The {boundary.name} boundary did not start in {_RUN_SECONDS} s.")
     finally:
         home.remove()

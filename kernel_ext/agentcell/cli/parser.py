@@ -58,7 +58,13 @@ def _parser(own: str | None, more: Sequence[Callable[[], None]] = ()) -> _Parser
         return subparser
 
     command("status", "logins", "list the providers and their credentials")
-    command("doctor", "doctor", "check the installation, and name each fix")
+    command("doctor", "doctor", "check the installation, and name each fix").add_argument(
+        "--live",
+        nargs="?",
+        const="",
+        metavar="PROVIDER",
+        help="ask first, then send a few real requests to that provider, or to each that is ready",
+    )
     image = command("image", "image", "build the image for the container boundary")
     image.add_argument("--base", metavar="IMAGE", help="a Debian image with Node.js to build on")
 

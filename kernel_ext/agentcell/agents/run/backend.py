@@ -17,10 +17,12 @@ class Backend(ABC):
 
     Attributes:
         connection: Its conversation, once `connect` has opened that.
+        executable: The program that runs, which is not the plan's if that one failed in the boundary.
     """
 
     def __init__(self, plan: Plan, redactor: Redactor) -> None:
         self.plan = plan
+        self.executable = plan.executable
         self.redactor = redactor
         self.connection: Connection | None = None
 

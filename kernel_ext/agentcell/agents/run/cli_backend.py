@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 from agentcell.agents.mcp_endpoint import Endpoint
@@ -9,15 +10,17 @@ from agentcell.agents.result import Raw, Service
 from agentcell.agents.run.backend import Backend
 from agentcell.agents.run.host import TurnHost
 from agentcell.driver import HOST_SERVER, Checkpoint, Connection, Notice
+from agentcell.workcell.launch.cli_trial import choose_cli
 from agentcell.workcell.plan import Plan
-from agentcell.workcell.workcell import Workcell
+from agentcell.workcell.workcell import Notices, Workcell
 
 
 class CLIBackend(Backend):
     """A provider process, and the endpoint through which it calls the host's tools."""
 
-    def __init__(self, workcell: Workcell, endpoint: Endpoint | None) -> None:
-        super().__init__(workcell.plan, workcell.redactor)
+    def __init__(self, plan: Plan, workcell: Workcell, endpoint: Endpoint | None) -> None:
+        super().__init__(plan, workcell.redactor)
+        self.executable = workcell.plan.executable
         self._workcell = workcell
         self._endpoint = endpoint
 
@@ -26,9 +29,13 @@ class CLIBackend(Backend):
         cls, plan: Plan, resume: Checkpoint | None, run_aside: Callable[[Coroutine[Any, Any, None]], None]
     ) -> Self:
         """Start the process. `run_aside` gets the work of serving the endpoint, which outlasts the turn."""
+        cli, notices = await choose_cli(plan), Notices(plan)
+        if cli.remark:
+            notices.tell(cli.remark)
         endpoint = Endpoint(plan.tools) if plan.tools else None
         try:
-            workcell = await Workcell.start(plan, resume, {HOST_SERVER: endpoint.server} if endpoint else {})
+            own = {HOST_SERVER: endpoint.server} if endpoint else {}
+            workcell = await Workcell.start(replace(plan, executable=cli.executable), resume, own, notices)
         except BaseException:
             if endpoint:
                 endpoint.stop()
@@ -36,7 +43,7 @@ class CLIBackend(Backend):
         finally:
             if endpoint:
                 run_aside(endpoint.serve())
-        return cls(workcell, endpoint)
+        return cls(plan, workcell, endpoint)
 
     async def _open(self) -> Connection:
         return await self._workcell.connect()

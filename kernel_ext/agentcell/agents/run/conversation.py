@@ -228,7 +228,7 @@ def _services(config: RunConfig, backend: Backend) -> tuple[Service, ...]:
     plan = config.plan
     located = {name: server.command or bare_url(server.url) for name, server in plan.servers.items()}
     return (
-        Service("provider", plan.driver.spec.name, str(plan.executable)),
+        Service("provider", plan.driver.spec.name, str(backend.executable)),
         Service("workspace", plan.workspace.name, str(plan.workspace))
         if plan.workspace
         else Service("workspace", "scratch"),

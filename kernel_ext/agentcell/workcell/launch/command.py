@@ -1,14 +1,16 @@
 """A provider's command line: the search for the CLI, and the refusal of flags that are not allowed."""
 
 import importlib.util
+import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from agentcell.driver import Driver, InProcessDriver, ProviderSpec
 from agentcell.errors import NotInstalledError, UsageError
+from agentcell.workcell.launch.wrappers import behind_shim
 from agentcell.workcell.sandbox.boundary import Boundary
 
 
@@ -35,15 +37,24 @@ def find_executable(driver: Driver) -> Path:
         return Path(sys.executable)
     if driver.executable:
         if found := shutil.which(Path(driver.executable).expanduser()):
-            return Path(found).absolute()
+            return behind_shim(Path(found).absolute())
         raise NotInstalledError(
             f"{driver.executable} is not a program. Correct executable=, or leave it out."
         )
-    if found := shutil.which(spec.command) or _bundled(spec.bundled):
-        return Path(found).absolute()
+    if first := next(installed_clis(spec), None):
+        return first
     raise NotInstalledError(
         f"{spec.title} is not installed: no `{spec.command}` on PATH. Run `{spec.install}`."
     )
+
+
+def installed_clis(spec: ProviderSpec) -> Iterator[Path]:
+    """Yield each installation of a provider's CLI: those on PATH, in its order, then the vendor's wheel's."""
+    for folder in dict.fromkeys(os.get_exec_path()):
+        if found := shutil.which(spec.command, path=folder):
+            yield behind_shim(Path(found).absolute())
+    if found := _bundled(spec.bundled):
+        yield Path(found).absolute()
 
 
 def _bundled(location: str | None) -> str | None:

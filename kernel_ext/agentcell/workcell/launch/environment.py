@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+from agentcell.workcell.launch.wrappers import behind_shim
+
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 CERTIFICATE_FILES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
 
@@ -36,8 +38,12 @@ def base_environment(home: Path, temporary: Path) -> dict[str, str]:
 
 
 def search_path() -> str:
-    """Return the provider's PATH, on which `python` is the one that the notebook runs on."""
-    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    """Return the provider's PATH. Its `python` is the notebook's, and its `node` no shim."""
+    folders = [str(Path(sys.executable).parent)]
+    for folder in os.get_exec_path():
+        node = Path(folder, "node")
+        folders += [folder] if (real := behind_shim(node)) == node else [str(real.parent), folder]
+    return os.pathsep.join(folders)
 
 
 def proxy_environment(url: str) -> dict[str, str]:

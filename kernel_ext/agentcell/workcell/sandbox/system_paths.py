@@ -1,5 +1,6 @@
 """The files that it takes to run a program: the system, the kernel's Python, a CLI."""
 
+import os
 import re
 import shutil
 import site
@@ -9,6 +10,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from agentcell.workcell.launch.wrappers import interpreter_of, wrapped_commands
 from agentcell.workcell.sandbox.mounts import Mount, show
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
@@ -20,7 +22,8 @@ _OF_ETC = (  # Not all of it: a kernel that runs as root owns the machine's secr
 )
 _OF_A_PREFIX = ("bin", "lib", "lib64", "pyvenv.cfg")
 _PACKAGE_MARKS = ("pyvenv.cfg", "conda-meta", "*package.json")
-_INTERPRETER = re.compile(rb"#! *(?:\S*/env +(?:-S +)?)?(\S+)")
+_PACKAGE_FOLDERS = ("node_modules", ".pnpm", "store/v*/links")
+"""The folders in which a Node program finds what it imports. The last two are pnpm's."""
 
 
 @cache
@@ -42,22 +45,25 @@ def editable_paths() -> Iterator[Path]:
             yield from (file.parent / line for line in lines if line and not re.match(r"#|import\s", line))
 
 
-def program_paths(program: str, search: str, workspace: Path, depth: int = 3) -> Iterator[Path]:
-    """Yield a program, the package that it is part of, and likewise the interpreter that it names."""
+def program_paths(program: str, search: str, workspace: Path, depth: int = 4) -> Iterator[Path]:
+    """Yield a program, the package that it is part of, and likewise the programs that it hands over to."""
     if not depth or not (found := shutil.which(program, path=search)):
         return
     yield (named := Path(found).absolute())
     real = named.resolve()
-    if modules := [folder for folder in real.parents if folder.name == "node_modules"]:
+    if modules := [folder for folder in real.parents if any(map(folder.match, _PACKAGE_FOLDERS))]:
         yield modules[-1]
     for prefix in {file.parent.parent for file in (named, real) if file.parent.name == "bin"}:
         if any(next(prefix.glob(mark), None) for mark in _PACKAGE_MARKS):
             yield from _prefix_paths(prefix, workspace)
         else:
             yield prefix / "lib"  # No more of it: it may be ~/.local or ~/.cargo, which hold keys.
-    with suppress(OSError), real.open("rb") as file:
-        if script := _INTERPRETER.match(file.readline(256)):
-            yield from program_paths(script[1].decode(errors="replace"), search, workspace, depth - 1)
+    successors = {interpreter_of(real)}
+    if not real.is_relative_to(workspace):  # The agent may have written it, and must not choose what it sees.
+        for command, *words in wrapped_commands(named):
+            successors |= {command, *filter(os.path.isabs, words)}
+    for successor in sorted(successors - {""}):
+        yield from program_paths(os.path.normpath(successor), search, workspace, depth - 1)
 
 
 @cache
