@@ -109,6 +109,12 @@ class _Worker:
         self._outbox.put({"step": step, "kind": "done", **ending})
 
 
+def _import_old_widgets() -> None:
+    """Import ipywidgets 7 while there is no shell. Later, as Altair would, it fails for lack of a kernel."""
+    if version("ipywidgets").startswith("7."):
+        importlib.import_module("ipywidgets")
+
+
 def main(memory: int, imports: list[str]) -> None:
     """Serve until the input ends. `memory` is the limit in bytes, beyond what the `imports` take."""
     source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -121,8 +127,7 @@ def main(memory: int, imports: list[str]) -> None:
         os.dup2(os.open(os.devnull, os.O_RDWR), number)
     sys.stdout, sys.stderr = _Stream(1), _Stream(2)
     warnings.simplefilter("ignore", ResourceWarning)
-    if version("ipywidgets").startswith("7."):  # Altair imports it, which fails in a shell with no kernel.
-        attempt(partial(importlib.import_module, "ipywidgets"), lambda _: None)
+    attempt(_import_old_widgets, lambda _: None)
     worker = _Worker(Outbox(sink))
     threading.Thread(target=worker.listen, args=(source,), daemon=True).start()
     for name in imports:
