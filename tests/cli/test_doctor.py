@@ -68,7 +68,7 @@ def test_each_fault_is_named_with_its_fix(monkeypatch, tmp_path):
     code, lines = doctor()
     assert (code, lines[-1]) == (1, "agentcell: The thread store does not work. Apply its fix above.")
     assert "install 2.1.358" in about(lines, "note claude 2.1.3580")
-    assert "Install the CLI itself: `npm install" in about(lines, "fix copilot GitHub Copilot at")
+    assert "Install the CLI itself: `npm install" in about(lines, "fix copilot Copilot CLI at")
     assert "An unknown version" in about(lines, "note codex")
     missing, unsigned = (line for line in lines if line.startswith("fix gemini"))
     assert ("npm install" in missing, "login gemini" in unsigned) == (True, True)

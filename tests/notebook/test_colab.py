@@ -3,6 +3,7 @@
 import tomllib
 from importlib.metadata import requires
 
+import pytest
 from packaging.requirements import Requirement
 
 from support import ROOT, python, tried
@@ -25,6 +26,7 @@ def test_no_requirement_would_replace_them():
     assert [str(each) for each in bounds if PINS[each.name.lower()] not in each.specifier] == []
 
 
+@pytest.mark.sandbox
 def test_a_cell_with_an_approval_a_plot_a_copy_and_stop(start, model, workspace):
     kernel = start(ipykernel="colab", sales=True)
     loaded = "[__import__(name).__version__ for name in ('IPython', 'ipykernel', 'ipywidgets', 'traitlets')]"

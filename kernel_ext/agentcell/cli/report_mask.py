@@ -42,7 +42,7 @@ class ReportMask:
         text = self._keys.text(text)
         if Path.home().name:
             text = text.replace(str(Path.home()), "/home")
-        text = " ".join(text.split()[:_LONGEST_LINE])
+        text = " ".join(text.split())[: 4 * _LONGEST_LINE]  # Masks shorten it.
         for mask, shape in _SHAPES:
             text = re.sub(shape, mask, text, flags=re.IGNORECASE)
         for name in self._names:

@@ -62,8 +62,6 @@ def definition_parts(value: Any) -> Iterable[object]:
 def _without_marks(name: str, member: object) -> object:
     if type(member) is not FunctionType:
         return member
-    if name == "__annotate_func__":  # Its closure is the class's whole namespace, with all the caches.
-        return member.__code__
     if name == "__hash__" and member.__code__.co_filename.startswith("<attrs generated"):
         return member.__code__.co_names  # The fields. Among its constants is the hash of a string.
     return member
@@ -110,7 +108,8 @@ def globals_read(code: CodeType) -> Iterator[str]:
 def _members(owner: object) -> dict[str, object]:
     """Return what was written in a class or module, without Python's and pydantic's caches."""
     return {
-        name: member
+        # The closure of that function is the class's whole namespace, with its line number and its caches.
+        name: getattr(member, "__code__", member) if name == "__annotate_func__" else member
         for name, member in vars(owner).items()
         if not isinstance(member, GetSetDescriptorType | MemberDescriptorType) and name != "_abc_impl"
         if not (name.startswith("__") and name.endswith("__")) or name in _DECLARATIONS or is_code(member)
