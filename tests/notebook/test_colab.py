@@ -42,8 +42,12 @@ def test_a_cell_with_an_approval_a_plot_a_copy_and_stop(start, model, workspace)
     assert "42" not in [output["data"].get("text/plain") for output in cell.outputs]
     assert "Plotted." in cell.html
 
-    model.script(python("import time; open('began', 'w').close(); time.sleep(600)"))
+    inside = (
+        "import ipywidgets, IPython\nwith ipywidgets.Output(): IPython.display.clear_output(); print('in')"
+    )
+    model.script(python(inside), python("import time; open('began', 'w').close(); time.sleep(600)"))
     cell = kernel.start("%agent --approve all wait")
     kernel.wait_for((workspace / "began").exists)
     cell.send(type="stop")
     assert "Stopped" in cell.wait().error
+    assert cell.stdout.startswith("in\n")  # As text, which the page gives to that widget.

@@ -196,6 +196,8 @@ class StepOutput:
 
 def is_captured_by_widget() -> bool:
     """Whether the code is inside `with Output():`, so that the page gives its outputs to that widget."""
-    widgets = sys.modules.get("ipywidgets.widgets.widget")
-    output = getattr(sys.modules.get("ipywidgets"), "Output", ())
-    return any(isinstance(w, output) and w.msg_id for w in list(getattr(widgets, "_instances", {}).values()))
+    if not (output := getattr(sys.modules.get("ipywidgets"), "Output", None)):
+        return False
+    module = sys.modules["ipywidgets.widgets.widget"]
+    widgets = module._instances if hasattr(module, "_instances") else output.widgets  # As in ipywidgets 7.
+    return any(isinstance(widget, output) and widget.msg_id for widget in list(widgets.values()))
