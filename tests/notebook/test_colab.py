@@ -33,6 +33,8 @@ def test_a_cell_with_an_approval_a_plot_a_copy_and_stop(start, model, workspace)
     assert kernel.value(loaded) == "['7.34.0', '6.17.1', '7.7.1', '5.7.1']"
     assert kernel.complete("%%agent\nPlot (@sal") == ["%%agent\nPlot (@sales"]
     assert kernel.complete("%%agent --app") == ["%%agent --approve"]
+    cell = kernel.run("from agentcell.notebook import Chat; Chat()")
+    assert (kernel.chat_in(cell).turns, cell.text) == ([], "A chat. Run this cell to open it.")
 
     model.script(tried("import ipywidgets; print('total', sales.profit.sum())"), python(PLOT), "Plotted.")
     cell = kernel.start("%%agent\nPlot @sales")

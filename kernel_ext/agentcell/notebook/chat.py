@@ -130,7 +130,9 @@ class Chat(VBox):  # type: ignore[misc]
             _discard(*self.children)
             super().close()
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, str]]:
+    _ipython_display_ = None  # That of ipywidgets 7 would be called in place of the next method.
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, str]]:
         """Note the cell that shows it, which need not be the one that made it."""
         if (kernel := self._session.kernel).is_busy:
             self._read_page()
@@ -138,7 +140,11 @@ class Chat(VBox):  # type: ignore[misc]
                 self._cells.clear()
             self._cells.update(kernel.execution)
             self._was_shown = True
-        data = super()._repr_mimebundle_(**kwargs) | {"text/plain": "A chat. Run this cell to open it."}
+        view = {"version_major": 2, "version_minor": 0, "model_id": self._model_id}
+        data = {
+            "application/vnd.jupyter.widget-view+json": view,
+            "text/plain": "A chat. Run this cell to open it.",
+        }
         return data, {WIDGET_MARK: "chat"}
 
     @property
