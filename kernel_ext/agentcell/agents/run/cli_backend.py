@@ -9,7 +9,9 @@ from agentcell.agents.mcp_endpoint import Endpoint
 from agentcell.agents.result import Raw, Service
 from agentcell.agents.run.backend import Backend
 from agentcell.agents.run.host import TurnHost
+from agentcell.agents.run.mcp_failures import ServerFailures
 from agentcell.driver import HOST_SERVER, Checkpoint, Connection, Notice
+from agentcell.driver.events import ServerFailure
 from agentcell.workcell.launch.cli_trial import choose_cli
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.workcell import Notices, Workcell
@@ -23,6 +25,7 @@ class CLIBackend(Backend):
         self.executable = workcell.plan.executable
         self._workcell = workcell
         self._endpoint = endpoint
+        self._failures = ServerFailures(workcell)
 
     @classmethod
     async def start(
@@ -46,6 +49,7 @@ class CLIBackend(Backend):
         return cls(plan, workcell, endpoint)
 
     async def _open(self) -> Connection:
+        await self._failures.check_addresses()  # Meanwhile the process is starting.
         return await self._workcell.connect()
 
     @property
@@ -64,6 +68,10 @@ class CLIBackend(Backend):
         finally:
             if self._endpoint:
                 self._endpoint.handler = None
+            self._failures.check_commands()
+
+    def server_failed(self, failure: ServerFailure) -> None:
+        self._failures.reported(failure.server, failure.status)
 
     def checkpoint(self) -> Checkpoint:
         assert self.connection is not None
