@@ -294,5 +294,5 @@ def test_a_write_past_copy_on_write_is_undone(step):
 
 def test_in_a_table_too_large_to_copy_such_a_write_is_at_least_named():
     steps = Steps(RAW, budget=20_000)
-    assert "df" in steps.turn("scaler.fit_transform(df)")[0]
+    assert "df" in steps.turn("raw = df.to_numpy(); raw.flags.writeable = True; raw[:] = 0")[0]
     assert "Not restored: df (" in steps.undo()

@@ -2,6 +2,7 @@
 
 import operator
 import sys
+import warnings
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
@@ -37,7 +38,8 @@ class ArrayState(_DataState):
     def restore(self) -> None:
         value, old = self.value, self.old
         if (value.dtype, value.shape) != (old.dtype, old.shape):
-            value.dtype, value.shape = old.dtype, old.shape
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # As of NumPy 2.5.
+                value.dtype, value.shape = old.dtype, old.shape
         if not _same_bits(self._plain, old):
             value.flags.writeable = True
             self._plain[...] = old
