@@ -234,7 +234,7 @@ def _services(config: RunConfig, backend: Backend) -> tuple[Service, ...]:
         name: masked(server.command or bare_url(server.url), server) for name, server in plan.servers.items()
     }
     return (
-        Service("provider", plan.driver.spec.name, str(plan.executable)),
+        Service("provider", plan.driver.spec.name, str(backend.executable)),
         Service("workspace", plan.workspace.name, str(plan.workspace))
         if plan.workspace
         else Service("workspace", "scratch"),

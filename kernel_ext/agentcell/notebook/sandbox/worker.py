@@ -16,6 +16,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -108,6 +109,12 @@ class _Worker:
         self._outbox.put({"step": step, "kind": "done", **ending})
 
 
+def _import_old_widgets() -> None:
+    """Import ipywidgets 7 while there is no shell. Later, as Altair would, it fails for lack of a kernel."""
+    if version("ipywidgets").startswith("7."):
+        importlib.import_module("ipywidgets")
+
+
 def main(memory: int, imports: list[str]) -> None:
     """Serve until the input ends. `memory` is the limit in bytes, beyond what the `imports` take."""
     source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -120,6 +127,7 @@ def main(memory: int, imports: list[str]) -> None:
         os.dup2(os.open(os.devnull, os.O_RDWR), number)
     sys.stdout, sys.stderr = _Stream(1), _Stream(2)
     warnings.simplefilter("ignore", ResourceWarning)
+    attempt(_import_old_widgets, lambda _: None)
     worker = _Worker(Outbox(sink))
     threading.Thread(target=worker.listen, args=(source,), daemon=True).start()
     for name in imports:
