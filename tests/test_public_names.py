@@ -18,6 +18,7 @@ PUBLIC = {
         UnsupportedProviderError Usage UsageError UsageReported UserMessage tool
     """,
     "agentcell.driver": """
+        Account Cause Fetch
         Answer ApprovalResolved Ask Category Checkpoint Connection Credential Driver Event HOST_SERVER
         HOST_TOOL_MS Host InProcessDriver InProcessSetup Launch MCPServer MODEL Message ModelChosen Notice
         Part Peer PlanUpdated Prompt ToolHost

@@ -19,7 +19,29 @@ import trustme
 
 _AUTHORITY = trustme.CA()
 _DIRECT = build_opener(ProxyHandler({}))
-_MODEL_PATHS = ("/v1/messages", "/responses", "/chat/completions", "enerateContent")
+_BEDROCK_PATHS = ("/invoke-with-response-stream", "/invoke")
+_MODEL_PATHS = ("/v1/messages", "/responses", "/chat/completions", "enerateContent", *_BEDROCK_PATHS)
+_CAPABILITIES = {
+    "supports": {"streaming": True, "tool_calls": True},
+    "limits": {"max_context_window_tokens": 99_000},
+}
+_WORKSPACE = {
+    "id": "account-7",
+    "workspace_backend_origin": "https://chatgpt.com",
+    "account_routing_override": "NO_CONSTRAINT",
+}
+_ACCOUNTS = {
+    "api.github.com/copilot_internal/user": (
+        200,
+        {"login": "ada", "endpoints": {"api": "https://api.business.githubcopilot.com"}},
+    ),
+    "api.business.githubcopilot.com/models": (
+        200,
+        {"data": [{"id": "gpt-5.4", "name": "GPT-5.4", "capabilities": _CAPABILITIES}]},
+    ),
+    "chatgpt.com/backend-api/wham/config/bundle": (200, {}),
+    "chatgpt.com/backend-api/wham/accounts/check": (200, {"accounts": [_WORKSPACE]}),
+}
 
 
 def chatgpt_token(plan="plus"):
@@ -56,7 +78,7 @@ class Vendor(ThreadingHTTPServer):
     def __init__(self, model):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.model = model
-        self.pages = {}
+        self.pages = dict(_ACCOUNTS)
         self.intercept = lambda request: None
         self.requests = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -79,8 +101,12 @@ class Vendor(ThreadingHTTPServer):
         return self.intercept(request) or self.scripted(request)
 
     def scripted(self, request):
+        # Bedrock frames its streams in its own way. Without one, the CLI asks again for a whole reply.
+        if request.path.endswith(_BEDROCK_PATHS[0]):
+            return 404, {}
+        path = "/v1/messages" if request.path.endswith(_BEDROCK_PATHS) else request.path
         try:
-            reply = _DIRECT.open(self.model.url + request.path, request.body)
+            reply = _DIRECT.open(self.model.url + path, request.body)
         except HTTPError as error:
             reply = error
         with reply:

@@ -80,7 +80,7 @@ def test_the_limits_of_a_subscription_are_told(model, make, monkeypatch):
 
 @pytest.mark.parametrize(
     ("error", "reason"),
-    [("overloaded", "model_unavailable"), ("rate_limit", "rate_limited"), ("billing_error", "agent_error")],
+    [("overloaded", "model_unavailable"), ("rate_limit", "rate_limited"), ("billing_error", "unauthorized")],
 )
 def test_a_failure_without_a_status_goes_by_its_code(error, reason, tmp_path):
     turn = Turn(None, tmp_path)

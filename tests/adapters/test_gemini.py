@@ -203,19 +203,20 @@ def test_an_unknown_model_is_not_blamed_on_the_network(model, make, gemini, monk
     assert failure.value.reason == "agent_error"
 
 
-def test_an_unusable_reply_is_retried_and_then_noted_and_a_bad_key_is_typed(model, make, gemini, monkeypatch):
+def test_an_unusable_reply_is_retried_and_then_fails_and_a_bad_key_is_typed(model, make, gemini, monkeypatch):
     thread = make(gemini).thread("main")
     model.script([], [])
-    result = thread.run("Go")
-    assert [entry.kind for entry in result.transcript] == ["retrying", "notice"]
-    assert "no usable answer" in result.transcript[-1].text
+    with pytest.raises(RunError, match="gave no answer") as failure:
+        thread.run("Go")
+    assert [entry.kind for entry in failure.value.result.transcript] == ["retrying"]
 
     events = _gemini.events
     with monkeypatch.context() as patch:
         broken = "MALFORMED_FUNCTION_CALL"
         patch.setattr(_gemini, "events", lambda *reply: (e.replace("STOP", broken) for e in events(*reply)))
         model.script("I will look.", "I will look.")
-        assert "no usable answer" in thread.run("Go").transcript[-1].text
+        with pytest.raises(RunError, match="gave no answer"):
+            thread.run("Go")
 
     details = [{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID"}]
     refusal = {"code": 400, "message": "API key not valid. Please pass a valid API key.", "details": details}

@@ -133,25 +133,26 @@ def _well_formed(text: str) -> str:
 
 
 def _typed(error: Exception) -> ProviderError:
-    detail = _detail(error)
+    detail, status = _detail(error), getattr(error, "status_code", None)
+    known = ProviderError.from_status(status, f"{_words(error)} {getattr(error, 'provider_error_code', '')}")
     match error:
         case (
             exceptions.ModelContextWindowExceededError()
             | exceptions.ModelAPIError(provider_error_type="exceed_context_size_error")  # llama.cpp
         ):
             return ContextFullError(f"The request is more than the model can read ({detail}). Send less.")
+        case exceptions.ModelHTTPError() if known.cause:
+            return ProviderError(detail, known.reason, known.cause)
         case exceptions.ModelAuthenticationError():
             return ProviderError(detail, "unauthorized")
-        case exceptions.ModelRateLimitError() | exceptions.ModelQuotaExceededError():
+        case exceptions.ModelQuotaExceededError():
+            return ProviderError(detail, "unauthorized", "billing")
+        case exceptions.ModelRateLimitError():
             return ProviderError(detail, "rate_limited")
         case exceptions.ModelHTTPError(status_code=400 | 422) | exceptions.ModelFeatureUnsupportedError():
             return RejectedError(detail)
-        case exceptions.ModelHTTPError(status_code=404):
-            return ProviderError(
-                f"{detail}. Check the model's name and the base_url, which often ends in /v1."
-            )
-        case exceptions.ModelHTTPError(status_code=status) if status >= 400:
-            return ProviderError(detail, ProviderError.from_status(status, "").reason)
+        case exceptions.ModelHTTPError() if error.status_code >= 400:
+            return ProviderError(detail, known.reason)
         case exceptions.ModelConnectionError():
             return ProviderError(f"The model cannot be reached: {detail}", "model_unavailable")
         case exceptions.ModelAPIError() if not isinstance(error, exceptions.ModelRequestRejectedError):
@@ -160,6 +161,11 @@ def _typed(error: Exception) -> ProviderError:
 
 
 def _detail(error: Exception) -> str:
+    status = f"HTTP {error.status_code}: " if isinstance(error, exceptions.ModelHTTPError) else ""
+    return status + _words(error)[:500].rstrip(".")
+
+
+def _words(error: Exception) -> str:
     """Return the server's own words, if it sent any."""
     match body := getattr(error, "body", None):
         case (
@@ -170,5 +176,4 @@ def _detail(error: Exception) -> str:
             pass
         case _:
             text = str(body or error)
-    status = f"HTTP {error.status_code}: " if isinstance(error, exceptions.ModelHTTPError) else ""
-    return status + " ".join(_well_formed(text).split())[:500].rstrip(".")
+    return " ".join(_well_formed(text).split())

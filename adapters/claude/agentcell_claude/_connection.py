@@ -50,14 +50,16 @@ class ClaudeConnection:
         self._wire = wire
         self._setup = setup
         self._session: str = setup.resume.state["session"] if setup.resume else ""
+        self._unchecked_policy = setup.account.settings
         self._totals: Counter[str] = Counter()
         self._interrupted = False
         self._turn: Turn | None = None
 
     async def turn(self, prompt: Prompt, host: Host) -> str | None:
         self._interrupted = False
-        turn = self._turn = Turn(host, self._setup.workspace, self._setup.effort)
-        if self._setup.effort:  # The CLI lowers or drops an effort that the model lacks, without a word.
+        policy, self._unchecked_policy = self._unchecked_policy, {}
+        turn = self._turn = Turn(host, self._setup.workspace, self._setup.effort, policy)
+        if self._setup.effort or policy:  # What the CLI does not take of either, it drops without a word.
             await self._request("get_settings")
         images = [
             {"type": "image", "source": {"type": "base64", "media_type": image.mime, "data": image.base64}}

@@ -10,9 +10,11 @@ from agentcell.driver import (
     HOST_SERVER,
     HOST_TOOL_MS,
     MODEL,
+    Account,
     Connection,
     Credential,
     Driver,
+    Fetch,
     Launch,
     MCPServer,
     Message,
@@ -23,8 +25,13 @@ from agentcell.driver import (
 )
 from agentcell.errors import UsageError
 from agentcell_claude._connection import CODEC, ClaudeConnection, restored_files
+from agentcell_claude._policy import API, OAUTH_TOKEN, fetch_policy, restrictions
 
 _BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
+_SUBSCRIPTION_TERMS = (
+    "Anthropic does not permit other tools to route requests through a Claude subscription, so this token "
+    "may put your account at risk. Use an API key. See https://code.claude.com/docs/en/legal-and-compliance"
+)
 _MESSAGES = ("POST /v1/messages(/count_tokens)?",)
 _BEDROCK = ("POST /model/[^/]+/(invoke|invoke-with-response-stream|count-tokens)",)
 # Leaves out those that schedule work, or reach other machines and sessions.
@@ -73,9 +80,10 @@ class Claude(Driver):
         install='pip install "agentcell[claude]"',
         tested="2.1.358",
         bundled="claude_agent_sdk/_bundled/claude",
-        credentials=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", _BEDROCK_KEY),
+        credentials=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", OAUTH_TOKEN, _BEDROCK_KEY),
+        cautions={OAUTH_TOKEN: _SUBSCRIPTION_TERMS},
         secret_prefixes={
-            "sk-ant-oat": "CLAUDE_CODE_OAUTH_TOKEN",
+            "sk-ant-oat": OAUTH_TOKEN,
             **dict.fromkeys(("ABSK", "bedrock-api-key-"), _BEDROCK_KEY),
         },
         flags={"--effort": 1, "--fallback-model": 1, "--max-budget-usd": 1, "--max-turns": 1},
@@ -121,6 +129,10 @@ class Claude(Driver):
             args.append(f"--effort={setup.effort}")
         if setup.output_schema:
             args.append(f"--json-schema={json.dumps(setup.output_schema)}")
+        if setup.detours:  # The CLI cannot reach Anthropic's list of sites, and would fetch no page at all.
+            args.append('--settings={"skipWebFetchPreflight": true}')
+        if policy := restrictions(setup.account.settings):
+            args.append(f"--managed-settings={json.dumps(policy)}")
         if setup.resume:
             session, transcript = restored_files(setup.resume)
             files |= transcript
@@ -135,7 +147,11 @@ class Claude(Driver):
             return {
                 MODEL: Route(base_url or f"https://bedrock-runtime.{self._region}.amazonaws.com", _BEDROCK)
             }
-        return {MODEL: Route(base_url or "https://api.anthropic.com", _MESSAGES)}
+        return {MODEL: Route(base_url or API, _MESSAGES)}
+
+    async def look_up(self, credential: Credential, base_url: str | None, fetch: Fetch) -> Account:
+        is_direct = (base_url or API).rstrip("/") == API
+        return await fetch_policy(credential, fetch) if is_direct else Account()
 
     @property
     def _region(self) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 import anyio
 
 from agentcell.driver import (
+    Cause,
     Host,
     Message,
     ModelChosen,
@@ -22,14 +23,17 @@ from agentcell.driver import (
     ThinkingDelta,
     UserMessage,
 )
+from agentcell_claude._policy import dropped, not_applied
 from agentcell_claude._tools import tool_call, tool_result
 
 _REASONS: dict[str, Reason] = {
     "authentication_failed": "unauthorized",
+    "billing_error": "unauthorized",
     "rate_limit": "rate_limited",
     "overloaded": "model_unavailable",
     "server_error": "model_unavailable",
 }
+_CAUSES: dict[str, Cause] = {"billing_error": "billing", "overloaded": "overloaded"}
 _COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 
 
@@ -43,7 +47,9 @@ class Turn:
         has_receipts: Whether the CLI says what becomes of a message. One that does not is not steered.
     """
 
-    def __init__(self, host: Host, workspace: Path, effort: str | None = None) -> None:
+    def __init__(
+        self, host: Host, workspace: Path, effort: str | None = None, policy: Message | None = None
+    ) -> None:
         self.started = anyio.Event()
         self.queued: dict[str, str] = {}
         self.taken = 0
@@ -51,6 +57,7 @@ class Turn:
         self._host = host
         self._workspace = workspace
         self._effort = effort
+        self._policy = policy or {}
         self._model = ""
         self._request: dict[str, int] = {}
         self._message = ""
@@ -68,8 +75,9 @@ class Turn:
                 self._system(message)
             case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
                 self._limit(limit)
-            case {"type": "control_response", "response": {"response": {"applied": dict(applied)}}}:
-                self._check_effort(applied)
+            case {"type": "control_response", "response": {"response": {"applied": dict()} as settings}}:
+                self._check_effort(settings["applied"])
+                self._check_policy(settings.get("sources", []))
             case {"type": "command_lifecycle", "command_uuid": str(id), "state": str(state)}:
                 self._lifecycle(id, state)
             case {"type": "stream_event", "event": event} if own:
@@ -89,11 +97,11 @@ class Turn:
             return self._output
         detail = result.get("result") or "; ".join(result.get("errors", [])) or result.get("subtype", "")
         if status := result.get("api_error_status"):
-            # The CLI's advice would send the user to the gateway's address, which is ours.
-            cause = detail.removeprefix(f"API Error: {status} ").partition(" This is a server-side issue")[0]
-            raise ProviderError.from_status(status, cause)
+            # Only the API's words: the CLI's own blame the key, or send the user to our gateway's address.
+            words = detail.rpartition(f"API Error: {status} ")[2].partition(" This is a server-side issue")[0]
+            raise ProviderError.from_status(status, words)
         error = self._error if result.get("terminal_reason") == "api_error" else ""
-        raise ProviderError(detail, _REASONS.get(error, "agent_error"))
+        raise ProviderError(detail, _REASONS.get(error, "agent_error"), _CAUSES.get(error))
 
     def context(self, result: Message) -> tuple[int, int]:
         """Return the tokens of the main conversation's latest request and its model's window, or zeros.
@@ -146,9 +154,13 @@ class Turn:
                 self._tell(f"The MCP server {server.get('name')} is not available ({server.get('status')}).")
 
     def _check_effort(self, applied: Message) -> None:
-        if (used := applied.get("effort")) != self._effort:
+        if self._effort and (used := applied.get("effort")) != self._effort:
             instead = f"uses {used}" if used else "sends none"
             self._tell(f"{applied.get('model')} lacks the effort {self._effort}, so Claude Code {instead}.")
+
+    def _check_policy(self, sources: list[Message]) -> None:
+        if names := list(dropped(self._policy, sources)):
+            self._tell(not_applied(names))
 
     def _retry(self, message: Message) -> None:
         status, error = message.get("error_status"), str(message.get("error", "")).replace("_", " ")

@@ -17,10 +17,19 @@ from agentcell.driver import Credential
 from agentcell.errors import CredentialError
 
 KEY = "CHATGPT_ACCESS_TOKEN"
+CAUTION = (
+    "This ChatGPT sign-in is the one of OpenAI's own Codex, and not the one that OpenAI documents for other "
+    "tools, so it may put your account at risk. Use an API key. "
+    "See https://developers.openai.com/siwc/quickstart"
+)
 
 _CLIENT_ID = "app_EMoamEEZ73f0CkXaXp7hrann"  # Codex's, and public: the token is for Codex to use.
 _CODE_MINUTES = 15
 _REQUEST_SECONDS = 20
+_ENABLE = (
+    "Device code sign-in for Codex has to be switched on first: in ChatGPT under Settings, Security, "
+    "or by your workspace's administrator."
+)
 _AGAIN = "Run `%agentcell login codex --browser` in a cell (without the % in a shell)."
 
 
@@ -38,7 +47,7 @@ def sign_in(issuer: str, say: Callable[[str], None]) -> Credential:
     claim = _fields(device, "device_auth_id", "user_code")
     say(
         f"Open {issuer}/codex/device, sign in to ChatGPT and enter this code: {claim['user_code']}\n"
-        f"It lasts {_CODE_MINUTES} minutes. Give it to nobody: it opens your account."
+        f"It lasts {_CODE_MINUTES} minutes. Give it to nobody: it opens your account.\n{_ENABLE}"
     )
     interval = str(device.get("interval")).strip()
     grant = _wait_for_grant(issuer, claim, int(interval) if interval.isdecimal() else 5)
@@ -89,6 +98,11 @@ def account_id(token: str) -> str:
     raise CredentialError(f"{KEY} is not the token of a ChatGPT account. {_AGAIN}")
 
 
+def account_url(model_url: str) -> str:
+    """Return where the account's own pages are. Codex sends the token there too."""
+    return model_url.rstrip("/").removesuffix("/codex")
+
+
 def _wait_for_grant(issuer: str, claim: Mapping[str, str], interval: int) -> dict[str, Any]:
     deadline = time.monotonic() + _CODE_MINUTES * 60
     while time.monotonic() < deadline:
@@ -98,7 +112,7 @@ def _wait_for_grant(issuer: str, claim: Mapping[str, str], interval: int) -> dic
             if refusal.status not in (403, 404):  # Both mean "not yet".
                 raise
         time.sleep(interval)
-    raise CredentialError(f"The code was not entered within {_CODE_MINUTES} minutes. {_AGAIN}")
+    raise CredentialError(f"The code was not entered within {_CODE_MINUTES} minutes. {_ENABLE} {_AGAIN}")
 
 
 def _post(url: str, fields: Mapping[str, str], *, form: bool = False) -> dict[str, Any]:

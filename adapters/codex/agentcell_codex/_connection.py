@@ -13,6 +13,7 @@ from agentcell.driver import (
     Host,
     Message,
     ModelChosen,
+    Notice,
     Peer,
     Prompt,
     ProviderError,
@@ -23,6 +24,7 @@ from agentcell.driver import (
 )
 from agentcell.errors import ResumeError
 from agentcell_codex import _chatgpt
+from agentcell_codex._failures import SummariesRefusedError
 from agentcell_codex._output import ask_for
 from agentcell_codex._requests import Requests
 from agentcell_codex._settings import APPROVALS, thread_settings
@@ -31,6 +33,7 @@ from agentcell_codex._turn import Turn
 CODEC = "codex-rollout"
 _VERSION = 1
 _SESSIONS = "codex/sessions/"
+_NO_SUMMARIES = "OpenAI gives this organisation or model no reasoning summaries, so no thinking is shown."
 
 
 def restored_files(checkpoint: Checkpoint) -> dict[str, bytes]:
@@ -51,6 +54,7 @@ class CodexConnection:
         self._model = ""
         self._hidden_skills: list[str] | None = None  # None until this process has the thread.
         self._warned: set[str] = set()
+        self._summaries: Message = {}
         self._turn: Turn | None = None
 
     async def greet(self) -> None:
@@ -64,12 +68,22 @@ class CodexConnection:
             await self._call("account/login/start", login)
 
     async def turn(self, prompt: Prompt, host: Host) -> str | None:
+        message = _turn_input(prompt)
+        try:
+            await self._run(message, host)
+        except SummariesRefusedError:
+            self._summaries = {"summary": "none"}
+            host.emit(Notice(_NO_SUMMARIES))
+            await self._run(message | {"input": []}, host)  # The conversation has kept the prompt.
+        return None
+
+    async def _run(self, message: Message, host: Host) -> None:
         turn = self._turn = Turn(host, self._setup.workspace, self._tokens, self._warned)
         requests = Requests(host, turn, self._tell)
         async with self._peer.listening(partial(self._notified, turn), requests.answer):
             await self._open()
             host.emit(ModelChosen(self._model))
-            await self._call("turn/start", {"threadId": self._thread, **_turn_input(prompt)})
+            await self._call("turn/start", {"threadId": self._thread, **message, **self._summaries})
             await turn.ended.wait()
             if turn.running:  # Codex would leave its commands running, with nobody to see or stop them.
                 await self._call("thread/backgroundTerminals/clean", {"threadId": self._thread})
@@ -77,7 +91,6 @@ class CodexConnection:
         self._tokens = turn.tokens
         if turn.failure:
             raise turn.failure
-        return None
 
     async def steer(self, text: str) -> None:
         assert self._turn is not None

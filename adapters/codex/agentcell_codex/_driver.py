@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from agentcell.driver import MODEL, Connection, Credential, Driver, Launch, ProviderSpec, Route, Setup, Wire
 from agentcell_codex import _chatgpt
 from agentcell_codex._connection import CODEC, CodexConnection, restored_files
-from agentcell_codex._settings import BASELINE, config_file
+from agentcell_codex._settings import ACCOUNT, BASELINE, config_file
 
 _REQUESTS = ("POST /responses", "GET /models")
+_ACCOUNT_REQUESTS = ("GET /wham/(config/bundle|accounts/check|settings/user)",)
+"""With these, a ChatGPT workspace's policy reaches Codex. It will not start without that."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,8 @@ class Codex(Driver):
         tested="0.173.0",
         bundled="codex_cli_bin/bin/codex",
         credentials=("OPENAI_API_KEY", _chatgpt.KEY),
+        browser_key=_chatgpt.KEY,
+        cautions={_chatgpt.KEY: _chatgpt.CAUTION},
         unsafe_flags=frozenset(
             {
                 *("--dangerously-bypass-approvals-and-sandbox", "--yolo", "--full-auto", "--approve-for-me"),
@@ -70,9 +74,10 @@ class Codex(Driver):
         return connection
 
     def routes(self, credential: Credential | None, base_url: str | None) -> Mapping[str, Route]:
-        subscribed = credential and credential.name == _chatgpt.KEY
-        vendor = "https://chatgpt.com/backend-api/codex" if subscribed else "https://api.openai.com/v1"
-        return {MODEL: Route(base_url or vendor, _REQUESTS)}
+        if not (credential and credential.name == _chatgpt.KEY):
+            return {MODEL: Route(base_url or "https://api.openai.com/v1", _REQUESTS)}
+        url = base_url or "https://chatgpt.com/backend-api/codex"
+        return {MODEL: Route(url, _REQUESTS), ACCOUNT: Route(_chatgpt.account_url(url), _ACCOUNT_REQUESTS)}
 
     def placeholder(self, credential: Credential) -> str:
         """Return a stand-in for the credential.

@@ -9,6 +9,8 @@ from agentcell.driver import HOST_SERVER, HOST_TOOL_MS, MCPServer, Message, Setu
 from agentcell_codex import _chatgpt
 
 BASELINE = Path(__file__).with_name("home")
+ACCOUNT = "account"
+"""The name of the route to a ChatGPT account's own pages."""
 APPROVALS = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
 
 _HOST_TOOL_SECONDS = HOST_TOOL_MS // 1000  # By default a tool call is given up after five minutes.
@@ -27,7 +29,7 @@ def config_file(setup: Setup, effort: str | None) -> str:
     if base_url := (setup.model_url or "").rstrip("/"):
         config["model_providers"]["agentcell"]["base_url"] = base_url
         if setup.credential and setup.credential.name == _chatgpt.KEY:
-            config["chatgpt_base_url"] = base_url.removesuffix("/codex")  # Account requests bear the token.
+            config["chatgpt_base_url"] = setup.detours.get(ACCOUNT) or _chatgpt.account_url(base_url)
     return "".join(f"{key} = {_toml(value)}\n" for key, value in config.items())
 
 

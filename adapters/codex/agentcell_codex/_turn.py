@@ -3,8 +3,6 @@
 Those of an unknown name or shape are passed over.
 """
 
-import json
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -17,7 +15,6 @@ from agentcell.driver import (
     Part,
     PlanUpdated,
     ProviderError,
-    Reason,
     Retrying,
     Task,
     TextDelta,
@@ -29,20 +26,12 @@ from agentcell.driver import (
     UsageReported,
     UserMessage,
 )
+from agentcell_codex._failures import explain
 from agentcell_codex._tools import tool_call, tool_result
 
 _SAVING_SECONDS = 5
 _NEAR_LIMIT_PERCENT = 90
 _UNKNOWN_MODEL = "fallback metadata"
-_REASONS: dict[str, Reason] = {
-    "unauthorized": "unauthorized",
-    "rateLimitExceeded": "rate_limited",
-    "usageLimitExceeded": "rate_limited",
-    "serverOverloaded": "model_unavailable",
-    "flexUnavailable": "model_unavailable",
-    "policyCapacityUnavailable": "model_unavailable",
-    "internalServerError": "model_unavailable",
-}
 
 
 class Turn:
@@ -72,6 +61,7 @@ class Turn:
         self._streamed: set[str] = set()
         self._taken: list[str] = []
         self._retries = 0
+        self._answered = False
         self._unsaved: anyio.Event | None = None
 
     def translate(self, method: str, params: Message) -> None:
@@ -79,18 +69,15 @@ class Turn:
             case "turn/started", {"turn": {"id": str(id)}}:
                 self.id = id
                 self.started.set()
-            case "turn/completed", {"turn": {"status": "failed"} | {"error": dict()} as turn}:
-                # A turn that Codex breaks off by itself is "interrupted", and has an error too.
-                self.failure = _failure(turn.get("error"), retried=self._retries > 0)
-                self.ended.set()
             case "turn/completed", _:
+                self.failure = self._outcome(params.get("turn"))
                 self.ended.set()
             case "item/started", {"item": dict(item)}:
                 self._start(item)
             case "item/completed", {"item": dict(item)}:
                 self._complete(item)
             case "error", {"willRetry": True, "error": error}:
-                self._retry(_failure(error, retried=True))
+                self._retry(explain(error, retried=True))
             case "thread/tokenUsage/updated", {"tokenUsage": dict(usage)}:
                 self._count(usage)
             case "warning", {"message": str(text)}:
@@ -114,6 +101,16 @@ class Turn:
         for id in self.running:
             self._host.emit(ToolResult(id, (Part("Stopped at the end of the turn."),), is_error=True))
         self.running.clear()
+
+    def _outcome(self, turn: object) -> ProviderError | None:
+        match turn:
+            case {"status": "failed"} | {"error": dict()}:
+                # A turn that Codex breaks off by itself is "interrupted", and has an error too.
+                return explain(turn.get("error"), retried=self._retries > 0)
+            case {"status": "completed"} if not self._answered:
+                # Codex cannot read a message that holds a refusal, and ends the turn without it.
+                return ProviderError("The model gave no answer", cause="no_answer")
+        return None
 
     def _stream(self, method: str, params: Message) -> None:
         emit = self._host.emit
@@ -148,10 +145,12 @@ class Turn:
         ):  # Only now: Codex also takes messages up as a turn ends, and asks the model no more.
             self._host.emit(UserMessage(self._taken.pop(0)))
         if (call := tool_call(item, self.workspace)) and call.id not in self.running:
+            self._answered = False
             self.running[call.id] = call
             self._host.emit(call)
 
     def _complete(self, item: Message) -> None:
+        self._answered |= item.get("type") == "agentMessage"
         match item:
             case {"type": "agentMessage", "id": str(id), "text": str(text)} if id not in self._streamed:
                 self._host.emit(TextDelta(text, id))  # Such as a question that waits for no answer.
@@ -198,25 +197,6 @@ class Turn:
         """Return the size of the context, or 0. For a model that Codex does not know, it is a guess."""
         guessed = any(_UNKNOWN_MODEL in warning for warning in self._warned)
         return size if isinstance(size := usage.get("modelContextWindow"), int) and not guessed else 0
-
-
-def _failure(error: object, *, retried: bool) -> ProviderError:
-    """Classify an error. Codex retries only what it takes for a fault of the network or the service."""
-    fields = error if isinstance(error, dict) else {}
-    detail = str(fields.get("additionalDetails") or fields.get("message") or "Codex gave no reason")
-    with suppress(ValueError, LookupError, TypeError):  # Of a bad request, Codex passes on the whole body.
-        detail = str(json.loads(detail)["error"]["message"])
-    info = fields.get("codexErrorInfo")
-    match [*info.values()] if isinstance(info, dict) else info:
-        case [{"httpStatusCode": int(status)}]:
-            return ProviderError.from_status(status, detail.removeprefix(f"unexpected status {status} "))
-        case [{"httpStatusCode": None}]:
-            return ProviderError(detail, "model_unavailable")
-        case str(code) if code in _REASONS:
-            return ProviderError(detail, _REASONS[code])
-        case "other" | None if retried:
-            return ProviderError(detail, "model_unavailable")
-    return ProviderError(detail)
 
 
 def _nearly_spent(limits: Message) -> bool:

@@ -1,8 +1,9 @@
 """The choice between the two ways to a model: a Copilot subscription, or the user's own provider."""
 
+import re
 from dataclasses import dataclass, field
 
-from agentcell.driver import MODEL, Message, Route, Setup
+from agentcell.driver import MODEL, Account, Fetch, Message, ProviderError, Route, Setup
 from agentcell.errors import CredentialError
 
 GITHUB_TOKEN = "COPILOT_GITHUB_TOKEN"
@@ -10,6 +11,8 @@ PROVIDER_KEY = "COPILOT_PROVIDER_API_KEY"
 
 _DEFAULT_MODEL = "gpt-4.1"  # For an own provider the CLI has no default, and will not start without one.
 _ACCOUNT = "account"
+_GITHUB = "https://api.github.com"
+_PLAN_HOST = re.compile(r"https://([a-z0-9-]+\.)+githubcopilot\.com")
 _SUBSCRIPTION = {
     MODEL: Route(
         "https://api.githubcopilot.com",
@@ -20,7 +23,7 @@ _SUBSCRIPTION = {
         ),
     ),
     _ACCOUNT: Route(
-        "https://api.github.com", ("GET /copilot_internal/(user|managed_settings|content_exclusion)",)
+        _GITHUB, ("GET /copilot_internal/(user|managed_settings|content_exclusion|team_customizations)",)
     ),
 }
 _URL_VARIABLES = {MODEL: "COPILOT_API_URL", _ACCOUNT: "COPILOT_DEBUG_GITHUB_API_URL"}
@@ -39,6 +42,19 @@ class Access:
 
 def choose_routes(base_url: str | None) -> dict[str, Route]:
     return {MODEL: Route(base_url, ("POST /chat/completions",))} if base_url else _SUBSCRIPTION
+
+
+async def find_plan_host(token: str, fetch: Fetch) -> Account:
+    """Find the host of the subscription's plan. A company's firewall may allow that one alone."""
+    match await fetch(f"{_GITHUB}/copilot_internal/user", {"authorization": f"Bearer {token}"}):
+        case {"endpoints": {"api": str(url)}} if _PLAN_HOST.fullmatch(url.rstrip("/")):
+            return Account(urls={MODEL: url})
+        case {"endpoints": {"api": str(url)}}:
+            raise ProviderError(
+                f"GitHub names {url!r:.100} for this plan, but the boundary sends the token only to "
+                "githubcopilot.com. If you trust that address, set boundary='host'."
+            )
+    return Account()
 
 
 def choose_access(setup: Setup) -> Access:

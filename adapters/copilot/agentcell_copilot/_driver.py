@@ -4,8 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentcell.driver import Connection, Credential, Driver, Launch, Message, ProviderSpec, Route, Setup, Wire
-from agentcell_copilot._access import GITHUB_TOKEN, PROVIDER_KEY, choose_access, choose_routes
+from agentcell.driver import (
+    Account,
+    Connection,
+    Credential,
+    Driver,
+    Fetch,
+    Launch,
+    Message,
+    ProviderSpec,
+    Route,
+    Setup,
+    Wire,
+)
+from agentcell_copilot._access import GITHUB_TOKEN, PROVIDER_KEY, choose_access, choose_routes, find_plan_host
 from agentcell_copilot._connection import CopilotConnection
 from agentcell_copilot._session import CODEC, SKILLS, STATE, restored_files, session_options
 
@@ -72,6 +84,10 @@ class Copilot(Driver):
 
     def routes(self, credential: Credential | None, base_url: str | None) -> Mapping[str, Route]:
         return choose_routes(base_url)
+
+    async def look_up(self, credential: Credential, base_url: str | None, fetch: Fetch) -> Account:
+        is_subscribed = credential.name == GITHUB_TOKEN and not base_url
+        return await find_plan_host(credential.value, fetch) if is_subscribed else Account()
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         options = session_options(setup) | choose_access(setup).options | _flag_options(self.args)

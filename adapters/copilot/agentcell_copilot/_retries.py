@@ -29,7 +29,7 @@ class Retries:
         self._pausing = False
 
     def failed(self, data: Message) -> None:
-        """Take note of a `model.call_failure`. Raises if the key was refused: the CLI would try it again."""
+        """Take note of a `model.call_failure`. Raises if the account was refused: the CLI would try again."""
         self.failure = _failure(data)
         if self.failure.reason == "unauthorized":
             raise self.failure
@@ -56,8 +56,9 @@ class Retries:
 
 def _failure(data: Message) -> ProviderError:
     detail = str(data.get("errorMessage") or "The request failed")
-    with suppress(ValueError, LookupError, TypeError):  # It is often the API's error object.
-        detail = str(json.loads(detail)["message"])
+    with suppress(ValueError, LookupError, AttributeError):  # It is often the API's error object.
+        error = json.loads(detail)
+        detail = f"{error['message']} ({error['code']})" if error.get("code") else str(error["message"])
     match data:
         case {"statusCode": int(status)} if status >= 400:
             return ProviderError.from_status(status, detail)

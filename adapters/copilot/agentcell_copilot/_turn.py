@@ -1,5 +1,6 @@
 """The translation of one turn's session events. Those that it does not know are passed over."""
 
+import re
 from pathlib import Path
 
 import anyio
@@ -11,7 +12,6 @@ from agentcell.driver import (
     Notice,
     PlanUpdated,
     ProviderError,
-    Reason,
     Task,
     TextDelta,
     ThinkingDelta,
@@ -23,10 +23,7 @@ from agentcell.driver import (
 from agentcell_copilot._retries import Retries
 from agentcell_copilot._tools import tool_call, tool_result
 
-_REASONS: dict[str, Reason] = {
-    **dict.fromkeys(("authentication", "authorization"), "unauthorized"),
-    **dict.fromkeys(("rate_limit", "quota"), "rate_limited"),
-}
+_STATUSES = {"authentication": 401, "quota": 402, "authorization": 403, "rate_limit": 429}
 _FILTERED = "The model refused to go on, or a content filter stopped it. Ask in another way."
 
 
@@ -179,10 +176,15 @@ class Turn:
     def _error(self, data: Message) -> ProviderError:
         message = str(data.get("message") or "Copilot CLI gave no reason")
         match data:
-            case {"errorType": str(kind)} if kind in _REASONS:
-                return ProviderError(message, _REASONS[kind])
             case {"statusCode": int(status)}:
-                return ProviderError.from_status(status, message.removeprefix(f"{status} "))
+                return ProviderError.from_status(
+                    status, re.sub(f"^(Execution failed: )?{status} ", "", message)
+                )
+            case {"errorType": str(kind)} if kind in _STATUSES:
+                known = ProviderError.from_status(_STATUSES[kind], message)
+                return ProviderError(message, known.reason, known.cause)
+        if message.startswith("No response was returned"):  # All that the CLI makes of a refusal.
+            return ProviderError("The model gave no answer", cause="no_answer")
         return self.retries.failure or ProviderError(message)
 
 

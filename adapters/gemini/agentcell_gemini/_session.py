@@ -118,7 +118,7 @@ class _GeminiTurn(Turn):
         if stop == "end_turn" and not journal.answered:
             if self._last_spoken == self._reply:
                 raise ProviderError("The model's reply broke off", "model_unavailable")
-            self.host.emit(Notice("The model gave no usable answer. A safety filter may have blocked it."))
+            raise ProviderError("The model gave no answer", cause="no_answer")
         return super().conclude({"stopReason": stop})
 
     def failure(self, error: RPCError) -> ProviderError:
@@ -127,7 +127,8 @@ class _GeminiTurn(Turn):
     def _think(self, text: str) -> None:
         if retry := _RETRY.fullmatch(text):
             attempt, failure = int(retry[1]), explain(retry[2])
-            if attempt > _RETRIES:  # With the model `auto`, the CLI ignores its own limit.
+            # With the model `auto`, the CLI ignores its own limit.
+            if attempt > _RETRIES or failure.reason == "unauthorized":
                 raise failure
             self.host.emit(Retrying(str(failure), attempt))
         else:

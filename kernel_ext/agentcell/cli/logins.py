@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from agentcell.agents.providers import load_driver, provider_names
 from agentcell.cli.terminal import say, say_table
@@ -21,10 +22,12 @@ from agentcell.errors import (
 )
 from agentcell.workcell.credentials import (
     Access,
+    caution_for,
     delete_login,
     find_access,
     make_credential,
     save_login,
+    saved_address,
     sign_in_hint,
 )
 from agentcell.workcell.launch.command import find_executable
@@ -59,6 +62,7 @@ def login(
     if base_url is not None and not re.fullmatch(r"https?://[^\s/]\S*", base_url):
         raise UsageError("--base-url takes a URL that starts with https:// or http://.")
     if browser:
+        _warn(spec.cautions.get(spec.browser_key or ""))
         credential = driver.sign_in(say)
     elif from_env is not None:
         named = from_env if from_env in spec.credentials else None
@@ -69,12 +73,9 @@ def login(
         credential = _credential(spec, base_url, key, _typed(spec, key))
     if base_url and spec.base_url_key not in (None, credential.name):
         raise UsageError(f"{credential.name} is never sent to a --base-url. Give that server's own key.")
-    try:
-        save_login(spec, credential, base_url)
-    except OSError as error:
-        hint = "Set AGENTCELL_HOME to a folder that you can write to."
-        raise CredentialError(f"Cannot save the login: {error}. {hint}") from error
-    say(f"Saved {credential.name} for {spec.title}. The first run will show whether it is accepted.")
+    if not browser:
+        _warn(caution_for(spec, credential))
+    _save(spec, credential, base_url)
 
 
 def logout(provider: str) -> None:
@@ -85,7 +86,11 @@ def logout(provider: str) -> None:
 
 
 def status() -> None:
-    say_table([("PROVIDER", "CLI", "CREDENTIAL"), *((name, *_state(name)) for name in provider_names())])
+    states = {name: _state(name) for name in provider_names()}
+    rows = ((name, state.cli, state.credential) for name, state in states.items())
+    say_table([("PROVIDER", "CLI", "CREDENTIAL"), *rows])
+    for state in states.values():
+        _warn(state.caution)
     say(f"\nTo sign in, run `agentcell login PROVIDER`. Logins and threads are in {state_folder()}.")
 
 
@@ -95,20 +100,47 @@ def describe_access(access: Access) -> str:
     return f"{which}, for {bare_url(access.base_url)}" if access.base_url else which
 
 
-def _state(name: str) -> tuple[str, str]:
+class _State(NamedTuple):
+    cli: str
+    credential: str
+    caution: str | None = None
+
+
+def _save(spec: ProviderSpec, credential: Credential, base_url: str | None) -> None:
+    former = saved_address(spec)
+    try:
+        save_login(spec, credential, base_url)
+    except OSError as error:
+        hint = "Set AGENTCELL_HOME to a folder that you can write to."
+        raise CredentialError(f"Cannot save the login: {error}. {hint}") from error
+    say(f"Saved {credential.name} for {spec.title}. The first run will show whether it is accepted.")
+    if former and not base_url:
+        _warn(
+            f"The login before it was for {bare_url(former)}, but this key will go to the vendor. "
+            "If it is for that server, log in again with --base-url before you run anything."
+        )
+
+
+def _warn(caution: str | None) -> None:
+    if caution:
+        say(f"Warning: {caution}")
+
+
+def _state(name: str) -> _State:
     try:
         driver = load_driver(name)
     except AgentcellError as error:
-        return "unusable", str(error)
+        return _State("unusable", str(error))
     try:
         find_executable(driver)
         cli = "installed"
     except NotInstalledError:
         cli = "missing"
     try:
-        return cli, describe_access(find_access(driver))
+        access = find_access(driver)
     except AgentcellError as error:  # How to sign in is said once, under the table.
-        return cli, str(error).removesuffix(sign_in_hint(driver.spec))
+        return _State(cli, str(error).removesuffix(sign_in_hint(driver.spec)))
+    return _State(cli, describe_access(access), caution_for(driver.spec, access.credential))
 
 
 def _driver(name: str) -> Driver:

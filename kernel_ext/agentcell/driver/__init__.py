@@ -1,5 +1,6 @@
 """The interface between agentcell and a provider's adapter."""
 
+from agentcell.driver.account import Account, Fetch
 from agentcell.driver.contract import (
     HOST_SERVER,
     HOST_TOOL_MS,
@@ -12,7 +13,6 @@ from agentcell.driver.contract import (
     Launch,
     MCPServer,
     Prompt,
-    ProviderError,
     ProviderSpec,
     Reusable,
     Route,
@@ -45,6 +45,7 @@ from agentcell.driver.events import (
     UsageReported,
     UserMessage,
 )
+from agentcell.driver.failures import Cause, ProviderError
 from agentcell.driver.files import open_below
 from agentcell.driver.in_process import InProcessDriver, InProcessSetup, ToolHost
 from agentcell.driver.previews import (
@@ -64,15 +65,18 @@ __all__ = [
     "HOST_SERVER",
     "HOST_TOOL_MS",
     "MODEL",
+    "Account",
     "Answer",
     "ApprovalResolved",
     "Ask",
     "Category",
+    "Cause",
     "Checkpoint",
     "Connection",
     "Credential",
     "Driver",
     "Event",
+    "Fetch",
     "Host",
     "InProcessDriver",
     "InProcessSetup",

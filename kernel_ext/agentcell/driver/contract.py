@@ -9,11 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path, PureWindowsPath
-from typing import Any, ClassVar, Literal, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 
-from agentcell.driver.events import Answer, Ask, Event, Part, Reason
+from agentcell.driver.account import Account, Fetch
+from agentcell.driver.events import Answer, Ask, Event, Part
 from agentcell.driver.wire import Framing, Wire
-from agentcell.errors import AgentcellError, ResumeError, UsageError
+from agentcell.errors import ResumeError, UsageError
 
 MODEL = "model"
 """The name of the route that a `base_url` replaces."""
@@ -54,6 +55,10 @@ class ProviderSpec:
     """The keys that can sign in, best first. Empty if the agent needs none."""
     base_url_key: str | None = None
     """The key that goes with a `base_url`, if the first one is for the vendor alone."""
+    browser_key: str | None = None
+    """The key that `Driver.sign_in` gives."""
+    cautions: Mapping[str, str] = field(default_factory=dict)
+    """By key, how using it here may put the account at risk, with a link to the vendor's terms."""
     secret_prefixes: Mapping[str, str] = field(default_factory=dict)
     """How the values of a key begin, so that `agentcell login` can tell the key."""
     flags: Mapping[str, int] = field(default_factory=dict)
@@ -163,6 +168,8 @@ class Setup:
     """The model is only to answer: offer it none of the provider's own tools, as far as the CLI allows."""
     effort: str | None = None
     """How hard the model is to reason. Report a `Notice` if the CLI will not pass it on to this model."""
+    account: Account = field(default_factory=Account)
+    """What `Driver.look_up` found. It is empty outside a boundary."""
 
     @property
     def model_url(self) -> str | None:
@@ -297,6 +304,10 @@ class Driver(ABC):
         """
         return {}
 
+    async def look_up(self, credential: Credential, base_url: str | None, fetch: Fetch) -> Account:
+        """Ask the vendor what the CLI would, but cannot from inside a boundary. It runs before each start."""
+        return Account()
+
     def placeholder(self, credential: Credential) -> str:
         """Return a new, worthless value that the CLI takes for this credential. It must be hard to guess."""
         prefix = next(filter(credential.value.startswith, self.spec.secret_prefixes), "")
@@ -322,21 +333,3 @@ class Driver(ABC):
             CredentialError: The credential is of no more use, and cannot be renewed.
         """
         return credential
-
-
-class ProviderError(AgentcellError):
-    """A driver's report that a turn failed. Users meet it as a `RunError`."""
-
-    def __init__(self, message: str, reason: Reason = "agent_error") -> None:
-        super().__init__(message)
-        self.reason: Reason = reason
-
-    @classmethod
-    def from_status(cls, status: int | None, detail: str) -> Self:
-        """Classify a failed request to the model by its HTTP status."""
-        message = f"HTTP {status}: {detail}" if status else detail
-        if status in (401, 403):
-            return cls(message, "unauthorized")
-        if status == 429:
-            return cls(message, "rate_limited")
-        return cls(message, "model_unavailable" if status and status >= 500 else "agent_error")

@@ -2,8 +2,9 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -17,6 +18,7 @@ from agentcell.workcell.paths import state_folder
 
 NONE_NEEDED = "none needed"
 """The source of an access that does not sign in at all."""
+FROM_DRIVER, FROM_LOGIN, FROM_ENVIRONMENT = "credentials=", "agentcell login", "the environment"
 _LOCK_SECONDS = 60
 
 
@@ -52,19 +54,41 @@ def find_access(driver: Driver, model: str | None = None) -> Access:
         if key not in keys:
             advice = f"Give it {' or '.join(keys)}." if keys else "Leave out credentials=."
             raise CredentialError(f"{key} is not for the model {model or 'at that URL'}. {advice}")
-        return Access(credential, driver.base_url, "credentials=")
+        return Access(credential, driver.base_url, FROM_DRIVER)
     if (login := _current_login(driver)) and (login.key in keys or login.key not in spec.credentials):
         credential = make_credential(spec, login.key, login.value)
-        return Access(credential, driver.base_url or login.base_url, "agentcell login")
+        return Access(credential, driver.base_url or login.base_url, FROM_LOGIN)
     for key in keys:
         if os.environ.get(key, "").strip():
-            return Access(make_credential(spec, key, os.environ[key]), driver.base_url, "the environment")
+            return Access(make_credential(spec, key, os.environ[key]), driver.base_url, FROM_ENVIRONMENT)
     if isinstance(driver, InProcessDriver) and (identity := driver.identity_for(model)):
         return Access(None, driver.base_url, identity)
     if not spec.credentials:
         return Access(None, driver.base_url, NONE_NEEDED)
     hint = sign_in_hint(spec, keys[0] if keys and isinstance(driver, InProcessDriver) else None)
     raise CredentialError(f"{spec.title} has no credential. {hint}")
+
+
+def caution_for(spec: ProviderSpec, credential: Credential | None) -> str | None:
+    """Return the warning that goes with a credential, under whichever of the provider's keys it was given."""
+    if not credential:
+        return None
+    known = (key for prefix, key in spec.secret_prefixes.items() if credential.value.startswith(prefix))
+    return spec.cautions.get(next(known, credential.name))
+
+
+def warn_of_risk(driver: Driver, model: str | None) -> None:
+    """Issue the warning that goes with the driver's credential, every time. Without one, say nothing."""
+    with suppress(CredentialError):
+        if driver.spec.cautions and (text := caution_for(driver.spec, find_access(driver, model).credential)):
+            warnings.warn_explicit(text, UserWarning, "agentcell", 0)
+
+
+def saved_address(spec: ProviderSpec) -> str | None:
+    """Return the `base_url` of the provider's saved login, if that has one and can be read."""
+    with suppress(CredentialError):
+        return login.base_url if (login := _read_login(spec)) else None
+    return None
 
 
 def sign_in_hint(spec: ProviderSpec, key: str | None = None) -> str:

@@ -5,12 +5,12 @@ The notices tell the user of a weak boundary, and of connections that the gatewa
 
 import errno
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from typing import Self
 
 import anyio
 
-from agentcell.driver import Checkpoint, Connection, MCPServer, Notice, Setup, Wire
+from agentcell.driver import Account, Checkpoint, Connection, MCPServer, Notice, Setup, Wire
 from agentcell.errors import SetupError
 from agentcell.workcell.launch.cli_cache import cache_folder, fill_cache
 from agentcell.workcell.launch.home import Home
@@ -107,10 +107,13 @@ class Workcell:
         """Build a home and start the provider in it. `own` are the host's MCP servers."""
         spec, servers, notices = plan.driver.spec, {**plan.servers, **own}, notices or Notices(plan)
         try:
-            with ExitStack() as undo:
+            async with AsyncExitStack() as undo:
                 network = Network(plan, servers, notices) if plan.boundary.sandbox else None
                 if network:
-                    await network.check()
+                    undo.push_async_callback(network.aclose)
+                    await network.open_routes()
+                    for text in network.account.notices:
+                        notices.tell(text)
                 home = Home(spec.baseline)
                 undo.callback(home.remove)
                 setup = Setup(
@@ -127,6 +130,7 @@ class Workcell:
                     output_schema=plan.output_schema,
                     resume=resume,
                     bare=plan.bare,
+                    account=network.account if network else Account(),
                 )
                 launch = plan.driver.launch(setup)
                 home.write(launch.files)
@@ -178,8 +182,7 @@ class Workcell:
         """End the process and all that it started. Bounded, and safe under cancellation."""
         await self._process.close()
         if self._network:
-            with anyio.move_on_after(1, shield=True):
-                await self._network.aclose()
+            await self._network.aclose()
         self._watched.close()
         self._home.remove()
 

@@ -31,7 +31,7 @@ def streamed(*deltas, finish="stop"):
         ((400, {"error": {"message": "No tools"}}), "agent_error", "HTTP 400: No tools", 1),
         ((401, {"error": {"message": "Who?"}}), "unauthorized", "No key was sent", 1),
         ((429, {}, {"retry-after": "3600"}), "rate_limited", "once the limit has lifted", 1),
-        ((429, {"error": {"code": "insufficient_quota"}}), "rate_limited", "HTTP 429", 3),
+        ((429, {"error": {"code": "insufficient_quota"}}), "unauthorized", "plan and billing", 1),
     ],
 )
 def test_a_reply_that_is_no_answer_is_a_typed_failure(make, stand_in, reply, reason, words, requests):

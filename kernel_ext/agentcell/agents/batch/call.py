@@ -22,6 +22,7 @@ from agentcell.agents.inputs.prompts import PromptLike, read_prompt
 from agentcell.agents.options import SharedOptions
 from agentcell.agents.run.config import AgentConfig
 from agentcell.errors import UsageError
+from agentcell.workcell.credentials import warn_of_risk
 
 Watcher = Callable[[MapProgress], object]
 
@@ -85,6 +86,7 @@ class MapCall:
             store=agent.store,
         )
         self._progress = settings.progress
+        warn_of_risk(agent.driver, options.model)
         self.batch = Batch(
             self.row_config if settings.executor is None else self.row_config.portable(),
             Rows(rows, settings.limit),

@@ -1,4 +1,4 @@
-"""A run on a provider: its place in a thread, what is stored of it, and what its failures advise."""
+"""A run on a provider: its place in a thread, and what is stored of it."""
 
 from contextlib import nullcontext
 from datetime import UTC, datetime
@@ -8,6 +8,7 @@ import anyio.to_thread
 
 from agentcell.agents.approvals import ApprovalPolicy
 from agentcell.agents.result import Result, UnsavedTurnError
+from agentcell.agents.run.advice import advice_for
 from agentcell.agents.run.base import BaseRun
 from agentcell.agents.run.config import RunConfig, is_scripted
 from agentcell.agents.run.conversation import Conversation
@@ -16,21 +17,11 @@ from agentcell.agents.run.process_pool import ProcessPool
 from agentcell.agents.run.thread_writer import ThreadWriter
 from agentcell.agents.run.watchdog import Watchdog
 from agentcell.agents.transcript import for_the_record
-from agentcell.driver import InProcessDriver, Notice, ProviderError, Reason, RunStarted, side_tasks
+from agentcell.driver import InProcessDriver, Notice, ProviderError, RunStarted, side_tasks
 from agentcell.errors import AgentcellError, StoreError
 from agentcell.threads.store import Turn
-from agentcell.workcell.credentials import NONE_NEEDED
 from agentcell.workcell.redaction import Redactor, secrets_of
 
-_ADVICE: dict[Reason, str] = {
-    "unauthorized": "The credential {credential} was refused. Replace it: `%agentcell login {provider}`.",
-    "rate_limited": "Run it again once the limit has lifted, or choose another model.",
-    "model_unavailable": "Check your network and the provider's status, then run it again.",
-    "provider_crash": "Run it again. If it repeats, `%agentcell doctor` checks the installation.",
-    "invalid_output": "Its text is in the result. Ask more plainly, or loosen the type.",
-}
-_GIVE_A_KEY = "No key was sent. Give that server's: `%agentcell login {provider}`."
-_RENEW_IDENTITY = "The run used {identity}. Sign in to that cloud again, and check your right to this model."
 _SCRATCH = (
     "This folder holds your home directory, so the agent works in an empty scratch folder. "
     "To let it see files, set the workspace to a project folder."
@@ -132,16 +123,9 @@ class ProviderRun(BaseRun):
         await self._conversation.finish(keep_at=None if writer.position.aside else self.id)
 
     def _explain(self, failure: Exception) -> str:
-        if not isinstance(failure, ProviderError) or failure.reason not in _ADVICE:
-            return super()._explain(failure)
-        access = self._config.plan.access
-        if failure.reason == "unauthorized" and not access.credential and self._spec.credentials:
-            advice = _GIVE_A_KEY if access.source == NONE_NEEDED else _RENEW_IDENTITY
-        else:
-            advice = _ADVICE[failure.reason]
-        credential = f"{access.credential.name} (from {access.source})" if access.credential else "in use"
-        advice = advice.format(provider=self._spec.name, credential=credential, identity=access.source)
-        return f"{str(failure).rstrip('.')}. {advice}"
+        if isinstance(failure, ProviderError) and (advice := advice_for(failure, self._config.plan)):
+            return f"{str(failure).rstrip('.')}. {advice}"
+        return super()._explain(failure)
 
     def _as_turn(self, writer: ThreadWriter, failure: ProviderError | None) -> Turn:
         ending = self._ending(failure)

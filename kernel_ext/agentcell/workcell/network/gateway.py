@@ -1,13 +1,13 @@
 """The gateway, which answers the requests from inside a boundary: to the model, and to other hosts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 from anyio.abc import ByteStream
 
-from agentcell.driver import Route
+from agentcell.driver import Message, Route
 from agentcell.errors import SetupError
 from agentcell.workcell.network.hosts import Address, Rule
 from agentcell.workcell.network.http_client import UNREACHABLE, Headers, Upstream
@@ -37,6 +37,10 @@ class Gateway:
         self._rules = rules
         self._listener = listener
         self._upstream = Upstream()
+
+    async def fetch(self, url: str, headers: Mapping[str, str]) -> Message:
+        """Get a page for the adapter. Its connection is kept, and may serve the first turn."""
+        return await self._upstream.fetch(url, headers)
 
     async def check(self, route: Route) -> None:
         """Raise `SetupError` if a setting that this route needs is unusable. Nothing is contacted."""

@@ -1,9 +1,10 @@
 """The gateway's outgoing connections, with the user's proxy and certificate settings."""
 
+import json
 import os
 import ssl
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import cache
 from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -13,6 +14,7 @@ import anyio.to_thread
 import httpcore2
 from anyio.abc import ByteStream
 
+from agentcell.driver import Message, ProviderError
 from agentcell.errors import SetupError
 from agentcell.workcell.launch.environment import CERTIFICATE_FILES
 from agentcell.workcell.network.hosts import LOOPBACK, Address
@@ -29,7 +31,9 @@ UNREACHABLE = (
     httpcore2.UnsupportedProtocol,
 )
 _CONNECT_SECONDS = 30
+_FETCH_SECONDS = 10
 _IDLE_SECONDS = 60
+_FETCH_HEADERS = {"accept": "application/json", "user-agent": "agentcell"}
 _TIMEOUT = {"timeout": {"connect": _CONNECT_SECONDS}}  # A model may think for as long as it likes.
 
 
@@ -58,6 +62,23 @@ class Upstream:
         host = str(address).removesuffix(":443" if scheme == "https" else ":80")
         headers = [(b"host", host.encode()), *headers]
         return pool.stream(method, location, headers=headers, content=body or None, extensions=_TIMEOUT)
+
+    async def fetch(self, url: str, headers: Mapping[str, str]) -> Message:
+        """The `Fetch` that adapters get. No error quotes the answer, which might quote the key."""
+        sent = [(name.encode(), value.encode()) for name, value in _FETCH_HEADERS.items() | headers.items()]
+        try:
+            with anyio.fail_after(_FETCH_SECONDS):
+                async with await self.request(b"GET", url, urlsplit(url).path.encode(), sent, b"") as reply:
+                    body = await reply.aread()
+        except UNREACHABLE as error:
+            problem = f"Cannot reach {Address.of(url)}: {str(error) or type(error).__name__}"
+            raise ProviderError(problem, "model_unavailable") from None
+        if reply.status in (204, 404):
+            return {}
+        with suppress(ValueError):
+            if reply.status == 200 and isinstance(page := json.loads(body), dict):
+                return page
+        raise ProviderError.from_status(reply.status, f"{Address.of(url).host} gave no usable answer")
 
     @asynccontextmanager
     async def tunnel(self, address: Address) -> AsyncIterator[ByteStream]:

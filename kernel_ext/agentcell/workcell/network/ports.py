@@ -6,7 +6,9 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
-from agentcell.driver import Credential, MCPServer, Route
+import anyio
+
+from agentcell.driver import Account, Credential, MCPServer, Route
 from agentcell.errors import UsageError
 from agentcell.workcell.launch.environment import proxy_environment
 from agentcell.workcell.network.gateway import Gateway, Listener
@@ -26,10 +28,13 @@ class Network:
         credential: What the provider gets: a placeholder, if its adapter names the routes for the key.
         servers: The MCP servers, as they are reached from inside.
         detours: Where each route begins, inside.
+        account: What the vendor says of the account. `open_routes` fills in this and `detours`.
     """
 
     def __init__(self, plan: Plan, servers: Mapping[str, MCPServer], listener: Listener) -> None:
         self._boundary, access = plan.boundary, plan.access
+        self._driver, self._access = plan.driver, access
+        self.account = Account()
         self._rules = list(plan.boundary.allow)
         self._ports: dict[int, Handler] = {}
 
@@ -48,20 +53,31 @@ class Network:
             name: replace(server, url=self._open(server.url)) if server.url else server
             for name, server in servers.items()
         }
-        self.detours = {name: self._detour(route) for name, route in routes.items()}
+        self.detours: dict[str, str] = {}
         self._proxy = None if plan.boundary.breakglass else self._listen(self._gateway.serve_proxy)
 
     def attach(self, spec: ProcessSpec) -> ProcessSpec:
         env = {**spec.env, **(proxy_environment(f"http://{self._proxy}") if self._proxy else {})}
         return replace(spec, env=env, ports=self._ports, open_network=self._boundary.breakglass)
 
-    async def check(self) -> None:
-        """Raise `SetupError` if a proxy or certificate setting would fail every request to the model."""
+    async def open_routes(self) -> None:
+        """Look the account up, and give each route a port.
+
+        Raises:
+            SetupError: A proxy or certificate setting would fail every request to the model.
+        """
         for route in self._routes.values():
+            _address(route.url)
             await self._gateway.check(route)
+        if self._routes and (credential := self._access.credential):
+            self.account = await self._driver.look_up(credential, self._access.base_url, self._gateway.fetch)
+        for name, route in self._routes.items():
+            self.detours[name] = self._detour(replace(route, url=self.account.urls.get(name, route.url)))
 
     async def aclose(self) -> None:
-        await self._gateway.aclose()
+        """Close its connections. Bounded, and safe under cancellation."""
+        with anyio.move_on_after(1, shield=True):
+            await self._gateway.aclose()
 
     def _open(self, url: str) -> str:
         """Allow the host of a URL that the user gave. Returns the URL to use inside."""
@@ -80,7 +96,6 @@ class Network:
         return host in LOOPBACK and not self._boundary.shares_loopback
 
     def _detour(self, route: Route) -> str:
-        _address(route.url)
         inside = self._listen(partial(self._gateway.serve_route, route))
         return f"http://{inside}{urlsplit(route.url).path.rstrip('/')}"
 
