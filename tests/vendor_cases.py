@@ -1,6 +1,6 @@
 """The ways to sign in, the errors that vendors document, and the checks that each must pass.
 
-The bodies of the errors follow the vendors' documentation and public reports. None was recorded from a service.
+The bodies of the errors follow the vendors' documentation and public reports. None is a recording.
 """
 
 from collections.abc import Callable
@@ -46,6 +46,8 @@ class Failure:
     reply: tuple | Callable
     reason: str
     words: str
+    is_retried: bool = False
+    """Whether the CLI tells the cause only after its retries, although they cannot help."""
 
 
 def anthropic(status, type, message):
@@ -75,6 +77,7 @@ def rewritten(*changes):
 
 _QUOTA = "You exceeded your current quota, please check your plan and billing details."
 _NO_QUOTA = f"{_QUOTA}\n* Quota exceeded for metric: requests, limit: 0, model: pro\nPlease retry in 1s."
+_NO_ACCESS = "You don't have access to the model with the specified model ID"
 _BLOCKED = b'data: {"promptFeedback": {"blockReason": "SAFETY"}}\n\n'
 _BAD_KEY, _BILLING, _COUNTRY, _MODEL = "Give a valid one there", "plan and billing", "not serve", "`-m MODEL`"
 _REFUSAL = "refus|filter|Usage Policy|safeguards"
@@ -91,14 +94,15 @@ ANTHROPIC = {
 }
 BEDROCK = {
     "access": Failure(
-        (403, {"message": "No access to the model"}, {"x-amzn-errortype": "AccessDeniedException"}),
+        (403, {"message": _NO_ACCESS}, {"x-amzn-errortype": "AccessDeniedException"}),
         "unauthorized",
-        "^HTTP 403: No access to the model.*right to the model",
+        f"^HTTP 403: {_NO_ACCESS}.*right to the model",
     ),
     "key": Failure(
         (403, {"Message": "Authentication failed: Please make sure your API Key is valid."}),
         "unauthorized",
         _BAD_KEY,
+        is_retried=True,
     ),
 }
 OPENAI = {
@@ -152,8 +156,11 @@ def check_failure(make, vendor, boundary, sign_in, name):
     assert error.reason == expected.reason
     assert "127.0.0.1" not in str(error)
     assert ("was refused" in str(error)) == (name == "key")
-    if expected.reason == "unauthorized":
-        assert len(vendor.model_requests) == 1
+    if expected.reason == "unauthorized" and not expected.is_retried:
+        # On Bedrock, Claude Code first tries which models there are.
+        assert (
+            len([request for request in vendor.model_requests if not request.path.endswith("/invoke")]) == 1
+        )
         assert not any(isinstance(entry, Retrying) for entry in error.result.transcript)
 
 

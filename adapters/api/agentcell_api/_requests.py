@@ -141,7 +141,7 @@ def _typed(error: Exception) -> ProviderError:
             | exceptions.ModelAPIError(provider_error_type="exceed_context_size_error")  # llama.cpp
         ):
             return ContextFullError(f"The request is more than the model can read ({detail}). Send less.")
-        case exceptions.ModelHTTPError() if known.cause:
+        case exceptions.ModelHTTPError() if known.cause or known.reason == "unauthorized":
             return ProviderError(detail, known.reason, known.cause)
         case exceptions.ModelAuthenticationError():
             return ProviderError(detail, "unauthorized")

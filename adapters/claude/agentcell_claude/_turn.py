@@ -165,7 +165,8 @@ class Turn:
     def _retry(self, message: Message) -> None:
         status, error = message.get("error_status"), str(message.get("error", "")).replace("_", " ")
         failure = ProviderError.from_status(status, error if status else "The model cannot be reached")
-        if failure.reason == "unauthorized":  # The CLI would go on trying the same key.
+        # The CLI would go on trying the same key. But of a 403 it gives the cause only when it has given up.
+        if status == 401:
             raise failure
         self._host.emit(Retrying(str(failure), message.get("attempt", 1)))
 

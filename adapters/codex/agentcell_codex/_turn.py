@@ -102,11 +102,11 @@ class Turn:
             self._host.emit(ToolResult(id, (Part("Stopped at the end of the turn."),), is_error=True))
         self.running.clear()
 
-    def _outcome(self, turn: object) -> ProviderError | None:
+    def _outcome(self, turn: Message | None) -> ProviderError | None:
         match turn:
-            case {"status": "failed"} | {"error": dict()}:
+            case {"status": "failed"} | {"error": dict()} as failed:
                 # A turn that Codex breaks off by itself is "interrupted", and has an error too.
-                return explain(turn.get("error"), retried=self._retries > 0)
+                return explain(failed.get("error"), retried=self._retries > 0)
             case {"status": "completed"} if not self._answered:
                 # Codex cannot read a message that holds a refusal, and ends the turn without it.
                 return ProviderError("The model gave no answer", cause="no_answer")

@@ -8,7 +8,7 @@ from vendor import Vendor
 
 @pytest.fixture
 def vendor(request, tmp_path, monkeypatch):
-    """The stand-in, as this test's proxy. Its replies come from `model`, or without that from `fake_model`."""
+    """The stand-in, as this test's proxy. Its replies come from `model`, or else from `fake_model`."""
     model = request.getfixturevalue("model" if "model" in request.fixturenames else "fake_model")
     with closing(Vendor(model)) as vendor:
         for name, value in vendor.environment(tmp_path).items():

@@ -120,8 +120,7 @@ def test_a_key_in_the_call_is_replaced_there(make, picky):
 
 
 def test_a_secret_in_the_address_is_not_repeated(make, picky):
-    agent = make(API(model="openai:m", base_url="https://gateway.example/v1?token=SECRET"))
-    picky.pages["gateway.example/v1"] = picky.pages["gateway.example/v1/chat/completions"] = 401, {}
+    agent = make(API(model="openai:m", base_url="https://ada:SECRET@gateway.example/v1"))
     assert advised_command(agent) == ["login", "api", "--base-url", "URL"]
 
 

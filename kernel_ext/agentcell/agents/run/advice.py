@@ -9,7 +9,7 @@ from agentcell.workcell.redaction import bare_url
 
 _A_MODEL = "with `-m MODEL` in a cell, or model= in Python"
 _BY_CAUSE = {
-    "billing": "The account's credit or quota is used up, so a retry will not help. Check its plan and billing.",
+    "billing": "The credit or quota is used up, so a retry will not help. Check your plan and billing.",
     "country": (
         "The vendor does not serve the country that the request came from, whatever the key. "
         "Check where your proxy or VPN comes out, or use another provider."
