@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("agentcell.testing.conformance", "support")
+pytest.register_assert_rewrite("agentcell.testing.conformance", "support", "vendor_cases")
 
 from agentcell import Agent, SQLStore, cli  # noqa: E402
 from agentcell.testing import ScriptedModel  # noqa: E402

@@ -104,9 +104,11 @@ class Vendor(ThreadingHTTPServer):
         # Bedrock frames its streams in its own way. Without one, the CLI asks again for a whole reply.
         if request.path.endswith(_BEDROCK_PATHS[0]):
             return 404, {}
-        path = "/v1/messages" if request.path.endswith(_BEDROCK_PATHS) else request.path
+        path, body = request.path, request.body
+        if path.endswith(_BEDROCK_PATHS):
+            path, body = "/v1/messages", json.dumps(json.loads(body) | {"model": "claude-x"}).encode()
         try:
-            reply = _DIRECT.open(self.model.url + path, request.body)
+            reply = _DIRECT.open(self.model.url + path, body)
         except HTTPError as error:
             reply = error
         with reply:

@@ -3,6 +3,7 @@
 The bodies of the errors follow the vendors' documentation and public reports. None is a recording.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -83,7 +84,9 @@ _BAD_KEY, _BILLING, _COUNTRY, _MODEL = "Give a valid one there", "plan and billi
 _REFUSAL = "refus|filter|Usage Policy|safeguards"
 ANTHROPIC = {
     "key": Failure(anthropic(401, "authentication_error", "invalid x-api-key"), "unauthorized", _BAD_KEY),
-    "forbidden": Failure(anthropic(403, "forbidden", "Not allowed"), "unauthorized", "Not allowed.*country"),
+    "forbidden": Failure(
+        anthropic(403, "forbidden", "Request not allowed"), "unauthorized", "not allowed.*country"
+    ),
     "billing": Failure(anthropic(402, "billing_error", "Payment failed"), "unauthorized", _BILLING),
     "credit": Failure(
         anthropic(400, "invalid_request_error", "Your credit balance is too low"), "unauthorized", _BILLING
@@ -157,10 +160,9 @@ def check_failure(make, vendor, boundary, sign_in, name):
     assert "127.0.0.1" not in str(error)
     assert ("was refused" in str(error)) == (name == "key")
     if expected.reason == "unauthorized" and not expected.is_retried:
-        # On Bedrock, Claude Code first tries which models there are.
-        assert (
-            len([request for request in vendor.model_requests if not request.path.endswith("/invoke")]) == 1
-        )
+        # Claude Code tries other models, which may pass.
+        tried = [(request.path, json.loads(request.body).get("model")) for request in vendor.model_requests]
+        assert len(tried) == len(set(tried)) > 0
         assert not any(isinstance(entry, Retrying) for entry in error.result.transcript)
 
 
@@ -170,7 +172,9 @@ def check_same_requests(make, vendor, boundary, sign_in):
     (secret,) = driver.credentials.values()
     for place in ("host", boundary):
         vendor.requests.clear()
-        vendor.model.script("Signed in.")
+        vendor.model.script(
+            *["Signed in."] * 30
+        )  # On Bedrock, Claude Code first tries which models there are.
         with make(driver, boundary=place) as agent:
             result = agent.run("Hello")
         assert (result.text, notices(result)) == ("Signed in.", [])

@@ -4,6 +4,7 @@ Those of an unknown type or shape are passed over.
 """
 
 import json
+import re
 from pathlib import Path
 
 import anyio
@@ -34,6 +35,8 @@ _REASONS: dict[str, Reason] = {
     "server_error": "model_unavailable",
 }
 _CAUSES: dict[str, Cause] = {"billing_error": "billing", "overloaded": "overloaded"}
+_OWN_ADVICE = re.compile(r" This is a server-side issue.*|(?<=\.) [^.]*inference gateway.*", re.DOTALL)
+"""The CLI's advice would send the user to the gateway's address, which is ours."""
 _COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 
 
@@ -97,9 +100,8 @@ class Turn:
             return self._output
         detail = result.get("result") or "; ".join(result.get("errors", [])) or result.get("subtype", "")
         if status := result.get("api_error_status"):
-            # Only the API's words: the CLI's own blame the key, or send the user to our gateway's address.
-            words = detail.rpartition(f"API Error: {status} ")[2].partition(" This is a server-side issue")[0]
-            raise ProviderError.from_status(status, words)
+            words = detail.rpartition(f"API Error: {status} ")[2].removeprefix("API Error: ")
+            raise ProviderError.from_status(status, _OWN_ADVICE.sub("", words))
         error = self._error if result.get("terminal_reason") == "api_error" else ""
         raise ProviderError(detail, _REASONS.get(error, "agent_error"), _CAUSES.get(error))
 
