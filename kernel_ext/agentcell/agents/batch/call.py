@@ -76,6 +76,7 @@ class MapCall:
         options = agent.options.merge(cast(SharedOptions, shared))
         if not settings.tools and (pointless := [name for name in _FOR_TOOLS if shared.get(name)]):
             raise UsageError(f"Rows get no tools, so {pointless[0]}= would do nothing. Add tools=True.")
+        warn_of_risk(agent.driver, options.model)
         self.row_config = RowConfig(
             request=read_prompt(prompt),
             output=None if settings.output is None else AnswerType(settings.output),
@@ -86,7 +87,6 @@ class MapCall:
             store=agent.store,
         )
         self._progress = settings.progress
-        warn_of_risk(agent.driver, options.model)
         self.batch = Batch(
             self.row_config if settings.executor is None else self.row_config.portable(),
             Rows(rows, settings.limit),
