@@ -160,8 +160,9 @@ def check_failure(make, vendor, boundary, sign_in, name):
     assert "127.0.0.1" not in str(error)
     assert ("was refused" in str(error)) == (name == "key")
     if expected.reason == "unauthorized" and not expected.is_retried:
-        # Claude Code tries other models, which may pass.
-        tried = [(request.path, json.loads(request.body).get("model")) for request in vendor.model_requests]
+        # Claude Code tries other models, which may pass. On Bedrock it also probes which there are.
+        turns = [request for request in vendor.model_requests if not request.path.endswith("/invoke")]
+        tried = [(request.path, json.loads(request.body).get("model")) for request in turns]
         assert len(tried) == len(set(tried)) > 0
         assert not any(isinstance(entry, Retrying) for entry in error.result.transcript)
 

@@ -397,10 +397,10 @@ class TestAnotherVersion:
         )
         assert [ask.title for ask in asks(result)] == [f"Read {workspace}, outside Copilot's own sandbox"]
 
-    def test_a_spent_quota_is_a_rate_limit(self, play):
+    def test_a_spent_quota_is_not_waited_for(self, play):
         with pytest.raises(RunError, match="No credits") as failure:
             play(("session.error", {"errorType": "quota", "message": "No credits"}), ("session.idle", {}))
-        assert failure.value.reason == "rate_limited"
+        assert failure.value.reason == "unauthorized"
 
     def test_another_protocol_is_refused(self, play):
         with pytest.raises(NotInstalledError, match="version 3 of the server protocol"):

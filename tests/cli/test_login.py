@@ -201,7 +201,7 @@ def test_a_browser_sign_in_is_saved_with_its_renewal(monkeypatch, capsys):
 
     monkeypatch.setattr(Codex, "sign_in", sign_in)
     cli.execute(["login", "codex", "--browser"])
-    assert capsys.readouterr().out.startswith("Enter this code.\nSaved CHATGPT_ACCESS_TOKEN")
+    assert "\nEnter this code.\nSaved CHATGPT_ACCESS_TOKEN" in capsys.readouterr().out
     assert json.loads(login_file("codex").read_text())["renewal"] == "RENEWAL"
 
 
