@@ -104,8 +104,10 @@ def spoiled(text, path, value):
     return json.dumps(message)
 
 
-def test_no_spoiled_message_stalls_a_turn_or_gets_into_the_store(recording):
+def test_no_spoiled_message_stalls_a_turn_or_gets_into_the_store(recording, monkeypatch):
     driver, setup, tape = recording
+    # Gemini CLI's file is not on the tape. Its adapter has to find the recorded answer there, as a new one.
+    monkeypatch.setattr("agentcell_gemini._journal.Journal.begin_turn", lambda _: None)
     places = [
         (index, path)
         for index, (_, text) in enumerate(tape)

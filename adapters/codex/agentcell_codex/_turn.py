@@ -70,7 +70,7 @@ class Turn:
                 self.id = id
                 self.started.set()
             case "turn/completed", _:
-                self.failure = self._outcome(params.get("turn"))
+                self.failure = self._outcome(params.get("turn", {}))
                 self.ended.set()
             case "item/started", {"item": dict(item)}:
                 self._start(item)
@@ -102,11 +102,11 @@ class Turn:
             self._host.emit(ToolResult(id, (Part("Stopped at the end of the turn."),), is_error=True))
         self.running.clear()
 
-    def _outcome(self, turn: Message | None) -> ProviderError | None:
+    def _outcome(self, turn: Message) -> ProviderError | None:
         match turn:
-            case {"status": "failed"} | {"error": dict()} as failed:
+            case {"status": "failed"} | {"error": dict()}:
                 # A turn that Codex breaks off by itself is "interrupted", and has an error too.
-                return explain(failed.get("error"), retried=self._retries > 0)
+                return explain(turn.get("error"), retried=self._retries > 0)
             case {"status": "completed"} if not self._answered:
                 # Codex cannot read a message that holds a refusal, and ends the turn without it.
                 return ProviderError("The model gave no answer", cause="no_answer")
