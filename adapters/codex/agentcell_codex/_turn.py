@@ -26,6 +26,7 @@ from agentcell.driver import (
     UsageReported,
     UserMessage,
 )
+from agentcell.driver.events import ServerFailure
 from agentcell_codex._failures import explain
 from agentcell_codex._tools import tool_call, tool_result
 
@@ -133,7 +134,7 @@ class Turn:
                 emit(ModelChosen(model))
             case "mcpServer/startupStatus/updated", {"name": str(name), "status": "failed"}:
                 # Without Codex's own words, which quote the URL and so any token in it.
-                emit(Notice(f"The MCP server {name} is not available (failed)."))
+                emit(ServerFailure.of(name, "failed"))
 
     def _start(self, item: Message) -> None:
         if item.get("type") == "userMessage":
