@@ -38,6 +38,8 @@ def advice_for(failure: ProviderError, plan: Plan) -> str | None:
     """Return what to do about a failure, or `None` if its own message has to say that."""
     if failure.cause == "unknown_model" and plan.access.base_url:
         return f"{_BY_CAUSE[failure.cause]} If it is right, check the base_url, and whether it ends in /v1."
+    if failure.cause == "permission" and not plan.access.credential and plan.access.source != NONE_NEEDED:
+        return f"The run used {plan.access.source}. {_BY_CAUSE[failure.cause]}"
     if failure.cause:
         return _BY_CAUSE[failure.cause]
     if failure.reason == "unauthorized":
@@ -48,7 +50,7 @@ def advice_for(failure: ProviderError, plan: Plan) -> str | None:
 def _sign_in_again(plan: Plan) -> str:
     spec, access = plan.driver.spec, plan.access
     if not spec.credentials:
-        return f"{spec.title} signs in by itself. Renew that sign-in."
+        return f"The sign-in of {spec.title}, which is its own, was refused. Renew it."
     login = _login_command(plan)
     if not access.credential:
         if access.source == NONE_NEEDED:
