@@ -1,5 +1,6 @@
 """Past one process: executors, a Dask cluster, and a shared PostgreSQL."""
 
+import io
 import multiprocessing
 import os
 import pickle
@@ -12,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from PIL import Image
 from pydantic import BaseModel, field_validator
 
 from agentcell import MapError, SetupError, SQLStore, StoreError, UsageError
@@ -19,7 +21,7 @@ from agentcell.agents.batch import local
 from agentcell.testing import Call, Hold
 from agentcell_claude import Claude
 from fake_provider import FakeChat
-from fake_rows import row_of
+from fake_rows import reply_to, replying, row_of, rows_of
 from postgres import PASSWORD
 from support import eventually, supervisors
 
@@ -41,7 +43,7 @@ def cluster(tmp_path):
         yield client
 
 
-def test_a_killed_dask_worker_loses_no_row_and_doubles_none(
+def test_dask_loses_no_row_to_a_killed_worker_and_takes_shared_requests_and_images(
     make, fake_model, each, keyless, cluster, postgres
 ):
     class Square(BaseModel):  # Workers could not import this.
@@ -69,6 +71,18 @@ def test_a_killed_dask_worker_loses_no_row_and_doubles_none(
     assert len(agent.map("Square it.", range(12), output=Square, executor=cluster).values) == 12
     assert len(fake_model.requests) == 13
     assert {request.headers["x-api-key"] for request in fake_model.requests} == {WORKERS_KEY}
+
+    def measure(prompt, _host):  # In a shared request, its answer for "a" is invalid.
+        if prompt.images:
+            return {"value": Image.open(io.BytesIO(prompt.images[0].data)).width}
+        return reply_to(
+            prompt.text, lambda row: {"value": None if row == "a" and rows_of(prompt.text) else len(row)}
+        )
+
+    rows = ["a", "bb", Image.new("RGB", (8, 8)), "cccc"]
+    options = {"output": Square, "executor": cluster, "rows_per_request": 3, "sample": 4}
+    sizes = make(replying(measure)).map("Measure it.", rows, **options)
+    assert (sizes.compare([1, 2, 8, 4])["value"].agreed, sizes.estimate.tokens) == (4, 30)
 
 
 def test_a_restart_of_the_database_loses_no_row_and_doubles_none(make, fake_model, each, postgres):

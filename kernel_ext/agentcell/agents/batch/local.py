@@ -6,15 +6,20 @@ Starting a process costs more than most rows do, so processes are reused or star
 import asyncio
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import anyio
 import anyio.to_thread
 
+from agentcell.agents.batch.messages import RowMessage
 from agentcell.agents.batch.row_config import RowConfig
+from agentcell.agents.inputs.prompts import Attachment
 from agentcell.agents.result import Result
 from agentcell.agents.run.backend import Backend
+from agentcell.agents.run.config import RunConfig
 from agentcell.agents.run.process_pool import ProcessPool
 from agentcell.agents.run.provider_run import ProviderRun
 from agentcell.agents.stream import Stream
@@ -25,6 +30,7 @@ _ROWS_A_PROCESS = 100
 """Providers keep something of each past conversation in memory, and all of it on disk."""
 _READY_SECONDS = 60
 _IDLE_SECONDS = 10
+_CONFIG_SECONDS = 1
 
 
 class _RowRun(ProviderRun):
@@ -33,6 +39,12 @@ class _RowRun(ProviderRun):
     async def _turn(self) -> None:
         await super()._turn()
         await self._conversation.finish(keep_at=None if self._config.options.spawn else self.id)
+
+
+class _Decided(NamedTuple):
+    row_config: RowConfig
+    config: RunConfig
+    until: float
 
 
 class _Spare(NamedTuple):
@@ -51,17 +63,18 @@ class LocalRunner(ProcessPool):
         super().__init__(keep_alive=0)
         self._spares: deque[_Spare] = deque()
         self._served: WeakKeyDictionary[Backend, int] = WeakKeyDictionary()
+        self._decided: dict[bool, _Decided] = {}
+        self._deciding = asyncio.Lock()
         self._starts_ahead = False
         self._asking = self._upcoming = 0
         self._idleness: asyncio.TimerHandle | None = None
 
-    async def ask(self, row_config: RowConfig, row: str, correction: str, upcoming: int) -> Result:
-        """Run one row. `upcoming` is the number of those that have yet to begin."""
+    async def ask(self, row_config: RowConfig, message: RowMessage, upcoming: int) -> Result:
         self._asking, self._upcoming = self._asking + 1, upcoming
         if self._idleness:
             self._idleness.cancel()
         try:
-            run = _RowRun(await anyio.to_thread.run_sync(row_config.run_config, row, correction), self)
+            run = _RowRun(await self._config_for(row_config, message), self)
             run.start()
             async with Stream(run) as stream:
                 return await stream.aresult()
@@ -70,15 +83,28 @@ class LocalRunner(ProcessPool):
             if not self._asking:  # A worker is never told that its batch is over.
                 self._idleness = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._dismiss)
 
+    async def _config_for(self, row_config: RowConfig, message: RowMessage) -> RunConfig:
+        """Return a request's configuration. It is decided anew each second, as a login may need renewing."""
+        is_shared = message.is_shared
+        async with self._deciding:
+            decided = self._decided.get(is_shared)
+            if not (decided and decided.row_config is row_config and anyio.current_time() < decided.until):
+                fresh = await anyio.to_thread.run_sync(partial(row_config.run_config, is_shared=is_shared))
+                decided = _Decided(row_config, fresh, anyio.current_time() + _CONFIG_SECONDS)
+                self._decided[is_shared] = decided
+        request = decided.config.request
+        attachments = (*request.attachments, Attachment(message.parts))
+        return replace(decided.config, request=replace(request, attachments=attachments))
+
     async def start(self, plan: Plan, resume: Checkpoint | None) -> Backend:
         wanted = 1 + min(self._asking, self._upcoming) if self._starts_ahead else 0
         for _ in range(min(2, wanted - len(self._spares))):
             self._hold(await super().start(plan, None))
-        while self._spares:
-            process, ready = self._spares.popleft()
+        while spare := self._take_spare(plan):
+            process, ready = spare
             usable = False
             try:
-                usable = process.plan == plan and await asyncio.shield(ready) and process.alive
+                usable = await asyncio.shield(ready) and process.alive
             finally:
                 if not usable:
                     self._chore(process.close())
@@ -100,14 +126,28 @@ class LocalRunner(ProcessPool):
         self._dismiss()
         await self.empty()
 
+    def _take_spare(self, plan: Plan) -> _Spare | None:
+        """Take a spare of this plan, or else end one of another to make room.
+
+        The rest stay: a row that is tried alone has another plan than the shared requests around it.
+        """
+        if spare := next((each for each in self._spares if each.process.plan == plan), None):
+            self._spares.remove(spare)
+        elif self._spares:
+            self._end(self._spares.popleft())
+        return spare
+
+    def _end(self, spare: _Spare) -> None:
+        spare.ready.cancel()
+        self._chore(spare.process.close())
+
     def _hold(self, process: Backend) -> None:
         self._spares.append(_Spare(process, asyncio.create_task(_make_ready(process))))
 
     def _dismiss(self) -> None:
+        self._decided.clear()
         while self._spares:
-            process, ready = self._spares.pop()
-            ready.cancel()
-            self._chore(process.close())
+            self._end(self._spares.pop())
 
 
 async def _make_ready(process: Backend) -> bool:

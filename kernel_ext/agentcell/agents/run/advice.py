@@ -38,8 +38,9 @@ def advice_for(failure: ProviderError, plan: Plan) -> str | None:
     """Return what to do about a failure, or `None` if its own message has to say that."""
     if failure.cause == "unknown_model" and plan.access.base_url:
         return f"{_BY_CAUSE[failure.cause]} If it is right, check the base_url, and whether it ends in /v1."
-    if failure.cause == "permission" and not plan.access.credential and plan.access.source != NONE_NEEDED:
-        return f"The run used {plan.access.source}. {_BY_CAUSE[failure.cause]}"
+    if failure.cause == "permission" and (access := plan.access).source != NONE_NEEDED:
+        used = access.credential.name if access.credential else access.source
+        return f"The run used {used}. {_BY_CAUSE[failure.cause]}"
     if failure.cause:
         return _BY_CAUSE[failure.cause]
     if failure.reason == "unauthorized":
