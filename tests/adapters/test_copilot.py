@@ -200,6 +200,7 @@ class TestSignIn:
         assert request.headers["authorization"] == "Bearer my-own-key"
         assert (request.body["model"], request.body["reasoning_effort"]) == ("gpt-5.4", "high")
 
+    @pytest.mark.real_cli
     def test_a_provider_key_needs_a_base_url(self, make):
         with pytest.raises(CredentialError, match="Give a base_url"):
             make(Copilot(credentials={"COPILOT_PROVIDER_API_KEY": "my-own-key"})).run("Hello")

@@ -98,12 +98,8 @@ class MapCall:
         options = agent.options.merge(cast(SharedOptions, shared))
         if not settings.tools and (pointless := [name for name in _FOR_TOOLS if shared.get(name)]):
             raise UsageError(f"Rows get no tools, so {pointless[0]}= would do nothing. Add tools=True.")
-<<<<<<< HEAD
         warn_of_risk(agent.driver, options.model)
-        self.row_config = RowConfig(
-=======
         full = RowConfig(
->>>>>>> main
             request=read_prompt(prompt),
             output=None if settings.output is None else AnswerType(settings.output),
             driver=agent.driver,
