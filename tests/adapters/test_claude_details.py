@@ -149,7 +149,8 @@ class _Bedrock(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("content-type", "application/vnd.amazon.eventstream")
         self.end_headers()
-        for event in _messages.events(ModelRequest(self.path, {}, body), iter(["From Bedrock."])):
+        request = ModelRequest(self.path, {}, body | {"stream": True})  # Bedrock has that in the path.
+        for event in _messages.events(request, iter(["From Bedrock."])):
             data = event.partition("data: ")[2].strip().encode()
             self.wfile.write(_frame(json.dumps({"bytes": base64.b64encode(data).decode()}).encode()))
 

@@ -200,6 +200,7 @@ class TestSignIn:
         assert request.headers["authorization"] == "Bearer my-own-key"
         assert (request.body["model"], request.body["reasoning_effort"]) == ("gpt-5.4", "high")
 
+    @pytest.mark.real_cli
     def test_a_provider_key_needs_a_base_url(self, make):
         with pytest.raises(CredentialError, match="Give a base_url"):
             make(Copilot(credentials={"COPILOT_PROVIDER_API_KEY": "my-own-key"})).run("Hello")
@@ -397,10 +398,10 @@ class TestAnotherVersion:
         )
         assert [ask.title for ask in asks(result)] == [f"Read {workspace}, outside Copilot's own sandbox"]
 
-    def test_a_spent_quota_is_a_rate_limit(self, play):
+    def test_a_spent_quota_is_not_waited_for(self, play):
         with pytest.raises(RunError, match="No credits") as failure:
             play(("session.error", {"errorType": "quota", "message": "No credits"}), ("session.idle", {}))
-        assert failure.value.reason == "rate_limited"
+        assert failure.value.reason == "unauthorized"
 
     def test_another_protocol_is_refused(self, play):
         with pytest.raises(NotInstalledError, match="version 3 of the server protocol"):

@@ -24,6 +24,7 @@ from agentcell.agents.inputs.prompts import PromptLike, read_prompt
 from agentcell.agents.options import SharedOptions
 from agentcell.agents.run.config import AgentConfig
 from agentcell.errors import UsageError
+from agentcell.workcell.credentials import warn_of_risk
 
 Watcher = Callable[[MapProgress], object]
 
@@ -97,6 +98,7 @@ class MapCall:
         options = agent.options.merge(cast(SharedOptions, shared))
         if not settings.tools and (pointless := [name for name in _FOR_TOOLS if shared.get(name)]):
             raise UsageError(f"Rows get no tools, so {pointless[0]}= would do nothing. Add tools=True.")
+        warn_of_risk(agent.driver, options.model)
         full = RowConfig(
             request=read_prompt(prompt),
             output=None if settings.output is None else AnswerType(settings.output),
