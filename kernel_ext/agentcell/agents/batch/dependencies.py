@@ -10,13 +10,13 @@ from types import CodeType, FunctionType, MethodType
 
 from agentcell.agents.batch.answer_keys import digest_of
 from agentcell.agents.batch.row_config import RowConfig
+from agentcell.agents.inputs.instructions import workspace_instructions
 from agentcell.agents.inputs.mcp_config import load_servers
 from agentcell.agents.inputs.skills import skill_files
 from agentcell.agents.toolbox import Toolbox
 from agentcell.errors import UsageError
 from agentcell.toolsy._session import workings_of
 from agentcell.workcell.redaction import bare_url
-from agentcell.workcell.workspace import workspace_instructions
 
 _MAX_PATH_CHARACTERS = 1000
 
@@ -42,18 +42,20 @@ def setting_versions(row_config: RowConfig) -> dict[str, str]:
     assert row_config.toolbox is not None
     options, files = row_config.options, row_config.driver.spec.instruction_files
     workspace = Path(options.workspace).resolve()
+    unheard: list[str] = []  # A row's own run has these notices.
 
     def skills() -> object:
-        return {name: hashlib.sha256(data).hexdigest() for name, data in skill_files(options.skills).items()}
+        contents = skill_files(options.skills, unheard.append).items()
+        return {name: hashlib.sha256(data).hexdigest() for name, data in contents}
 
     def servers() -> object:  # Without headers and variables: a renewed token changes no answer.
-        loaded = load_servers(options.mcp).items()
+        loaded = load_servers(options.mcp, workspace, unheard.append).items()
         return {name: [bare_url(each.url), each.command, each.args] for name, each in loaded}
 
     return {
         "descriptions": digest_of(sorted(row_config.toolbox.listing, key=lambda tool: tool["name"])),
         "denied": str(options.approve == "deny"),
-        "workspace": _read(lambda: workspace_instructions(workspace, files), workspace),
+        "workspace": _read(lambda: workspace_instructions(workspace, files, unheard.append), workspace),
         "skills": _read(skills) if options.skills else "",
         "mcp": _read(servers) if options.mcp else "",
     }
