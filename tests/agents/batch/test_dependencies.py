@@ -84,6 +84,29 @@ def test_a_method_depends_on_its_object_and_on_the_file_that_this_names(ask):
     assert ask([dearer.price]).values == [8, 8]
 
 
+@pytest.mark.parametrize(
+    ("setup", "text"),
+    [
+        ("files = {'rates': [Path('rate.json')]}", "files['rates'][0].read_text()"),
+        ("class Config: pass\nconfig = Config()\nconfig.file = 'rate.json'", "Path(config.file).read_text()"),
+        ("class Rates:\n def load(self): return Path('rate.json').read_text()", "Rates().load()"),
+        (
+            "import functools\n@functools.lru_cache(0)\ndef load(): return Path('rate.json').read_text()",
+            "load()",
+        ),
+        ("", "Path('~/rate.json').expanduser().read_text()"),
+    ],
+    ids=["in collections", "in an object", "in a method", "behind a decorator", "under the home folder"],
+)
+def test_a_file_counts_wherever_a_tool_keeps_its_name(ask, workspace, monkeypatch, setup, text):
+    monkeypatch.setenv("HOME", str(workspace))
+    source = f"{SHOP}\n{setup}\ndef taxed(amount): return amount * int({text})"
+    ask([shop(source)["price"]])
+    assert ask(tools := [shop(source)["price"]], token_budget=0).values == [3, 4]
+    Path("rate.json").write_text("2")
+    assert ask(tools).values == [6, 8]
+
+
 def test_a_change_in_what_a_session_hands_its_tools_asks_again(ask):
     def price(item: str, env: RunEnv) -> int:
         """What an item costs."""

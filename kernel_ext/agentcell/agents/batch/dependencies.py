@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType, SimpleNamespace
+from typing import Any
 
 from agentcell.agents.batch.answer_keys import digest_of
 from agentcell.agents.batch.row_config import RowConfig
@@ -19,6 +20,8 @@ from agentcell.toolsy._session import workings_of
 from agentcell.workcell.redaction import bare_url
 
 _MAX_PATH_CHARACTERS = 1000
+_MAX_MEMBERS = 1000
+"""Of a collection that is searched for the names of files. A larger one is taken for data."""
 
 
 def tool_versions(toolbox: Toolbox) -> dict[str, str]:
@@ -69,24 +72,52 @@ def _read(read: Callable[[], object], *more: object) -> str:
 
 
 def _files_named(tool: object) -> Iterator[str]:
-    """Yield the files that texts and paths name, within a tool and the functions that it refers to."""
+    """Yield the files that texts and paths name, within a tool and the values that it refers to."""
+    modules = {"__main__", getattr(tool, "__module__", "")}
     pending, seen = [tool], set()
     while pending:
         value = pending.pop()
         if type(value) is str or issubclass(type(value), Path):
-            if os.path.isfile(path := str(value)[:_MAX_PATH_CHARACTERS]):  # noqa: PTH113 - It never raises.
+            path = str(value)[:_MAX_PATH_CHARACTERS]
+            path = os.path.expanduser(path) if path.startswith("~/") else path  # noqa: PTH111 - As below.
+            if os.path.isfile(path):  # noqa: PTH113 - It never raises.
                 yield path
         elif id(value) not in seen:
             seen.add(id(value))
-            pending += _parts(value)
+            pending += _parts(value, modules)
 
 
-def _parts(value: object) -> Iterable[object]:
-    if type(value) is MethodType:
-        return value.__func__, *getattr(value.__self__, "__dict__", {}).values()
-    if type(value) is partial:
+def _parts(value: Any, modules: Container[str]) -> Iterable[object]:
+    """Return what a value holds. Classes and their objects are opened only if they are of `modules`."""
+    kind = type(value)
+    if kind is FunctionType:
+        return _referred_to(value)
+    if kind is MethodType:
+        return value.__func__, value.__self__, *_attributes(value.__self__).values()
+    if kind is partial:
         return value.func, *value.args, *value.keywords.values()
-    return _referred_to(value) if type(value) is FunctionType else ()
+    if kind is property:
+        return (value.fget,)
+    if kind is staticmethod or kind is classmethod:
+        return (value.__func__,)
+    if issubclass(kind, dict):
+        return list(dict.values(value)) if dict.__len__(value) <= _MAX_MEMBERS else ()
+    if kind in (list, set, frozenset) or issubclass(kind, tuple):
+        return list(value) if len(value) <= _MAX_MEMBERS else ()
+    if issubclass(kind, type):
+        return (*value.__bases__, *vars(value).values()) if value.__module__ in modules else ()
+    if kind.__module__ in modules or kind is SimpleNamespace:
+        return kind, *_attributes(value).values()
+    return (_attributes(value).get("__wrapped__"),)
+
+
+def _attributes(value: object) -> Mapping[str, object]:
+    """Return an object's attributes without calling its `__getattr__`, which could do anything."""
+    try:
+        attributes: Mapping[str, object] = object.__getattribute__(value, "__dict__")
+    except (AttributeError, TypeError):
+        return {}
+    return attributes
 
 
 def _referred_to(function: FunctionType) -> Iterator[object]:
