@@ -193,3 +193,20 @@ def test_rows_that_never_ran_count_for_nothing(quick):
     assert repr(comparison) == "answer: 0 of 0 rows, 2 with no answer"
     assert math.isnan(comparison["answer"].accuracy)
     assert comparison["answer"].confusion.empty
+
+
+def test_lists_or_records_against_texts_are_no_accuracy_of_zero(echo):
+    record = {"topic": "bug", "urgent": True}
+    for answers in (echo([["bug"]], list[str]), echo([record], Label | None)):
+        with pytest.raises(UsageError, match="are like 'bug'"):
+            answers.compare(["bug"])
+    differences = echo([["a"], ["b"]], list[str]).compare(['["a"]', '["c"]']).differences
+    assert list(differences["answer"]) == ['["b"]']
+    assert echo(pl.DataFrame({"a": [1]}), dict).compare([{"a": 2}]).differences["truth"].to_list() == [
+        '{"a": 2}'
+    ]
+
+
+def test_a_moment_is_the_same_in_any_time_zone(echo):
+    moments = ["2024-01-01T10:00:00+01:00", "2024-07-01T10:00:00+02:00"]
+    assert echo(moments, dt.datetime).compare(pd.to_datetime(moments, utc=True))["answer"].agreed == 2

@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from datetime import datetime, time
+from datetime import UTC, datetime, time
 from decimal import Decimal
 from html import escape
 from statistics import NormalDist
@@ -26,6 +26,10 @@ class _Pair(NamedTuple):
     number: int
     truth: Any
     answer: Any
+
+
+class _Composite(str):
+    """A list or a record, as JSON."""
 
 
 class Agreement:
@@ -104,8 +108,8 @@ class Agreement:
     def _refuse_other_types(self) -> None:
         """Raise if no label could equal any answer, as with `"1"` and `1`. That is no accuracy of zero."""
         known = [pair for pair in self._pairs if pair.truth is not None and pair.answer is not None]
-        are_texts = {isinstance(pair.truth, str) for pair in known}
-        if known and are_texts.isdisjoint(isinstance(pair.answer, str) for pair in known):
+        kinds = {_kind(pair.truth) for pair in known}
+        if known and all(pair.truth != pair.answer and _kind(pair.answer) not in kinds for pair in known):
             raise UsageError(
                 f"The labels of {self._name} are like {known[0].truth!r:.40}, and its answers like "
                 f"{known[0].answer!r:.40}. Convert the labels, or ask with an output= of their type."
@@ -177,10 +181,16 @@ def _comparable(value: Any) -> object:
         value = float(value)
     elif isinstance(value, datetime) and value.time() == time() and not value.tzinfo:
         value = value.date()  # pandas holds a day as its midnight.
+    elif isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC)
     simple = plain(value, [])
     if isinstance(simple, list | dict):
-        return json.dumps(simple, ensure_ascii=False, sort_keys=True)
+        return _Composite(json.dumps(simple, ensure_ascii=False, sort_keys=True))
     return simple.strip() if isinstance(simple, str) else simple
+
+
+def _kind(value: object) -> tuple[bool, bool]:
+    return isinstance(value, str), isinstance(value, _Composite)
 
 
 def _order(value: Any) -> tuple[bool, bool, Any]:
