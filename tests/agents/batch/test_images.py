@@ -113,3 +113,9 @@ def test_an_image_that_is_not_there_is_refused_before_any_row_is_sent(look, sent
         with pytest.raises(UsageError, match=message):
             look(["fine", row])
     assert sent == []
+
+
+def test_a_buffer_from_a_database_is_an_image_like_its_bytes(quick):
+    Image.new("L", (2, 2)).save(file := io.BytesIO(), "PNG")
+    answers = quick().map("Go.", [file.getvalue(), memoryview(file.getvalue()), bytearray(file.getvalue())])
+    assert (answers.values, answers.progress.reused) == (["<image 1>"] * 3, 2)

@@ -126,8 +126,15 @@ def impatient(monkeypatch):
         (range(1, 48, 4), "provider_crash", {}),
         (range(10, 34), "timeout", {}),
         (range(24), "agent_error", {}),
+        (range(24), "agent_error", {"tools": True}),
     ],
-    ids=["scattered, with tools", "crashing the provider", "in a block", "at the top"],
+    ids=[
+        "scattered, with tools",
+        "crashing the provider",
+        "in a block",
+        "at the top",
+        "at the top, with tools",
+    ],
 )
 def test_rows_that_always_fail_keep_no_other_row_from_its_answer(quick, impatient, bad, reason, options):
     agent = quick(failing(reason, bad.__contains__))
@@ -142,6 +149,17 @@ def test_a_service_that_begins_to_refuse_every_row_still_ends_the_batch(quick, i
     with pytest.raises(MapError, match=r"fail alike.*3 of 1,000 rows"):
         agent.map("Go.", range(1000), concurrency=1)
     assert sent == [[row] for row in [*range(13), 2]]
+
+
+@pytest.mark.parametrize("count", [6, 30])
+def test_with_tools_and_no_answer_yet_the_last_row_decides_and_is_sent_once(quick, sent, count):
+    options = {"tools": True, "concurrency": 1}
+    answers = quick(failing("agent_error", lambda row: row < 5)).map("Go.", range(count), **options)
+    assert (answers.progress.answered, sorted(sent)) == (count - 5, [[row] for row in range(count)])
+    sent.clear()
+    with pytest.raises(MapError, match="fail alike"):
+        quick(failing("agent_error", lambda row: True)).map("Again.", range(30), **options)
+    assert sent == [[row] for row in [*range(5), 29]]
 
 
 def test_the_control_row_cannot_use_a_tool_again(make, impatient):

@@ -4,6 +4,7 @@ import genai_prices
 import pandas as pd
 import polars as pl
 import pytest
+from PIL import Image
 from scipy.stats import kstest
 
 from agentcell import MapError, Usage
@@ -70,12 +71,19 @@ def test_the_time_leaves_out_the_providers_start(make, monkeypatch):
 
     def reply(prompt, _host):
         clock.now += 30 if clock.now == 1 else 2
-        return reply_to(prompt.text, number)
+        return reply_to(prompt.text, str)
 
     monkeypatch.setattr(tally, "time", clock := Clock())
     agent = make(replying(reply))
     assert agent.map("Go.", TABLE, sample=4, concurrency=1).estimate.seconds == 2000
     assert agent.map("Go.", TABLE, sample=4, concurrency=10).estimate.seconds == 200
+    photos = [Image.new("L", (1, 1))] * 100  # Each goes alone.
+    assert (
+        make(replying(reply), store=None)
+        .map("Go.", photos, sample=4, concurrency=1, rows_per_request=20)
+        .estimate.seconds
+        == 200
+    )
 
 
 @pytest.mark.parametrize(
@@ -101,6 +109,15 @@ def test_a_sample_that_is_run_again_keeps_its_estimate(quick, sent):
     assert first.estimate == again.estimate == larger.estimate
     assert str(first.estimate) in repr(again)
     assert str(first.estimate) in again._repr_html_()
+
+
+def test_another_table_of_the_same_length_has_its_own_estimate(quick):
+    def tokens(rows, usage, sample):
+        return quick(str, usage).map("Go.", rows, sample=sample).estimate.tokens
+
+    subjects, bodies = range(50), [*range(100, 149), object()]
+    assert [tokens(subjects, Usage(10), 4), tokens(bodies, Usage(900), 2)] == [500, 45_000]
+    assert tokens(subjects, Usage(1), 4) == 500
 
 
 def test_there_is_no_estimate_without_a_measurement(quick):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 from agentcell._text import dollars, plural
 from agentcell.agents.batch.answer_cache import AnswerCache, note_key
 from agentcell.agents.batch.progress import duration
+from agentcell.agents.batch.rows import Row, Rows
 from agentcell.driver import Usage
 
 _WITH_VENDOR = re.compile(r"([a-z-]+):(.+)")
@@ -24,8 +26,15 @@ def priced_name(named: str | None, reported: str | None) -> str | None:
 class Pace(NamedTuple):
     """How many rows go at once."""
 
-    rows_per_request: int
+    rows_per_request: float
     concurrency: int
+
+    def given(self, rows: Sequence[Row]) -> "Pace":
+        """Return the mean pace for rows like these, of which those with images go alone."""
+        if not (alone := sum(bool(row.images) for row in rows)):
+            return self
+        requests = alone + (len(rows) - alone) / self.rows_per_request
+        return Pace(len(rows) / requests, self.concurrency)
 
     def rounds(self, rows: int) -> int:
         """Return how often all requests at once must be made for some rows."""
@@ -76,17 +85,21 @@ class Estimate:
 
 
 async def estimate_for(
-    rows: int, trial: Trial | None, pace: Pace, cache: AnswerCache | None
+    rows: Rows, measure: Callable[[Pace], Trial | None], pace: Pace, cache: AnswerCache | None
 ) -> Estimate | None:
-    """Return the estimate for a number of rows, from a trial or from a larger one in the store."""
+    """Return the estimate for a sample's table, from its trial or from a larger one of it in the store."""
+    specimens = await anyio.to_thread.run_sync(rows.specimens)
+    pace = pace.given(specimens)
+    trial = measure(pace)
     if cache:
-        key = note_key("trial", cache.question, rows, pace.rows_per_request)
+        table = rows.population, [row.content for row in specimens]
+        key = note_key("trial", cache.question, table, pace.rows_per_request)
         earlier = Trial.model_validate_json(text) if (text := await cache.note(key)) else None
         if earlier and not (trial and trial.rows >= earlier.rows):
             trial = earlier
         elif trial:
             await cache.keep({key: trial.model_dump_json()})
-    return await anyio.to_thread.run_sync(_extrapolate, trial, rows, pace) if trial else None
+    return await anyio.to_thread.run_sync(_extrapolate, trial, rows.population, pace) if trial else None
 
 
 def _extrapolate(trial: Trial, rows: int, pace: Pace) -> Estimate:

@@ -7,6 +7,7 @@ import math
 import random
 import sys
 from collections.abc import Iterable, Mapping, Sequence, Set, Sized
+from contextlib import suppress
 from datetime import date, time
 from itertools import islice
 from typing import Any, Literal, NamedTuple
@@ -25,6 +26,7 @@ Library = Literal["pandas", "polars"]
 _EXACT_INTEGERS = 2**53
 _MAX_IMAGES = 20
 _SAMPLE_SEED = 0
+_SPECIMENS = 32
 
 
 class Row(NamedTuple):
@@ -63,6 +65,7 @@ class Rows:
             self.source = _listed(source, limit)
         if self.is_frame and len(set(map(str, source.columns))) < len(source.columns):
             raise UsageError("Two columns have the same name, so a row cannot hold both. Rename or drop one.")
+        self._unsampled = self.source
         self.population = len(self.source)
         self.input_length = len(source) if isinstance(source, Sized) else self.population
         self.input_index: Any = source.index if self.library == "pandas" else None
@@ -103,6 +106,14 @@ class Rows:
     def plain(self, start: int, stop: int) -> list[object]:
         """Return a range of rows in JSON's types, without reading their images."""
         return [plain(row, []) for row in self._cut(start, stop)]
+
+    def specimens(self) -> list[Row]:
+        """Return a few rows that stand for the table, whatever the sample's size. With images this blocks."""
+        few, found = Rows(self._unsampled, None, _SPECIMENS), []
+        for number in range(len(few)):
+            with suppress(UsageError):  # A row outside the sample need not be fit to send.
+                found += few.read(number, number + 1)
+        return found
 
     def _take(self, positions: Sequence[int]) -> Any:
         if not self.library:
@@ -171,6 +182,8 @@ def _unpacked(value: Any) -> object:
     if is_a(value, "numpy.generic", "numpy.ndarray"):  # At a finer unit, times would become bare numbers.
         kind = value.dtype.kind
         return (value.astype(f"{kind}8[us]") if kind in "mM" else value).tolist()
+    if isinstance(value, bytearray | memoryview):  # As a database's driver may give an image.
+        return bytes(value)
     if isinstance(value, BaseModel):
         return value.model_dump(mode="python" if _holds_image(value) else "json")
     if dataclasses.is_dataclass(value):

@@ -140,8 +140,8 @@ class Batch:
                 await self._send_all(starts, tasks)
         if self._rows.is_sample and not self._halt:
             with self._halting_on_faults():
-                whole, pace = self._rows.population, Pace(self._rows_per_request, self._concurrency)
-                self._estimate = await estimate_for(whole, self._tally.trial(pace), pace, self._cache)
+                pace = Pace(self._rows_per_request, self._concurrency)
+                self._estimate = await estimate_for(self._rows, self._tally.trial, pace, self._cache)
 
     async def _send_all(self, starts: range, tasks: TaskGroup) -> None:
         for start in starts:
@@ -184,6 +184,8 @@ class Batch:
 
     def _gather(self, pending: _PendingRow) -> None:
         """Put a row into a request, unless an equal row is in one. A full request joins the queue."""
+        if self._tally.is_finished(pending.position):  # It has gone out of turn.
+            return
         if pending.key in self._equals:
             self._equals[pending.key].append(pending.position)
         elif not self._reuse(pending.position, self._fresh.get(pending.key)):
@@ -229,10 +231,10 @@ class Batch:
         It gets no tools, which could act twice, and its answer is dropped.
         """
         position = self._tally.last_answered
-        if position is None and not self._row_config.toolbox:
-            position = len(self._rows) - 1
+        if position is None and self._row_config.toolbox:
+            return await self._passes_last_row()
         if position is None:
-            return False
+            position = len(self._rows) - 1
         (row,) = await anyio.to_thread.run_sync(self._rows.read, position, position + 1)
         outcome = await self._attempts_with(self._row_config.without_tools()).answer(row, upcoming=0)
         if not isinstance(outcome, Answered):
@@ -240,6 +242,19 @@ class Batch:
         self._has_passed_control = True
         self._breaker.answered()
         return True
+
+    async def _passes_last_row(self) -> bool:
+        """Ask about the last row out of turn, with its tools, since they may be what fails."""
+        last = len(self._rows) - 1
+        unanswered = await self._unanswered(last)
+        if unanswered and unanswered[0].key in self._equals:  # Its turn has come anyway.
+            self._breaker.answered()
+            return True
+        for pending in unanswered:
+            self._equals[pending.key] = []
+            self._running += 1
+            await self._settle([pending])
+        return self._tally.last_answered is not None
 
     async def _settle(self, request: Sequence[_PendingRow]) -> None:
         with self._halting_on_faults():
