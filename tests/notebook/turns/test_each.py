@@ -183,7 +183,8 @@ def test_a_batch_stays_with_the_agent_that_answered_it_and_a_sample_estimates(sh
         again = kernel.run(batch.format("--sample 8 --replay never")).text
         assert "This batch stays with api, which has answered it before." in again
         assert models() == ["gpt-4o-mini"] * 2
-    assert "8 of them reused" in kernel.run(batch.format("")).text
+    rewritten = batch.replace("range(40)", "list(range(40))").format("-o names")
+    assert "8 of them reused" in kernel.run(rewritten).text
     assert models() == ["gpt-4o-mini"] * 8
     kernel.run(batch.format("--sample 8 -a other"))
     assert models() == ["other"] * 2

@@ -41,7 +41,7 @@ class EachAgent:
         arguments = request.arguments
         given = resolve.store_of(resolve.given_agent(session, arguments.agent))
         self._store = session.store(given)
-        self._key = note_key("agent", request.tags[0], arguments.each, arguments.output, _settings(session))
+        self._key = note_key("agent", request.tags[0], _settings(session))
         self.notice = ""
         last = place_of(session, request, page, given).predecessor()
         kept = self._kept(session, request)
