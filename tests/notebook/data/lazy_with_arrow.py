@@ -102,8 +102,19 @@ def test_a_dask_index_and_categories_count_as_in_pandas():
     median = {"aggregates": [{"function": "median", "column": "price"}]}
     grouped = Query(group_by=["shop"], **median)
     assert run_query(frame, grouped) == run_query(table, grouped)
-    with pytest.raises(ToolError, match="only estimates"):
-        run_query(frame, Query(**median))
+    figures = {"units": ["sum", "count"], "shop": ["count"]}
+    for group in (lambda x: x.groupby("shop").agg(figures), lambda x: x.groupby("units").units.count()):
+        first = Query(sort=[{"column": source_of(group(table)).names[0]}])
+        assert run_query(group(frame), first) == run_query(group(table), first)
+    ranks = frame.astype({"shop": pd.CategoricalDtype(["mall", "Main"], ordered=True), "units": "category"})
+    for words, asked in {
+        "only estimates": median,
+        "deviation": {"group_by": ["id"], "aggregates": [{"function": "std", "column": "price"}]},
+        "order of categories": {"aggregates": [{"function": "max", "column": "shop"}]},
+        "does not know yet": {"group_by": ["units"]},
+    }.items():
+        with pytest.raises(ToolError, match=words):
+            run_query(ranks, Query(**asked))
     with pytest.raises(ToolError, match="too large to be exact"):
         run_query(
             dd.from_pandas(pd.Series([2**62] * 2), 2),
@@ -131,9 +142,13 @@ def test_ibis_on_sqlite():
         threading.Timer(0.5, _thread.interrupt_main, [signal.SIGINT]).start()
         with pytest.raises(ToolError, match="interrupted"):
             run_query(endless, Query(aggregates=[{"function": "count"}]))
-        connection.execute("UPDATE sales SET units = 'n/a' WHERE id = 7")
-        with pytest.raises(ToolError, match="mixed"):
-            run_query(table, Query(filters=[{"column": "units", "operator": ">", "value": 100}]))
+        for stray in ("n/a", 2.5):
+            connection.execute("UPDATE sales SET units = ? WHERE id = 7", [stray])
+            with pytest.raises(ToolError, match="mixed"):
+                run_query(table, Query(filters=[{"column": "units", "operator": ">", "value": 100}]))
+        connection.execute("CREATE TABLE visits (at TIMESTAMP)")
+        with pytest.raises(ToolError, match="as text in any format"):
+            run_query(ibis.get_backend(table).table("visits"), Query(sort=[{"column": "at"}]))
 
 
 def test_ibis_on_a_server(postgres):

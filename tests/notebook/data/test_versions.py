@@ -162,3 +162,15 @@ def test_a_file_goes_by_its_content(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     assert compare_versions(file_version(pipe), file_version(pipe)) == "unknown"
     assert file_version(tmp_path / "none") == MISSING
+
+
+def test_a_tool_counts_by_its_code_and_its_manifest():
+    def version(body, options=""):
+        namespace = {"__name__": "__main__"}
+        exec(
+            f"from agentcell import tool\n@tool({options})\ndef f(x: int):\n 'Do.'\n return {body}", namespace
+        )
+        return version_of(namespace["f"])
+
+    assert version("x") == version("x")
+    assert len({version("x"), version("x + 1"), version("x", "read_only=True")}) == 3

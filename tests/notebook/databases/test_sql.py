@@ -197,8 +197,12 @@ def test_duckdb_has_temporary_tables_and_the_kernels_frames(connect):
     shop.value.register("extra", pd.DataFrame({"n": [7]}))
     tiers = pd.DataFrame({"customer": [1, 2], "tier": ["gold", "tin"]})
     sql = "SELECT tier, n FROM orders JOIN tiers USING (customer), extra"
-    assert shop.ask(sql, tiers=tiers, extra=tiers) == ["1 row", "tier | n", "'gold' | 7"]
+    assert shop.ask(sql, tiers=tiers) == ["1 row", "tier | n", "'gold' | 7"]
     assert "tiers" not in describe("shop", shop.value)
+    assert "not the kernel's frame" in shop.ask("FROM extra", extra=tiers)[-1]
+    shop.execute("CREATE SCHEMA old; CREATE TABLE old.fees (n INT)")
+    fees = pd.Series([1, 2.5, *[1] * 4998], dtype=object).rename_axis("id").to_frame("fee")
+    assert shop.ask("SELECT sum(fee), max(id) FROM fees", fees=fees)[2] == "5001.5 | 4999"
     shop.begin()
     with pytest.raises(ToolError, match="open transaction, so this was read beside it"):
         shop.ask("FROM extra")
@@ -213,13 +217,19 @@ def test_a_result_that_the_user_is_reading_stays_whole(connect, kind):
     assert len(cursor.fetchall()) == 8999
 
 
-def test_values_are_written_exactly(connect):
-    values = "0.1::FLOAT, 12345678901234567890.12::DECIMAL(38, 2), 9007199254740993, 'nan'::DOUBLE"
-    values += ", TIMESTAMPTZ '2024-03-31 03:00+02'"
-    assert (
-        connect("duckdb").ask(f"SELECT {values}")[2]
-        == "0.1 | 12345678901234567890.12 | 9007199254740993 | nan | 2024-03-31 01:00:00+00:00"
-    )
+def test_values_are_written_exactly_and_in_the_sessions_zone(connect):
+    values = {
+        "0.1::FLOAT": "0.1",
+        "12345678901234567890.12::DECIMAL(38, 2)": "12345678901234567890.12",
+        "9007199254740993": "9007199254740993",
+        "'nan'::DOUBLE": "nan",
+        "TIMESTAMPTZ '2024-03-31 20:00+00'": "2024-04-01 05:00:00+09:00",
+        "age(DATE '2024-03-01', DATE '2004-03-01')": "'20 years'",
+    }
+    (shop := connect("duckdb")).execute("SET TimeZone = 'Asia/Tokyo'")
+    for then in (shop.begin, shop.rollback):
+        assert shop.ask(f"SELECT {', '.join(values)}")[2].split(" | ") == list(values.values())
+        then()
 
 
 @pytest.mark.parametrize("kind", ["duckdb", "sqlite", "psycopg, autocommit"])

@@ -151,7 +151,7 @@ def _boundary_line(boundary: Boundary, workspace: Path | None) -> str:
     shown = [f"{path} (read-only)" for path in boundary.read]
     line = (
         f"Your shell and file tools see only {listing([str(workspace or 'a scratch folder'), *shown], 250)}. "
-        "The boundary hides the user's other files, which look missing there and in try_python. Never say "
+        "The boundary hides the user's other files, which look missing there. Never say "
         "that such a path does not exist. run_python can read it."
     )
     root = repository_above(workspace)

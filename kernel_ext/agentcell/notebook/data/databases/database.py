@@ -44,12 +44,14 @@ class Statement:
         server: The server that it runs on, if any.
         reach: What it uses beyond the database's own tables, such as a file.
         frames: The kernel's frames that it names as tables.
+        note: What the model must know of its names.
     """
 
     sql: str
     server: str = ""
     reach: Sequence[str] = ()
     frames: Mapping[str, Any] | None = None
+    note: str = ""
 
 
 class Database(Source, ABC):
@@ -96,7 +98,7 @@ class Database(Source, ABC):
         ]
         total = len(found.rows) if len(found.rows) <= MAX_ROWS else None
         text = layout(columns, total, len(found.names)) if columns else "The result has no columns."
-        return f"{text}\n{found.note}".rstrip("\n")
+        return "\n".join(filter(None, [text, statement.note, found.note]))
 
     def passwords(self) -> Collection[str | None]:
         """What an error must not quote."""

@@ -5,13 +5,15 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from datetime import UTC
+from datetime import datetime
 from typing import Any, TypeVar
 
+from agentcell._libraries import is_a
 from agentcell.notebook.data.databases.catalogue import Catalogue, CatalogueTable
 from agentcell.notebook.data.databases.database import CATALOGUE_SECONDS, Database, Rows, Statement
 from agentcell.notebook.data.databases.duckdb_syntax import read_statement
 from agentcell.notebook.data.databases.statements import quoted, without_end
+from agentcell.notebook.data.queries.pandas_types import typed
 from agentcell.notebook.data.waiting import on_worker
 from agentcell.toolsy import ToolError
 
@@ -32,25 +34,42 @@ _KEYS = """
     WHERE constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')"""
 _BESIDE = (
     "The user's connection has {}, so this was read beside it: without their uncommitted changes, "
-    "temporary tables and registered frames, in {}."
+    "temporary tables, registered frames, variables and settings, in {}."
 )
 _ZONED = "TIMESTAMP WITH TIME ZONE"
+_AS_TEXT = {_ZONED, "INTERVAL"}
+"""As a `timedelta`, each month of an interval would have 30 days."""
+_NUMBERS = {"integer", "floating", "decimal", "mixed-integer", "mixed-integer-float"}
 
 
 def fetch_rows(relation: Any) -> list[tuple[Any, ...]]:
-    """Compute a relation. A moment with a time zone comes in UTC, since DuckDB 1 needs pytz for any other."""
+    """Compute a relation. A moment comes in the session's time zone, for which DuckDB 1 would need pytz."""
     types = list(map(str, relation.types))
-    if _ZONED not in types:
+    if not _AS_TEXT.intersection(types):
         return list(relation.fetchall())
-    columns = (
-        f"make_timestamp(epoch_us(#{at}))" if x == _ZONED else f"#{at}" for at, x in enumerate(types, 1)
-    )
+    columns = (f"#{at}" + "::VARCHAR" * (kind in _AS_TEXT) for at, kind in enumerate(types, 1))
     return [
-        tuple(
-            x and x.replace(tzinfo=UTC) if kind == _ZONED else x for kind, x in zip(types, row, strict=True)
-        )
+        tuple(_moment(x) if x and kind == _ZONED else x for kind, x in zip(types, row, strict=True))
         for row in relation.project(", ".join(columns)).fetchall()
     ]
+
+
+def _moment(text: str) -> object:
+    with suppress(ValueError):  # It may be infinite.
+        return datetime.fromisoformat(text)
+    return text
+
+
+def _registrable(frame: Any) -> Any:
+    """DuckDB would drop a pandas index, and round Python's numbers to the type of a sample of them."""
+    if not is_a(frame, "pandas.DataFrame"):
+        return frame
+    fit, pandas = frame.copy(deep=False), sys.modules["pandas"]
+    for at, dtype in enumerate(frame.dtypes):
+        if dtype == "object" and pandas.api.types.infer_dtype(frame.iloc[:, at]) in _NUMBERS:
+            fit.isetitem(at, typed(frame.iloc[:, at])[0])
+    has_labels = any(frame.index.names) or frame.index.dtype.kind not in "iu"
+    return fit.reset_index(allow_duplicates=True) if has_labels else fit
 
 
 class DuckDB(Database):
@@ -97,8 +116,15 @@ class DuckDB(Database):
         def check(connection: Any, _note: str) -> Statement:
             literal = sql.replace("'", "''")
             ((tree,),) = _all(connection, f"SELECT system.main.json_serialize_sql('{literal}')")
-            reach, named = read_statement(json.loads(tree), lambda query: _all(connection, query), frames)
-            return Statement(sql, _all(connection, SERVERS)[0][0] or "", reach, {x: frames[x] for x in named})
+            reach, named, hidden = read_statement(
+                json.loads(tree), lambda query: _all(connection, query), frames
+            )
+            note = " ".join(
+                f"{x} is the database's table, not the kernel's frame of that name." for x in hidden
+            )
+            return Statement(
+                sql, _all(connection, SERVERS)[0][0] or "", reach, {x: frames[x] for x in named}, note
+            )
 
         return self._read(check, {}, CATALOGUE_SECONDS)
 
@@ -118,7 +144,7 @@ class DuckDB(Database):
             with self._idle_connection() as (connection, note), ExitStack() as undo:
                 taken.append(connection)  # Until here, an interrupt would hit a query of the user's.
                 for name, frame in frames.items():
-                    connection.register(name, frame)
+                    connection.register(name, _registrable(frame))
                     undo.callback(connection.unregister, name)
                 undo.callback(_roll_back, connection)
                 connection.sql("BEGIN TRANSACTION READ ONLY")
@@ -132,17 +158,18 @@ class DuckDB(Database):
     @contextmanager
     def _idle_connection(self) -> Iterator[tuple[Any, str]]:
         """Any error would abort the user's transaction, and DuckDB has no savepoints."""
-        has, path = "a failed transaction or an unread result", ""
+        has, path, zone = "a failed transaction or an unread result", "", ""
         with suppress(sys.modules["duckdb"].Error):
-            state = "SELECT txid_current(), current_setting('search_path')"
-            (first, path), (second, _) = (_all(self.value, state)[0] for _ in range(2))
+            state = "SELECT txid_current(), current_setting('search_path'), current_setting('TimeZone')"
+            (first, path, zone), (second, *_) = (_all(self.value, state)[0] for _ in range(2))
             has = "an open transaction" if first == second else ""
         if not has:
             yield self.value, ""
             return
         with closing(self.value.cursor()) as cursor:
-            if path:
-                cursor.sql("SET search_path = '{}'".format(path.replace("'", "''")))
+            for name, value in [("search_path", path), ("TimeZone", zone)]:
+                if value:
+                    cursor.sql("SET SESSION {} = '{}'".format(name, value.replace("'", "''")))
             yield cursor, _BESIDE.format(has, path or "the default schema")
 
 

@@ -24,14 +24,16 @@ _FUNCTIONS = """
     SELECT lower(function_name), bool_or(coalesce(has_side_effects, false) OR NOT internal)
     FROM duckdb_functions() GROUP BY 1"""
 _TABLES = """
-    SELECT lower(database_name), lower(schema_name), lower(table_name), false FROM duckdb_tables() UNION ALL
-    SELECT lower(database_name), lower(schema_name), lower(view_name), internal FROM duckdb_views()"""
+    SELECT lower(database_name), lower(schema_name), lower(name), internal,
+        internal OR in_search_path(database_name, schema_name)
+    FROM (SELECT database_name, schema_name, table_name AS name, internal FROM duckdb_tables() UNION ALL
+        SELECT database_name, schema_name, view_name, internal FROM duckdb_views())"""
 
 
 def read_statement(
     parsed: Mapping[str, Any], ask: Callable[[str], list[Any]], frames: Collection[str]
-) -> tuple[list[str], list[str]]:
-    """Return what a statement uses beyond the catalogue, and which of the `frames` it names.
+) -> tuple[list[str], list[str], list[str]]:
+    """Return what a statement uses beyond the catalogue, the `frames` it names, and those that tables hide.
 
     Args:
         parsed: What `json_serialize_sql` gives for it.
@@ -51,16 +53,16 @@ def read_statement(
         x["function"]["function_name"].lower() for x in nodes if x["type"] == "TABLE_FUNCTION"
     } - _TABLE_FUNCTIONS
     shown = {node["table_name"].strip('"').lower() for node in nodes if node["type"] == "SHOW_REF"} - _LISTS
-    reach, named = [*(f"the function {name}" for name in sorted(risky)), *sorted(shown)], []
+    reach, named, hidden = [*(f"the function {name}" for name in sorted(risky)), *sorted(shown)], [], []
     known = _catalogue(ask(_TABLES))
     for path in dict.fromkeys(_path(node) for node in nodes if node["type"] == "BASE_TABLE"):
         is_open = known.get(tuple(map(str.lower, path)))
-        if is_open is None and len(path) == 1 and path[0] in frames:
-            named.append(path[0])
+        if is_open is not False and len(path) == 1 and path[0] in frames:
+            (hidden if is_open else named).append(path[0])
         # A name that is in no catalogue is taken for a file's, if it can be one.
         elif is_open is False or re.search(r"[./:\\]", "".join(path)) or (len(path) > 1 and not is_open):
             reach.append(".".join(path))
-    return reach, named
+    return reach, named, hidden
 
 
 def _risky_functions(ask: Callable[[str], list[Any]]) -> set[str]:
@@ -93,8 +95,8 @@ def _path(node: Mapping[str, Any]) -> tuple[str, ...]:
 def _catalogue(tables: list[Any]) -> dict[tuple[str, ...], bool]:
     """Whether each table may be read unasked, under every name that it has."""
     known: dict[tuple[str, ...], bool] = {}
-    for database, schema, name, is_internal in tables:
+    for database, schema, name, is_internal, is_in_path in tables:
         paths = [(name,), (schema, name), (database, schema, name), *[(database, name)] * (schema == "main")]
-        for path in paths:
+        for path in paths[not is_in_path :]:
             known[path] = known.get(path, True) and (not is_internal or name in _SYSTEM_VIEWS)
     return known

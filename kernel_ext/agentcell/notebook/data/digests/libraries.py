@@ -118,5 +118,6 @@ _READERS: dict[tuple[str, ...], Reader] = {
     ("statsmodels.base.model.Model",): _statsmodels_model,
     ("matplotlib.artist.Artist", "seaborn.axisgrid._BaseGrid"): chart_parts,
     ("PIL.Image.Image",): _image,
+    ("agentcell.toolsy.Tool",): lambda tool: ("tool", tool.__wrapped__, repr(tool.manifest)),
     ("ipywidgets.ValueWidget",): lambda widget: (type(widget), widget.value),
 }

@@ -142,12 +142,13 @@ def _aggregated(
 ) -> tuple[Plan, dict[str, Aggregate]]:
     """Return the groups, each with their number, and the `sizes` of a result."""
     schema = plan.collect_schema()
+    grouped = {each.function for each, _ in aggregates if by}
     inputs, figures, corrections, sizes = {}, {}, {}, {}
     for number, (aggregate, key) in enumerate(aggregates):
         name, function = f"a{number}", aggregate.function
         _check(aggregate, schema.get(key))
-        if function == "median" and (engine := table.estimates_median(is_grouped=bool(by))):
-            raise refusal(f"{engine} only estimates this median. Compute it with run_python.", "aggregates")
+        if problem := table.shortcoming(function, schema.get(key), grouped):
+            raise refusal(f"{problem} Compute it with run_python.", "aggregates")
         if not key:
             figures[name] = nw.len()
             continue
@@ -163,7 +164,7 @@ def _aggregated(
             has_null = nw.col(f"any{number}").fill_null(0).cast(nw.Int64)
             corrections[name] = nw.col(name).fill_null(0).cast(nw.Int64) - has_null
     plan = plan.with_columns(**inputs) if inputs else plan
-    if by and any(each.function in ("n_unique", "median") for each, _ in aggregates):
+    if grouped & {"n_unique", "median"}:
         plan = table.with_whole_groups(plan, by)
     plan = plan.group_by(by).agg(**figures) if by else plan.select(**figures)
     corrections |= {key: nw.col(key).abs().max() for key in sizes} | ({_TOTAL: nw.len()} if by else {})

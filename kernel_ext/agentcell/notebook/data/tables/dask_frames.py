@@ -9,7 +9,7 @@ import narwhals as nw
 
 from agentcell._libraries import is_a
 from agentcell._text import plural
-from agentcell.notebook.data.columns import Column, values_of
+from agentcell.notebook.data.columns import Column, columns_of, values_of
 from agentcell.notebook.data.queries.engine import Plan
 from agentcell.notebook.data.queries.names import ELSEWHERE, refusal
 from agentcell.notebook.data.queries.top_rows import top_rows
@@ -17,6 +17,7 @@ from agentcell.notebook.data.tables.lazy_table import LazyTable
 from agentcell.notebook.data.tables.table import Values
 from agentcell.notebook.data.text_columns import SAMPLE
 
+_UNKNOWN_CATEGORIES = "__UNKNOWN_CATEGORIES__"
 _FAN_IN = 32
 """How many partitions' first rows one task merges."""
 
@@ -35,15 +36,27 @@ class DaskFrame(LazyTable):
         frame = self.value
         if is_a(frame, "dask.dataframe.Series"):
             frame = frame.to_frame("value" if frame.name is None else frame.name)
-        index = frame._meta.index
-        has_labels = any(index.names) or index.dtype.kind not in "iu"
-        return frame.reset_index() if has_labels and not set(index.names) & set(frame.columns) else frame
+        return frame
+
+    @cached_property
+    def _levels(self) -> list[Column]:
+        """Those of its index, unless that only numbers the rows."""
+        index = self._frame._meta.index
+        is_plain = not any(index.names) and index.nlevels == 1 and index.dtype.kind in "iu"
+        return [] if is_plain else [each for each in columns_of(self._frame._meta) if each.in_index]
 
     def describe(self) -> Iterable[str]:
         return [plural(self.value.npartitions, "partition"), *super().describe()]
 
-    def estimates_median(self, *, is_grouped: bool) -> str:
-        return "" if is_grouped else "Dask"
+    def shortcoming(self, function: str, dtype: object, grouped: Collection[str]) -> str:
+        problems = {
+            "Dask only estimates a whole column's median.": function == "median" and not grouped,
+            "Dask loses the digits of a group's deviation.": function == "std" and grouped,
+            "Dask takes no n_unique in one query with a median.": {"median", "n_unique"} <= {*grouped},
+            "Dask does not keep to the order of categories here.": function in ("min", "max")
+            and dtype == nw.Enum,
+        }
+        return next((words for words, holds in problems.items() if holds), "")
 
     def with_whole_groups(self, plan: Plan, by: list[str]) -> Plan:
         """Or a value would count as distinct once in every partition that has it."""
@@ -64,16 +77,29 @@ class DaskFrame(LazyTable):
         if dtype == "object":
             raise refusal(f"{self.name_of(key)} has Python objects, whose kinds are unknown. {ELSEWHERE}")
         if is_a(dtype, "pandas.CategoricalDtype") and not dtype.ordered:  # Else its order is an accident.
+            if _UNKNOWN_CATEGORIES in dtype.categories:
+                raise refusal(f"{self.name_of(key)} has categories that Dask does not know yet. {ELSEWHERE}")
             kind = dtype.categories.dtype
             return {"O": "string", "i": "Int64", "b": "boolean"}.get(kind.kind, kind)
         return dtype.numpy_dtype if is_a(dtype, "pandas.ArrowDtype") and dtype.kind == "f" else None
 
     def _columns(self) -> list[Column]:
-        return [Column(*pair) for pair in self._frame.dtypes.items()]
+        return [*self._levels, *(Column(*pair) for pair in self._frame.dtypes.items())]
 
     def _select(self, positions: dict[str, int]) -> Any:
-        labels = {self._frame.columns[at]: key for key, at in positions.items()}
-        return self._frame[list(labels)].rename(columns=labels)
+        frame, levels = self._frame, len(self._levels)
+        if levels or frame.columns.nlevels > 1:
+            keys = self.keys
+
+            def by_key(part: Any) -> Any:  # It goes to the workers by value.
+                named = part.set_axis(keys[levels:], axis=1)
+                return named.reset_index(names=keys[:levels]) if levels else named
+
+            return frame.map_partitions(by_key, meta=by_key(frame._meta), clear_divisions=True)[
+                list(positions)
+            ]
+        labels = {frame.columns[at]: key for key, at in positions.items()}
+        return frame[list(labels)].rename(columns=labels)
 
     def _sample(self, column: Plan, key: str) -> list[Any]:
         values = column.to_native()[key].dropna()

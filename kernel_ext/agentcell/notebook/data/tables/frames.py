@@ -56,8 +56,9 @@ class Frame(Table):
     def disguise(self, key: str, plan: Plan) -> Disguise | None:
         return Disguise(mixture) if (mixture := self._mixtures.get(key)) else super().disguise(key, plan)
 
-    def estimates_median(self, *, is_grouped: bool) -> str:
-        return "pyarrow" if is_grouped and not is_a(self.value, *PANDAS, *POLARS) else ""
+    def shortcoming(self, function: str, dtype: object, grouped: Collection[str]) -> str:
+        is_estimate = function == "median" and grouped and not is_a(self.value, *PANDAS, *POLARS)
+        return "pyarrow only estimates a group's median." if is_estimate else ""
 
     def tie_breakers(self, plan: Plan, shown: list[str]) -> list[str]:
         return [] if self._is_pandas else [ROW]

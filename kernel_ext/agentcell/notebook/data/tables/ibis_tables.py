@@ -10,7 +10,7 @@ from agentcell.notebook.data.columns import Column
 from agentcell.notebook.data.databases.duckdb_connection import DuckDB
 from agentcell.notebook.data.databases.sqlite_connection import SQLite, interruptible
 from agentcell.notebook.data.queries.engine import Plan
-from agentcell.notebook.data.queries.names import ELSEWHERE, refusal
+from agentcell.notebook.data.queries.names import refusal
 from agentcell.notebook.data.tables.lazy_table import LazyTable
 from agentcell.notebook.data.tables.table import Values
 from agentcell.notebook.data.waiting import on_worker
@@ -46,13 +46,19 @@ class IbisTable(LazyTable):
 
     def plan(self, computed: Collection[str], shown: Collection[str], *, numbered: bool) -> Plan:
         plan = super().plan(computed, shown, numbered=numbered)
-        table = plan.to_native()
-        # SQLite keeps an "n/a" in a column of numbers, and takes it for larger than any of them.
-        for key in sorted(computed) if self._backend.name == "sqlite" else ():
-            texts = table.filter(table[key].typeof() == "text").select(key).limit(1).count()
-            if table[key].type().is_numeric() and self._compute(texts).as_py():
-                raise refusal(f"{self.name_of(key)} is mixed: it holds text among its numbers. {ELSEWHERE}")
+        if self._backend.name == "sqlite":
+            self._check_storage(plan.to_native(), computed)
         return plan
+
+    def _check_storage(self, table: Any, computed: Collection[str]) -> None:
+        """SQLite keeps any value in any column. It takes an "n/a" for larger than all numbers."""
+        for key, dtype in table.schema().items():
+            if dtype.is_temporal() and key in computed:
+                raise refusal(f"SQLite keeps {self.name_of(key)} as text in any format. Use query_sql.")
+            strays = ["text", "real"] if dtype.is_integer() else ["text"]
+            found = table.filter(table[key].typeof().isin(strays)).select(key).limit(1).count()
+            if dtype.is_numeric() and self._compute(found).as_py():
+                raise refusal(f"{self.name_of(key)} is mixed: not all of it is {dtype}. Use query_sql.")
 
     def _columns(self) -> list[Column]:
         return [Column(*pair) for pair in self.value.as_table().schema().items()]

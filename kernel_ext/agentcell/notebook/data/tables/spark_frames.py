@@ -1,6 +1,7 @@
 """The frames of PySpark."""
 
 import uuid
+from collections.abc import Collection
 from typing import Any
 
 from agentcell.notebook.data.columns import Column
@@ -20,8 +21,8 @@ class SparkFrame(LazyTable):
         is_connect = ".connect." in type(self.value).__module__
         return "" if master.startswith("local") and not is_connect else "Spark"
 
-    def estimates_median(self, *, is_grouped: bool) -> str:
-        return "Spark"
+    def shortcoming(self, function: str, dtype: object, grouped: Collection[str]) -> str:
+        return "Spark only estimates a median." if function == "median" else ""
 
     def _columns(self) -> list[Column]:
         return [Column(*pair) for pair in self.value.dtypes]

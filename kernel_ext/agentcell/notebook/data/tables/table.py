@@ -79,8 +79,8 @@ class Table(Source, ABC):
         is_text = plan.collect_schema()[key] in (nw.String, nw.Categorical)
         return disguise_of(self._sample(plan.select(key), key)) if is_text else None
 
-    def estimates_median(self, *, is_grouped: bool) -> str:
-        """The name of its engine, if that gives no exact median."""
+    def shortcoming(self, function: str, dtype: object, grouped: Collection[str]) -> str:
+        """Why its engine cannot give a figure exactly, if so. `grouped` has a grouping's functions."""
         return ""
 
     def literal(self, value: object) -> object:

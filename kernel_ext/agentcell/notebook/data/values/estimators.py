@@ -7,7 +7,7 @@ from typing import Any
 from agentcell._libraries import is_a
 from agentcell.notebook.data.reprs import bounded_repr, cell
 from agentcell.notebook.data.source import Source
-from agentcell.notebook.data.text import listing
+from agentcell.notebook.data.text import fitting, listing
 
 _MAX_WEIGHTS = 30
 _MAX_CLASSES = 5
@@ -62,8 +62,7 @@ def _weights(name: str, weights: Any, inputs: Any) -> Iterator[str]:
     has_names = inputs is not None and len(inputs) == rows.shape[1]
     for number, row in enumerate(rows[:_MAX_CLASSES]):
         largest = (-abs(row)).argsort(kind="stable")[:_MAX_WEIGHTS]
-        pairs = ", ".join(
-            f"{cell(inputs[at], 60) if has_names else f'x{at}'} {row[at]:.6g}" for at in largest
-        )
+        pairs = [f"{cell(inputs[at], 60) if has_names else f'x{at}'} {row[at]:.6g}" for at in largest]
+        pairs = fitting(pairs, 4000 // min(len(rows), _MAX_CLASSES), gap=2)
         label = f"{name}[{number}] of {len(rows)}" if len(rows) > 1 else name
-        yield f"{label}, the largest {len(largest)} of {len(row):,}: {pairs[: 4000 // min(len(rows), 5)]}"
+        yield f"{label}, the largest {len(pairs)} of {len(row):,}: {', '.join(pairs)}"
