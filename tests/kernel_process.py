@@ -17,7 +17,7 @@ from multiprocessing.connection import wait
 _IMPORTS = """
     ipykernel.kernelapp ipykernel.debugger pandas narwhals markdown_it filelock psutil jedi
     sqlalchemy.dialects.sqlite mcp.server.lowlevel uvicorn.protocols.http.h11_impl httpcore2
-    ipywidgets nbformat jsonschema bs4 PIL.Image nh3 markdownify pygments.lexers.python
+    nbformat jsonschema bs4 PIL.Image nh3 markdownify pygments.lexers.python
     agentcell.notebook.turns.agent_cell agentcell_claude
 """
 _STAND_IN = """

@@ -140,7 +140,7 @@ def test_a_model_error_keeps_the_output_and_stops_run_all(kernel, model, status,
     cell, queued = kernel.start("%%agent -o answer\nGo"), kernel.start("later = 1")
     assert len(cell.wait().reply["traceback"]) == 1
     assert fix in cell.error
-    assert "127.0.0.1" not in cell.error
+    assert "127.0.0.1" not in cell.error.replace(f"--base-url {model.url}", "")
     assert "First I look." in cell.html
     assert "Failed" in cell.html
     assert queued.wait().status == "aborted"

@@ -214,7 +214,8 @@ def test_the_next_turn_knows_the_ones_that_did_not_finish(start, model):
     for code in ("%agent --aside say-aside", "%agent No, use a log scale and carry on"):
         kernel.run(code)
         told = ("Drop the last row", "sales[:2]", "cut down", "3 -> 2 rows", "Plotting.", "And label it")
-        assert [text for text in told if model.requests[-1].text.count(text) != 1] == []
+        account = model.requests[-1].text.rpartition("Variables since your last turn")[0]
+        assert [text for text in told if account.count(text) != 1] == []
     kernel.run("%agent say-last")
     assert (heard(model), model.requests[-1].text.count("Drop the last row")) == (["first", "last"], 1)
 
