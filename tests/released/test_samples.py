@@ -45,7 +45,8 @@ def test_a_thread_resumes_from_its_checkpoint(make, model, store, provider):
     )
     model.script("New.")
     result = make(model.driver(provider), tools=[stock]).thread(provider, resume_only=True).run("Go on")
-    assert (result.text, notices(result)) == ("New.", [])
+    others = [each for each in notices(result) if "recorded with model" not in each]  # Codex's default moves.
+    assert (result.text, others) == ("New.", [])
     assert all(mark in model.requests[-1].text for mark in ("OLD-PROMPT", "OLD-ANSWER"))
 
 
