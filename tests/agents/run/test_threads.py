@@ -72,7 +72,7 @@ def test_a_failed_turn_is_kept_and_nothing_follows_it(fake_model, make, store):
     fake_model.script("One.", HTTPError(401))
     thread = make().thread("main")
     first = thread.run("ALPHA")
-    with pytest.raises(RunError, match="from credentials=.*Give a valid one there") as failure:
+    with pytest.raises(RunError, match=r"from credentials=.*Give a valid one there") as failure:
         thread.run("BETA")
     failed = store.turn(failure.value.result.id)
     assert (failed.parent, failed.error, prompts(thread)) == (first.id, str(failure.value), ["ALPHA"])

@@ -16,6 +16,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from agentcell.notebook.data import Query, describe, run_query, source_of
+from agentcell.notebook.kernel.main_thread import interruptible
 from agentcell.toolsy import ToolError
 from postgres import PASSWORD
 
@@ -140,7 +141,7 @@ def test_ibis_on_sqlite():
         assert_answers_as_pandas_does(table)
         endless = table.cross_join(table.view()).cross_join(table.view().select(z="id"))
         threading.Timer(0.5, _thread.interrupt_main, [signal.SIGINT]).start()
-        with pytest.raises(ToolError, match="interrupted"):
+        with interruptible(), pytest.raises(ToolError, match="interrupted"):
             run_query(endless, Query(aggregates=[{"function": "count"}]))
         for stray in ("n/a", 2.5):
             connection.execute("UPDATE sales SET units = ? WHERE id = 7", [stray])

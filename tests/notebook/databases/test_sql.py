@@ -11,6 +11,7 @@ import pytest
 import sqlalchemy
 
 from agentcell.notebook.data import describe, source_of
+from agentcell.notebook.kernel.main_thread import interruptible
 from agentcell.toolsy import ToolError
 from postgres import PASSWORD
 from support import eventually
@@ -107,7 +108,7 @@ def test_an_interrupt_ends_the_query_in_the_database(connect, kind):
     database = source_of(shop.value)
     statement = database.check(ENDLESS, {})
     threading.Timer(0.3, _thread.interrupt_main, [signal.SIGINT]).start()
-    with pytest.raises((KeyboardInterrupt, ToolError), match=r"^$|interrupted"):
+    with interruptible(), pytest.raises((KeyboardInterrupt, ToolError), match=r"^$|interrupted"):
         database.run(statement)
     eventually(lambda: not any(each.name.startswith("agentcell-query") for each in threading.enumerate()))
     shop.execute("INSERT INTO customers VALUES (4, 'new')")
