@@ -1,5 +1,6 @@
 """Mentions and queries of a Parquet file of 100 million rows, beside each engine's own query."""
 
+import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -19,7 +20,7 @@ from measure import Row, race, report, timed
 
 from agentcell.notebook.data import Query, describe, run_query, source_of
 
-ROUNDS = 5
+ROUNDS = 3
 TABLE = """
     SELECT range AS id, (hash(range) % 1000)::INT AS shop, hash(range + 1) % 1000003 / 100 AS price
     FROM range(100_000_000)"""
@@ -67,7 +68,12 @@ def engines(file):
         ),
         lambda t: (t.order_by(t.price.desc()).execute(limit=5), t.count().execute()),
     )
-    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster, Client(cluster):
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, dashboard_address=None, silence_logs=logging.ERROR
+        ) as cluster,
+        Client(cluster),
+    ):
         yield (
             "Dask",
             dd.read_parquet(file, blocksize="64MiB", split_row_groups="adaptive"),

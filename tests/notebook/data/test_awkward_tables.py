@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import product
 from zoneinfo import ZoneInfo
 
 import duckdb
@@ -272,3 +273,15 @@ def compare_with_duckdb_and_pandas(database, table, more):
     for (_, text, _), (_, value, _) in zip(found, expected, strict=True):
         if (kind, function) != ("long", "mean"):  # Terms of that size cancel each other's last digits.
             assert_equal(text, value, kind, exactly=is_exact)
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_a_nan_sorts_last_and_is_skipped_in_an_engine(descending):
+    relation = duckdb.sql("FROM (VALUES (0, 2.0::DOUBLE), (1, 'nan'), (2, NULL), (3, 1), (4, 3)) t(id, x)")
+    lazy = pl.LazyFrame(relation.fetchall(), ["id", "x"], orient="row")
+    expected = [4, 0, 3, 1, 2] if descending else [3, 0, 4, 1, 2]
+    for table, limit in product([relation, lazy], [1, 5]):
+        found = rows(table, columns=["id"], sort=[{"column": "x", "descending": descending}], limit=limit)
+        assert [int(id) for (id,) in found] == expected[:limit]
+        assert rows(table, **of("mean")) == [["2.0"]]
+        assert rows(table, filters=where(">", 1)["filters"], **of("mean")) == [["2.5"]]

@@ -9,14 +9,14 @@ import narwhals as nw
 from narwhals.dtypes import DType
 
 from agentcell.notebook.data.queries.filters import condition
-from agentcell.notebook.data.queries.language import FUNCTIONS, Aggregate, Query
+from agentcell.notebook.data.queries.language import FUNCTIONS, NULL_TESTS, Aggregate, Query
 from agentcell.notebook.data.queries.names import ELSEWHERE, find, refusal
 from agentcell.notebook.data.queries.results import MAX_COLUMNS, cells, layout
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.text import clip, one_line
 
 if TYPE_CHECKING:
-    from agentcell.notebook.data.tables.table import Table
+    from agentcell.notebook.data.tables.table import Table, Values
 
 _COMPUTE: dict[str, Callable[[nw.Expr], nw.Expr]] = {
     "count": nw.Expr.count,
@@ -60,12 +60,9 @@ def answer(table: "Table", query: Query) -> str:
     if not table.names:
         return "The table has no columns."
     result = (_groups if query.group_by or query.aggregates else _rows)(table, query)
-    plan, shown, directions = result.plan, list(result.names)[:MAX_COLUMNS], dict[str, bool]()
-    for position, key in enumerate(result.order):
-        directions.setdefault(key, position < len(query.sort) and query.sort[position].descending)
-    schema = plan.collect_schema()
-    needed = dict.fromkeys([*shown, *directions, *result.sizes, *[_TOTAL] * (_TOTAL in schema)])
-    head = table.head(plan.select(list(needed)), directions, query.limit + 1)
+    plan, shown, schema = result.plan, list(result.names)[:MAX_COLUMNS], result.plan.collect_schema()
+    needed = dict.fromkeys([*shown, *result.order, *result.sizes, *[_TOTAL] * (_TOTAL in schema)])
+    head = _head(table, result, list(needed), query)
     for key, each in result.sizes.items():
         if any(size is not None and size >= _EXACT_BELOW[each.function] // _WORD for size in head[key][:1]):
             problem = f"The {each.function} of {cell(each.column, 100)} is too large to be exact."
@@ -84,8 +81,27 @@ def answer(table: "Table", query: Query) -> str:
     return layout(columns, total, len(result.names))
 
 
+def _head(table: "Table", result: _Result, keys: list[str], query: Query) -> "Values":
+    """Compute the first rows, and one more."""
+    plan, directions = result.plan.select(keys), dict[str, bool]()
+    for position, key in enumerate(result.order):
+        directions.setdefault(key, position < len(query.sort) and query.sort[position].descending)
+    # Sorted as they are stored, most rows need not be read. That is right unless a NaN has come to the top.
+    head, schema = table.head(plan, directions, query.limit + 1), plan.collect_schema()
+    doubtful = [key for key in directions if table.has_nan and schema[key].is_float()]
+    if any(None in head[key] for key in doubtful):
+        return table.head(_without_nan(table, plan, doubtful), directions, query.limit + 1)
+    return head
+
+
+def _without_nan(table: "Table", plan: Plan, keys: Collection[str]) -> Plan:
+    schema = plan.collect_schema()
+    filled = [nw.col(key).fill_nan(None) for key in {*keys} if table.has_nan and schema[key].is_float()]
+    return plan.with_columns(filled) if filled else plan
+
+
 def _filtered(table: "Table", query: Query, computed: list[str], shown: list[str], ranked: list[str]) -> Plan:
-    """Return the matching rows, with NaN as null in `computed`. `ranked` will be put in order."""
+    """Return the matching rows. `ranked` are the columns whose values will be put in order."""
     tested = [table.key(test.column, "filters") for test in query.filters]
     # Counting rows takes some column, even if the query names none.
     plan = table.plan({*computed, *tested}, shown or table.keys[:1], numbered=bool(shown and query.sort))
@@ -98,10 +114,7 @@ def _filtered(table: "Table", query: Query, computed: list[str], shown: list[str
         condition(table, test, key, schema[key], disguise(key))
         for test, key in zip(query.filters, tested, strict=True)
     ]
-    # The tests come first, on the columns as they are stored, so that an engine can skip blocks of rows.
-    rows = plan.filter(*tests) if tests else plan
-    filled = [nw.col(key).fill_nan(None) for key in {*computed} if schema[key].is_float() and table.has_nan]
-    return rows.with_columns(filled) if filled else rows
+    return plan.filter(*tests) if tests else plan
 
 
 def _rows(table: "Table", query: Query) -> _Result:
@@ -125,7 +138,10 @@ def _groups(table: "Table", query: Query) -> _Result:
     order = [keys[find(sort.column, labels, "sort")] for sort in query.sort]
     ranked = [key for each, key in inputs if key and each.function in ("min", "max")]
     ranked += (key for key in order if key in by)
-    plan = _filtered(table, query, [*by, *(key for _, key in inputs if key)], [], ranked)
+    computed = [*by, *(key for _, key in inputs if key)]
+    plan = _filtered(table, query, computed, [], ranked)
+    present = {table.key(x.column, "filters") for x in query.filters if x.operator not in NULL_TESTS}
+    plan = _without_nan(table, plan, {*computed} - present)
     plan, sizes = _aggregated(table, plan, by, inputs)
     shown = [keys[find(name, labels, "columns")] for name in query.columns if name in labels]
     # Models often list the input columns here as well, which must not hide the figures that they asked for.
@@ -167,8 +183,9 @@ def _aggregated(
     if grouped & {"n_unique", "median"}:
         plan = table.with_whole_groups(plan, by)
     plan = plan.group_by(by).agg(**figures) if by else plan.select(**figures)
-    corrections |= {key: nw.col(key).abs().max() for key in sizes} | ({_TOTAL: nw.len()} if by else {})
-    return (plan.with_columns(**corrections) if corrections else plan), sizes
+    corrections |= {key: nw.col(key).abs().max() for key in sizes}
+    plan = plan.with_columns(**corrections) if corrections else plan
+    return (table.with_count(plan, _TOTAL) if by else plan), sizes
 
 
 def _widened(column: nw.Expr, dtype: DType, function: str) -> nw.Expr:

@@ -4,6 +4,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+import narwhals as nw
+
 from agentcell.notebook.data.columns import Column
 from agentcell.notebook.data.databases.duckdb_connection import SERVERS, DuckDB, fetch_rows
 from agentcell.notebook.data.queries.engine import Plan
@@ -22,6 +24,11 @@ class DuckDBRelation(LazyTable):
         # A subquery is the one way from a relation to its connection.
         ((_, servers),) = self._rows(self.value.limit(0).aggregate(f"count(*), ({SERVERS})"))
         return str(servers or "")
+
+    def with_count(self, plan: Plan, key: str) -> Plan:
+        """With the window that narwhals writes, the query takes twice as long."""
+        counted: Plan = nw.from_native(plan.to_native().project(f"*, count(*) OVER () AS {key}"))
+        return counted
 
     def _columns(self) -> list[Column]:
         return [Column(*pair) for pair in zip(self.value.columns, self.value.types, strict=True)]

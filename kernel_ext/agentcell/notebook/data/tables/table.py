@@ -91,6 +91,10 @@ class Table(Source, ABC):
         """The plan for a figure that cannot be put together from those of parts of a group."""
         return plan
 
+    def with_count(self, plan: Plan, key: str) -> Plan:
+        """The plan with its number of rows in each of them, so that one pass gives both."""
+        return plan.with_columns(**{key: nw.len()})
+
     def tie_breakers(self, plan: Plan, shown: list[str]) -> list[str]:
         """The keys that put rows in order when a query's own do not."""
         return [ROW]
