@@ -53,7 +53,8 @@ def read_statement(
         x["function"]["function_name"].lower() for x in nodes if x["type"] == "TABLE_FUNCTION"
     } - _TABLE_FUNCTIONS
     shown = {node["table_name"].strip('"').lower() for node in nodes if node["type"] == "SHOW_REF"} - _LISTS
-    reach, named, hidden = [*(f"the function {name}" for name in sorted(risky)), *sorted(shown)], [], []
+    reach = [*(f"the function {name}" for name in sorted(risky)), *sorted(shown)]
+    named, hidden = list[str](), list[str]()
     known = _catalogue(ask(_TABLES))
     for path in dict.fromkeys(_path(node) for node in nodes if node["type"] == "BASE_TABLE"):
         is_open = known.get(tuple(map(str.lower, path)))
