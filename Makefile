@@ -21,7 +21,7 @@ quick: .venv/dev labextension/node_modules  ## Lint, types, and the tests that n
 
 quick-tests: .venv/dev
 	tests/offline env FEW_CASES=1 pytest --quiet --numprocesses $(WORKERS) --dist worksteal \
-		--ignore tests/browser -m 'not (real_cli or browser)'
+		--ignore tests/browser -m 'not (real_cli or browser or slow)'
 	tests/offline env PYTHONPATH=$(CURDIR)/.venv/pyarrow pytest --quiet tests/notebook/data/with_arrow.py
 
 test: lint tests/clis/node_modules  ## Check everything. The tests get an empty environment and loopback only
@@ -44,7 +44,7 @@ test-local: .venv/dev .venv/llama.cpp/bin/llama-server .venv/$(LOCAL_MODEL).gguf
 
 test-newest-python: .venv/python-$(NEWEST_PYTHON)/ready  ## Run the quick tests on that Python and the newest packages
 	PATH="$(CURDIR)/$(<D)/bin:$$PATH" tests/offline env FEW_CASES=1 pytest --quiet \
-		--ignore tests/browser -m 'not (real_cli or browser)'
+		--ignore tests/browser -m 'not (real_cli or browser or slow)'
 
 lint: .venv/dev assets
 	@test -z "$$(git status --porcelain $(STATIC))" || { git status --short $(STATIC); \

@@ -62,6 +62,7 @@ def report(capsys):
     return text, {verdict: re.findall(rf"(?m)^{verdict} +(\w+)", text) for verdict in ("ok", "fail")}
 
 
+@pytest.mark.slow
 def test_the_api_provider_passes_and_nothing_is_kept(api, live, capsys):
     api.script(*good_replies(json.dumps(SUM)))
     live("API")

@@ -29,6 +29,7 @@ def meet(scenario, url, workspace, *more, launcher=()):
 
 
 @in_each_store
+@pytest.mark.slow
 def test_sigkill_at_50_points_of_a_turn_and_its_commit(url, store, workspace):
     outcomes = meet("kills", url, workspace, cases(50))
     assert [outcome["code"] for outcome in outcomes] == [-signal.SIGKILL] * cases(50)
@@ -46,6 +47,7 @@ def test_sigkill_at_50_points_of_a_turn_and_its_commit(url, store, workspace):
 
 
 @in_each_store
+@pytest.mark.slow
 def test_eight_processes_race_for_one_thread_of_a_new_store(url, store, workspace):
     codes, reports = zip(*meet("race", url, workspace), strict=True)
     said = [word for report in reports for word in report]

@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from agentcell_api import API
+from support import slow_cases
 
 WIRES = {
     "chat": "openai:scripted",
@@ -24,7 +25,7 @@ def default_driver(fake_model):
     return fake_model.driver("api")
 
 
-@pytest.fixture(params=WIRES)
+@pytest.fixture(params=slow_cases(*WIRES))
 def on_each_wire(request, fake_model):
     return fake_model.driver(API(model=WIRES[request.param]))
 

@@ -115,6 +115,7 @@ def is_signed(request, secret):
     return key.hex() == signature and scope.endswith("/eu-west-1/bedrock/aws4_request")
 
 
+@pytest.mark.slow
 def test_bedrock_assumes_a_role_once_and_signs_with_it(make, stand_in, monkeypatch, tmp_path):
     sts, runtime = stand_in(lambda _: (200, ROLE)), stand_in(bedrock)
     (tmp_path / "token").write_text("made-up-web-identity")
@@ -134,6 +135,7 @@ def test_bedrock_assumes_a_role_once_and_signs_with_it(make, stand_in, monkeypat
     assert {request.headers["x-amz-security-token"] for request in runtime.requests} == {TOKEN}
 
 
+@pytest.mark.slow
 def test_a_bedrock_key_wins_over_the_identity_and_a_refusal_is_typed(make, stand_in, monkeypatch):
     runtime = stand_in(
         lambda _: (403, {"message": "No access"}, {"x-amzn-errortype": "AccessDeniedException"})
@@ -151,6 +153,7 @@ def test_a_bedrock_key_wins_over_the_identity_and_a_refusal_is_typed(make, stand
         make(driver).run("Go")
 
 
+@pytest.mark.slow
 def test_stop_does_not_wait_for_bedrock(make, stand_in, monkeypatch):
     def slowly(request):
         reached.set()
@@ -187,6 +190,7 @@ def service_account(stand_in, key_pair, monkeypatch, tmp_path):
     return service
 
 
+@pytest.mark.slow
 def test_vertex_signs_in_with_the_default_credentials(
     make, fake_model, service_account, key_pair, monkeypatch
 ):
@@ -204,6 +208,7 @@ def test_vertex_signs_in_with_the_default_credentials(
         assert "DECOY" not in json.dumps(request.headers)
 
 
+@pytest.mark.slow
 def test_an_account_that_google_refuses_is_unauthorized(make, fake_model, service_account):
     service_account.answer = lambda _: (400, {"error": "invalid_grant"})
     with pytest.raises(RunError, match="used Google's default credentials") as failure:
@@ -231,6 +236,7 @@ def entra(stand_in, key_pair, monkeypatch, tmp_path):
     return service
 
 
+@pytest.mark.slow
 def test_azure_signs_in_once_with_the_default_credential(make, fake_model, entra):
     driver = API(model="azure:my-deployment", base_url=fake_model.url.removesuffix("/scripted-model"))
     fake_model.script(*["Yes."] * 3)
@@ -242,6 +248,7 @@ def test_azure_signs_in_once_with_the_default_credential(make, fake_model, entra
     assert sent == {("/openai/v1/chat/completions", "my-deployment", f"Bearer {TOKEN}")}
 
 
+@pytest.mark.slow
 def test_an_identity_that_azure_refuses_is_a_credential_error(make, fake_model, entra):
     entra.answer = lambda _: (400, {"error": "invalid_client", "error_description": "No such client"})
     with pytest.raises(CredentialError, match=r"Cannot sign in to Azure.*az login"):
@@ -250,6 +257,7 @@ def test_an_identity_that_azure_refuses_is_a_credential_error(make, fake_model, 
 
 
 @pytest.mark.parametrize("name", ["openai:m", "google:m", "anthropic:m"])
+@pytest.mark.slow
 def test_an_identity_is_used_only_when_the_model_names_its_cloud(
     make, fake_model, service_account, entra, name, monkeypatch
 ):
@@ -261,6 +269,7 @@ def test_an_identity_is_used_only_when_the_model_names_its_cloud(
 @pytest.mark.parametrize(
     ("cloud", "advice"), [("bedrock", "aws sso"), ("vertex", "gcloud"), ("azure", "az login")]
 )
+@pytest.mark.slow
 def test_with_no_identity_it_says_how_to_get_one(make, fake_model, monkeypatch, cloud, advice):
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
     with pytest.raises(CredentialError, match=advice):

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import pytest
 from distributed import Client, LocalCluster
 from pydantic import BaseModel
 
@@ -18,6 +19,7 @@ local = API(base_url={url!r})
 """
 
 
+@pytest.mark.slow
 def test_cells_replay_rows_and_a_chat(workspace, fake_model):
     with closing(Kernel(workspace)) as kernel:
         kernel.run(SET_UP.format(url=fake_model.url))
@@ -53,6 +55,7 @@ def test_cells_replay_rows_and_a_chat(workspace, fake_model):
         assert "From the picker." in chat.history
 
 
+@pytest.mark.slow
 def test_rows_on_dask(make, fake_model, tmp_path, monkeypatch):
     class Square(BaseModel):
         value: int

@@ -43,6 +43,7 @@ def cluster(tmp_path):
         yield client
 
 
+@pytest.mark.slow
 def test_dask_loses_no_row_to_a_killed_worker_and_takes_shared_requests_and_images(
     make, fake_model, each, keyless, cluster, postgres
 ):

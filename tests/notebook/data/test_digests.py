@@ -86,6 +86,7 @@ def run(source):
     return scope
 
 
+@pytest.mark.slow
 def test_equal_values_have_one_digest_in_every_process():
     script = ZOO + "from agentcell.notebook.data import digest\nprint(*map(digest, [*zoo, zoo]))"
     processes = [

@@ -16,6 +16,7 @@ from agentcell.notebook.data import describe, description, source_of
 SALES = pd.DataFrame({"shop": list("abab"), "units": [1.0, 2, 3, 5], "price": [10.0, 21, 29, 52]})
 
 
+@pytest.mark.slow
 def test_a_pipelines_weights_have_the_names_of_its_last_steps_inputs():
     from sklearn.compose import make_column_transformer
     from sklearn.linear_model import Ridge
@@ -34,6 +35,7 @@ def test_a_pipelines_weights_have_the_names_of_its_last_steps_inputs():
     assert source_of(search).is_private
 
 
+@pytest.mark.slow
 def test_a_regression_gives_its_summary_without_the_clock():
     import statsmodels.formula.api as smf
 
@@ -46,6 +48,7 @@ def test_a_regression_gives_its_summary_without_the_clock():
     assert "Time:" not in text
 
 
+@pytest.mark.slow
 def test_a_dataset_is_described_and_not_loaded():
     import dask
     import dask.array
@@ -67,6 +70,7 @@ def test_a_dataset_is_described_and_not_loaded():
     assert lines[6] in describe("heat", weather.heat)
 
 
+@pytest.mark.slow
 def test_a_geographic_frame_gives_its_system_and_bounds():
     import geopandas
 

@@ -11,6 +11,7 @@ import sqlalchemy
 import sqlalchemy.orm
 
 from agentcell.notebook.data import source_of
+from support import slow_cases
 
 SHOP = [
     "CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT)",
@@ -127,6 +128,6 @@ def connect(request, tmp_path, monkeypatch):
         yield lambda kind: KINDS[kind](stack, url)
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=slow_cases(*KINDS))
 def shop(request, connect):
     return connect(request.param)

@@ -103,6 +103,7 @@ def test_the_users_transaction_is_left_as_it_was(shop):
 
 
 @pytest.mark.parametrize("kind", ["duckdb", "sqlite", "psycopg", "psycopg2", "psycopg engine"])
+@pytest.mark.slow
 def test_an_interrupt_ends_the_query_in_the_database(connect, kind):
     shop = connect(kind)
     database = source_of(shop.value)
@@ -234,6 +235,7 @@ def test_values_are_written_exactly_and_in_the_sessions_zone(connect):
 
 
 @pytest.mark.parametrize("kind", ["duckdb", "sqlite", "psycopg, autocommit"])
+@pytest.mark.slow
 def test_five_thousand_tables_are_listed_in_short_and_can_be_searched(connect, kind):
     shop = connect(kind)
     creations = [f"CREATE TABLE t{n} (id INTEGER, measure_{n}_x INTEGER);" for n in range(4997)]
