@@ -15,7 +15,7 @@ from agentcell.agents.inputs.mcp_config import usable_name
 from agentcell.agents.inputs.mcp_entry import is_disabled, read_entry
 from agentcell.agents.inputs.mcp_files import read_settings, servers_in
 from agentcell.agents.inputs.skills import read_skill, skill_folders
-from agentcell.cli.terminal import say, say_table
+from agentcell.cli.terminal import confirm, say, say_table
 from agentcell.errors import UsageError
 from agentcell.workcell.redaction import bare_url
 
@@ -122,8 +122,5 @@ def _instructions(places: _Places, rows: list[_Row]) -> dict[str, str]:
 
 
 def _is_confirmed() -> bool:
-    try:
-        answer = input("Make these the defaults of every notebook, with every provider? [y/N] ")
-    except (EOFError, NotImplementedError):  # The latter is a kernel with no stdin.
-        raise UsageError("Nobody can answer here, so nothing was imported. Add --yes.") from None
-    return answer.strip().lower() in ("y", "yes")
+    question = "Make these the defaults of every notebook, with every provider?"
+    return confirm(question, "Nobody can answer here, so nothing was imported. Add --yes.")

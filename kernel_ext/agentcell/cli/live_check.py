@@ -18,9 +18,9 @@ from agentcell.agents.providers import load_driver
 from agentcell.agents.result import Result, RunError
 from agentcell.agents.run.config import is_scripted
 from agentcell.cli.report_mask import ReportMask
-from agentcell.cli.terminal import say
+from agentcell.cli.terminal import confirm, say
 from agentcell.driver import Driver, InProcessDriver, Notice
-from agentcell.errors import AgentcellError, SetupError, UsageError
+from agentcell.errors import AgentcellError, SetupError
 from agentcell.threads.sql_store import SQLStore
 from agentcell.workcell.credentials import find_access
 from agentcell.workcell.sandbox.boundary import Boundary
@@ -72,12 +72,9 @@ def _confirmed(ready: Mapping[str, object]) -> bool:
         f"\nThe live check sends five short prompts to {' and to '.join(ready)}. "
         "Your account pays for them. They hold none of your files or data."
     )
-    try:
-        return input("Send them? [y/N] ").strip().lower() in ("y", "yes")
-    except (EOFError, NotImplementedError):  # The latter is a kernel with no stdin.
-        raise UsageError(
-            "Nobody can answer here. In a shell, run `echo y | agentcell doctor --live`."
-        ) from None
+    return confirm(
+        "Send them?", "Nobody can answer here. In a shell, run `echo y | agentcell doctor --live`."
+    )
 
 
 def _versions() -> Iterator[str]:

@@ -6,6 +6,8 @@ Models, tools and files wrote much of that text.
 import re
 from collections.abc import Sequence
 
+from agentcell.errors import UsageError
+
 # Controls but for tab and line feed, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -17,6 +19,14 @@ def spell_controls(text: str) -> str:
 
 def say(text: str) -> None:
     print(spell_controls(text), flush=True)
+
+
+def confirm(question: str, unanswered: str) -> bool:
+    """Ask for a yes. Where nobody can answer, `UsageError` is raised with the message `unanswered`."""
+    try:
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    except (EOFError, NotImplementedError):  # The latter is a kernel with no stdin.
+        raise UsageError(unanswered) from None
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:

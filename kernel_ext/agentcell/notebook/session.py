@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from agentcell.agents.providers import default_store
-from agentcell.cli.terminal import say
+from agentcell.cli.terminal import confirm, say
 from agentcell.errors import UsageError
 from agentcell.notebook.conversation.page_memory import PageMemory
 from agentcell.notebook.conversation.tracker import ThreadTracker
@@ -114,9 +114,10 @@ class NotebookSession:
         try:
             say(self.undo_history.undo(None, self.kernel.client, force=force))
         except ConflictError as conflict:
+            unanswered = f"{conflict} To undo all the same, add --force."
             if self.kernel.headless:
-                raise UsageError(f"{conflict} To undo all the same, add --force.") from None
-            is_sure = input(f"{conflict} Undo anyway? [y/N] ").strip().lower() in ("y", "yes")
+                raise UsageError(unanswered) from None
+            is_sure = confirm(f"{conflict} Undo anyway?", unanswered)
             say(
                 self.undo_history.undo(None, self.kernel.client, force=True)
                 if is_sure

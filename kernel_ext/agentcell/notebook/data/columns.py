@@ -63,6 +63,11 @@ def names_of(columns: list[Column]) -> list[str]:
     return names
 
 
+def has_labels(index: Any) -> bool:
+    """Whether a pandas index is more than unnamed whole numbers."""
+    return any(index.names) or index.dtype.kind not in "iu"
+
+
 def values_of(series: Any) -> list[Any]:
     """Return the cells of any library's Series, as Python values."""
     return list(series.to_pylist() if hasattr(type(series), "to_pylist") else series.to_list())

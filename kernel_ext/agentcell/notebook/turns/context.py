@@ -155,7 +155,7 @@ def _boundary_line(boundary: Boundary, workspace: Path | None) -> str:
         "that such a path does not exist. run_python can read it."
     )
     root = repository_above(workspace)
-    if root and workspace and not any(root.is_relative_to(path.resolve()) for path in boundary.read):
+    if root and workspace and not boundary.reads(root):
         with suppress(OSError):
             entries = sorted(islice(root.iterdir(), 1000), key=lambda each: (not each.is_dir(), each))
             others = (x for x in entries if not (x.name.startswith(".") or workspace.is_relative_to(x)))

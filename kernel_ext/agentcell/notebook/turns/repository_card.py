@@ -22,8 +22,7 @@ def repository_to_offer(config: RunConfig) -> Path | None:
     boundary, root = config.plan.boundary, repository_above(config.plan.workspace)
     if not (root and boundary.sandbox and config.options.approve in ("ask", "sandboxed")):
         return None
-    is_shown = any(root.is_relative_to(path.resolve()) for path in boundary.read)
-    return None if is_shown or saved_answer(root) is not None else root
+    return None if boundary.reads(root) or saved_answer(root) is not None else root
 
 
 async def offer_repository(root: Path, gate: Gate) -> None:

@@ -40,6 +40,10 @@ class Boundary:
         """Where the system and the CLIs come from. `None` means from this machine."""
         return self.sandbox.image_id if self.sandbox else None
 
+    def reads(self, path: Path) -> bool:
+        """Whether one of its `read=` options shows a real path."""
+        return any(path.is_relative_to(each.resolve()) for each in self.read)
+
     @property
     def shares_loopback(self) -> bool:
         return self.breakglass and self.name == "bubblewrap"

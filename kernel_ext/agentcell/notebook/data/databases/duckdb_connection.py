@@ -9,10 +9,11 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from agentcell._libraries import is_a
+from agentcell.notebook.data.columns import has_labels
 from agentcell.notebook.data.databases.catalogue import Catalogue, CatalogueTable
 from agentcell.notebook.data.databases.database import CATALOGUE_SECONDS, Database, Rows, Statement
 from agentcell.notebook.data.databases.duckdb_syntax import read_statement
-from agentcell.notebook.data.databases.statements import quoted, without_end
+from agentcell.notebook.data.databases.statements import literal, quoted, without_end
 from agentcell.notebook.data.queries.pandas_types import typed
 from agentcell.notebook.data.waiting import on_worker
 from agentcell.toolsy import ToolError
@@ -68,8 +69,7 @@ def _registrable(frame: Any) -> Any:
     for at, dtype in enumerate(frame.dtypes):
         if dtype == "object" and pandas.api.types.infer_dtype(frame.iloc[:, at]) in _NUMBERS:
             fit.isetitem(at, typed(frame.iloc[:, at])[0])
-    has_labels = any(frame.index.names) or frame.index.dtype.kind not in "iu"
-    return fit.reset_index(allow_duplicates=True) if has_labels else fit
+    return fit.reset_index(allow_duplicates=True) if has_labels(frame.index) else fit
 
 
 class DuckDB(Database):
@@ -114,8 +114,7 @@ class DuckDB(Database):
         sql = without_end(sql, "duckdb") if ";" in sql else sql
 
         def check(connection: Any, _note: str) -> Statement:
-            literal = sql.replace("'", "''")
-            ((tree,),) = _all(connection, f"SELECT system.main.json_serialize_sql('{literal}')")
+            ((tree,),) = _all(connection, f"SELECT system.main.json_serialize_sql({literal(sql)})")
             reach, named, hidden = read_statement(
                 json.loads(tree), lambda query: _all(connection, query), frames
             )
@@ -169,7 +168,7 @@ class DuckDB(Database):
         with closing(self.value.cursor()) as cursor:
             for name, value in [("search_path", path), ("TimeZone", zone)]:
                 if value:
-                    cursor.sql("SET SESSION {} = '{}'".format(name, value.replace("'", "''")))
+                    cursor.sql(f"SET SESSION {name} = {literal(value)}")
             yield cursor, _BESIDE.format(has, path or "the default schema")
 
 

@@ -8,7 +8,13 @@ from typing import Any
 
 from agentcell.notebook.data.databases.catalogue import Catalogue, CatalogueTable
 from agentcell.notebook.data.databases.database import Database, Rows, Statement
-from agentcell.notebook.data.databases.statements import called_names, not_a_query, one_select, quoted
+from agentcell.notebook.data.databases.statements import (
+    called_names,
+    literal,
+    not_a_query,
+    one_select,
+    quoted,
+)
 
 _INSTRUCTIONS = 100_000
 _HARMLESS = {"floor", "regexp", "match", "bm25", "highlight", "snippet"}
@@ -63,14 +69,15 @@ class SQLite(Database):
         table = CatalogueTable(
             own if schema in ("main", "temp") else f"{schema}.{own}", schema, kind == "view"
         )
-        literal = "'{}'".format(name.replace("'", "''"))
         with suppress(sqlite3.OperationalError):  # As for a view of a table that is gone.
-            columns = [row for row in self._all(f"PRAGMA {schema}.table_xinfo({literal})") if row[6] != 1]
+            columns = [
+                row for row in self._all(f"PRAGMA {schema}.table_xinfo({literal(name)})") if row[6] != 1
+            ]
             table.columns = [f"{quoted(row[1], _KEYWORDS)} {row[2]}".rstrip() for row in columns]
             if key := [row[1] for row in sorted(columns, key=lambda row: row[5]) if row[5]]:
                 table.keys.append(f"PRIMARY KEY ({', '.join(key)})")
             for _, group in groupby(
-                self._all(f"PRAGMA {schema}.foreign_key_list({literal})"), lambda row: row[0]
+                self._all(f"PRAGMA {schema}.foreign_key_list({literal(name)})"), lambda row: row[0]
             ):
                 _, _, targets, ours, theirs, *_ = zip(*group, strict=True)
                 target = targets[0] + (f"({', '.join(theirs)})" if all(theirs) else "")

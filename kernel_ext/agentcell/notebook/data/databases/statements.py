@@ -90,6 +90,11 @@ def quoted(name: str, keywords: frozenset[str] = frozenset()) -> str:
     return name if is_plain else '"{}"'.format(name.replace('"', '""'))
 
 
+def literal(text: str) -> str:
+    """A text as standard SQL writes it."""
+    return "'{}'".format(text.replace("'", "''"))
+
+
 def _tokens(sql: str, dialect: str) -> list[Any]:
     from sqlglot.errors import SqlglotError
 

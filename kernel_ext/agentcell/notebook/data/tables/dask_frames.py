@@ -9,7 +9,7 @@ import narwhals as nw
 
 from agentcell._libraries import is_a
 from agentcell._text import plural
-from agentcell.notebook.data.columns import Column, columns_of, values_of
+from agentcell.notebook.data.columns import Column, columns_of, has_labels, values_of
 from agentcell.notebook.data.queries.engine import Plan
 from agentcell.notebook.data.queries.names import ELSEWHERE, refusal
 from agentcell.notebook.data.queries.top_rows import top_rows
@@ -41,9 +41,8 @@ class DaskFrame(LazyTable):
     @cached_property
     def _levels(self) -> list[Column]:
         """Those of its index, unless that only numbers the rows."""
-        index = self._frame._meta.index
-        is_plain = not any(index.names) and index.nlevels == 1 and index.dtype.kind in "iu"
-        return [] if is_plain else [each for each in columns_of(self._frame._meta) if each.in_index]
+        empty = self._frame._meta
+        return [each for each in columns_of(empty) if each.in_index] if has_labels(empty.index) else []
 
     def describe(self) -> Iterable[str]:
         return [plural(self.value.npartitions, "partition"), *super().describe()]
