@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from agentcell.agents.agent import Agent, Runner, Thread
     from agentcell.agents.approvals import ApprovalRequest
     from agentcell.agents.batch.progress import MapProgress
-    from agentcell.agents.batch.result import MapError, MapResult
+    from agentcell.agents.batch.results.result import MapError, MapResult
     from agentcell.agents.inputs.skills import Skill
     from agentcell.agents.result import Result, RunError, UnsavedTurnError
     from agentcell.agents.stream import Stream
@@ -108,7 +108,7 @@ _NAMES_BY_MODULE = {
     "agentcell.agents.agent": ("Agent", "Runner", "Thread"),
     "agentcell.agents.approvals": ("ApprovalRequest",),
     "agentcell.agents.batch.progress": ("MapProgress",),
-    "agentcell.agents.batch.result": ("MapError", "MapResult"),
+    "agentcell.agents.batch.results.result": ("MapError", "MapResult"),
     "agentcell.agents.result": ("Result", "RunError", "UnsavedTurnError"),
     "agentcell.agents.inputs.skills": ("Skill",),
     "agentcell.agents.stream": ("Stream",),

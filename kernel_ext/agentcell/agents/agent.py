@@ -8,7 +8,7 @@ from typing import Any, Self, Unpack
 
 from agentcell import _loop
 from agentcell.agents.batch.call import MapCall, MapOptions
-from agentcell.agents.batch.result import MapResult
+from agentcell.agents.batch.results.result import MapResult
 from agentcell.agents.inputs.prompts import PromptLike
 from agentcell.agents.options import Options, SharedOptions, current_folder
 from agentcell.agents.providers import checked_driver, load_driver

@@ -14,7 +14,7 @@ import pytest
 from pydantic import AfterValidator
 
 from agentcell import CredentialError, MapError, SQLStore, StoreError, cli
-from agentcell.agents.batch import answer_cache
+from agentcell.agents.batch.reuse import answer_cache
 from agentcell.agents.providers import default_store
 from agentcell.testing import Hold, ScriptedModel
 from fake_provider import FakeChat

@@ -11,12 +11,12 @@ import anyio
 import anyio.to_thread
 
 from agentcell import _loop
-from agentcell.agents.batch.answer_cache import AnswerCache
-from agentcell.agents.batch.dependencies import setting_versions, tool_versions
 from agentcell.agents.batch.local import LocalRunner
 from agentcell.agents.batch.progress import MapProgress, TextBar
 from agentcell.agents.batch.remote import ExecutorRunner
-from agentcell.agents.batch.result import MapResult
+from agentcell.agents.batch.results.result import MapResult
+from agentcell.agents.batch.reuse.answer_cache import AnswerCache
+from agentcell.agents.batch.reuse.dependencies import setting_versions, tool_versions
 from agentcell.agents.batch.row_config import AnswerType, RowConfig
 from agentcell.agents.batch.rows import Rows
 from agentcell.agents.batch.scheduler import Batch

@@ -15,11 +15,11 @@ import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from agentcell import _loop
-from agentcell.agents.batch.answer_cache import AnswerCache
-from agentcell.agents.batch.estimate import Estimate, Pace, estimate_for
 from agentcell.agents.batch.progress import MapProgress
-from agentcell.agents.batch.result import MapError, MapResult
+from agentcell.agents.batch.results.estimate import Estimate, Pace, estimate_for
+from agentcell.agents.batch.results.result import MapError, MapResult
 from agentcell.agents.batch.retries import Answered, Attempts, Breaker, RowRunner, Throttle
+from agentcell.agents.batch.reuse.answer_cache import AnswerCache
 from agentcell.agents.batch.row_config import RowConfig
 from agentcell.agents.batch.rows import Row, Rows
 from agentcell.agents.batch.tally import Tally

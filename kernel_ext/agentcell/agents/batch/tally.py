@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from agentcell.agents.batch.estimate import Estimate, Pace, Trial, priced_name
 from agentcell.agents.batch.progress import MapProgress
-from agentcell.agents.batch.result import MapResult
+from agentcell.agents.batch.results.estimate import Estimate, Pace, Trial, priced_name
+from agentcell.agents.batch.results.result import MapResult
 from agentcell.agents.batch.rows import Rows
 from agentcell.agents.result import Result, RunError
 from agentcell.driver import Usage

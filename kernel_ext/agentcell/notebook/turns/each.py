@@ -12,7 +12,7 @@ import anyio.to_thread
 from agentcell.agents.approvals import ApprovalPolicy, ApprovalRequest
 from agentcell.agents.batch.call import CONCURRENCY, MapCall, MapOptions
 from agentcell.agents.batch.progress import facts
-from agentcell.agents.batch.result import MapError, MapResult, estimate_text, preview
+from agentcell.agents.batch.results.result import MapError, MapResult, estimate_text, preview
 from agentcell.agents.inputs.prompts import PromptLike
 from agentcell.agents.options import Approve
 from agentcell.agents.providers import default_store

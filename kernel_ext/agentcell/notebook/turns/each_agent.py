@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from agentcell.agents.batch.answer_cache import note_key
+from agentcell.agents.batch.reuse.answer_cache import note_key
 from agentcell.errors import AgentcellError, StoreError
 from agentcell.notebook.conversation.places import place_of
 from agentcell.notebook.kernel.lab_bridge import NotebookPage

@@ -8,7 +8,7 @@ from typing import TypeVar
 import anyio
 import anyio.to_thread
 
-from agentcell.agents.batch.answer_keys import digest_of, question_of, row_key
+from agentcell.agents.batch.reuse.answer_keys import digest_of, question_of, row_key
 from agentcell.agents.batch.row_config import RowConfig
 from agentcell.errors import StoreError
 from agentcell.threads.store import NOTE_PREFIX, ThreadStore

@@ -10,9 +10,9 @@ from html import escape
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
-from agentcell.agents.batch.labels import ABSENT, Columns
+from agentcell.agents.batch.results.labels import ABSENT, Columns
+from agentcell.agents.batch.results.tables import library_of
 from agentcell.agents.batch.rows import Rows, plain
-from agentcell.agents.batch.tables import library_of
 from agentcell.errors import UsageError
 
 _Z = NormalDist().inv_cdf(0.975)

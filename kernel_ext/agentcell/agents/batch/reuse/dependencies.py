@@ -9,7 +9,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
-from agentcell.agents.batch.answer_keys import digest_of
+from agentcell.agents.batch.reuse.answer_keys import digest_of
 from agentcell.agents.batch.row_config import RowConfig
 from agentcell.agents.inputs.instructions import workspace_instructions
 from agentcell.agents.inputs.mcp_config import load_servers

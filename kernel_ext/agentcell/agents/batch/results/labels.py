@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from agentcell._libraries import is_a
+from agentcell.agents.batch.results.tables import ANSWER, field_of
 from agentcell.agents.batch.rows import Rows, plain
-from agentcell.agents.batch.tables import ANSWER, field_of
 from agentcell.errors import UsageError
 
 ABSENT: Any = object()

@@ -12,12 +12,12 @@ from typing import Any
 from pydantic_core import to_json
 
 from agentcell._text import encodable
-from agentcell.agents.batch.comparison import Comparison
-from agentcell.agents.batch.estimate import Estimate
-from agentcell.agents.batch.labels import ABSENT, Columns, answers_for, labels_for
 from agentcell.agents.batch.progress import MapProgress
+from agentcell.agents.batch.results.comparison import Comparison
+from agentcell.agents.batch.results.estimate import Estimate
+from agentcell.agents.batch.results.labels import ABSENT, Columns, answers_for, labels_for
+from agentcell.agents.batch.results.tables import answer_columns, frame_beside, series_beside
 from agentcell.agents.batch.rows import Rows
-from agentcell.agents.batch.tables import answer_columns, frame_beside, series_beside
 from agentcell.agents.result import RunError
 from agentcell.driver import Part, Reason, Usage
 

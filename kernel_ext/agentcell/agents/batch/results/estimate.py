@@ -10,8 +10,8 @@ import anyio.to_thread
 from pydantic import BaseModel
 
 from agentcell._text import dollars, plural
-from agentcell.agents.batch.answer_cache import AnswerCache, note_key
 from agentcell.agents.batch.progress import duration
+from agentcell.agents.batch.reuse.answer_cache import AnswerCache, note_key
 from agentcell.agents.batch.rows import Row, Rows
 from agentcell.driver import Usage
 

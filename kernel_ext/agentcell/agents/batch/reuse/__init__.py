@@ -1,0 +1,1 @@
+"""The stored answers of batches, and all that decides whether one may be used again."""
