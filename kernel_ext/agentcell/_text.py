@@ -1,5 +1,10 @@
 """Small things done to text, wherever it is shown or sent."""
 
+import re
+
+EXCEPTION_LINE = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
+"""The line that matters in a stack trace. Node puts it far from the end."""
+
 
 def encodable(text: str) -> str:
     """Replace lone surrogates, which no UTF-8 stream, store or notebook can hold."""

@@ -129,14 +129,19 @@ def test_a_wrapper_in_the_workspace_cannot_widen_the_boundary(home, workspace, o
 
 
 @pytest.mark.parametrize(
-    ("line", "fault"),
-    [('exec "$HOME/opt/mycli" "$@"', "does not run without"), ('exec {} --yolo "$@"', "adds --yolo")],
+    ("script", "fault"),
+    [
+        ('#!/bin/sh\nexec "$HOME/opt/mycli" "$@"', "does not run without"),
+        ("#!/usr/bin/env python\nopen('{}')", "does not run without your own files and variables (FileNot"),
+        ('#!/bin/sh\nexec {} --yolo "$@"', "adds --yolo"),
+        ('#!/bin/sh\nexport MYCLI_CONFIG_DIR=~/.work\nexec {} "$@"', "sets MYCLI_CONFIG_DIR"),
+    ],
 )
 def test_a_faulty_wrapper_gives_way_to_the_next_on_path_and_then_to_the_bundled_cli(
-    home, on_path, bundled, which, doctor, line, fault
+    home, on_path, bundled, which, doctor, script, fault
 ):
     real = write_cli(home / "opt/mycli", "next")
-    wrapper = write(home / "bin/mycli", f"#!/bin/sh\n{line.format(real)}")
+    wrapper = write(home / "bin/mycli", script.format(real))
     on_path(wrapper.parent, real.parent)
     assert which().text == "next"
     real.unlink()
@@ -145,8 +150,32 @@ def test_a_faulty_wrapper_gives_way_to_the_next_on_path_and_then_to_the_bundled_
     (notice,) = notices(result)
     assert notice.startswith(f"{wrapper} {fault}")
     assert doctor().startswith(f"note mine bundled at {bundled}. {wrapper} {fault}")
+
+
+def test_a_named_wrapper_is_never_replaced(home, bundled, which):
     with pytest.raises(RunError):
-        which(Wrapped(executable=wrapper))
+        which(Wrapped(executable=write(home / "bin/mycli", '#!/bin/sh\nexec "$HOME/opt/mycli" "$@"')))
+
+
+def test_a_wrapper_that_alone_knows_the_address_stays_until_that_is_given(home, on_path, bundled, which):
+    real = write_cli(home / "opt/mycli", "wrapped")
+    script = f'#!/bin/sh\nexport MY_BASE_URL=https://gateway.example MYCLI_HOME=/x\nexec {real} "$@"'
+    on_path(write(home / "bin/mycli", script).parent)
+    result = which()
+    assert (result.text, "--base-url URL" in notices(result)[0]) == ("wrapped", True)
+    assert which(Wrapped(base_url="https://gateway.example")).text == "bundled"
+
+
+def test_a_manager_that_is_not_on_path_is_found_by_its_shim(home, monkeypatch, on_path, which, doctor):
+    monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+    real = home / "data/mise/installs/mycli"
+    mise = write(home / "opt/mise", f'#!/bin/sh\n[ "$1" = which ] && echo {real}')
+    link(home / "data/mise/shims/mycli", mise)
+    on_path(home / "data/mise/shims")
+    write_cli(real, "mise")
+    assert which().text == "mise"
+    real.unlink()
+    assert doctor().endswith("Make `mise which mycli` work in your home folder: set a default version.")
 
 
 def test_the_doctor_fails_a_wrapper_that_runs_only_outside_the_boundary(home, on_path, doctor):

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import anyio
 
-from agentcell._text import cut_middle, encodable
+from agentcell._text import EXCEPTION_LINE, cut_middle, encodable
 from agentcell.driver import MCPServer
 from agentcell.workcell.network.hosts import LOOPBACK
 from agentcell.workcell.redaction import bare_url, masked
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 _PATIENCE_SECONDS = 3
 _LAST_LINES = 4
-_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
-"""The line that matters in a stack trace. Node puts it far from the end."""
 _LIKE_A_VARIABLE = re.compile(r"\$[{A-Za-z_]")
 _MAY_BE_CHANGED = (
     "A header of the MCP server {} has a $ in its value, which some CLIs take for a variable. "
@@ -85,7 +83,7 @@ class ServerFailures:
 
 def exit_cause(code: int | None, stderr: str, status: str = "") -> str:
     """Return how a server's process ended, or else its `status`, with its last words."""
-    lines = _EXCEPTION.findall(stderr)[-1:] or stderr.strip().splitlines()[-_LAST_LINES:]
+    lines = EXCEPTION_LINE.findall(stderr)[-1:] or stderr.strip().splitlines()[-_LAST_LINES:]
     how = status if code is None else f"exit code {code}"
     return ": ".join(filter(None, [how, " ".join(map(str.strip, lines))]))
 
