@@ -56,7 +56,9 @@ def anthropic(status, type, message):
 
 
 def openai(status, code, message, param=None):
-    type = code if code == "insufficient_quota" else "invalid_request_error"
+    type = (
+        "insufficient_quota" if status == 429 and code != "rate_limit_exceeded" else "invalid_request_error"
+    )
     return status, {"error": {"code": code, "type": type, "message": message, "param": param}}
 
 
@@ -79,6 +81,8 @@ def rewritten(*changes):
 _QUOTA = "You exceeded your current quota, please check your plan and billing details."
 _NO_QUOTA = f"{_QUOTA}\n* Quota exceeded for metric: requests, limit: 0, model: pro\nPlease retry in 1s."
 _NO_ACCESS = "You don't have access to the model with the specified model ID"
+_OVER_TIER = "You have reached your API usage limits: your organization has crossed its monthly threshold."
+_TOO_LARGE = "Request too large: Limit 30000, Requested 45000. The input or output tokens must be reduced."
 _BLOCKED = b'data: {"promptFeedback": {"blockReason": "SAFETY"}}\n\n'
 _BAD_KEY, _BILLING, _COUNTRY, _MODEL = "Give a valid one there", "plan and billing", "not serve", "`-m MODEL`"
 _REFUSAL = "refus|filter|Usage Policy|safeguards"
@@ -90,6 +94,14 @@ ANTHROPIC = {
     "billing": Failure(anthropic(402, "billing_error", "Payment failed"), "unauthorized", _BILLING),
     "credit": Failure(
         anthropic(400, "invalid_request_error", "Your credit balance is too low"), "unauthorized", _BILLING
+    ),
+    "tier": Failure(
+        anthropic(429, "rate_limit_error", _OVER_TIER), "unauthorized", _BILLING, is_retried=True
+    ),
+    "key-disabled": Failure(
+        anthropic(400, "invalid_request_error", "This organization has been disabled."),
+        "unauthorized",
+        _BAD_KEY,
     ),
     "model": Failure(anthropic(404, "not_found_error", "model: some-model"), "agent_error", _MODEL),
     "overloaded": Failure(anthropic(529, "overloaded_error", "Overloaded"), "model_unavailable", "later"),
@@ -111,6 +123,21 @@ BEDROCK = {
 OPENAI = {
     "key": Failure(openai(401, "invalid_api_key", "Incorrect API key provided"), "unauthorized", _BAD_KEY),
     "quota": Failure(openai(429, "insufficient_quota", _QUOTA), "unauthorized", "retry will not help"),
+    **{
+        code: Failure(openai(429, code, "No more."), "unauthorized", _BILLING)
+        for code in (
+            "credit_balance_exhausted",
+            "organization_spend_limit_exceeded",
+            "organization_usage_limit_exceeded",
+            "project_spend_limit_exceeded",
+        )
+    },
+    "ip": Failure(openai(401, "ip_not_authorized", "Your IP is not authorized."), "unauthorized", "network"),
+    "project": Failure(
+        openai(403, "model_not_found", "Project `p` does not have access to model `x`"),
+        "unauthorized",
+        "right to the model",
+    ),
     "country": Failure(
         openai(403, "unsupported_country_region_territory", "Country, region, or territory not supported"),
         "unauthorized",
@@ -131,8 +158,22 @@ OPENAI = {
         _REFUSAL,
     ),
 }
+TOO_LARGE = Failure(openai(429, "rate_limit_exceeded", _TOO_LARGE), "agent_error", "must be reduced")
 GOOGLE = {
     "key": Failure(google(400, "INVALID_ARGUMENT", "API key not valid."), "unauthorized", _BAD_KEY),
+    "key-leaked": Failure(
+        google(403, "PERMISSION_DENIED", "Your API key was reported as leaked."), "unauthorized", _BAD_KEY
+    ),
+    "cap": Failure(
+        google(429, "RESOURCE_EXHAUSTED", "Your project has exceeded its monthly spending cap."),
+        "unauthorized",
+        _BILLING,
+    ),
+    "busy": Failure(
+        google(503, "UNAVAILABLE", "This model is experiencing high demand."),
+        "model_unavailable",
+        "overloaded",
+    ),
     "no-quota": Failure(google(429, "RESOURCE_EXHAUSTED", _NO_QUOTA), "unauthorized", "Flash.*`-m MODEL`"),
     "country": Failure(
         google(400, "FAILED_PRECONDITION", "User location is not supported"), "unauthorized", _COUNTRY
@@ -143,7 +184,8 @@ GOOGLE = {
 }
 FAILURES = {
     **dict.fromkeys(("claude", "api-anthropic"), ANTHROPIC),
-    **dict.fromkeys(("codex", "copilot", "api-openai"), OPENAI),
+    "codex": OPENAI,  # It drops the words of any other 429.
+    **dict.fromkeys(("copilot", "api-openai"), OPENAI | {"too-large": TOO_LARGE}),
     **dict.fromkeys(("gemini", "api-google"), GOOGLE),
     "claude-bedrock": BEDROCK,
 }
@@ -158,8 +200,8 @@ def check_failure(make, vendor, boundary, sign_in, name):
     error = failure.value
     assert error.reason == expected.reason
     assert "127.0.0.1" not in str(error)
-    assert ("was refused" in str(error)) == (name == "key")
-    if expected.reason == "unauthorized" and not expected.is_retried:
+    assert ("was refused" in str(error)) == name.startswith("key")
+    if (expected.reason == "unauthorized" or expected is TOO_LARGE) and not expected.is_retried:
         # Claude Code tries other models, which may pass. On Bedrock it also probes which there are.
         turns = [request for request in vendor.model_requests if not request.path.endswith("/invoke")]
         tried = [(request.path, json.loads(request.body).get("model")) for request in turns]

@@ -148,16 +148,26 @@ def _typed(error: Exception) -> ProviderError:
         case exceptions.ModelQuotaExceededError():
             return ProviderError(detail, "unauthorized", "billing")
         case exceptions.ModelRateLimitError():
-            return ProviderError(detail, "rate_limited")
+            return ProviderError(detail, known.reason if status == 429 else "rate_limited")
         case exceptions.ModelHTTPError(status_code=400 | 422) | exceptions.ModelFeatureUnsupportedError():
             return RejectedError(detail)
         case exceptions.ModelHTTPError() if error.status_code >= 400:
             return ProviderError(detail, known.reason)
         case exceptions.ModelConnectionError():
-            return ProviderError(f"The model cannot be reached: {detail}", "model_unavailable")
+            return ProviderError(
+                f"The model cannot be reached: {_first_cause(error) or detail}", "model_unavailable"
+            )
         case exceptions.ModelAPIError() if not isinstance(error, exceptions.ModelRequestRejectedError):
             return ProviderError(detail, "model_unavailable")
     return ProviderError(f"The request to the model failed ({type(error).__name__}: {detail}).")
+
+
+def _first_cause(error: BaseException) -> str:
+    """Return what the system said, such as that it does not trust a certificate. The SDKs leave that out."""
+    if isinstance(error, OSError):
+        return str(error)
+    cause = error.__cause__ or error.__context__
+    return _first_cause(cause) if cause else ""
 
 
 def _detail(error: Exception) -> str:

@@ -29,9 +29,10 @@ class Retries:
         self._pausing = False
 
     def failed(self, data: Message) -> None:
-        """Take note of a `model.call_failure`. Raises if the account was refused: the CLI would try again."""
+        """Take note of a `model.call_failure`. Raises if no retry can pass: the CLI would try."""
         self.failure = _failure(data)
-        if self.failure.reason == "unauthorized":
+        is_too_large = data.get("statusCode") == 429 and self.failure.reason == "agent_error"
+        if self.failure.reason == "unauthorized" or is_too_large:
             raise self.failure
         if not self._count:
             self._since = anyio.current_time()

@@ -70,6 +70,15 @@ def test_another_model_helps_where_that_is_advised(make, vendor, fake_model):
     assert agent.run("Go", model="google:gemini-3-flash").text == "Answered."
 
 
+def test_an_untrusted_certificate_is_named_with_a_fix_that_works(make, vendor, monkeypatch):
+    agent = make(SIGN_INS["api-openai"])
+    with monkeypatch.context() as patch:
+        patch.delenv("SSL_CERT_FILE")
+        with pytest.raises(RunError, match=r"certificate verify failed.* set SSL_CERT_FILE"):
+            agent.run("Go")
+    assert agent.run("Go").text
+
+
 def test_an_unverified_organisation_goes_on_without_summaries(model, make, vendor):
     unverified = openai(400, "unsupported_value", "Your organization must be verified", "reasoning.summary")
     vendor.intercept = lambda request: json.loads(request.body)["reasoning"].get("summary") and unverified

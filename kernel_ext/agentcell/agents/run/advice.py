@@ -1,5 +1,6 @@
 """The next step after a failed turn, for its cause and for the way that the person signed in."""
 
+import re
 import shlex
 
 from agentcell.driver import InProcessDriver, ProviderError
@@ -32,6 +33,11 @@ _BY_REASON = {
     "provider_crash": "Run it again. If it repeats, `%agentcell doctor` checks the installation.",
     "invalid_output": "Its text is in the result. Ask more plainly, or loosen the type.",
 }
+_UNTRUSTED = re.compile(r"certificate verif|self.signed cert", re.IGNORECASE)
+_TRUST = (
+    "If your company inspects traffic, set SSL_CERT_FILE to the PEM file of its authority, "
+    "and restart Jupyter."
+)
 
 
 def advice_for(failure: ProviderError, plan: Plan) -> str | None:
@@ -45,6 +51,8 @@ def advice_for(failure: ProviderError, plan: Plan) -> str | None:
         return _BY_CAUSE[failure.cause]
     if failure.reason == "unauthorized":
         return _sign_in_again(plan)
+    if failure.reason == "model_unavailable" and _UNTRUSTED.search(str(failure)):
+        return _TRUST
     return _BY_REASON.get(failure.reason)
 
 
