@@ -59,7 +59,7 @@ class ClaudeConnection:
     async def turn(self, prompt: Prompt, host: Host) -> str | None:
         self._interrupted = False
         policy, self._unchecked_policy = self._unchecked_policy, {}
-        turn = self._turn = Turn(host, self._setup.workspace, self._setup.effort, policy)
+        turn = self._turn = Turn(host, self._setup.workspace, self._setup.effort, policy, self._setup.servers)
         if self._setup.effort or policy:  # What the CLI does not take of either, it drops without a word.
             await self._request("get_settings")
         images = [

@@ -4,6 +4,7 @@ Those of an unknown type or shape are passed over.
 """
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import anyio
@@ -36,8 +37,13 @@ _REASONS: dict[str, Reason] = {
     "server_error": "model_unavailable",
 }
 _CAUSES: dict[str, Cause] = {"billing_error": "billing", "overloaded": "overloaded"}
-_OWN_ADVICE = re.compile(r" This is a server-side issue.*|(?<=\.) [^.]*inference gateway.*", re.DOTALL)
-"""The CLI's advice would send the user to the gateway's address, which is ours."""
+_OWN_ADVICE = re.compile(
+    r"( This is a server-side issue|(?<=\.) [^.]*inference gateway| · Update or unset| Log in again).*",
+    re.DOTALL,
+)
+"""The CLI's advice would send the user to our gateway's address, or to a sign-in that is not in use."""
+_BLOCKED = "your organisation's policy for Claude Code does not allow it, so the agent lacks its tools"
+"""The status of an MCP server that the CLI leaves out of its list, without a word."""
 _COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 
 
@@ -52,7 +58,12 @@ class Turn:
     """
 
     def __init__(
-        self, host: Host, workspace: Path, effort: str | None = None, policy: Message | None = None
+        self,
+        host: Host,
+        workspace: Path,
+        effort: str | None = None,
+        policy: Message | None = None,
+        servers: Collection[str] = (),
     ) -> None:
         self.started = anyio.Event()
         self.queued: dict[str, str] = {}
@@ -62,6 +73,7 @@ class Turn:
         self._workspace = workspace
         self._effort = effort
         self._policy = policy or {}
+        self._servers = servers
         self._model = ""
         self._request: dict[str, int] = {}
         self._message = ""
@@ -153,9 +165,10 @@ class Turn:
     def _init(self, message: Message) -> None:
         self.started.set()
         self._choose(message.get("model", ""))
-        for server in message.get("mcp_servers", []):
-            if server.get("status") not in ("connected", "pending"):
-                self._host.emit(ServerFailure.of(str(server.get("name")), str(server.get("status"))))
+        listed = {str(each.get("name")): str(each.get("status")) for each in message.get("mcp_servers", [])}
+        for name, status in (dict.fromkeys(self._servers, _BLOCKED) | listed).items():
+            if status not in ("connected", "pending"):
+                self._host.emit(ServerFailure.of(name, status))
 
     def _check_effort(self, applied: Message) -> None:
         if self._effort and (used := applied.get("effort")) != self._effort:

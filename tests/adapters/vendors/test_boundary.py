@@ -73,3 +73,16 @@ def test_a_page_is_fetched_and_a_policy_that_is_not_is_told(model, make, vendor,
     result = make(SIGN_INS["claude"], boundary=f"{bubblewrap} allow=example.org", approve="all").run("Go")
     assert "THE-PAGE" in json.dumps([request.body for request in model.requests])
     assert ["this run goes without it" in notice for notice in notices(result)] == [True]
+
+
+def test_a_batch_tells_once_what_the_policy_loses_and_what_it_blocks(model, make, vendor, bubblewrap, caplog):
+    def price() -> int:
+        return 1
+
+    vendor.pages[SETTINGS] = 200, {"settings": {"allowedMcpServers": [], "env": {"A": "1"}}}
+    model.script("One.", "Two.")
+    agent = make(SIGN_INS["claude"], boundary=bubblewrap, tools=[price])
+    assert agent.map("Label", ["a", "b"], tools=True, concurrency=1).values == ["One.", "Two."]
+    lost, blocked = caplog.messages
+    assert "cannot apply: env." in lost
+    assert "MCP server agentcell is not available (your organisation's policy" in blocked

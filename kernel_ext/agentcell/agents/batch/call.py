@@ -1,6 +1,7 @@
 """A call of `Agent.map`: its options, the batch that they make, and the wait for that batch."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ Watcher = Callable[[MapProgress], object]
 CONCURRENCY = 8
 MAX_ROWS_PER_REQUEST = 1000
 
+_logger = logging.getLogger("agentcell")
 _TICK_SECONDS = 0.2
 _FOR_TOOLS = ("workspace", "skills", "mcp", "approve")
 _LEAST = {"concurrency": 1, "rows_per_request": 1, "limit": 0, "sample": 1, "token_budget": 0}
@@ -179,3 +181,5 @@ class MapCall:
             yield ticks()
         finally:
             bar.close()
+            for notice in self.batch.notices:
+                _logger.warning("%s", notice)

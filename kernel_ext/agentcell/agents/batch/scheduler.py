@@ -97,6 +97,10 @@ class Batch:
             return self._tally.progress("waiting for the store")
         return self._tally.progress("slowed down for the model" if self._throttle.slowed else "")
 
+    @property
+    def notices(self) -> Sequence[str]:
+        return self._tally.notices
+
     def start(self) -> None:
         _loop.submit(self._main())
 

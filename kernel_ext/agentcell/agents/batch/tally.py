@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 
 from agentcell.agents.batch.progress import MapProgress
@@ -9,7 +10,9 @@ from agentcell.agents.batch.results.estimate import Estimate, Pace, Trial, price
 from agentcell.agents.batch.results.result import MapResult
 from agentcell.agents.batch.rows import Rows
 from agentcell.agents.result import Result, RunError
-from agentcell.driver import Usage
+from agentcell.driver import Notice, Retrying, Usage
+
+_MAX_NOTICES = 8
 
 
 class Tally:
@@ -20,12 +23,14 @@ class Tally:
     Attributes:
         last_answered: The position of some row that has an answer.
         requests: The number of attempts that have ended.
+        notices: Those with which the attempts began, each once, such as that a policy is not in force.
     """
 
     def __init__(self, rows: Rows, model: str | None) -> None:
         self.scripted = False
         self.last_answered: int | None = None
         self.requests = 0
+        self.notices: tuple[str, ...] = ()
         self._rows = rows
         self._model = model
         self._reported_model: str | None = None
@@ -67,6 +72,10 @@ class Tally:
         self._last_ended = time.monotonic()
         self._first_ended = self._first_ended or self._last_ended
         self.scripted |= bool(attempt.transcript.started and attempt.transcript.started.scripted)
+        # Later notices are about that one row.
+        opening = takewhile(lambda entry: isinstance(entry, Notice | Retrying), attempt.transcript)
+        texts = (entry.text for entry in opening if isinstance(entry, Notice))
+        self.notices = tuple(dict.fromkeys([*self.notices, *texts]))[:_MAX_NOTICES]
 
     def progress(self, waiting: str = "") -> MapProgress:
         return MapProgress(

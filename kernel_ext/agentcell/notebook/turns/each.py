@@ -139,6 +139,8 @@ class EachRun(BaseRun):
             progress.reused and f"{progress.reused:,} of them reused",
             progress.failed and f"{progress.failed:,} failed",
         ]
+        for notice in self._call.batch.notices:
+            self._publish(Notice(notice))
         for doubt in self._doubts():
             self._publish(Notice(f"{doubt} {_ASK_AGAIN}"))
         summary = ", ".join(count for count in counts if count)
