@@ -1,5 +1,7 @@
 """The warnings about a credential that may put its account at risk."""
 
+import warnings
+
 import pytest
 
 from agentcell import MapError, cli
@@ -14,17 +16,21 @@ TOKEN, KEY = "sk-ant-oat01-made-up-token", "sk-ant-api03-made-up-key"
 
 @pytest.fixture
 def log_in(monkeypatch, capsys):
-    def log_in(secret, *flags):
+    def log_in(secret, *flags, provider="claude"):
         monkeypatch.setenv("SECRET", secret)
-        cli.execute(["login", "claude", "--from-env", "SECRET", *flags])
+        cli.execute(["login", provider, "--from-env", "SECRET", *flags])
         return capsys.readouterr().out
 
     return log_in
 
 
-@pytest.mark.parametrize("flags", [(), ("--key", "ANTHROPIC_AUTH_TOKEN")])
-def test_a_subscription_s_token_is_saved_after_a_warning_which_status_repeats(log_in, capsys, flags):
-    warning, saved = log_in(TOKEN, *flags).splitlines()
+@pytest.mark.parametrize(
+    ("provider", "flags"), [("claude", ()), ("claude", ("--key", "ANTHROPIC_AUTH_TOKEN")), ("api", ())]
+)
+def test_a_subscription_s_token_is_saved_after_a_warning_which_status_repeats(
+    log_in, capsys, provider, flags
+):
+    warning, saved = log_in(TOKEN, *flags, provider=provider).splitlines()
     assert (warning.startswith("Warning: "), TERMS in warning, saved.startswith("Saved")) == (True,) * 3
     cli.execute(["status"])
     assert warning in capsys.readouterr().out
@@ -54,9 +60,11 @@ def test_the_browser_sign_in_warns_before_it_begins(monkeypatch, capsys):
 
 def test_every_batch_warns_before_it_begins(make, log_in):
     log_in(TOKEN)
-    for _ in range(2):
-        with pytest.warns(UserWarning, match=TERMS), pytest.raises(MapError, match="budget"):
-            make(Claude(), boundary="host").map("Label", ["a"], token_budget=0)
+    with warnings.catch_warnings(record=True, action="ignore") as shown:  # As many notebooks begin.
+        for _ in range(2):
+            with pytest.raises(MapError, match="budget"):
+                make(Claude(), boundary="host").map("Label", ["a"], token_budget=0)
+    assert [(each.category, TERMS in str(each.message)) for each in shown] == [(UserWarning, True)] * 2
 
 
 def test_a_login_that_drops_an_address_says_so(log_in):

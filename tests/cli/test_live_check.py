@@ -57,9 +57,10 @@ def live(monkeypatch):
 
 
 def report(capsys):
-    """The part to share, and the checks in it by their verdict."""
-    text = capsys.readouterr().out.partition("before you share it.")[2]
-    return text, {verdict: re.findall(rf"(?m)^{verdict} +(\w+)", text) for verdict in ("ok", "fail")}
+    """All that was printed, and the checks in it by their verdict."""
+    text = "".join(capsys.readouterr().out.partition("This report")[1:])
+    checks = text.partition("Send them?")[2]
+    return text, {verdict: re.findall(rf"(?m)^{verdict} +(\w+)", checks) for verdict in ("ok", "fail")}
 
 
 @pytest.mark.slow
@@ -79,7 +80,7 @@ def test_a_cli_passes(model, signed_in, live, capsys):
     text, checks = report(capsys)
     assert checks == {"ok": CHECKS, "fail": []}
     assert re.search(r"claude: [\d.]+ \(Claude Code\)", text)
-    assert "/" not in text
+    assert "/" not in text.replace("[y/N]", "")
 
 
 def test_each_wrong_answer_fails_its_check_and_is_masked(api, live, capsys, home):
@@ -100,11 +101,21 @@ def test_after_a_refused_key_no_more_is_spent(api, live, capsys):
     assert ("unauthorized" in text, "127.0.0.1" in text) == (True, False)
 
 
+def test_a_subscription_s_token_gets_its_warning_before_the_question(live, monkeypatch, capsys):
+    monkeypatch.setenv("AGENTCELL_API_MODEL", "anthropic:some-model")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-oat01-made-up-token")
+    monkeypatch.setenv("HTTPS_PROXY", "http://corpproxy:3128")
+    live("api", typed="n\n")
+    text, _ = report(capsys)
+    assert re.search(r"Warning: .* https://code\.claude\.com\S+\nSend them", text)
+    assert ("ok    network    proxy" in text, "corpproxy" in text) == (True, False)
+
+
 def test_nothing_is_sent_without_a_yes_or_a_model(api, live, monkeypatch, capsys):
     for typed in ("\n", "no\n"):
         live("api", typed=typed)
         assert capsys.readouterr().out.endswith("Nothing was sent.\n")
-    with pytest.raises(UsageError, match="Nobody can answer"):
+    with pytest.raises(UsageError, match=r"Nobody can answer.* doctor --live api`"):
         live("api", typed="")
     with pytest.raises(UsageError, match=r"^--live takes a provider's name: api, [a-z, ]+\.$"):
         live(KEY)

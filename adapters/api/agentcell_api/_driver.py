@@ -17,6 +17,12 @@ from agentcell.errors import CredentialError, NotInstalledError, UsageError
 from agentcell_api._vendors import ANY_LOCAL_MODEL, DEFAULT_MODEL, NO_MODEL, VENDORS, split_model
 
 _SMALLEST_WINDOW = 1000
+_CLAUDE_PLAN = "CLAUDE_CODE_OAUTH_TOKEN"
+"""No key of this provider's, but one that begins like Anthropic's."""
+_CLAUDE_PLAN_TERMS = (
+    "This is the token of a Claude subscription, which is not for Anthropic's API, and may put your account "
+    "at risk there. Use an API key. See https://code.claude.com/docs/en/legal-and-compliance"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +45,9 @@ class API(InProcessDriver):
         command="",
         install='pip install "agentcell[api]"',
         credentials=tuple(dict.fromkeys(key for vendor in VENDORS.values() for key in vendor.keys)),
+        cautions={_CLAUDE_PLAN: _CLAUDE_PLAN_TERMS},
         secret_prefixes={
+            "sk-ant-oat": _CLAUDE_PLAN,
             "sk-ant-": "ANTHROPIC_API_KEY",
             "AIza": "GEMINI_API_KEY",
             "ABSK": "AWS_BEARER_TOKEN_BEDROCK",

@@ -7,8 +7,9 @@ The boundary and the CLIs are checked by running a short program in them.
 import os
 import re
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -18,16 +19,17 @@ import anyio
 from agentcell import _loop
 from agentcell.agents.providers import default_store, load_driver, provider_names
 from agentcell.cli.logins import describe_access
+from agentcell.cli.report_mask import mask_for
 from agentcell.cli.terminal import say
 from agentcell.driver import Driver, InProcessDriver
 from agentcell.errors import AgentcellError, SetupError, UnknownProviderError
-from agentcell.workcell.credentials import Access, find_access
+from agentcell.workcell.credentials import Access, find_access, saved_address
 from agentcell.workcell.launch.cli_trial import choose_cli, try_cli
 from agentcell.workcell.launch.command import executable_within
 from agentcell.workcell.launch.environment import CERTIFICATE_FILES, base_environment
 from agentcell.workcell.launch.home import Home
 from agentcell.workcell.launch.process import run_to_end
-from agentcell.workcell.launch.wrappers import is_wrapper
+from agentcell.workcell.launch.wrappers import is_wrapper, manager_of
 from agentcell.workcell.network.http_client import parse_proxy
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.sandbox.boundary import HOST, Boundary, choose_boundary
@@ -57,16 +59,23 @@ def doctor(live: str | None = None) -> None:
     """
     if live and live.lower() not in provider_names():  # Not quoted: it may be a key.
         raise UnknownProviderError(f"--live takes a provider's name: {', '.join(provider_names())}.")
+    names = [live.lower()] if live else provider_names()
+    mask: Callable[[str], str] = str
+    if live is not None:
+        mask = mask_for(names).line
+        say("This report leaves out keys, paths and addresses. Read it before you share it.")
+        say("`agentcell doctor` alone shows the paths.\n")
+    report = partial(_report, mask)
     boundary, finding = _boundary()
-    boundary_works = _report(finding)
+    boundary_works = report(finding)
     ready = {}
-    for name in [live.lower()] if live else provider_names():
+    for name in names:
         findings = list(_provider(name, boundary))
-        if _report(*findings):
+        if report(*findings):
             ready[name] = findings[0].version
-    _report(*_network(boundary))
-    store_works = _report(_store())
-    _report(_ipykernel(), *_extensions())
+    report(*_network(boundary))
+    store_works = report(_store())
+    report(_ipykernel(), *_extensions())
     if live and not ready:
         raise SetupError(f"{live} is not ready. Apply its fixes above.")
     if not ready:
@@ -79,12 +88,12 @@ def doctor(live: str | None = None) -> None:
     if live is not None:
         from agentcell.cli.live_check import check_live
 
-        check_live(ready, boundary)
+        check_live(ready, boundary, mask)
 
 
-def _report(*findings: _Finding) -> bool:
+def _report(mask: Callable[[str], str], *findings: _Finding) -> bool:
     for verdict, subject, text, _ in findings:
-        say(f"{verdict:<5} {subject:<10} {text}")
+        say(f"{verdict:<5} {subject:<10} {mask(text)}")
     return all(finding.verdict != "fix" for finding in findings)
 
 
@@ -135,6 +144,8 @@ def _cli(name: str, driver: Driver, boundary: Boundary) -> _Finding:
     if problem:
         if boundary.image_id:
             fix = "Build the image anew, with that CLI on its PATH."
+        elif manager := manager_of(executable):
+            fix = f"Make `{manager} which {spec.command}` work in your home folder: set a default version."
         elif is_wrapper(executable):
             fix = f"A wrapper gets none of your files or variables. Install the CLI itself: `{spec.install}`."
         else:
@@ -152,7 +163,7 @@ def _trial_plan(driver: Driver, boundary: Boundary) -> Plan:
     return Plan(
         driver=driver,
         executable=executable_within(boundary, driver),
-        access=Access(None, None, ""),
+        access=Access(None, driver.base_url or saved_address(driver.spec), ""),
         boundary=boundary,
         secrets=(),
         workspace=None,

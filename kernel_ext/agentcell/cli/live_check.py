@@ -5,7 +5,7 @@ import platform
 import secrets
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -17,12 +17,11 @@ from agentcell.agents.agent import Agent
 from agentcell.agents.providers import load_driver
 from agentcell.agents.result import Result, RunError
 from agentcell.agents.run.config import is_scripted
-from agentcell.cli.report_mask import ReportMask
-from agentcell.cli.terminal import confirm, say
+from agentcell.cli.terminal import confirm, say, warn
 from agentcell.driver import Driver, InProcessDriver, Notice
 from agentcell.errors import AgentcellError, SetupError
 from agentcell.threads.sql_store import SQLStore
-from agentcell.workcell.credentials import find_access
+from agentcell.workcell.credentials import caution_for, find_access
 from agentcell.workcell.sandbox.boundary import Boundary
 
 _SECONDS = 120
@@ -42,7 +41,7 @@ class _WrongAnswerError(Exception):
     """The end of a check whose run went well, but did not show what it should."""
 
 
-def check_live(ready: Mapping[str, str], boundary: Boundary) -> None:
+def check_live(ready: Mapping[str, str], boundary: Boundary, mask: Callable[[str], str]) -> None:
     """Ask first, then check each provider and print the report. `ready` has their versions by their names.
 
     Raises `SetupError` if a check fails.
@@ -56,9 +55,8 @@ def check_live(ready: Mapping[str, str], boundary: Boundary) -> None:
         say("Nothing was sent.")
         return
     versions = ", ".join([*_versions(), f"Python {platform.python_version()}"])
-    say("\nThe report from here on leaves out keys, paths and addresses. Read it before you share it.\n")
-    say(f"{versions}\n{platform.system()} {platform.machine()}, boundary {boundary.name}")
-    failed = [name for name, program in ready.items() if not _check(name, program, boundary)]
+    say(f"\n{versions}\n{platform.system()} {platform.machine()}, boundary {boundary.name}")
+    failed = [name for name, program in ready.items() if not _check(name, program, boundary, mask)]
     if failed:
         raise SetupError(f"The live check of {', '.join(failed)} failed. The report above says how.")
 
@@ -72,9 +70,10 @@ def _confirmed(ready: Mapping[str, object]) -> bool:
         f"\nThe live check sends five short prompts to {' and to '.join(ready)}. "
         "Your account pays for them. They hold none of your files or data."
     )
-    return confirm(
-        "Send them?", "Nobody can answer here. In a shell, run `echo y | agentcell doctor --live`."
-    )
+    for driver in map(load_driver, ready):
+        warn(caution_for(driver.spec, find_access(driver).credential))
+    command = " ".join(["agentcell doctor --live", *(ready if len(ready) == 1 else ())])
+    return confirm("Send them?", f"Nobody can answer here. In a shell, run `echo y | {command}`.")
 
 
 def _versions() -> Iterator[str]:
@@ -83,11 +82,10 @@ def _versions() -> Iterator[str]:
             yield f"{name} {version(name)}"
 
 
-def _check(name: str, program: str, boundary: Boundary) -> bool:
+def _check(name: str, program: str, boundary: Boundary, mask: Callable[[str], str]) -> bool:
     """Print the report of one provider, and return whether all went well."""
     driver = load_driver(name)
     access = find_access(driver)
-    mask = ReportMask(access).line
     where = "a scripted model" if is_scripted(access.base_url) else "an address of the user's"
     key = access.credential.name if access.credential else access.source
     say(f"\n{name}: {mask(program)}, with {key}, at {where if access.base_url else 'its vendor'}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentcell.agents.providers import load_driver, provider_names
-from agentcell.cli.terminal import say, say_table
+from agentcell.cli.terminal import say, say_table, warn
 from agentcell.driver import Credential, Driver, ProviderSpec
 from agentcell.errors import (
     AgentcellError,
@@ -62,7 +62,7 @@ def login(
     if base_url is not None and not re.fullmatch(r"https?://[^\s/]\S*", base_url):
         raise UsageError("--base-url takes a URL that starts with https:// or http://.")
     if browser:
-        _warn(spec.cautions.get(spec.browser_key or ""))
+        warn(spec.cautions.get(spec.browser_key or ""))
         credential = driver.sign_in(say)
     elif from_env is not None:
         named = from_env if from_env in spec.credentials else None
@@ -74,7 +74,7 @@ def login(
     if base_url and spec.base_url_key not in (None, credential.name):
         raise UsageError(f"{credential.name} is never sent to a --base-url. Give that server's own key.")
     if not browser:
-        _warn(caution_for(spec, credential))
+        warn(caution_for(spec, credential))
     _save(spec, credential, base_url)
 
 
@@ -90,7 +90,7 @@ def status() -> None:
     rows = ((name, state.cli, state.credential) for name, state in states.items())
     say_table([("PROVIDER", "CLI", "CREDENTIAL"), *rows])
     for state in states.values():
-        _warn(state.caution)
+        warn(state.caution)
     say(f"\nTo sign in, run `agentcell login PROVIDER`. Logins and threads are in {state_folder()}.")
 
 
@@ -115,15 +115,10 @@ def _save(spec: ProviderSpec, credential: Credential, base_url: str | None) -> N
         raise CredentialError(f"Cannot save the login: {error}. {hint}") from error
     say(f"Saved {credential.name} for {spec.title}. The first run will show whether it is accepted.")
     if former and not base_url:
-        _warn(
+        warn(
             f"The login before it was for {bare_url(former)}, but this key will go to the vendor. "
             "If it is for that server, log in again with --base-url before you run anything."
         )
-
-
-def _warn(caution: str | None) -> None:
-    if caution:
-        say(f"Warning: {caution}")
 
 
 def _state(name: str) -> _State:
@@ -160,7 +155,7 @@ def _credential(spec: ProviderSpec, base_url: str | None, key: str | None, secre
     likeliest = spec.keys_for(base_url)[0]
     value = make_credential(spec, key or likeliest, secret).value
     known = (name for prefix, name in spec.secret_prefixes.items() if value.startswith(prefix))
-    return Credential(key or next(known, likeliest), value)
+    return Credential(key or next((name for name in known if name in spec.credentials), likeliest), value)
 
 
 def _variable(name: str) -> str:

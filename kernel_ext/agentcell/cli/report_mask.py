@@ -7,12 +7,14 @@ import getpass
 import os
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from agentcell.workcell.credentials import Access
+from agentcell.agents.providers import load_driver
+from agentcell.errors import AgentcellError
+from agentcell.workcell.credentials import Access, find_access
 from agentcell.workcell.redaction import MASK, Redactor
 
 _LONGEST_LINE = 600
@@ -29,12 +31,14 @@ _SHAPES = (
 
 
 class ReportMask:
-    """The mask for what is said of one provider."""
+    """The mask for a report, which knows the keys and addresses of its providers."""
 
-    def __init__(self, access: Access) -> None:
-        keys = [access.credential.value, access.credential.renewal] if access.credential else []
+    def __init__(self, *accesses: Access) -> None:
+        credentials = [access.credential for access in accesses if access.credential]
+        keys = [key for credential in credentials for key in (credential.value, credential.renewal)]
+        urls = [access.base_url or "" for access in accesses]
         self._keys = Redactor(keys)
-        names = {*keys, *_own_names(), *_parts_of_urls(access.base_url or "", *os.environ.values())}
+        names = {*keys, *_own_names(), *_parts_of_urls(*urls, *os.environ.values())}
         self._names = sorted(filter(None, names), key=len, reverse=True)
 
     def line(self, text: str) -> str:
@@ -48,6 +52,14 @@ class ReportMask:
         for name in self._names:
             text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", MASK, text, flags=re.IGNORECASE)
         return text[:_LONGEST_LINE]
+
+
+def mask_for(providers: Iterable[str]) -> ReportMask:
+    accesses = []
+    for name in providers:
+        with suppress(AgentcellError):  # The report will say so.
+            accesses.append(find_access(load_driver(name)))
+    return ReportMask(*accesses)
 
 
 def _own_names() -> Iterator[str]:

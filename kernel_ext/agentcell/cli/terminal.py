@@ -21,6 +21,11 @@ def say(text: str) -> None:
     print(spell_controls(text), flush=True)
 
 
+def warn(caution: str | None) -> None:
+    if caution:
+        say(f"Warning: {caution}")
+
+
 def confirm(question: str, unanswered: str) -> bool:
     """Ask for a yes. Where nobody can answer, `UsageError` is raised with the message `unanswered`."""
     try:

@@ -78,10 +78,13 @@ def caution_for(spec: ProviderSpec, credential: Credential | None) -> str | None
 
 
 def warn_of_risk(driver: Driver, model: str | None) -> None:
-    """Issue the warning that goes with the driver's credential, every time. Without one, say nothing."""
+    """Show the warning that goes with the driver's credential, every time. Without one, say nothing.
+
+    No filter hides it, since many notebooks begin by ignoring all warnings.
+    """
     with suppress(CredentialError):
         if driver.spec.cautions and (text := caution_for(driver.spec, find_access(driver, model).credential)):
-            warnings.warn_explicit(text, UserWarning, "agentcell", 0)
+            warnings.showwarning(UserWarning(text), UserWarning, "agentcell", 0)
 
 
 def saved_address(spec: ProviderSpec) -> str | None:
