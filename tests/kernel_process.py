@@ -16,7 +16,7 @@ from multiprocessing.connection import wait
 # These take three seconds. A kernel that is started with a `python` tests agentcell's late imports.
 _IMPORTS = """
     ipykernel.kernelapp ipykernel.debugger pandas narwhals markdown_it filelock psutil jedi
-    sqlalchemy.dialects.sqlite mcp.server.lowlevel uvicorn.protocols.http.h11_impl httpcore2
+    sqlalchemy.dialects.sqlite uvicorn.protocols.http.h11_impl httpcore2
     nbformat jsonschema bs4 PIL.Image nh3 markdownify pygments.lexers.python
     agentcell.notebook.turns.agent_cell agentcell_claude
 """

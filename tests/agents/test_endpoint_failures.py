@@ -8,18 +8,11 @@ import pytest
 import uvicorn
 
 from agentcell import SetupError
-from agentcell.testing import Call
 from fake_provider import Fake
 
 
 def note() -> str:
     return "Noted"
-
-
-def test_a_missing_mcp_package_fails_the_run(make, monkeypatch):
-    monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(SetupError, match=r"No module named 'mcp'.*pip install"):
-        make(Fake(), tools=[note]).run("Hello")
 
 
 def test_a_server_that_exits_fails_only_that_run(make, monkeypatch):
@@ -38,12 +31,3 @@ def test_a_port_that_cannot_be_opened_fails_the_run(make, monkeypatch):
     monkeypatch.setattr(socket, "create_server", refuse)
     with pytest.raises(SetupError, match=r"Cannot open a port.*Too many open files"):
         make(Fake(), tools=[note]).run("Hello")
-
-
-def test_a_broken_mcp_package_fails_each_call_with_the_reason(model, make, monkeypatch):
-    monkeypatch.setitem(sys.modules, "mcp.server.lowlevel", None)
-    model.script(Call("note"), "Done.")
-    (step,) = make(tools=[note]).run("Take a note").transcript.steps
-    assert step.result.is_error
-    assert "mcp.server.lowlevel" in step.result.parts[0].text
-    assert "pip install" in model.requests[-1].text

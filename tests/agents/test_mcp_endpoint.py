@@ -1,4 +1,4 @@
-"""The tool endpoint's opening, which is answered without the `mcp` package."""
+"""The tool endpoint, as the `mcp` package's client and plain HTTP see it."""
 
 import http.client
 import json
@@ -7,38 +7,51 @@ from contextlib import closing
 from functools import partial
 from urllib.parse import urlsplit
 
+import anyio
+import httpx2
+import mcp
 import pytest
 import uvicorn
+from mcp.client.streamable_http import streamable_http_client
 
 from agentcell import _loop
 from agentcell.agents import mcp_endpoint
 from agentcell.driver import Part, ToolResult
-from agentcell.testing import Call
+from support import eventually
 
 TOOLS = [{"name": "echo", "description": "Repeats.", "inputSchema": {"type": "object"}}]
 
 
 @pytest.fixture
-def post():
+def served():
     async def echo(_name, arguments):
         return ToolResult("", (Part(f"{len(arguments['text'])} characters"),))
 
     async def make():
         return mcp_endpoint.Endpoint(TOOLS)
 
-    def post(body):
-        kinds = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-        connection.request("POST", "/mcp", body, {**kinds, **served.server.headers})
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-
     served = _loop.wait(_loop.submit(make()))
     served.handler = echo
     serving = _loop.submit(served.serve())
-    with closing(http.client.HTTPConnection(urlsplit(served.server.url).netloc, timeout=60)) as connection:
-        yield post
+    yield served
     _loop.call_soon(served.stop)
     _loop.wait(serving)
+
+
+@pytest.fixture
+def connection(served):
+    with closing(http.client.HTTPConnection(urlsplit(served.server.url).netloc, timeout=60)) as connection:
+        yield connection
+
+
+@pytest.fixture
+def post(served, connection):
+    def post(body):
+        connection.request("POST", "/mcp", body, served.server.headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+    return post
 
 
 def request(method, **params):
@@ -84,22 +97,51 @@ def test_a_connection_stays_open_while_the_model_thinks(impatient_uvicorn, post)
     assert "2 characters" in post(call)[1]
 
 
-def test_only_a_call_waits_for_mcp(model, make, monkeypatch):
-    loaded, load = [], mcp_endpoint._load
+def test_the_reference_client_lists_and_calls(served):
+    async def mirror(_name, arguments):
+        return ToolResult("", (Part(arguments["text"]), Part(data=b"\x89PNG", mime="image/png")), True)
 
-    async def noted(*modules):
-        loaded.extend(modules)
-        await load(*modules)
+    async def use():
+        async with (
+            httpx2.AsyncClient(headers=served.server.headers) as http,
+            mcp.Client(streamable_http_client(served.server.url, http_client=http)) as client,
+        ):
+            return await client.list_tools(), await client.call_tool("echo", {"text": text})
 
-    def note() -> str:
-        return "Noted"
+    served.handler, text = mirror, "é\r\n\ndata: 😀\u2028"
+    listed, result = anyio.run(use)
+    assert [tool.name for tool in listed.tools] == ["echo"]
+    assert (result.content[0].text, result.content[1].data, result.is_error) == (text, "iVBORw==", True)
 
-    monkeypatch.setattr(mcp_endpoint, "_HEAD_START_SECONDS", None)
-    monkeypatch.setattr(mcp_endpoint, "_load", noted)
-    thread = make(tools=[note]).thread("main")
-    thread.run("Hello")
-    assert "mcp__agentcell__note" in model.requests[-1].text
-    assert "mcp.server.lowlevel" not in loaded
-    model.script(Call("note"), "Done.")
-    thread.run("Take a note")
-    assert "Noted" in model.requests[-1].text
+
+@pytest.mark.parametrize(
+    ("method", "params", "code"),
+    [
+        ("resources/list", {}, -32601),
+        ("tools/call", {}, -32602),
+        ("tools/call", {"name": "x", "arguments": 1}, -32602),
+    ],
+)
+def test_a_request_that_cannot_be_served_gets_an_error(post, method, params, code):
+    assert json.loads(post(request(method, **params))[1])["error"]["code"] == code
+    assert json.loads(post(request("ping"))[1])["result"] == {}
+
+
+def test_a_call_past_the_limit_is_refused(post):
+    assert post(b" " * (16 * 2**20 + 1)) == (413, "A call may have 16 MiB. Send less.")
+
+
+def test_a_call_ends_when_the_provider_hangs_up(served, connection):
+    async def wait(_name, _arguments):
+        try:
+            states.append("begun")
+            await anyio.sleep_forever()
+        finally:
+            states.append("ended")
+
+    served.handler, states = wait, []
+    connection.request("POST", "/mcp", request("tools/call", name="echo"), served.server.headers)
+    with connection.getresponse():  # The answer begins at once, however long the tool takes.
+        eventually(lambda: states == ["begun"])
+    connection.close()
+    eventually(lambda: states == ["begun", "ended"])

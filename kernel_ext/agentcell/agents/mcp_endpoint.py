@@ -1,25 +1,24 @@
 """The MCP endpoint, which serves the host's tools to one provider process on a loopback port.
 
-Each `Endpoint` has a token of its own. It answers the handshake and the tool list by itself, so that a first
-prompt does not wait for the `mcp` package to load, and passes tool calls to that package.
+It speaks the few methods that a fixed list of tools needs, with no session that could expire. The `mcp`
+package's server would do too, but its import takes a second, for which a first tool call would wait.
 """
 
 import hmac
-import importlib
-import importlib.util
 import json
 import logging
 import secrets
 import socket
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import anyio
-import anyio.to_thread
 import uvicorn
-from starlette.requests import Request
+from sse_starlette import EventSourceResponse
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agentcell.driver import HOST_SERVER, MCPServer, Part, ToolResult, side_tasks
 from agentcell.errors import SetupError
@@ -27,41 +26,37 @@ from agentcell.errors import SetupError
 _ToolHandler = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
 
 _MAX_REQUEST_BYTES = 16 * 2**20
-_HEAD_START_SECONDS = 1
 _IDLE_SECONDS = 10**8
 """Only the provider hangs up. A call that it sends just as an idle connection closes fails, with no retry."""
 _BETWEEN_TURNS = ToolResult("", (Part("Tools can be called only during a turn."),), is_error=True)
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 """The versions of MCP that begin with `initialize`, newest first."""
-_LONGEST_BYTES = 2**16
-_REINSTALL = "Run `pip install --upgrade --force-reinstall mcp uvicorn`, then restart Python."
 
-for _library in ("mcp", "uvicorn"):  # With no handler, a dropped connection would print into the notebook.
-    logging.getLogger(_library).addHandler(logging.NullHandler())
+# With no handler, a dropped connection would print into the notebook.
+logging.getLogger("uvicorn").addHandler(logging.NullHandler())
 
 
 class Endpoint:
-    """An endpoint is the MCP server through which one provider process calls the host's tools.
+    """The MCP server through which one provider process calls the host's tools. It has a token of its own.
 
     Its port listens from the moment it is made, so the provider can start before `serve` does.
 
     Raises:
-        SetupError: The server's libraries are missing or broken, or no port can be opened.
+        SetupError: The server's libraries are broken, or no port can be opened.
     """
-
-    _mcp: ASGIApp
 
     def __init__(self, tools: Sequence[Mapping[str, Any]]) -> None:
         self.handler: _ToolHandler | None = None
         """Set for the length of a turn."""
-        self._http = _http_server(self._guard(_Handshake(tools, self._pass_to_mcp)))
+        self._tools = tools
+        self._http = _http_server(self._application)
         try:
             self._socket = socket.create_server(("127.0.0.1", 0))
         except OSError as error:
             hint = "Check that 127.0.0.1 is up, and that this process may open more files."
             raise SetupError(f"Cannot open a port for the agent's tools: {error}. {hint}") from error
         self._authorization = f"Bearer {secrets.token_urlsafe(32)}"
-        self._called, self._ready, self._stopped = anyio.Event(), anyio.Event(), anyio.Event()
+        self._stopped = anyio.Event()
         url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/mcp"
         self.server = MCPServer(url, {"Authorization": self._authorization})
 
@@ -78,76 +73,76 @@ class Endpoint:
         with self._socket:
             async with side_tasks() as tasks:
                 tasks.start_soon(exit_when_stopped)
-                tasks.start_soon(self._run_mcp)
                 await self._http.serve([self._socket])
 
-    async def _run_mcp(self) -> None:
-        """Run the `mcp` package's server. If that fails, every tool call is answered with the reason."""
-        # Importing it holds up every other thread, so that begins once the first prompt should be out.
-        with anyio.move_on_after(_HEAD_START_SECONDS):
-            await self._called.wait()
-        try:
-            await self._serve_calls()
-        except Exception as error:
-            problem = f"agentcell cannot run tools, because the mcp package failed: {error!r}. {_REINSTALL}"
-            self._mcp = _FailedCalls(problem)
-            self._ready.set()
+    async def _application(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(ClientDisconnect):
+            response = await self._respond(Request(scope, receive))
+            await response(scope, receive, send)
 
-    async def _serve_calls(self) -> None:
-        await _load("mcp.server.lowlevel", "mcp.server.streamable_http_manager")
-        from mcp.server.lowlevel import Server
-        from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+    async def _respond(self, request: Request) -> Response:
+        given = dict(request.headers.raw).get(b"authorization", b"")
+        if not hmac.compare_digest(given, self._authorization.encode()):
+            return Response(status_code=401)
+        if request.method != "POST":  # There is no stream of notifications to get, and no session to end.
+            return Response(status_code=405, headers={"allow": "POST"})
+        body = bytearray()
+        async for piece in request.stream():
+            body += piece
+            if len(body) > _MAX_REQUEST_BYTES:
+                return Response(f"A call may have {_MAX_REQUEST_BYTES >> 20} MiB. Send less.", 413)
+        with suppress(ValueError, RecursionError):
+            match message := json.loads(body):
+                case {"method": str(method), "id": int() | str() as id}:
+                    return self._answer(id, method, message.get("params"))
+                case {"method": str()} if "id" not in message:  # A notification.
+                    return Response(status_code=202)
+        return Response("That is no JSON-RPC request.", 400)
 
-        # Stateless, so no session can expire under a long call. Answers are event streams, because
-        # providers give up on a plain JSON answer after a minute.
-        manager = StreamableHTTPSessionManager(
-            Server(HOST_SERVER, on_call_tool=self._call_tool),
-            stateless=True,
-            max_request_body_size=_MAX_REQUEST_BYTES,
-        )
-        async with manager.run():
-            self._mcp = manager.handle_request
-            self._ready.set()
-            await anyio.sleep_forever()
+    def _answer(self, id: int | str, method: str, params: object) -> Response:
+        match method, params:
+            case "initialize", {"protocolVersion": wanted}:
+                server = {
+                    "protocolVersion": wanted if wanted in _VERSIONS else _VERSIONS[0],
+                    "capabilities": {"tools": {"listChanged": False}},
+                    "serverInfo": {"name": HOST_SERVER, "version": ""},
+                }
+                return _json(id, result=server)
+            case "ping", _:
+                return _json(id, result={})
+            case "tools/list", _:
+                return _json(id, result={"tools": self._tools})
+            case "tools/call", {"name": str(name), "arguments": dict(arguments)}:
+                return EventSourceResponse(self._call(id, name, arguments))
+            case "tools/call", {"name": str(name), **rest} if rest.get("arguments") is None:
+                return EventSourceResponse(self._call(id, name, {}))
+            case "initialize" | "tools/call", _:
+                return _json(id, error={"code": -32602, "message": "Invalid params"})
+        # After `server/discover`, this makes a provider of a later version initialize.
+        return _json(id, error={"code": -32601, "message": "Method not found"})
 
-    async def _pass_to_mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._called.set()
-        await self._ready.wait()
-        await self._mcp(scope, receive, send)
-
-    def _guard(self, app: ASGIApp) -> ASGIApp:
-        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-            given = dict(scope["headers"]).get(b"authorization", b"")
-            allowed = hmac.compare_digest(given, self._authorization.encode())
-            await (app if allowed else Response(status_code=401))(scope, receive, send)
-
-        return guarded
-
-    async def _call_tool(self, _context: object, params: Any) -> Any:
-        from mcp_types import CallToolResult
-
-        result = await self.handler(params.name, params.arguments or {}) if self.handler else _BETWEEN_TURNS
+    async def _call(self, id: int | str, name: str, arguments: Mapping[str, Any]) -> AsyncIterator[object]:
+        """Answer in an event stream, because providers give up on plain JSON after a minute."""
+        result = await self.handler(name, arguments) if self.handler else _BETWEEN_TURNS
         content = [_content(part) for part in result.parts or [Part("Done.")]]
-        return CallToolResult.model_validate({"content": content, "isError": result.is_error})
+        yield {
+            "event": "message",
+            "data": _reply(id, result={"content": content, "isError": result.is_error}),
+        }
 
 
-def _http_server(app: ASGIApp) -> uvicorn.Server:
-    """Prepare a server for `app`. What can fail does so here, where the run hears of it."""
+def _http_server(application: ASGIApp) -> uvicorn.Server:
+    """Prepare a server. What can fail does so here, where the run hears of it."""
     try:
-        if importlib.util.find_spec("mcp") is None:
-            raise ModuleNotFoundError("No module named 'mcp'")
-        config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False)
+        config = uvicorn.Config(
+            application, interface="asgi3", lifespan="off", ws="none", log_config=None, access_log=False
+        )
         config.timeout_keep_alive = _IDLE_SECONDS
         config.load()
         return uvicorn.Server(config)
     except (Exception, SystemExit) as error:  # uvicorn exits on some failures, which would end the loop.
-        raise SetupError(f"Cannot start the server for the agent's tools: {error!r}. {_REINSTALL}") from error
-
-
-async def _load(*modules: str) -> None:
-    """Import modules on a worker thread, so that the loop can go on listening to the provider."""
-    for name in modules:
-        await anyio.to_thread.run_sync(importlib.import_module, name)
+        advice = "Run `pip install --upgrade --force-reinstall uvicorn`, then restart Python."
+        raise SetupError(f"Cannot start the server for the agent's tools: {error!r}. {advice}") from error
 
 
 def _content(part: Part) -> dict[str, str]:
@@ -156,65 +151,9 @@ def _content(part: Part) -> dict[str, str]:
     return {"type": "text", "text": part.text}
 
 
-class _Handshake:
-    """An ASGI application that answers MCP's handshake and tool list, and passes all else on to `rest`.
-
-    Those answers are fixed, and `mcp` takes a second to import. From here they do not delay a first prompt.
-    """
-
-    def __init__(self, tools: Sequence[Mapping[str, Any]], rest: ASGIApp) -> None:
-        self._tools = tools
-        self._rest = rest
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] != "POST":  # There is no stream of notifications to get, and no session to end.
-            return await Response(status_code=405, headers={"allow": "POST"})(scope, receive, send)
-        start = await receive()
-        while start.get("more_body") and len(start["body"]) < _LONGEST_BYTES:
-            piece = await receive()
-            start = {**piece, "body": start["body"] + piece.get("body", b"")}
-        unread = [start]
-
-        async def receive_from_start() -> Message:
-            return unread.pop() if unread else await receive()
-
-        return await (self._answer(start.get("body", b"")) or self._rest)(scope, receive_from_start, send)
-
-    def _answer(self, body: bytes) -> Response | None:
-        try:
-            message = json.loads(body)
-        except (ValueError, RecursionError):
-            return None
-        match message:
-            case {"method": "server/discover", "id": int() | str() as id}:  # The provider then initializes.
-                return _reply(id, error={"code": -32601, "message": "Method not found"})
-            case {"method": "initialize", "id": int() | str() as id, "params": {"protocolVersion": wanted}}:
-                server = {
-                    "protocolVersion": wanted if wanted in _VERSIONS else _VERSIONS[0],
-                    "capabilities": {"tools": {"listChanged": False}},
-                    "serverInfo": {"name": HOST_SERVER, "version": ""},
-                }
-                return _reply(id, result=server)
-            case {"method": "notifications/initialized"}:
-                return Response(status_code=202)
-            case {"method": "tools/list", "id": int() | str() as id}:
-                return _reply(id, result={"tools": self._tools})
-        return None
+def _reply(id: int | str, **fields: object) -> str:
+    return json.dumps({"jsonrpc": "2.0", "id": id, **fields})
 
 
-class _FailedCalls:
-    """An ASGI application that answers each tool call with an error, for the model and the user to see."""
-
-    def __init__(self, problem: str) -> None:
-        self._result = {"content": [_content(Part(problem))], "isError": True}
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            response = _reply((await Request(scope, receive).json())["id"], result=self._result)
-        except (ValueError, LookupError, TypeError):  # It is no request, so nobody waits for a result.
-            response = Response(status_code=400)
-        await response(scope, receive, send)
-
-
-def _reply(id: int | str, **fields: object) -> Response:
-    return Response(json.dumps({"jsonrpc": "2.0", "id": id, **fields}), media_type="application/json")
+def _json(id: int | str, **fields: object) -> Response:
+    return Response(_reply(id, **fields), media_type="application/json")
