@@ -1,6 +1,7 @@
 """Steps that fork, start threads, clear, flood or show a secret."""
 
 import json
+import re
 
 import pytest
 
@@ -28,6 +29,14 @@ def test_clears_and_limits_mean_the_same_to_the_page_and_the_model(kernel, model
     assert "42" not in [output["data"]["text/plain"] for output in cell.outputs]
     assert "after" in step(kernel, model, "!echo hi | grep 'pip install'\nprint('after')")[1]
     assert "The pipe hides" in step(kernel, model, "!./pip install missing 2>&1 | tail -1")[1]
+
+
+def test_a_traceback_has_the_users_frames_and_of_libraries_only_the_last(kernel, model):
+    kernel.run("import pandas as pd\ndef pick(row): return row['missing']")
+    cell, told = step(kernel, model, "pd.DataFrame({'a': [1]}).apply(pick, axis=1)")
+    shown = "".join(output.get("text", "") for output in cell.sequence)
+    assert re.findall(r"line \d+, in (\S+)", shown) == ["<module>", "pick", "get_loc"]
+    assert "KeyError: 'missing'" in told
 
 
 def test_large_images_are_left_out_before_they_overfill_a_request(kernel, model):

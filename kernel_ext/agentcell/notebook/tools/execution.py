@@ -10,7 +10,6 @@ import io
 import linecache
 import sys
 import tokenize
-import traceback
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
 from types import CodeType
@@ -27,6 +26,7 @@ from agentcell.notebook.steps.commands import shell_escapes, subprocesses
 from agentcell.notebook.steps.descriptors import own_descriptors
 from agentcell.notebook.steps.event_loop import run_on_step_loop
 from agentcell.notebook.steps.patching import patched
+from agentcell.notebook.steps.tracebacks import step_traceback
 
 _EXIT = "The step ends here. The kernel goes on: only the user can end or restart it."
 
@@ -50,11 +50,11 @@ def execute(shell: Any, code: str, capture: Capture, executor: MainThreadExecuto
                 if error := run(_run(shell, statements, show, check_interrupt)):
                     raise error
         except KeyboardInterrupt as interrupt:
-            capture.fail(_report(interrupt, filename))
+            capture.fail(step_traceback(interrupt, filename))
             if left := capture.living_threads():
                 capture.fail(f"[Stop cannot end threads. This step has left {plural(left, 'thread')}.]\n")
         except BaseException as error:
-            capture.fail(_report(error, filename))
+            capture.fail(step_traceback(error, filename))
 
 
 def _compile(shell: Any, code: str, filename: str) -> list[CodeType]:
@@ -109,19 +109,6 @@ def _run_at_once(step: Coroutine[Any, Any, BaseException | None]) -> BaseExcepti
     except StopIteration as end:
         error: BaseException | None = end.value
         return error
-
-
-def _report(error: BaseException, filename: str) -> str:
-    """The traceback from the step's own code on, without the frames of this package."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename != filename:
-        frames = frames.tb_next
-    report = traceback.TracebackException(type(error), error, frames)
-    ours = ("execution.py", "main_thread.py", "capture.py", "commands.py", "step_output.py")
-    report.stack[:] = [
-        f for f in report.stack if not ("agentcell" in f.filename and f.filename.endswith(ours))
-    ]
-    return "".join(report.format())
 
 
 @contextmanager

@@ -21,10 +21,14 @@ def is_library(module: object) -> bool:
     return _is_installed(file, package) if file else package in sys.stdlib_module_names
 
 
+def is_among_libraries(path: Path) -> bool:
+    """Return whether a file lies in one of the usual folders for Python's libraries."""
+    return path.is_relative_to(_STANDARD_LIBRARY) or bool({"site-packages", "dist-packages"} & {*path.parts})
+
+
 @functools.cache
 def _is_installed(file: str, package: str) -> bool:
-    path = Path(file)
-    if path.is_relative_to(_STANDARD_LIBRARY) or {"site-packages", "dist-packages"} & {*path.parts}:
+    if is_among_libraries(path := Path(file)):
         return True
     # `pip install --target` may fill any folder, also one that holds the user's modules.
     tops = (each for each in (path, *path.parents) if each.name.partition(".")[0] == package)
