@@ -200,6 +200,17 @@ pd.DataFrame([range(30)])
     assert '"type": "image"' in last_result(model.requests[-1])
 
 
+def test_both_hear_of_a_chart_that_is_not_shown_and_the_model_of_a_file_that_is_hidden(start, model):
+    kernel = start(sales=True)
+    undrawable = "import altair as alt\nalt.Chart('sales.csv').mark_bar().encode(x='region:N')"
+    model.script(tried(undrawable), tried("pd.read_csv('~/Downloads/a.csv')"), "Done.")
+    shown = "".join(output.get("text", "") for output in kernel.run("%agent go").sequence)
+    chart, file = results(model)
+    assert ["A chart is not shown" in text for text in (shown, chart)] == [True, True]
+    assert ["account, not a picture" in text for text in (shown, chart)] == [False, True]
+    assert "A file elsewhere needs run_python" in file
+
+
 def test_review_holds_its_results(start, model):
     kernel = start(sales=True)
     model.script(tried("print('SUM', sales.profit.sum())"), "Done.")

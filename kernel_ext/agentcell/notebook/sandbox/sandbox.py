@@ -48,7 +48,9 @@ class Message(BaseModel):
     """A message of the worker's."""
 
     step: str
-    kind: Literal["begun", "stdout", "stderr", "note", "error", "display", "update", "clear", "done"]
+    kind: Literal[
+        "begun", "stdout", "stderr", "note", "undrawn", "error", "display", "update", "clear", "done"
+    ]
     text: str = ""
     """For a display, its id."""
     data: dict[str, Any] = {}

@@ -12,7 +12,7 @@ from html import escape
 from typing import Any, BinaryIO
 
 from agentcell._text import cut_middle
-from agentcell.notebook.data import bundle_parts
+from agentcell.notebook.data import UNDRAWN, bundle_parts
 from agentcell.notebook.data.pictures.charts import charts_in_html, find_chart
 from agentcell.notebook.replay.recordings import WORDING
 from agentcell.notebook.steps.areas import Bundle
@@ -60,7 +60,7 @@ class ForwardedCapture(Capture):
         self._send(stream, text=cut_middle(text, _MAX_CHARACTERS))
         return length
 
-    def tell(self, text: str) -> None:
+    def tell(self, text: str, mime: str = "") -> None:
         self._send("note", text=text)
 
     def fail(self, report: str, mime: str = "") -> None:
@@ -72,7 +72,10 @@ class ForwardedCapture(Capture):
         super().publish(data, transient=transient, update=update)
         id = str((transient or {}).get("display_id") or "")
         for number, bundle in enumerate(_without_scripts(data)):
-            self._send("update" if update else "display", data=bundle, text=id and f"{id}-{number}")
+            if UNDRAWN in bundle:
+                self._send("undrawn", text=bundle[UNDRAWN])
+            else:
+                self._send("update" if update else "display", data=bundle, text=id and f"{id}-{number}")
 
     def clear(self, wait: bool = False) -> None:
         super().clear(wait)
@@ -106,7 +109,10 @@ def _without_scripts(bundle: Bundle) -> Iterator[Bundle]:
     words = "\n".join(part.text for part in parts if part.text)
     pictures = [{part.mime: base64.b64encode(part.data).decode()} for part in parts if part.data]
     is_chart = not html or bool(charts_in_html(html) or find_chart(bundle))
-    yield from [{"text/plain": words}] * bool(words and not (pictures and is_chart))
+    if any(part.mime == UNDRAWN for part in parts):
+        yield {UNDRAWN: words}
+    elif words and not (pictures and is_chart):
+        yield {"text/plain": words}
     yield from ({**each, "text/plain": str(bundle.get("text/plain") or words)[:200]} for each in pictures)
 
 

@@ -132,9 +132,9 @@ class Capture:
             thread.join(deadline - time.monotonic())
         return sum(thread.is_alive() for thread in threads)
 
-    def tell(self, text: str) -> None:
+    def tell(self, text: str, mime: str = STDERR) -> None:
         """Add text that only the model needs."""
-        self._add(text, STDERR)
+        self._add(text, mime)
 
     def _add(self, text: str, mime: str) -> None:
         with self._lock:

@@ -34,7 +34,13 @@ _FROM_FILE = "[{} is imported from its file here. Whatever was set in it in the 
 _MEMORY = "[try_python may use {}. Delete variables, or try a sample.]\n"
 _READ_ONLY = "[try_python cannot write to the workspace. For a file that should stay, use run_python.]\n"
 _NO_NETWORK = "[try_python has no network. Use run_python for that.]\n"
+_NOT_SEEN = "[try_python sees only the workspace, and not `~`. A file elsewhere needs run_python.]\n"
+_NOT_SHOWN = (
+    "[A chart is not shown here, since it could not be made a picture. That needs `agentcell[charts]`, and "
+    "for Plotly a Chrome. With run_python it shows as it is.]\n"
+)
 _ADVICE = {
+    r"FileNotFoundError|No such file|No files found|unable to open database file": _NOT_SEEN,
     r"Read-only file system": _READ_ONLY,
     r"Network is unreachable|name resolution|Name or service not known|Connection refused": _NO_NETWORK,
 }
@@ -60,8 +66,8 @@ async def try_python(code: Code, env: RunEnv) -> AsyncIterator[Chunk]:
     """Run Python on copies of the user's data, with no approval. Use it to look, compute, plot and model.
 
     The code gets a copy of each table, array or chart that it names, of containers of those, of the modules
-    that the user has imported, and of what they have mentioned. It can read the workspace's files. It has no
-    network, and can change nothing of the user's. They see its output.
+    that the user has imported, and of what they have mentioned. It can read the workspace's files, and any
+    others look missing. It has no network, and can change nothing of the user's. They see its output.
 
     Variables that you make last for the conversation, but the user does not have them. Changes to a copy last
     until this turn ends or you call run_python.
@@ -153,6 +159,9 @@ class _Step:
                     capture.tell(_RENEWED.format(name))
             case "note":
                 capture.tell(message.text)
+            case "undrawn":
+                capture.tell(message.text, data.UNDRAWN)
+                capture.write("stderr", _NOT_SHOWN)
             case "error":
                 capture.fail(message.text)
                 self._error = message.text
