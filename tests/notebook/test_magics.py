@@ -44,6 +44,19 @@ def test_the_prompt_reaches_the_model_as_typed(kernel, model):
     assert "a private value" not in model.requests[-1].text
 
 
+def test_a_cell_magic_below_the_first_line_is_named(kernel):
+    for above in ("# The totals", "x = 1\n"):
+        assert (
+            "must be the first line"
+            in kernel.start(f"{above}\n%%agent --new\nWhat's it?").wait().reply["evalue"]
+        )
+    kernel.run("text = '''\n%%agent\nHi'''")
+    kernel.run("%%writefile notes.md\n%%agent\nHi")
+    assert (
+        kernel.value("'x' in dir(), text == open('notes.md').read().join('\\n ').rstrip()") == "(False, True)"
+    )
+
+
 def test_help_works_on_this_magic_and_on_others(kernel):
     for magic, expected in (("%%agent?", "--approve MODE"), ("%agent?", "-o VAR"), ("%time?", "Time exec")):
         assert expected in kernel.run(magic).reply["payload"][0]["data"]["text/plain"]

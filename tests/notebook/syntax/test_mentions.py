@@ -101,3 +101,12 @@ def test_tab_completes_a_mention_in_any_script(line, expected):
     token = CompletionSplitter().split_line(line)
     context = CompletionContext(token, f"%%agent\n{line}", len(line), 1, None)
     assert [line.removesuffix(token) + each.text for each in match(context)["completions"]] == expected
+
+
+def test_a_files_name_is_no_mention_of_the_variable_that_begins_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("sales.csv", "df-2026.tar.gz", "salse.txt", "x"):
+        (tmp_path / name).touch()
+    found = read("Read @sales.csv, (@df-2026.tar.gz) and @salse.txt. Then plot @x.")
+    assert (found.mentioned, found.misspellings()) == (["x"], [])
+    assert read("Plot @sales.profit").mentioned == ["sales"]

@@ -53,6 +53,13 @@ def is_agent_cell(source: str) -> bool:
     return bool(_CELL.match(source.replace("\r\n", "\n")))
 
 
+def has_late_cell_call(source: str) -> bool:
+    """Whether `%%agent` stands below code or a comment, where IPython would not take it for a cell magic."""
+    if "%%agent" not in source or source.lstrip().startswith("%%"):
+        return False
+    return any(re.match(r"%%agent(\s|$)", token["magic"] or "") for token in _TOKEN.finditer(source))
+
+
 def without_comments(source: str) -> str:
     return _TOKEN.sub(lambda token: "" if token["comment"] else token[0], source)
 

@@ -1,5 +1,6 @@
-"""The `@names` in a prompt, in any script, told apart from e-mail addresses, paths and decorators."""
+"""The `@names` in a prompt, in any script, told apart from e-mail addresses, files and decorators."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ _DOMAIN = re.compile(
 )
 _PATH = re.compile(r"/(?!@|\d+(?![\w/.-]*[^\W\d]))")
 """What goes on from a folder's name. A mention or a number after the slash makes a ratio."""
+_FILE = re.compile(r"[\w.-]+\.[A-Za-z0-9]+")
 _DEFINITION = re.compile(r"\s*(?:async\s+def|def|class)\s+\w+\s*[(:\[]")
 _DECORATOR = re.compile(r"\s*@[\w.]+\s*(?:[(#].*)?")
 _CONTINUATION = re.compile(r"\s+\S|[)#]")
@@ -52,6 +54,8 @@ def find_mentions(prompt: str) -> Iterator[Mention]:
             if not (word.isidentifier() and can_follow(before)):
                 continue
             if _last_letter(before) and _DOMAIN.match(_normal(rest)):
+                continue
+            if (file := _FILE.match(rest)) and os.path.isfile(file[0]):  # noqa: PTH113 - It never raises.
                 continue
             names = [_normal(word[:end]) for end in range(len(word) - 1, 0, -1) if _can_end(word, end)]
             whole = [] if _PATH.match(rest, len(word)) else [word, _normal(word)]

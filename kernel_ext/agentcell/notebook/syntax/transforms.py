@@ -9,7 +9,10 @@ from typing import Any
 
 from IPython.core.inputtransformer2 import EscapedCommand, leading_empty_lines
 
+from agentcell.notebook.syntax.calls import has_late_cell_call
+
 _CELL = re.compile(r"(\s*)%%agent(?:\s+(.*?))?\s*")
+_NOT_FIRST = "%%agent must be the first line of its cell. Move what is above it into a cell of its own."
 
 
 def install(shell: Any) -> None:
@@ -20,6 +23,8 @@ def install(shell: Any) -> None:
 
 def _cell(lines: list[str]) -> list[str]:
     """Turn the whole cell into one call before any other transform sees it."""
+    if has_late_cell_call("".join(lines)):
+        return [f"raise __import__('IPython').core.error.UsageError({_NOT_FIRST!r})\n"]
     trimmed = leading_empty_lines(lines)
     if not trimmed or not (first := _CELL.fullmatch(trimmed[0])):
         return lines
