@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from agentcell import UsageError
+from agentcell.agents.batch.rows import Rows
 from agentcell.driver import ProviderError
 
 DAY = dt.datetime(2024, 5, 1, 12)
@@ -136,3 +137,10 @@ def test_a_wrong_call_sends_nothing(fake, sent, rows, options, message):
     with pytest.raises(UsageError, match=message):
         fake().map("Go.", rows, **options)
     assert sent == []
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_row_is_empty_if_all_of_it_is_missing(library):
+    table = library.DataFrame({"n": [1, None, None], "text": [None, None, ""]})
+    counts = [Rows(each, None).count_empty() for each in (table, table["n"], table[:0], [None, 0])]
+    assert counts == [1, 2, 0, 1]

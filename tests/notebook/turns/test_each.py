@@ -51,6 +51,10 @@ def test_a_trial_then_the_rest_then_a_restart(start, model):
     assert restarted.value("list(labels.to_frame()['length'].items())") == "[(7, 8), (7, 2), (9, 3)]"
     assert "<td>ccc</td>" in restarted.run("labels").html
     assert len(model.requests) == 2
+    assert "Use its .to_series()" in restarted.start("tickets['label'] = labels").wait().error
+    assert (
+        "There is no value in 2 rows" in restarted.run("%agent --each pd.Series([None,None]) Label it").text
+    )
 
 
 @pytest.mark.parametrize("ipykernel", [6, 7])

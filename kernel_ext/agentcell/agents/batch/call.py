@@ -117,9 +117,10 @@ class MapCall:
             self._fixed |= setting_versions(row_config) if settings.tools else {}
             self.dependencies = self._versions()
             self.cache = AnswerCache(agent.store, row_config, self.dependencies, reuse=settings.reuse)
+        self.rows = Rows(rows, settings.limit, settings.sample)
         self.batch = Batch(
             row_config if settings.executor is None else row_config.portable(),
-            Rows(rows, settings.limit, settings.sample),
+            self.rows,
             LocalRunner() if settings.executor is None else ExecutorRunner(settings.executor),
             self.cache,
             concurrency=settings.concurrency,

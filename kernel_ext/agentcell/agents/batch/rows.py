@@ -107,6 +107,15 @@ class Rows:
         """Return a range of rows in JSON's types, without reading their images."""
         return [plain(row, []) for row in self._cut(start, stop)]
 
+    def count_empty(self) -> int:
+        """Return the number of rows in which every value is missing."""
+        if not self.library:
+            return sum(row is None for row in self.source)
+        table = self.source if self.is_frame else self.source.to_frame()
+        if self.library == "pandas":
+            return int(table.isna().all(axis=1).sum())
+        return int(table.filter(*(column.is_null() for column in table)).height)
+
     def specimens(self) -> list[Row]:
         """Return a few rows that stand for the table, whatever the sample's size. With images this blocks."""
         few, found = Rows(self._unsampled, None, _SPECIMENS), []

@@ -9,6 +9,7 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
+from agentcell._text import plural
 from agentcell.agents.approvals import ApprovalPolicy, ApprovalRequest
 from agentcell.agents.batch.call import CONCURRENCY, MapCall, MapOptions
 from agentcell.agents.batch.progress import facts
@@ -44,6 +45,7 @@ from agentcell.workcell.credentials import find_access
 _STEP = "each"
 _TICK_SECONDS = 0.25
 _ASK_AGAIN = "`--replay never` asks again."
+_EMPTY = "There is no value in {}, so an answer there is a guess. To leave such rows out, drop them first."
 
 
 class EachRun(BaseRun):
@@ -93,6 +95,8 @@ class EachRun(BaseRun):
         self._publish(await anyio.to_thread.run_sync(self._started))
         if self._choice.notice:
             self._publish(Notice(self._choice.notice))
+        if empty := await anyio.to_thread.run_sync(self._call.rows.count_empty):
+            self._publish(Notice(_EMPTY.format(plural(empty, "row"))))
         self._publish(ToolCall(_STEP, _STEP, title=self._request.arguments.each or ""))
         batch.start()
         with suppress(ProviderError):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic_core import to_json
 
@@ -93,6 +93,12 @@ class MapResult:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __iter__(self) -> NoReturn:
+        """Refuse. Without this, `table["label"] = result` would put the whole result into every row."""
+        raise TypeError(
+            "A MapResult is no column. Use its .to_series(), or .to_frame(), or the list .values."
+        )
 
     def __repr__(self) -> str:
         return " ".join(filter(None, [f"<MapResult: {self.progress}>", estimate_text(self)]))
