@@ -21,6 +21,11 @@ CLIPPED = "changed 2 values in a (such as 73 -> 60)"
     [
         ("df.head(); raw.describe(); table.head(); n = 1000; text = 'sec' + 'ret'", ""),
         ("import os; _hidden = 1", ""),
+        (
+            "from datetime import date; from os.path import join; kind = date\ndef mine(): ...",
+            "new: kind, mine",
+        ),
+        ("from pandas import concat as n", "n: int -> function"),
         ("df = df[df.a > 1]; margins = 1", "df: 3 -> 2 rows; new: margins"),
         ("df.loc[3] = [4, 0]", "df: 3 -> 4 rows"),
         ("df['c'] = 1; del df['a']", "df: added column c, dropped column a"),

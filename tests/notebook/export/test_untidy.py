@@ -126,3 +126,8 @@ def test_no_prompt_and_no_answer_becomes_code(prompt, answer):
     script = convert(notebook(new_markdown_cell(answer), cell), "script", prompt).text
     assert ast.unparse(ast.parse(script.encode())) == f"x = {answer!r}"
     assert [line for line in script.splitlines() if line.startswith("# %%")] == ["# %% [markdown]", "# %%"]
+
+
+def test_the_script_prints_a_styled_table_as_formatted(capsys):
+    run("import pandas as pd\npd.DataFrame({'a': [1234.5]}).style.format('€{:,.0f}')")
+    assert "€1,234" in capsys.readouterr().out

@@ -40,7 +40,9 @@ def test_a_turn_is_told_what_has_changed_and_no_value(start, model):
         "sales['profit'] = sales.profit.clip(upper=77123)  # hunter2\ntoken = f'hunter2{own}'\ndel password"
     )
     kernel.start("!echo hunter2\nsales['hunter2']").wait()
+    kernel.run("%%time\nlen('hunter2')")
     kernel.run("%agent say-c")
+    assert "- %%time ..." in note(model)
     assert "changed: sales; new: token; deleted: password" in note(model)
     assert "- sales[...] = sales.profit.clip(upper=...); token = ...; del password" in note(model)
     assert "(raised KeyError)" in note(model)

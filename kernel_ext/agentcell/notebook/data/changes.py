@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from agentcell._libraries import is_a
+from agentcell.notebook.data.digests.packages import is_library
 from agentcell.notebook.data.kinds import ARRAY, FRAMES, attempt, shape_of, type_name, unit_of
 from agentcell.notebook.data.reprs import cell
 from agentcell.notebook.data.text import clip, fitting, listing, one_line
@@ -21,15 +22,18 @@ Tables = Callable[[str], Iterable[tuple[str, Any, Any]]]
 class Snapshot:
     """The outline of a namespace at one moment: types, shapes and columns.
 
-    No data is read or kept alive. Modules and names that start with `_` are skipped.
+    No data is read or kept alive. Modules and names that start with `_` are skipped, and an imported
+    class or function is no news.
     """
 
     def __init__(self, namespace: Mapping[str, object]) -> None:
-        self._outlines = {
-            name: _outline(value)
+        variables = {
+            name: value
             for name, value in list(namespace.items())
             if isinstance(name, str) and not name.startswith("_") and not issubclass(type(value), ModuleType)
         }
+        self._outlines = {name: _outline(value) for name, value in variables.items()}
+        self._imports = {name for name, value in variables.items() if _is_of_library(name, value)}
 
     def reshaped(self, later: "Snapshot") -> list[str]:
         """The names whose outline differs in a later snapshot."""
@@ -60,7 +64,7 @@ class Snapshot:
             parts.append(f"{len(detailed) - len(parts):,} more changed")
         groups = {
             "changed": others,
-            "new": [name for name in after if name not in before],
+            "new": [name for name in after if name not in before and name not in later._imports],
             "deleted": [name for name in before if name not in after],
         }
         parts += [f"{verb}: {_names(names)}" for verb, names in groups.items() if names]
@@ -73,6 +77,14 @@ class _Outline:
     unit: str
     shape: tuple[int, ...] | None
     columns: tuple[tuple[object, object], ...]
+
+
+def _is_of_library(name: str, value: Any) -> bool:
+    return (
+        issubclass(type(value), type | FunctionType)
+        and value.__name__ == name
+        and is_library(value.__module__)
+    )
 
 
 def _outline(value: Any) -> _Outline:

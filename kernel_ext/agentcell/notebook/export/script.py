@@ -24,7 +24,7 @@ def display(*values, **_options):
     """Print what a notebook would show."""
     for value in values:
         if value is not None:
-            print(value)''',
+            print(value.to_string() if type(value).__name__ == "Styler" else value)''',
     r"\b_show_figures\(": '''\
 def _show_figures():
     """Show and close matplotlib's figures, as the end of a cell does."""

@@ -144,10 +144,18 @@ def _edit(arguments: Mapping[str, Any]) -> Part:
     return diff_preview(f"cell {id}", old, new)
 
 
+def _edit_title(arguments: Mapping[str, Any]) -> str:
+    """The first line that it writes, or else removes. A cell's id tells a person nothing."""
+    return str(arguments.get("new") or arguments.get("old", "")).strip().partition("\n")[0]
+
+
 def cards(page: NotebookPage) -> dict[str, Card]:
     """The cards of the tools that change cells. Nobody is shown a diff that does not fit its cell."""
 
     def verify(call: Mapping[str, Any]) -> None:
         page.edit(call["id"], _lines(call["old"]), _lines(call["new"]), dry_run=True)
 
-    return {"insert_cell": Card("Add a cell", _insertion), "edit_cell": Card("Change a cell", _edit, verify)}
+    return {
+        "insert_cell": Card("Add a cell", _insertion),
+        "edit_cell": Card("Change a cell", _edit, verify, summary=_edit_title),
+    }

@@ -58,8 +58,8 @@ class Queries:
             "query_sql": Card(
                 "Run this SQL",
                 preview=lambda arguments: Part(str(arguments.get("sql", "")), "text/x-sql"),
-                summary=lambda arguments: (
-                    f"{arguments.get('name')}: {' '.join(str(arguments.get('sql')).split())}"
+                summary=lambda arguments: ": ".join(
+                    " ".join(str(arguments[key]).split()) for key in ("name", "sql") if key in arguments
                 ),
                 ask_if=partial(self._check, self._check_sql),
             ),

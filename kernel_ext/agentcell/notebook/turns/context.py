@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from agentcell._text import encodable, plural
 from agentcell.notebook import data
 from agentcell.notebook.data.digests.code import is_code
+from agentcell.notebook.data.imports import import_path
 from agentcell.notebook.data.text import clip, fitting, listing, one_line
 from agentcell.notebook.kernel.info import Kernel
 from agentcell.notebook.tools.kernel_tools import variable_lines
@@ -29,6 +30,7 @@ MAX_BYTES = 2000
 _MAX_CELLS = 100
 _MAX_MOMENTS = 30
 _MAX_CODE = 20_000
+_MAGIC_SIGNS = {"run_line_magic": "%", "run_cell_magic": "%%"}
 _LIBRARIES = (
     *("pandas", "numpy", "polars", "pyarrow", "duckdb", "sqlalchemy", "ibis-framework", "dask", "pyspark"),
     *(
@@ -137,7 +139,9 @@ def _overview(variables: Mapping[str, Any]) -> Iterator[str]:
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{name} {metadata.version(name)}")
     yield f"Installed: {', '.join(versions)}"
-    values = {name: value for name, value in variables.items() if not is_code(value)}
+    values = {
+        name: value for name, value in variables.items() if not (is_code(value) or import_path(name, value))
+    }
     lines = fitting((f"- {one_line(line, 150)}" for line in variable_lines(values)), 800)
     if lines:
         yield from ("Variables:", *lines)
@@ -174,6 +178,13 @@ def _cell_line(cell: _Cell, code: str) -> str:
 
 
 class _WithoutLiterals(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        """A magic keeps its name. All behind that is one literal."""
+        match node:
+            case ast.Call(ast.Attribute(attr=how), [ast.Constant(str(name)), *_]) if how in _MAGIC_SIGNS:
+                return ast.Name(f"{_MAGIC_SIGNS[how]}{name} ...")
+        return self.generic_visit(node)
+
     def visit_Constant(self, node: ast.AST) -> ast.AST:
         return ast.Constant(...)
 
