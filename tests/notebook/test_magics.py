@@ -52,9 +52,8 @@ def test_a_cell_magic_below_the_first_line_is_named(kernel):
         )
     kernel.run("text = '''\n%%agent\nHi'''")
     kernel.run("%%writefile notes.md\n%%agent\nHi")
-    assert (
-        kernel.value("'x' in dir(), text == open('notes.md').read().join('\\n ').rstrip()") == "(False, True)"
-    )
+    found = kernel.value("('x' in dir(), text.split(), open('notes.md').read().split())")
+    assert found == str((False, ["%%agent", "Hi"], ["%%agent", "Hi"]))
 
 
 def test_help_works_on_this_magic_and_on_others(kernel):
