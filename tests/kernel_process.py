@@ -82,6 +82,7 @@ def forking_command():
 
 def _run_kernel(connection_file, folder, environment):
     import numpy as np
+    import pandas as pd
     from ipykernel.kernelapp import launch_new_instance
 
     gc.freeze()  # A search for garbage among the imports would copy every page of them.
@@ -90,6 +91,7 @@ def _run_kernel(connection_file, folder, environment):
     os.environ.clear()
     os.environ.update(environment | {"JPY_PARENT_PID": str(os.getppid())})
     np.random.seed()
+    pd.options.display.max_columns = 20  # As in a kernel. It was imported in none, and would fit a terminal.
     multiprocessing.set_start_method(None, force=True)
     sys.argv = ["ipykernel_launcher", "-f", connection_file]
     launch_new_instance()

@@ -99,4 +99,4 @@ def test_a_mention_of_a_path_means_that_value_alone(prompt, mentioned):
     }
     variables = Variables(SimpleNamespace(user_ns=namespace, user_ns_hidden={}), prompt, None)
     assert variables.mentioned == mentioned
-    assert any("Nothing is attached" in each for each in variables.misspellings()) == (not mentioned)
+    assert any("Nothing is attached" in each for each in variables.notices()) == (not mentioned)

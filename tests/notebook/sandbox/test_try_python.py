@@ -181,7 +181,7 @@ sales.plot(); plt.show()
 %time x = 1
 !echo from the shell
 await __import__("asyncio").sleep(0)
-pd.DataFrame([range(30)])
+pd.DataFrame([range(10**6, 10**6 + 30)])
 """
 
     def shown(cell):

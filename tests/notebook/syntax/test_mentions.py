@@ -51,13 +51,15 @@ def test_what_a_prompt_mentions(prompt, expected):
     ],
 )
 def test_a_near_miss_is_named(prompt, typed, near):
-    assert read(prompt).misspellings() == [
+    assert read(prompt).notices() == [
         f"There is no variable {typed}, so nothing is attached for it. Did you mean @{near}?"
     ]
 
 
-def test_what_is_near_nothing_makes_no_noise():
-    assert read("Ask @someone, @y or bob@salse.com about @sales and @salse/a").misspellings() == []
+def test_a_variable_that_is_not_there_yet_is_named_and_an_address_is_not():
+    (notice,) = read("Ask bob@salse.com about @orders, @sales and @salse/a, 请分析@收入的趋势").notices()
+    assert notice.startswith("There is no variable orders,")
+    assert notice.endswith("first run its cell.")
 
 
 def test_a_recording_of_the_release_holds_although_it_lacks_a_mention_that_was_not_known_then():
@@ -108,5 +110,5 @@ def test_a_files_name_is_no_mention_of_the_variable_that_begins_it(tmp_path, mon
     for name in ("sales.csv", "df-2026.tar.gz", "salse.txt", "x"):
         (tmp_path / name).touch()
     found = read("Read @sales.csv, (@df-2026.tar.gz) and @salse.txt. Then plot @x.")
-    assert (found.mentioned, found.misspellings()) == (["x"], [])
+    assert (found.mentioned, found.notices()) == (["x"], [])
     assert read("Plot @sales.profit").mentioned == ["sales"]

@@ -39,6 +39,16 @@ def test_a_traceback_has_the_users_frames_and_of_libraries_only_the_last(kernel,
     assert "KeyError: 'missing'" in told
 
 
+def test_a_whole_table_does_not_flood_the_page(kernel, model):
+    kernel.run(
+        "import pandas as pd\nhtml = '<table>' + '<td>1' * 100_001\npd.options.display.max_rows = None"
+    )
+    table = "display({'text/html': html, 'text/plain': 'FIRST' + 'x' * 10**6}, raw=True)"
+    cell, _ = step(kernel, model, f"{table}\npd.Series(['y' * 40] * 10_000, name='LAST')")
+    assert all(word in json.dumps(cell.outputs) for word in ("FIRST", "only as text", "LAST"))
+    assert len(json.dumps(cell.outputs)) < 400_000
+
+
 def test_large_images_are_left_out_before_they_overfill_a_request(kernel, model):
     noise = "import os, PIL.Image\nnoise = PIL.Image.frombytes('RGB', (1050, 1050), os.urandom(3_307_500))"
     show = "display(*[{'image/png': noise._repr_png_()}] * 4, raw=True)"

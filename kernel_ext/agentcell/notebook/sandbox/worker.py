@@ -72,6 +72,12 @@ class _Worker:
         self._executor = MainThreadExecutor(self._main_thread)
         self._requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
 
+    def preload(self, modules: list[str]) -> None:
+        """Import as a cell would. Without `get_ipython`, pandas would leave out columns to fit a terminal."""
+        with self._shell.builtin_trap:
+            for name in modules:
+                attempt(partial(importlib.import_module, name), lambda _: None)
+
     def listen(self, source: BinaryIO) -> None:
         for request in map(json.loads, source):
             if "interrupt" in request:
@@ -130,8 +136,7 @@ def main(memory: int, imports: list[str]) -> None:
     attempt(_import_old_widgets, lambda _: None)
     worker = _Worker(Outbox(sink))
     threading.Thread(target=worker.listen, args=(source,), daemon=True).start()
-    for name in imports:
-        attempt(partial(importlib.import_module, name), lambda _: None)
+    worker.preload(imports)
     limit = psutil.Process().memory_info().data + memory
     with suppress(ValueError, OverflowError):  # A lower limit is in force already.
         resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Self
 
-from agentcell._text import encodable
+from agentcell._text import cut_middle, encodable
 from agentcell.notebook.steps.areas import CellArea, OutputArea
 from agentcell.workcell.redaction import Redactor
 
@@ -17,6 +17,8 @@ _KEPT_CHARACTERS = 10_000
 _BURST_CHARACTERS = 200_000
 _CHARACTERS_A_SECOND = 5_000
 """What a step may print beyond the burst. A progress bar stays below that, however long it runs."""
+_TABLE_CELLS = 100_000
+_TOO_LARGE = f"[A step shows a table of over {_TABLE_CELLS:,} cells only as text.]"
 _FLUSH_SECONDS = 0.1
 _REDRAWN = re.compile(r"(?m)(^|\x1b\[A\r)(?:(?!\x1b\[A).)*\r(?=[^\r\n])")
 """What a later text is written over. A move of the cursor to the line above has to stay."""
@@ -125,7 +127,7 @@ class StepOutput:
     def display(
         self, data: Mapping[str, Any], metadata: Mapping[str, Any], id: str | None, *, update: bool
     ) -> None:
-        data = self._redactor.within(dict(data))
+        data = _bounded(self._redactor.within(dict(data)))
         with self._lock:
             if update:
                 return self._area.display(data, metadata, id, update=True)
@@ -192,6 +194,14 @@ class StepOutput:
         earned, self._counted = (now - self._counted) * _CHARACTERS_A_SECOND, now
         self._allowance = min(_BURST_CHARACTERS, self._allowance + earned) - length
         return self._allowance >= 0
+
+
+def _bounded(data: dict[str, Any]) -> dict[str, Any]:
+    """A display that cannot freeze the page, as a whole table would where `display.max_rows` is `None`."""
+    text, html = data.get("text/plain"), data.get("text/html")
+    if isinstance(html, str) and html.count("<td") > _TABLE_CELLS:
+        return {"text/plain": f"{cut_middle(str(text or ''), 2 * _KEPT_CHARACTERS)}\n{_TOO_LARGE}"}
+    return data | {"text/plain": cut_middle(text, _BURST_CHARACTERS)} if isinstance(text, str) else data
 
 
 def is_captured_by_widget() -> bool:

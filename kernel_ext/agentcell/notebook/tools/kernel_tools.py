@@ -89,10 +89,13 @@ def ask_user(question: str, choices: list[str] = [], multiple: bool = False) -> 
 
 
 def variable_lines(variables: Mapping[str, Any]) -> Iterator[str]:
-    """A line for each variable, and first for those that hold data."""
-    names = sorted(
-        variables, key=lambda x: not isinstance(data.source_of(variables[x]), Table | Array | Database)
-    )
+    """A line for each variable: first for those that hold data, and last for classes and functions."""
+
+    def rank(name: str) -> tuple[bool, bool]:
+        value = variables[name]
+        return not isinstance(data.source_of(value), Table | Array | Database), callable(value)
+
+    names = sorted(variables, key=rank)
     return (f"{name}: {data.summary(variables[name])}" for name in names)
 
 

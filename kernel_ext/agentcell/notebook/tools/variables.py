@@ -24,6 +24,7 @@ _MAX_UNKNOWN = 20
 """How many mentions of no variable are looked into."""
 _MAX_READINGS = 12
 _NEAR = 0.75
+_NO_VARIABLE = "There is no variable {}, so nothing is attached for it."
 _WHOLE = (str, bytes, Number, date, timedelta)
 
 
@@ -126,24 +127,28 @@ class Variables:
             return "unknown"
         return "same" if data.digest(self.namespace[name]) == old else "changed"
 
-    def misspellings(self) -> list[str]:
-        """A notice for each mention that nearly names a variable, and for each path that ends early."""
+    def notices(self) -> list[str]:
+        """A notice for each path that ends early, and for each mention of no variable."""
         names = {name.casefold(): name for name in self.listed()} if self._unknown else {}
-        found = (_nearest(mention, names) for mention in self._unknown if mention not in self._dead_ends)
+        unknown = (_not_found(mention, names) for mention in self._unknown if mention not in self._dead_ends)
         return [
             f"Nothing is attached for the path after @{path}, since it leads to no literal key or plain "
             f"attribute. To send all of {path}, mention it alone."
             for path in dict.fromkeys(self._dead_ends.values())
-        ] + [
-            f"There is no variable {typed}, so nothing is attached for it. Did you mean @{name}?"
-            for typed, name in dict.fromkeys(filter(None, found))
-        ]
+        ] + list(dict.fromkeys(filter(None, unknown)))
 
 
 def _has_private_parts(value: object) -> bool:
     """Whether a value may hold more than the part that the user meant to send, such as a password."""
     is_whole = issubclass(type(value), _WHOLE) or is_code(value)
     return not is_whole and type(source := data.source_of(value)) in (Source, Container) and source.is_private
+
+
+def _not_found(mention: Mention, names: dict[str, str]) -> str:
+    """The notice for a mention of no variable. Where words run together and no name is near, there is none."""
+    if near := _nearest(mention, names):
+        return f"{_NO_VARIABLE.format(near[0])} Did you mean @{near[1]}?"
+    return f"{_NO_VARIABLE.format(mention.word)} If you mean one, first run its cell." * mention.is_plain
 
 
 def _nearest(mention: Mention, names: dict[str, str]) -> tuple[str, str] | None:
