@@ -145,7 +145,7 @@ def _has_private_parts(value: object) -> bool:
 
 
 def _not_found(mention: Mention, names: dict[str, str]) -> str:
-    """The notice for a mention of no variable. Where words run together and no name is near, there is none."""
+    """The notice for a mention of no variable. It is empty if words run together and no name is near."""
     if near := _nearest(mention, names):
         return f"{_NO_VARIABLE.format(near[0])} Did you mean @{near[1]}?"
     return f"{_NO_VARIABLE.format(mention.word)} If you mean one, first run its cell." * mention.is_plain
