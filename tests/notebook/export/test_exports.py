@@ -56,6 +56,10 @@ def run(*arguments):
 
 
 def test_each_export_stands_without_agentcell(notebook, workspace):
+    saved = nbformat.read(notebook, as_version=4)
+    (failure,) = (output for output in saved.cells[1].outputs if output.get("name") == "stderr")
+    failure.text = failure.text.replace("line", "LINE")  # A replay on another machine words it otherwise.
+    nbformat.write(saved, notebook)
     for to in ("script", "notebook", "report"):
         export(notebook, to)
     (workspace / "agentcell.py").write_text("raise ImportError('not installed')")
@@ -74,6 +78,7 @@ def test_each_export_stands_without_agentcell(notebook, workspace):
     assert "<strong>total</strong>" in report
     assert "data:image/png" in report
     assert HOSTILE not in report
+    assert "Traceback" not in report
 
     (workspace / "agentcell.py").unlink()
     script = run("-m", "nbconvert", "--to", "agentcell_script", "--stdout", notebook)

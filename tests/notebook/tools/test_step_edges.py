@@ -36,7 +36,7 @@ def test_a_traceback_has_the_users_frames_and_of_libraries_only_the_last(kernel,
     cell, told = step(kernel, model, "pd.DataFrame({'a': [1]}).apply(pick, axis=1)")
     shown = "".join(output.get("text", "") for output in cell.sequence)
     assert re.findall(r"line \d+, in (\S+)", shown) == ["<module>", "pick", "get_loc"]
-    assert "KeyError: 'missing'" in told
+    assert told.count("KeyError: 'missing'") == 1
 
 
 def test_a_whole_table_does_not_flood_the_page(kernel, model):

@@ -237,7 +237,7 @@ def _share_out(span: Sequence[Output], turn: ExportedTurn) -> None:
             each.outputs = [_printed(f"{text}\n") for text in texts]
     elif len(groups) == len(showing):
         for each, group in zip(showing, groups, strict=True):
-            each.outputs = list(_without_errors(group, [each]))
+            each.outputs = _without_errors(group, [each])
     else:
         turn.outputs += _without_errors([output for group in groups for output in group], showing)
 
@@ -247,18 +247,13 @@ def _parts(exported: ExportedStep) -> list[tuple[str, str]]:
     return [(part.mime, part.text) for part in without_report(result.parts)] if result else []
 
 
-def _without_errors(outputs: Sequence[Output], steps: Sequence[ExportedStep]) -> Iterator[Output]:
-    """Outputs without the tracebacks of these steps, whose exported code raises nothing."""
-    reports = [text for step in steps for mime, text in _parts(step) if mime == TRACEBACK]
-    for output in outputs:
-        if output["output_type"] != "stream":
-            yield output
-            continue
-        text = "".join(output["text"])
-        for report in reports:
-            text = text.replace(report, "")
-        if text:
-            yield {**output, "text": text}
+def _without_errors(outputs: Sequence[Output], steps: Sequence[ExportedStep]) -> list[Output]:
+    """Outputs without stderr if one of these steps failed, since its exported code raises nothing.
+
+    The recorded traceback cannot be looked for: after a replay on another machine, the page has another.
+    """
+    has_failed = any(mime == TRACEBACK for step in steps for mime, _ in _parts(step))
+    return [output for output in outputs if not (has_failed and output.get("name") == "stderr")]
 
 
 def _printed(text: str) -> Output:

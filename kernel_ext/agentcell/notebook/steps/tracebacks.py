@@ -17,6 +17,8 @@ def step_traceback(error: BaseException, filename: str) -> str:
     report = TracebackException(type(error), error, frames)
     stack = [each for each in report.stack if not _is_ours(each)]
     _drop_libraries(report)
+    if (cause := report.__cause__) and not cause.stack and str(cause) == str(report):
+        report.__cause__, report.__suppress_context__ = None, True  # As with every KeyError of pandas.
     report.stack.extend(filter(_is_of_library, stack[-1:]))
     return "".join(report.format())
 
