@@ -42,7 +42,7 @@ _OWN_ADVICE = re.compile(
     re.DOTALL,
 )
 """The CLI's advice would send the user to our gateway's address, or to a sign-in that is not in use."""
-_BLOCKED = "your organisation's policy for Claude Code does not allow it, so the agent lacks its tools"
+_BLOCKED = "Claude Code left it out: your organisation's policy forbids it, or its name is reserved"
 """The status of an MCP server that the CLI leaves out of its list, without a word."""
 _COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 

@@ -85,4 +85,4 @@ def test_a_batch_tells_once_what_the_policy_loses_and_what_it_blocks(model, make
     assert agent.map("Label", ["a", "b"], tools=True, concurrency=1).values == ["One.", "Two."]
     lost, blocked = caplog.messages
     assert "cannot apply: env." in lost
-    assert "MCP server agentcell is not available (your organisation's policy" in blocked
+    assert "MCP server agentcell is not available (Claude Code left it out: your organisation's" in blocked
