@@ -77,6 +77,8 @@ def test_untidy_front_matter_reaches_the_strictest_providers(model, make, tmp_pa
         "twin": "---\nname: colon\ndescription: PURPOSE-twin\nargument-hint: [a]\n---\n",
         "number": "---\nname: 2024\ndescription: [PURPOSE-number]\nversion: 2024-13-01\n---\n",
         "two words": f"---\nname: {'Long Name ' * 9}\ndescription: `PURPOSE-two words`\n---\n",
+        "tab": "---\ndescription: PURPOSE-tab\nmetadata:\n\tauthor: Ada\nallowed-tools: {a: b}\n---\n",
+        "quoted": '---\ndescription: PURPOSE-quoted\ndisable-model-invocation: "false"\non: push\n---\n',
         "bare": "# PURPOSE-bare\n\n",
     }
     for name, head in heads.items():
@@ -84,6 +86,13 @@ def test_untidy_front_matter_reaches_the_strictest_providers(model, make, tmp_pa
     result = make(model.driver(provider), skills=[tmp_path / "skills"]).run("Go")
     assert notices(result) == ["The description of the skill long is cut to 1,024 characters."]
     assert [name for name in heads if f"PURPOSE-{name}" not in model.requests[-1].text] == []
+
+
+@pytest.mark.parametrize("line", ['disable-model-invocation: "True"', "paths: '*.py'"])
+def test_a_skill_that_a_cli_holds_back_gets_a_notice(fake_model, make, tmp_path, line):
+    result = make(skills=[write_skill(tmp_path / "tidy", f"Tidy\n{line}\n2024: new")]).run("Go")
+    key = line.partition(":")[0]
+    assert notices(result) == [f"The skill tidy has {key}, so the agent may not be offered it."]
 
 
 def test_wrong_skills_are_refused(make, tmp_path):

@@ -16,6 +16,7 @@ _FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?![\w-]+[ \t]*:|#).*)*)", re.MULT
 """A key at the top level, with all its lines."""
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _TEXTS = ("name", "description", "argument-hint", "license", "compatibility", "when_to_use")
+_FLAGS = ("disable-model-invocation", "user-invocable")
 
 
 def description_of(text: str) -> str:
@@ -38,8 +39,8 @@ def for_providers(text: str, folder: str, taken: set[str], tell: Callable[[str],
     if len(units) > 2 * LONGEST_DESCRIPTION:
         tell(f"The description of the skill {folder} is cut to {LONGEST_DESCRIPTION:,} characters.")
         description = units[: 2 * LONGEST_DESCRIPTION].decode("utf-16-le", errors="ignore")
-    if fields.get("disable-model-invocation") is True:
-        tell(f"The skill {folder} has disable-model-invocation, so the agent may not be offered it.")
+    for key in filter(fields.get, ("disable-model-invocation", "paths")):
+        tell(f"The skill {folder} has {key}, so the agent may not be offered it.")
     return written(fields | {"name": name, "description": description}, body)
 
 
@@ -64,13 +65,23 @@ def _split(text: str) -> tuple[dict[str, Any], str]:
     for field in _FIELD.finditer(head):  # One bad line must not cost the others.
         key = field[1]
         if key not in fields:
-            with suppress(yaml.YAMLError, ValueError, RecursionError, TypeError):
-                fields[key] = yaml.safe_load(field[0])[key]
+            with suppress(yaml.YAMLError, ValueError, RecursionError, LookupError, TypeError):
+                fields[key] = yaml.safe_load(field[0])[key]  # To YAML, a key such as `on` is no text.
         if key not in fields or (key in _TEXTS and not isinstance(fields[key], str | None)):
             fields[key] = " ".join(field[2].split())  # Such as `Use when: ...` or `[file] [format]`.
-    usable = {
-        key: value
-        for key, value in fields.items()
-        if value is not None and (key not in _TEXTS or isinstance(value, str))
-    }
-    return usable, text[found.end() :]
+    for key in fields.keys() & _FLAGS:
+        fields[key] = {"true": True, "false": False}.get(str(fields[key]).lower())
+    return {key: value for key, value in fields.items() if _has_its_shape(key, value)}, text[found.end() :]
+
+
+def _has_its_shape(key: object, value: object) -> bool:
+    match key, value:
+        case "allowed-tools", list(tools):
+            return all(isinstance(tool, str) for tool in tools)
+        case "metadata", dict(entries):
+            return isinstance(entries.get("short-description", ""), str)
+        case "metadata", _:
+            return False
+    if key in (*_TEXTS, "allowed-tools"):
+        return isinstance(value, str)
+    return isinstance(key, str) and value is not None
