@@ -64,7 +64,10 @@ def test_all_kinds_of_type_at_once_go_in_and_out_of_a_cli(make, model, provider)
 @pytest.mark.parametrize("provider", ["claude"])
 def test_a_schema_too_long_for_an_argument_and_a_number_too_large_for_javascript(make, model, provider):
     kind, value = MANY_CHOICES
-    model.script(Call("take", {"value": LARGE}), answering(provider, kind, value))
-    result = make(tools=[taking(int, [])]).run("Go", output=kind)
+    calls = [Call("take", {"value": number}) for number in (LARGE, str(LARGE))]
+    model.script(*calls, answering(provider, kind, value))
+    result = make(tools=[taking(int, got := [])]).run("Go", output=kind)
     assert (result.value, value in model.requests[0].text) == (value, True)
     assert [text.partition(",")[0] for text in notices(result)] == [f"take got the number {LARGE - 1}"]
+    assert f"The tool got the number {LARGE - 1}." in model.requests[1].text
+    assert got == [str(LARGE - 1), str(LARGE)]  # The advice works.

@@ -36,6 +36,10 @@ _ROUNDED = (
     "{tool} got the number {number}, whose last digits the provider's CLI may have rounded. "
     "If they matter, as in an id, make that parameter a str."
 )
+_ROUNDED_FOR_THE_MODEL = (
+    "The tool got the number {number}. If you wrote other digits, they were rounded on the way and this "
+    "result is for the wrong number: send it as a string, or else tell the user."
+)
 
 
 class TurnHost:
@@ -134,6 +138,8 @@ class TurnHost:
             await done.wait()
         finally:
             scope.cancel()
+        if number:
+            return replace(result, parts=(*result.parts, Part(_ROUNDED_FOR_THE_MODEL.format(number=number))))
         return result
 
     async def _claim(self, name: str, arguments: Mapping[str, Any]) -> ToolCall:
