@@ -18,6 +18,7 @@ from fake_provider import FakeChat
 
 CLAUDE = {
     "oauthAccount": {"emailAddress": "PRIVATE"},
+    "projects": {"/sales": {"mcpServers": {"local": {"command": "serve"}}}, "/other": {"history": []}},
     "mcpServers": {
         "maps": {"command": "maps-mcp", "args": ["--key=OWN-KEY"]},
         "wiki": {"type": "http", "url": "http://127.0.0.1:2/OWN-KEY", "headers": {"X-Key": "${WIKI_TOKEN}"}},
@@ -76,6 +77,7 @@ def test_it_lists_asks_saves_and_removes(plan, monkeypatch, capsys):
     for row in (
         "MCP server +maps",
         "Left out +odd",
+        "Left out +local +It is only for /sales",
         "Skill +plot",
         "Left out +empty",
         "Instructions +style.md",
@@ -108,9 +110,10 @@ def test_all_that_is_given_ranks_above_it(plan):
 
 
 def test_the_clients_own_variables_move_their_folders(home, monkeypatch, capsys):
+    cli.execute(["import", "claude", "--yes"])
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "elsewhere"))
     cli.execute(["import", "claude"])
-    assert "There is nothing to import" in capsys.readouterr().out
+    assert re.search("There is nothing to import.*\nWhat was imported before stays", capsys.readouterr().out)
 
 
 def test_version_1_opens_and_what_is_gone_is_a_notice(plan, monkeypatch):

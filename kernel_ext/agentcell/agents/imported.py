@@ -59,6 +59,10 @@ def save(client: str, imported: Imported) -> Path:
         raise SetupError(f"Cannot write {file}: {error.strerror}. Check AGENTCELL_HOME.") from None
 
 
+def is_saved(client: str) -> bool:
+    return _file(client).is_file()
+
+
 def remove(client: str) -> bool:
     """Delete what was imported from a client. Returns whether there was anything."""
     try:

@@ -4,6 +4,7 @@ It opens only the files named here, and none of those in which a client keeps it
 """
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,10 +47,13 @@ def import_(client: str, *, yes: bool, remove: bool) -> None:
         skills=_skills(places, settings, rows),
         instructions=_instructions(places, rows),
     )
+    rows += _servers_of_projects(settings)
     if rows:
         say_table(rows)
     if not (found.servers or found.skills or found.instructions):
         say(f"There is nothing to import in {places.folder} and {places.servers}.")
+        if imported.is_saved(client):
+            say(f"What was imported before stays. To undo it: `agentcell import {client} --remove`.")
     elif yes or _is_confirmed():
         say(f"Saved in {imported.save(client, found)}. To undo: `agentcell import {client} --remove`.")
     else:
@@ -82,6 +86,15 @@ def _servers(settings: object, rows: list[_Row]) -> dict[str, Any]:
             servers[name] = written
             rows.append(("MCP server", name, entry.command or "/".join(bare_url(entry.url).split("/")[:3])))
     return servers
+
+
+def _servers_of_projects(settings: object) -> Iterator[_Row]:
+    """Yield a row for each server that is for one folder, as `claude mcp add` makes them by default."""
+    match settings:
+        case {"projects": dict(projects)}:
+            for folder, project in projects.items():
+                for name in servers_in(project) or ():
+                    yield "Left out", name, f"It is only for {folder}. Add it again with --scope user."
 
 
 def _skills(places: _Places, settings: object, rows: list[_Row]) -> list[Path]:
