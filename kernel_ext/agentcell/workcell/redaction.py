@@ -1,5 +1,6 @@
 """Redaction, which keeps secrets out of whatever is shown or stored."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
@@ -46,8 +47,9 @@ class Redactor:
     """A mask for a set of secrets in text, bytes and events."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        worth_masking = (secret for secret in secrets if len(secret) >= SHORTEST_SECRET)
-        self._secrets = sorted(worth_masking, key=len, reverse=True)  # One may contain another.
+        worth_masking = {secret for secret in secrets if len(secret) >= SHORTEST_SECRET}
+        in_json = {json.dumps(secret, ensure_ascii=False)[1:-1] for secret in worth_masking}
+        self._secrets = sorted(worth_masking | in_json, key=len, reverse=True)  # One may contain another.
 
     def text(self, text: str) -> str:
         for secret in self._secrets:

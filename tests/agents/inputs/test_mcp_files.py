@@ -7,6 +7,7 @@ import pytest
 from agentcell import UsageError
 from agentcell.agents.inputs.mcp_config import load_servers
 from agentcell.driver import MCPServer
+from agentcell.workcell.redaction import Redactor, secrets_of
 
 TOKEN = "a-made-up-token-of-a-server"
 URL = "http://127.0.0.1:1/mcp"
@@ -82,6 +83,27 @@ def test_variables_come_from_an_env_file_and_paths_are_not_masked(load, workspac
     assert server.secrets == ("a b", "lost")
 
 
+@pytest.mark.parametrize("value", ["mysql://root:made-up@db/a", "redis://:made-up@db", '{"key":\n"made-up"}'])
+def test_a_value_is_masked_whatever_it_looks_like(load, monkeypatch, value):
+    monkeypatch.setenv("DB", value)
+    servers = load({"one": {"command": "serve", "args": ["${UNSET:-${DB}}"]}})
+    assert servers["one"].args == (value,)
+    assert Redactor(secrets_of(None, servers.values())).text(json.dumps([value])) == '["[redacted]"]'
+
+
+@pytest.mark.parametrize("name", [".mcp.json", ".vscode/mcp.json"])
+def test_a_project_s_server_starts_in_the_project_and_not_beside_the_notebook(load, workspace, name):
+    entry = {"command": "serve", "args": ["./sales.db", "${PWD}", "${CLAUDE_PROJECT_DIR}"]}
+    [server] = load({"one": entry}, f"../{name}").values()
+    assert (server.cwd, *server.args[1:]) == (str(workspace.parent),) * 3
+    assert load({"one": entry}, "../other.json")["one"].cwd == ""
+
+
+def test_cursor_s_command_may_have_its_arguments(load):
+    [server] = load({"one": {"command": "npx -y 'a b'", "args": ["c"]}}, ".cursor/mcp.json").values()
+    assert (server.command, server.args) == ("npx", ("-y", "a b", "c"))
+
+
 def test_what_a_client_passes_over_is_a_notice(load):
     told = []
     servers = load(
@@ -113,6 +135,8 @@ def test_nothing_is_filled_in_outside_a_file(workspace):
         ("a.json", {"one": {"command": "a", "envFile": "gone"}}, "Cannot read .*gone"),
         ("a.json", '{"one":\n {"env": "SECRET" "b"}}', "not valid JSON: line 2"),
         ("a.json", {"one": {"url": URL, "headers": {"A": "Bearer\xa0SECRET"}}}, "invisible character"),
+        ("a.json", {"one": {"command": "${config:python.path}"}}, "only VS Code knows"),
+        ("a.json", {"editor.tabSize": 2}, 'has no "mcpServers"'),
         ("a.toml", 'key = "SECRET', "not valid TOML"),
         ("a.toml", 'model = "any"', r"has no \[mcp_servers"),
     ],

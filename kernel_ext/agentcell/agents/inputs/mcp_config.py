@@ -3,7 +3,10 @@
 import io
 import os
 import re
+import shlex
+import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -36,9 +39,12 @@ def load_servers(
     if isinstance(source, ImportedServers):
         return _imported(source, workspace, tell)
     if not isinstance(source, str | PathLike):
-        return {name: _given(name, written, tell) for name, written in _enabled(source, "mcp").items()}
+        if not isinstance(source, Mapping):
+            raise UsageError(f"mcp takes servers by name. {SHAPE}")
+        given = source if (within := servers_in(source)) is None else within
+        return {name: _given(name, written, tell) for name, written in _enabled(given).items()}
     file, servers = Path(source), dict[str, MCPServer]()
-    for name, written in _enabled(read_settings(file), str(file)).items():
+    for name, written in _enabled(_servers_of(file)).items():
         if (usable := usable_name(name)) in servers:
             raise UsageError(f"Two MCP servers in {file} would be called {usable!r}. Rename one of them.")
         servers[usable] = _from_file(name, written, file, workspace, tell)
@@ -59,13 +65,21 @@ def _check_name(name: object) -> None:
         )
 
 
-def _enabled(settings: object, origin: str) -> dict[str, Any]:
-    servers = servers_in(settings)
-    if servers is None and origin.lower().endswith(".toml"):
-        raise UsageError(f"{origin} has no [mcp_servers.NAME] table. Add one, or name another file.")
-    if not isinstance(bare := settings if servers is None else servers, Mapping):
-        raise UsageError(f"{origin} takes servers by name. {SHAPE}")
-    return {name: written for name, written in bare.items() if not is_disabled(written)}
+def _servers_of(file: Path) -> Mapping[str, Any]:
+    """Return the servers in a client's settings, or in a JSON file that holds nothing else."""
+    if (servers := servers_in(settings := read_settings(file))) is not None:
+        return servers
+    if file.suffix.lower() == ".toml":
+        raise UsageError(f"{file} has no [mcp_servers.NAME] table. Add one, or name another file.")
+    if not (isinstance(settings, dict) and all(isinstance(each, dict | str) for each in settings.values())):
+        raise UsageError(
+            f'{file} has no "mcpServers" or "servers" at its top. Add one, or name another file.'
+        )
+    return settings
+
+
+def _enabled(servers: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: written for name, written in servers.items() if not is_disabled(written)}
 
 
 def _imported(
@@ -105,25 +119,47 @@ def _from_file(
     entry = read_entry(name, written)
     if entry.unknown:  # Its own client would not stop for one either.
         tell(f"These settings of the MCP server {name} have no effect here: {', '.join(entry.unknown)}.")
-    owner = file.parent.parent
-    project = owner if file.parent.name in _PROJECT_FOLDERS and owner != Path.home() else workspace
+    project = _project_of(file) or workspace
     variables = Variables(name, project)
     in_text, in_values = (ANY, ANY) if file.parent.name == ".gemini" else (BRACED, OF_A_VALUE)
     is_codex = file.suffix.lower() == ".toml"  # It leaves a `${NAME}` in arguments to the server's shell.
     url, cwd = variables.fill(entry.url, in_text), variables.fill(entry.cwd, in_text)
     headers = {key: variables.fill(value, in_values) for key, value in entry.headers.items()}
     env = {key: variables.fill(value, in_values) for key, value in entry.env.items()}
+    command, *words = _command_line(entry.command) if file.parent.name == ".cursor" else [entry.command]
+    args = (*words, *entry.args)
+    if not cwd and project in workspace.resolve().parents and os.name != "nt":
+        cwd = "."  # Its relative paths mean the project, and not the folder of one notebook in it.
     server = MCPServer(
         url=url,
         headers=headers | _named_headers(entry, variables),
-        command=os.path.expanduser(variables.fill(entry.command, in_text)),  # noqa: PTH111 - It may be no path.
-        args=entry.args if is_codex else tuple(variables.fill(arg, in_text) for arg in entry.args),
+        command=os.path.expanduser(variables.fill(command, in_text)),  # noqa: PTH111 - It may be no path.
+        args=args if is_codex else tuple(variables.fill(arg, in_text) for arg in args),
         env=_named_variables(entry, variables, project) | env,
         cwd=cwd and str(project / os.path.expanduser(cwd)),  # noqa: PTH111 - Path's raises for an unknown ~user.
         sse=entry.type == "sse" or (not entry.type and bare_url(url).rstrip("/").endswith("/sse")),
         secrets=tuple(variables.secrets),
     )
     return _checked(name, server)
+
+
+def _project_of(file: Path) -> Path | None:
+    """Return the folder that a client has open when it reads this file. A user's global file has none."""
+    if file.parent.name in _PROJECT_FOLDERS:
+        folder = file.parent.parent.resolve()
+    elif file.name == ".mcp.json":
+        folder = file.parent.resolve()
+    else:
+        return None
+    return None if Path.home().resolve().is_relative_to(folder) else folder
+
+
+def _command_line(command: str) -> list[str]:
+    """Split a command as Cursor does, which takes one with its arguments."""
+    if os.name != "nt" and not shutil.which(command):
+        with suppress(ValueError):
+            return shlex.split(command) or [command]
+    return [command]
 
 
 def _named_headers(entry: Entry, variables: Variables) -> dict[str, str]:

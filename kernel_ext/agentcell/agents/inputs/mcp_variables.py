@@ -6,7 +6,9 @@ from pathlib import Path
 
 from agentcell.errors import UsageError
 
-BRACED = re.compile(r"\$\{(?P<name>(?:env:|input:)?[\w./-]+)(?::-(?P<default>[^}]*))?\}")
+_OF_THE_EDITOR = ("config:", "command:", "workspaceFolder:")
+_NAME = rf"(?:env:|input:|{'|'.join(_OF_THE_EDITOR)})[^:{{}}]+|[\w./-]+"
+BRACED = re.compile(rf"\$\{{(?P<name>{_NAME})(?::-(?P<default>(?:[^{{}}]|\{{[^{{}}]*\}})*))?\}}")
 """The spelling that all clients share."""
 ANY = re.compile(rf"{BRACED.pattern}|\$(?P<bare>[A-Za-z_]\w*)")
 """With Gemini CLI's `$NAME`."""
@@ -26,6 +28,7 @@ class Variables:
         self._server = server
         self._places = {
             **dict.fromkeys(("workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR"), str(project)),
+            **dict.fromkeys(("cwd", "PWD"), str(project)),  # A kernel's PWD is where Jupyter was started.
             **dict.fromkeys(("pathSeparator", "/"), os.sep),
             "workspaceFolderBasename": project.name,
             "userHome": str(Path.home()),
@@ -39,12 +42,16 @@ class Variables:
         """Return one variable's value. Raises `UsageError` if it has none."""
         if name in self._places:
             return self._places[name]
+        if name.startswith(_OF_THE_EDITOR):
+            raise UsageError(
+                f"MCP server {self._server!r} has ${{{name}}}, which only VS Code knows. Put in its value."
+            )
         if name.startswith("input:"):  # VS Code would ask for it.
             name = re.sub(r"\W", "_", name.removeprefix("input:")).upper()
         name = name.removeprefix("env:")
         value = os.environ.get(name)
         if default is not None and not value:
-            return default
+            return self.fill(default)
         if value is None:
             raise UsageError(
                 f"MCP server {self._server!r} needs the variable {name}, which is not set. "
@@ -55,5 +62,6 @@ class Variables:
 
     def hide(self, value: str) -> None:
         """Have a value masked, unless it is a path: that would be taken out of every command and result."""
-        if not any(os.path.isabs(part) and os.path.exists(part) for part in value.split(os.pathsep)):  # noqa: PTH110, PTH117 - Path's raise for a long text.
+        parts = value.split(os.pathsep)  # Of `mysql://root:password@host`, one is a path that exists.
+        if not (all(map(os.path.isabs, filter(None, parts))) and any(map(os.path.exists, parts))):
             self.secrets.append(value)
