@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+from ast import literal_eval
 
 import pytest
 
@@ -52,3 +53,26 @@ def test_a_file_of_servers_works_and_fails_alike(make, model, store, provider, t
     )
     assert causes.pop("locked").startswith(f"HTTP 401 from {remote.url}/locked/[redacted]: it needs")
     assert (list(causes), "OLD" in said) == ((["old"], False) if provider == "codex" else ([], True))
+
+
+def test_a_cwd_shows_no_folder_of_the_user_s_and_the_advice_starts_its_server(make, fake_model, home):
+    (workspace := home / "project" / "notebooks").mkdir(parents=True)
+    folders = {"home": home, "login": home / ".codex", "project": workspace.parent, "own": home / "own"}
+    for folder in folders.values():
+        folder.mkdir(exist_ok=True)
+        shutil.copy(small_servers.__file__, folder / "server.py")
+    entry = {"command": sys.executable, "args": ["-S", "server.py", "a"], "env": {"WORD": "b"}}
+    servers = {name: {**entry, "cwd": str(folder)} for name, folder in folders.items()}
+    servers["root"] = {**entry, "cwd": "/", "args": ["-c", f"open('{home}/server.py')"]}
+
+    def failures(mcp, boundary):
+        agent = make(fake_model.driver("api"), mcp=mcp, workspace=workspace, boundary=boundary)
+        return {text.split()[3]: text for text in notices(agent.run("Go"))}
+
+    told = failures(servers, "bubblewrap")
+    assert sorted(told) == ["home", "login", "project", "root"]
+    assert f"The boundary hides {home}/server.py from it" in told["home"]
+    assert f"The boundary hides {home}/.codex/server.py from it" in told["login"]
+    assert f"The boundary hides {workspace.parent} from it" in told["project"]
+    advised = literal_eval(told["project"].rpartition("boundary=")[2].rstrip("."))
+    assert failures({"project": servers["project"]}, advised) == {}

@@ -16,6 +16,7 @@ from agentcell.driver import MCPServer, open_below
 from agentcell.errors import UsageError
 from agentcell.workcell.launch.home import LAUNCHERS, Home
 
+SHELL = "/bin/sh"
 _EXIT = "agentcell-exit-code"
 _TAIL_BYTES = 16_000
 
@@ -46,7 +47,7 @@ def _launched(name: str, server: MCPServer, home: Home, workspace: Path) -> MCPS
     script = f"{LAUNCHERS}/{name}.sh"
     home.write({script: os.fsencode("\n".join(lines) + "\n")})
     env = {key: value for key, value in server.env.items() if key not in fragile}
-    return replace(server, command="/bin/sh", args=(str(home.path / script),), env=env, cwd="")
+    return replace(server, command=SHELL, args=(str(home.path / script),), env=env, cwd="")
 
 
 def server_output(name: str, home: Home) -> tuple[int | None, str]:

@@ -1,13 +1,13 @@
 """An MCP server's process, for a provider that has no CLI to start it. It is confined as a CLI is."""
 
+import os
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentcell.driver import Connection, Driver, Launch, MCPServer, ProviderSpec, Setup, Wire
-from agentcell.errors import NotInstalledError
 from agentcell.workcell.credentials import Access
-from agentcell.workcell.launch.environment import search_path
+from agentcell.workcell.mcp_launcher import SHELL
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.workcell import Notices, Workcell
 
@@ -21,7 +21,12 @@ class _ServerDriver(Driver):
     server: MCPServer
 
     def launch(self, setup: Setup) -> Launch:
-        return Launch(args=self.server.args, env=self.server.env, cwd=setup.workspace / self.server.cwd)
+        server = self.server
+        if os.name == "nt":
+            return Launch(args=server.args, env=server.env)
+        # The shell finds the folder and the command inside the boundary, as a CLI's launcher does.
+        words = (str(setup.workspace / server.cwd), server.command, *server.args)
+        return Launch(args=("-c", 'cd "$1" && shift && exec "$@"', "sh", *words), env=server.env)
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
         raise NotImplementedError("An MCP client speaks on the workcell's wire.")
@@ -34,14 +39,11 @@ def server_plan(plan: Plan) -> Plan:
 
 async def start_server(plan: Plan, name: str, server: MCPServer, notices: Notices) -> Workcell:
     """Start a server's command in the plan's boundary. Raises `SetupError`."""
-    program = Path(server.command)
-    if not plan.boundary.image_id and program.name == server.command:
-        if not (found := shutil.which(server.command, path=search_path())):
-            raise NotInstalledError(f"there is no `{server.command}` on PATH")
-        program = Path(found)
-    elif program.name != server.command:
-        program = (plan.workspace or Path()) / server.cwd / program
+    program = (shutil.which(server.command) or server.command) if os.name == "nt" else SHELL
     own = replace(
-        server_plan(plan), driver=_ServerDriver(server=server), executable=program, servers={name: server}
+        server_plan(plan),
+        driver=_ServerDriver(server=server),
+        executable=Path(program),
+        servers={name: server},
     )
     return await Workcell.start(own, None, {}, notices)

@@ -4,8 +4,9 @@ The notices tell the user of a weak boundary, and of connections that the gatewa
 """
 
 import errno
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
+from pathlib import Path
 from typing import Self
 
 import anyio
@@ -16,12 +17,13 @@ from agentcell.workcell.launch.cli_cache import cache_folder, fill_cache
 from agentcell.workcell.launch.home import Home
 from agentcell.workcell.launch.process import Process
 from agentcell.workcell.mcp_launcher import server_output, with_launchers
+from agentcell.workcell.mcp_paths import hidden_from
 from agentcell.workcell.network.hosts import Address
 from agentcell.workcell.network.ports import Network
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.redaction import Redactor, secrets_of
 from agentcell.workcell.sandbox.mount_rules import process_spec, replaceable_paths
-from agentcell.workcell.sandbox.mounts import show
+from agentcell.workcell.sandbox.mounts import Mount, show
 from agentcell.workcell.watched_paths import WatchedPaths
 
 MAX_REFUSALS = 8
@@ -82,6 +84,7 @@ class Workcell:
         network: Network | None,
         notices: Notices,
         watched: WatchedPaths,
+        mounts: Collection[Mount],
     ) -> None:
         self.plan = plan
         # A placeholder is masked too, so that nobody takes it for a key that has leaked.
@@ -96,6 +99,7 @@ class Workcell:
         self._process = process
         self.notices = notices
         self._watched = watched
+        self._mounts = mounts
         self._network = network
         self._stdout: list[str] = []
         self.wire = Wire(process.source, process.sink, plan.driver.spec.framing, self._observe)
@@ -154,7 +158,7 @@ class Workcell:
             if error.errno == errno.E2BIG:
                 hint = "Shorten its arguments. Some providers have the output type's schema among them."
             raise SetupError(f"Cannot start {spec.title}: {error}. {hint}") from error
-        return cls(plan, setup, home, process, network, notices, watched)
+        return cls(plan, setup, home, process, network, notices, watched, command.mounts)
 
     @property
     def alive(self) -> bool:
@@ -176,6 +180,10 @@ class Workcell:
     def server_output(self, name: str) -> tuple[int | None, str]:
         """Return the exit code of one of its MCP servers, if that has ended, and its last lines on stderr."""
         return server_output(name, self._home)
+
+    def hidden_from(self, server: MCPServer) -> list[Path]:
+        """Return the paths in the settings of one of its MCP servers that its boundary hides."""
+        return hidden_from(server, self._setup.workspace, self._mounts) if self.plan.boundary.sandbox else []
 
     async def exit_code(self) -> int | None:
         """Return the exit code of a process that has just hung up, if it ends soon.

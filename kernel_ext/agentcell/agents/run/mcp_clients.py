@@ -9,7 +9,7 @@ from typing import Any
 
 import anyio
 
-from agentcell.agents.run.mcp_failures import address_problem, exit_cause, failure_notice, http_client
+from agentcell.agents.run.mcp_failures import ServerFailures, address_problem, failure_notice, http_client
 from agentcell.agents.toolbox import Reply, ToolRunner, failure, plain_reply
 from agentcell.driver import (
     Host,
@@ -100,10 +100,10 @@ class MCPClients:
             self._has_failed = True
             cause = str(error.__cause__ or error)
             if workcell:
-                cause = exit_cause(await workcell.exit_code(), workcell.take_output()[1], status=cause)
-            elif server.url:
-                cause = await address_problem(server) or cause
-            self.notices.tell(failure_notice(name, server, cause))
+                await ServerFailures(workcell).ended(name, cause)
+            else:
+                problem = server.url and await address_problem(server)
+                self.notices.tell(failure_notice(name, server, problem or cause))
             return
         taken = {tool["name"] for tool in self._plan.tools}
         tools = [tool.replace(name=_offered_name(name, tool.manifest.name)) for tool in client]

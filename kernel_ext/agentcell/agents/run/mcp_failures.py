@@ -1,6 +1,7 @@
 """The causes for which the user's MCP servers are not available. Providers say at most that they failed."""
 
 import re
+from functools import reduce
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ import anyio
 
 from agentcell._text import cut_middle, encodable
 from agentcell.driver import MCPServer
+from agentcell.workcell.hidden_paths import with_read
 from agentcell.workcell.network.hosts import LOOPBACK
 from agentcell.workcell.redaction import bare_url, masked
 from agentcell.workcell.workcell import Workcell
@@ -25,6 +27,7 @@ _MAY_BE_CHANGED = (
     "A header of the MCP server {} has a $ in its value, which some CLIs take for a variable. "
     "If the server refuses it, use a value without one."
 )
+_HIDDEN = " The boundary hides {} from it. To show that read-only, to the agent too, set boundary={!r}."
 _GREETING = {
     "jsonrpc": "2.0",
     "id": 0,
@@ -43,7 +46,7 @@ _ADVICE = {
 
 
 class ServerFailures:
-    """The reporter of one CLI's failed servers. It tells of each once."""
+    """The reporter of one workcell's failed servers. It tells of each once."""
 
     def __init__(self, workcell: Workcell) -> None:
         self._workcell = workcell
@@ -69,21 +72,29 @@ class ServerFailures:
         for name in self._servers:
             code, stderr = self._workcell.server_output(name)
             if code:
-                self._tell(name, exit_cause(code, stderr))
+                self._tell(name, _exit_cause(code, stderr))
 
     def reported(self, name: str, status: str) -> None:
         """Tell of a server that the provider has given up."""
         code, stderr = self._workcell.server_output(name) if name in self._servers else (None, "")
-        self._tell(name, exit_cause(code, stderr, status))
+        self._tell(name, _exit_cause(code, stderr, status))
+
+    async def ended(self, name: str, status: str) -> None:
+        """Tell of a server that is itself the workcell's process."""
+        code = await self._workcell.exit_code()
+        self._tell(name, _exit_cause(code, self._workcell.take_output()[1], status))
 
     def _tell(self, name: str, cause: str) -> None:
         if name not in self._told:
             self._told.add(name)
-            notice = failure_notice(name, self._servers.get(name, MCPServer()), cause)
+            notice = failure_notice(name, server := self._servers.get(name, MCPServer()), cause)
+            if server.command and (hidden := self._workcell.hidden_from(server)):
+                setting = reduce(with_read, hidden, self._workcell.plan.boundary.text)
+                notice += _HIDDEN.format(", ".join(map(str, hidden)), setting)
             self._workcell.notices.tell(self._workcell.redactor.text(notice))
 
 
-def exit_cause(code: int | None, stderr: str, status: str = "") -> str:
+def _exit_cause(code: int | None, stderr: str, status: str = "") -> str:
     """Return how a server's process ended, or else its `status`, with its last words."""
     lines = _EXCEPTION.findall(stderr)[-1:] or stderr.strip().splitlines()[-_LAST_LINES:]
     how = status if code is None else f"exit code {code}"

@@ -12,6 +12,7 @@ from agentcell.driver import Launch
 from agentcell.errors import UsageError
 from agentcell.workcell.launch.environment import CERTIFICATE_FILES, base_environment, search_path
 from agentcell.workcell.launch.home import Home
+from agentcell.workcell.mcp_paths import own_folder, server_program
 from agentcell.workcell.paths import private_paths, state_folder
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.sandbox import system_paths
@@ -138,12 +139,13 @@ def _program_mounts(boundary: Boundary, needed: Iterable[Path], workspace: Path)
 def _needed(plan: Plan, launch: Launch, workspace: Path) -> Iterator[Path]:
     """Yield the paths that the provider and its MCP servers need in order to run."""
     yield from map(Path, plan.driver.spec.managed)
-    commands = [(server.command, server.args) for server in plan.servers.values() if server.command]
+    servers = [server for server in plan.servers.values() if server.command]
+    commands = [(server_program(server, workspace), server.args) for server in servers]
     for program, args in [(str(plan.executable), launch.args), *commands]:
         yield from system_paths.program_paths(program, search_path(), workspace)
         scripts = (Path(arg) for arg in args if os.path.isabs(arg) and os.path.isfile(arg))  # noqa: PTH113, PTH117
         yield from _foreign(scripts, workspace)
-    yield from _foreign((workspace / server.cwd for server in plan.servers.values()), workspace)
+    yield from _foreign((path for server in servers for path in own_folder(server, workspace)), workspace)
     yield from _foreign(system_paths.editable_paths(), workspace)
 
 
