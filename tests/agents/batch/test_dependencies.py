@@ -149,6 +149,9 @@ def test_a_change_of_a_skill_a_server_or_the_workspace_asks_again(ask, sent, wor
         {"approve": "deny"},
     ):
         assert not is_reused(**changed)
+    here, there = ({"crm": {"command": "crm", "cwd": folder}} for folder in ("here", "there"))
+    ask(tools, mcp=here, **given)
+    assert (is_reused(mcp=here), is_reused(mcp=there)) == (True, False)
     for file in (skill / "table.csv", workspace / "AGENTS.md"):
         assert ask(tools, **given).values == [3, 4]
         file.write_text("Use cents.")

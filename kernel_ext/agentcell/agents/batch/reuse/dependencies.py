@@ -53,7 +53,7 @@ def setting_versions(row_config: RowConfig) -> dict[str, str]:
 
     def servers() -> object:  # Without headers and variables: a renewed token changes no answer.
         loaded = load_servers(options.mcp, workspace, unheard.append).items()
-        return {name: [bare_url(each.url), each.command, each.args] for name, each in loaded}
+        return {name: [bare_url(s.url), s.command, s.args, *filter(None, [s.cwd])] for name, s in loaded}
 
     return {
         "descriptions": digest_of(sorted(row_config.toolbox.listing, key=lambda tool: tool["name"])),
