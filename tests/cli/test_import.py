@@ -36,7 +36,8 @@ FILES = {
     ".codex/config.toml": '[mcp_servers.wiki]\nurl = "http://127.0.0.1:1/mcp"\n',
     ".codex/AGENTS.md": "RULE-codex",
     ".codex/skills/.system/SKILL.md": "Bundled",
-    ".agents/skills/tidy/SKILL.md": "---\ndescription: Tidy\n---\n",
+    ".agents/skills/a-collection/tidy/SKILL.md": "---\ndescription: Tidy\n---\n",
+    ".agents/skills/another/tidy/SKILL.md": "---\ndescription: Twin\n---\n",
 }
 
 
@@ -89,6 +90,7 @@ def test_it_lists_asks_saves_and_removes(plan, monkeypatch, capsys):
     with pytest.raises(UsageError, match="Add --yes"):
         cli.execute(["import", "codex"])
     cli.execute(["import", "codex", "--yes"])
+    assert re.search("Left out +tidy .*another/tidy has the name of", capsys.readouterr().out)
     assert contents(both := plan()) == (["maps", "wiki"], ["plot", "tidy"], ["claude", "style", "codex"])
     assert both.servers["wiki"].headers == {"X-Key": "a-made-up-token-of-the-wiki"}
     assert not {".credentials.json", "auth.json"} & set(opened)

@@ -15,7 +15,7 @@ from agentcell.agents.inputs.instructions import InstructionFiles, has_imports
 from agentcell.agents.inputs.mcp_config import usable_name
 from agentcell.agents.inputs.mcp_entry import is_disabled, read_entry
 from agentcell.agents.inputs.mcp_files import read_settings, servers_in
-from agentcell.agents.inputs.skills import read_skill, skill_folders
+from agentcell.agents.inputs.skills import read_skill
 from agentcell.cli.terminal import confirm, say, say_table
 from agentcell.errors import UsageError
 from agentcell.workcell.redaction import bare_url
@@ -30,6 +30,8 @@ class _Places:
     folder: Path
     servers: Path
     skills: tuple[Path, ...]
+    skill_depth: int
+    """How many folders deep it looks for skills."""
     instructions: tuple[str, ...]
     """Names in `folder`. The first file that has any text counts."""
 
@@ -66,10 +68,10 @@ def _places(client: str) -> _Places:
     folder = Path(named).expanduser().absolute() if named else home / f".{client}"
     if client == "claude":
         return _Places(
-            folder, (folder if named else home) / ".claude.json", (folder / "skills",), ("CLAUDE.md",)
+            folder, (folder if named else home) / ".claude.json", (folder / "skills",), 1, ("CLAUDE.md",)
         )
     skills = (folder / "skills", home / ".agents" / "skills")
-    return _Places(folder, folder / "config.toml", skills, ("AGENTS.override.md", "AGENTS.md"))
+    return _Places(folder, folder / "config.toml", skills, 3, ("AGENTS.override.md", "AGENTS.md"))
 
 
 def _servers(settings: object, rows: list[_Row]) -> dict[str, Any]:
@@ -102,18 +104,28 @@ def _skills(places: _Places, settings: object, rows: list[_Row]) -> list[Path]:
     match settings:
         case {"skills": {"config": list(entries)}}:  # Codex
             switched_off = {Path(str(each.get("path"))) for each in entries if is_disabled(each)}
-    folders = []
-    for folder in (each for place in places.skills for each in skill_folders(place)):
-        if folder.name.startswith(".") or switched_off & {folder, folder / "SKILL.md"}:
+    folders: dict[str, Path] = {}
+    for folder in (each for place in places.skills for each in _skills_below(place, places.skill_depth)):
+        if switched_off & {folder, folder / "SKILL.md"}:
             continue
         try:
+            if folder.name in folders:
+                raise UsageError(f"{folder} has the name of {folders[folder.name]}.")
             read_skill(folder)
         except UsageError as error:
             rows.append(("Left out", folder.name, str(error)))
         else:
-            folders.append(folder)
+            folders[folder.name] = folder
             rows.append(("Skill", folder.name, str(folder)))
-    return folders
+    return list(folders.values())
+
+
+def _skills_below(place: Path, depth: int) -> Iterator[Path]:
+    for folder in sorted(place.glob("[!.]*")) if depth else ():
+        if os.path.isfile(folder / "SKILL.md"):  # noqa: PTH113 - Path's raises for a closed folder.
+            yield folder
+        else:
+            yield from _skills_below(folder, depth - 1)
 
 
 def _instructions(places: _Places, rows: list[_Row]) -> dict[str, str]:

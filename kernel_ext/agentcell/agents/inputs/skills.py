@@ -64,7 +64,7 @@ def skill_files(
     return {f"{name}/{path}": content for name, files in skills.items() for path, content in files.items()}
 
 
-def skill_folders(path: Path) -> list[Path]:
+def _skill_folders(path: Path) -> list[Path]:
     """Return the folder if it is a skill, and else the skills in it."""
     if (path / _MAIN).is_file():
         return [path]
@@ -93,7 +93,7 @@ def _load(source: Skill | str | PathLike[str]) -> list[tuple[str, dict[str, byte
         raise UsageError(f"skills takes folders and Skills, and {source!r:.80} is neither.")
     try:
         path = Path(source).resolve()
-        folders = skill_folders(path.parent if path.name == _MAIN and path.is_file() else path)
+        folders = _skill_folders(path.parent if path.name == _MAIN and path.is_file() else path)
     except OSError as error:
         raise _unreadable(error, source) from None
     if not folders:
