@@ -36,7 +36,17 @@ def test_a_traceback_has_the_users_frames_and_of_libraries_only_the_last(kernel,
     cell, told = step(kernel, model, "pd.DataFrame({'a': [1]}).apply(pick, axis=1)")
     shown = "".join(output.get("text", "") for output in cell.sequence)
     assert re.findall(r"line \d+, in (\S+)", shown) == ["<module>", "pick", "get_loc"]
-    assert "KeyError: 'missing'" in told
+    assert told.count("KeyError: 'missing'") == 1
+
+
+def test_a_whole_table_does_not_flood_the_page(kernel, model):
+    kernel.run(
+        "import pandas as pd\nhtml = '<table>' + '<td>1' * 100_001\npd.options.display.max_rows = None"
+    )
+    table = "display({'text/html': html, 'text/plain': 'FIRST' + 'x' * 10**6}, raw=True)"
+    cell, _ = step(kernel, model, f"{table}\npd.Series(['y' * 40] * 10_000, name='LAST')")
+    assert all(word in json.dumps(cell.outputs) for word in ("FIRST", "only as text", "LAST"))
+    assert len(json.dumps(cell.outputs)) < 400_000
 
 
 def test_large_images_are_left_out_before_they_overfill_a_request(kernel, model):
