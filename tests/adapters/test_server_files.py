@@ -13,7 +13,7 @@ from agentcell.testing import Call
 from support import notices
 
 TOKEN = "a-made-up-token-of-a-server"
-CRASH = "import os, atexit; atexit.register(os.write, 2, b'Bye'); raise OSError('no ' + os.environ['DB'])"
+CRASH = "import os, atexit; atexit.register(os.write, 2, b'Bye'); raise OSError('no ' + os.environ['db.url'])"
 
 
 @pytest.mark.parametrize("provider", ["api", "claude", "codex", "copilot", "gemini"])
@@ -32,7 +32,7 @@ def test_a_file_of_servers_works_and_fails_alike(make, model, store, provider, t
             },
             "old": {"type": "sse", "url": f"{remote.url}/events"},
             "locked": {"url": remote.url + "/locked/${SHORT}"},
-            "crash": {"command": sys.executable, "args": ["-S", "-c", CRASH], "env": {"DB": "${SHORT}"}},
+            "crash": {"command": sys.executable, "args": ["-S", "-c", CRASH], "env": {"db.url": "${SHORT}"}},
             "absent": {"command": "./no-such-server"},
         }
         (file := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))

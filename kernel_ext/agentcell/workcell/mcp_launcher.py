@@ -33,10 +33,16 @@ def with_launchers(servers: Mapping[str, MCPServer], home: Home, workspace: Path
     }
 
 
+def command_words(server: MCPServer) -> list[str]:
+    """Return a server's command for a shell, which would drop a variable with a name such as `db.url`."""
+    odd = [f"{key}={value}" for key, value in server.env.items() if not key.isidentifier()]
+    return [*(["env", *odd] if odd else []), server.command, *server.args]
+
+
 def _launched(name: str, server: MCPServer, home: Home, workspace: Path) -> MCPServer:
     # Other values stay out of the file, where a command could read them.
     fragile = {key: value for key, value in server.env.items() if "$" in value and key.isidentifier()}
-    log, command = shlex.quote(str(_log(name, home))), shlex.join([server.command, *server.args])
+    log, command = shlex.quote(str(_log(name, home))), shlex.join(command_words(server))
     lines = [
         f"rm -f {log}",  # A provider may start it again while the last one is still ending.
         f"exec 2>{log}",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentcell.driver import Connection, Driver, Launch, MCPServer, ProviderSpec, Setup, Wire
 from agentcell.workcell.credentials import Access
-from agentcell.workcell.mcp_launcher import SHELL
+from agentcell.workcell.mcp_launcher import SHELL, command_words
 from agentcell.workcell.plan import Plan
 from agentcell.workcell.workcell import Notices, Workcell
 
@@ -25,7 +25,7 @@ class _ServerDriver(Driver):
         if os.name == "nt":
             return Launch(args=server.args, env=server.env)
         # The shell finds the folder and the command inside the boundary, as a CLI's launcher does.
-        words = (str(setup.workspace / server.cwd), server.command, *server.args)
+        words = (str(setup.workspace / server.cwd), *command_words(server))
         return Launch(args=("-c", 'cd "$1" && shift && exec "$@"', "sh", *words), env=server.env)
 
     async def connect(self, wire: Wire, setup: Setup) -> Connection:
