@@ -9,19 +9,21 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import psutil
 from bare import prepared
-from measure import Row, report
+from measure import Row, race, report
 from rig import find_clis
 
 from agentcell import Agent, SQLStore
-from agentcell.testing import Hold, ScriptedModel
+from agentcell.testing import ScriptedModel
 from agentcell.workcell.launch.command import find_executable
 from fake_rows import answering
 
 CONCURRENCY = 8
+ROUNDS = 3
 ROWS = {"claude": 48, "codex": 48, "copilot": 16, "gemini": 16}  # The last two take seconds to start.
 ANSWER = "A scripted answer."
 ONE_SHOT = {
@@ -53,14 +55,15 @@ def rows_a_second(count, answer):
 
 
 def throughput(provider, store):
-    count = ROWS[provider]
-    with ScriptedModel(*[lambda _: [Hold(1), ANSWER]] * 4 * count) as model:
-        driver = model.driver(provider)
+    def with_agentcell(_number):
         with Agent(driver, store=store, boundary="host") as agent:
-            ours = rows_a_second(
-                count, lambda rows: agent.map("Classify.", rows, concurrency=CONCURRENCY).values
-            )
-        peer = bare_script(driver)
+            ask = partial(agent.map, "Classify.", concurrency=CONCURRENCY, reuse=False)
+            return rows_a_second(count, lambda rows: ask(rows).values)
+
+    count = ROWS[provider]
+    with ScriptedModel(*[ANSWER] * 4 * ROUNDS * count) as model:
+        driver = model.driver(provider)
+        ours, peer = race(ROUNDS, with_agentcell, lambda _: bare_script(driver))
     yield Row(f"{count} rows, {driver.spec.title}", ours, "rows/s", "a bare script", peer).ratio(least=0.9)
 
 
