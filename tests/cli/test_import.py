@@ -18,6 +18,7 @@ from fake_provider import FakeChat
 
 CLAUDE = {
     "oauthAccount": {"emailAddress": "PRIVATE"},
+    "projects": {"/sales": {"mcpServers": {"local": {"command": "serve"}}}, "/other": {"history": []}},
     "mcpServers": {
         "maps": {"command": "maps-mcp", "args": ["--key=OWN-KEY"]},
         "wiki": {"type": "http", "url": "http://127.0.0.1:2/OWN-KEY", "headers": {"X-Key": "${WIKI_TOKEN}"}},
@@ -35,7 +36,8 @@ FILES = {
     ".codex/config.toml": '[mcp_servers.wiki]\nurl = "http://127.0.0.1:1/mcp"\n',
     ".codex/AGENTS.md": "RULE-codex",
     ".codex/skills/.system/SKILL.md": "Bundled",
-    ".agents/skills/tidy/SKILL.md": "---\ndescription: Tidy\n---\n",
+    ".agents/skills/a-collection/tidy/SKILL.md": "---\ndescription: Tidy\n---\n",
+    ".agents/skills/another/tidy/SKILL.md": "---\ndescription: Twin\n---\n",
 }
 
 
@@ -76,6 +78,7 @@ def test_it_lists_asks_saves_and_removes(plan, monkeypatch, capsys):
     for row in (
         "MCP server +maps",
         "Left out +odd",
+        "Left out +local +It is only for /sales",
         "Skill +plot",
         "Left out +empty",
         "Instructions +style.md",
@@ -87,6 +90,7 @@ def test_it_lists_asks_saves_and_removes(plan, monkeypatch, capsys):
     with pytest.raises(UsageError, match="Add --yes"):
         cli.execute(["import", "codex"])
     cli.execute(["import", "codex", "--yes"])
+    assert re.search("Left out +tidy .*another/tidy has the name of", capsys.readouterr().out)
     assert contents(both := plan()) == (["maps", "wiki"], ["plot", "tidy"], ["claude", "style", "codex"])
     assert both.servers["wiki"].headers == {"X-Key": "a-made-up-token-of-the-wiki"}
     assert not {".credentials.json", "auth.json"} & set(opened)
@@ -108,9 +112,10 @@ def test_all_that_is_given_ranks_above_it(plan):
 
 
 def test_the_clients_own_variables_move_their_folders(home, monkeypatch, capsys):
+    cli.execute(["import", "claude", "--yes"])
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "elsewhere"))
     cli.execute(["import", "claude"])
-    assert "There is nothing to import" in capsys.readouterr().out
+    assert re.search("There is nothing to import.*\nWhat was imported before stays", capsys.readouterr().out)
 
 
 def test_version_1_opens_and_what_is_gone_is_a_notice(plan, monkeypatch):

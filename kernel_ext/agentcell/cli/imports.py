@@ -4,6 +4,7 @@ It opens only the files named here, and none of those in which a client keeps it
 """
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from agentcell.agents.inputs.instructions import InstructionFiles, has_imports
 from agentcell.agents.inputs.mcp_config import usable_name
 from agentcell.agents.inputs.mcp_entry import is_disabled, read_entry
 from agentcell.agents.inputs.mcp_files import read_settings, servers_in
-from agentcell.agents.inputs.skills import read_skill, skill_folders
+from agentcell.agents.inputs.skills import read_skill
 from agentcell.cli.terminal import confirm, say, say_table
 from agentcell.errors import UsageError
 from agentcell.workcell.redaction import bare_url
@@ -29,6 +30,8 @@ class _Places:
     folder: Path
     servers: Path
     skills: tuple[Path, ...]
+    skill_depth: int
+    """How many folders deep it looks for skills."""
     instructions: tuple[str, ...]
     """Names in `folder`. The first file that has any text counts."""
 
@@ -46,10 +49,13 @@ def import_(client: str, *, yes: bool, remove: bool) -> None:
         skills=_skills(places, settings, rows),
         instructions=_instructions(places, rows),
     )
+    rows += _servers_of_projects(settings)
     if rows:
         say_table(rows)
     if not (found.servers or found.skills or found.instructions):
         say(f"There is nothing to import in {places.folder} and {places.servers}.")
+        if imported.is_saved(client):
+            say(f"What was imported before stays. To undo it: `agentcell import {client} --remove`.")
     elif yes or _is_confirmed():
         say(f"Saved in {imported.save(client, found)}. To undo: `agentcell import {client} --remove`.")
     else:
@@ -62,10 +68,10 @@ def _places(client: str) -> _Places:
     folder = Path(named).expanduser().absolute() if named else home / f".{client}"
     if client == "claude":
         return _Places(
-            folder, (folder if named else home) / ".claude.json", (folder / "skills",), ("CLAUDE.md",)
+            folder, (folder if named else home) / ".claude.json", (folder / "skills",), 1, ("CLAUDE.md",)
         )
     skills = (folder / "skills", home / ".agents" / "skills")
-    return _Places(folder, folder / "config.toml", skills, ("AGENTS.override.md", "AGENTS.md"))
+    return _Places(folder, folder / "config.toml", skills, 3, ("AGENTS.override.md", "AGENTS.md"))
 
 
 def _servers(settings: object, rows: list[_Row]) -> dict[str, Any]:
@@ -84,23 +90,42 @@ def _servers(settings: object, rows: list[_Row]) -> dict[str, Any]:
     return servers
 
 
+def _servers_of_projects(settings: object) -> Iterator[_Row]:
+    """Yield a row for each server that is for one folder, as `claude mcp add` makes them by default."""
+    match settings:
+        case {"projects": dict(projects)}:
+            for folder, project in projects.items():
+                for name in servers_in(project) or ():
+                    yield "Left out", name, f"It is only for {folder}. Add it again with --scope user."
+
+
 def _skills(places: _Places, settings: object, rows: list[_Row]) -> list[Path]:
     switched_off = set()
     match settings:
         case {"skills": {"config": list(entries)}}:  # Codex
             switched_off = {Path(str(each.get("path"))) for each in entries if is_disabled(each)}
-    folders = []
-    for folder in (each for place in places.skills for each in skill_folders(place)):
-        if folder.name.startswith(".") or switched_off & {folder, folder / "SKILL.md"}:
+    folders: dict[str, Path] = {}
+    for folder in (each for place in places.skills for each in _skills_below(place, places.skill_depth)):
+        if switched_off & {folder, folder / "SKILL.md"}:
             continue
         try:
+            if folder.name in folders:
+                raise UsageError(f"{folder} has the name of {folders[folder.name]}.")
             read_skill(folder)
         except UsageError as error:
             rows.append(("Left out", folder.name, str(error)))
         else:
-            folders.append(folder)
+            folders[folder.name] = folder
             rows.append(("Skill", folder.name, str(folder)))
-    return folders
+    return list(folders.values())
+
+
+def _skills_below(place: Path, depth: int) -> Iterator[Path]:
+    for folder in sorted(place.glob("[!.]*")) if depth else ():
+        if os.path.isfile(folder / "SKILL.md"):  # noqa: PTH113 - Path's raises for a closed folder.
+            yield folder
+        else:
+            yield from _skills_below(folder, depth - 1)
 
 
 def _instructions(places: _Places, rows: list[_Row]) -> dict[str, str]:

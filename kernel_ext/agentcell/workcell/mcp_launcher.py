@@ -16,6 +16,7 @@ from agentcell.driver import MCPServer, open_below
 from agentcell.errors import UsageError
 from agentcell.workcell.launch.home import LAUNCHERS, Home
 
+SHELL = "/bin/sh"
 _EXIT = "agentcell-exit-code"
 _TAIL_BYTES = 16_000
 
@@ -32,10 +33,16 @@ def with_launchers(servers: Mapping[str, MCPServer], home: Home, workspace: Path
     }
 
 
+def command_words(server: MCPServer) -> list[str]:
+    """Return a server's command for a shell, which would drop a variable with a name such as `db.url`."""
+    odd = [f"{key}={value}" for key, value in server.env.items() if not key.isidentifier()]
+    return [*(["env", *odd] if odd else []), server.command, *server.args]
+
+
 def _launched(name: str, server: MCPServer, home: Home, workspace: Path) -> MCPServer:
     # Other values stay out of the file, where a command could read them.
     fragile = {key: value for key, value in server.env.items() if "$" in value and key.isidentifier()}
-    log, command = shlex.quote(str(_log(name, home))), shlex.join([server.command, *server.args])
+    log, command = shlex.quote(str(_log(name, home))), shlex.join(command_words(server))
     lines = [
         f"rm -f {log}",  # A provider may start it again while the last one is still ending.
         f"exec 2>{log}",
@@ -46,7 +53,7 @@ def _launched(name: str, server: MCPServer, home: Home, workspace: Path) -> MCPS
     script = f"{LAUNCHERS}/{name}.sh"
     home.write({script: os.fsencode("\n".join(lines) + "\n")})
     env = {key: value for key, value in server.env.items() if key not in fragile}
-    return replace(server, command="/bin/sh", args=(str(home.path / script),), env=env, cwd="")
+    return replace(server, command=SHELL, args=(str(home.path / script),), env=env, cwd="")
 
 
 def server_output(name: str, home: Home) -> tuple[int | None, str]:
