@@ -70,8 +70,8 @@ def test_each_fault_is_named_with_its_fix(monkeypatch, tmp_path):
     assert "install 2.1.358" in about(lines, "note claude 2.1.3580")
     assert "Install the CLI itself: `npm install" in about(lines, "fix copilot Copilot CLI at")
     assert "An unknown version" in about(lines, "note codex")
-    missing, unsigned = (line for line in lines if line.startswith("fix gemini"))
-    assert ("npm install" in missing, "login gemini" in unsigned) == (True, True)
+    assert "npm install" in about(lines, "note gemini")
+    assert not [line for line in lines if line.startswith("fix gemini")]
     assert about(lines, "ok network") == "ok network proxy proxy.example:3128"
     assert "to a PEM file" in about(lines, "fix network")
     assert str(tmp_path / "file") in about(lines, "fix store")
@@ -91,6 +91,9 @@ def test_a_front_end_that_will_not_work_and_no_ready_provider(monkeypatch, capsy
     monkeypatch.setattr("jupyter_core.paths.jupyter_path", lambda *_: [])
     with pytest.raises(SetupError, match="No provider is ready"):
         cli.execute(["doctor"])
-    kernel, widget, plugin = (line for line in capsys.readouterr().out.splitlines() if "front end" in line)
+    lines = capsys.readouterr().out.splitlines()
+    missing, unsigned = (line for line in lines if line.split()[:2] == ["fix", "gemini"])
+    assert ("npm install" in missing, "login gemini" in unsigned) == (True, True)
+    kernel, widget, plugin = (line for line in lines if "front end" in line)
     assert (problem in kernel, "agentcell[lab]" in kernel) == (True, True)
     assert ("Install anywidget" in widget, "Install agentcell" in plugin) == (True, True)

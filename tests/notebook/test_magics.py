@@ -56,6 +56,14 @@ def test_a_cell_magic_below_the_first_line_is_named(kernel):
     assert found == str((False, ["%%agent", "Hi"], ["%%agent", "Hi"]))
 
 
+def test_a_login_cell_asks_when_it_runs_alone_and_does_not_hold_up_run_all(open_page, kernel):
+    page = open_page("%load_ext agentcell", "%agentcell login claude", "x = 1")
+    assert "run this cell alone" in page.run_all()[1].stdout
+    assert "run this cell alone" in kernel.run("%agentcell login claude", stdin=False).stdout
+    assert "Nobody can type" in kernel.fail("%agentcell login codex", stdin=False).error
+    assert "Saved" in page.kernel.run("%agentcell login claude", answers=["another-made-up-key"]).stdout
+
+
 def test_help_works_on_this_magic_and_on_others(kernel):
     for magic, expected in (("%%agent?", "--approve MODE"), ("%agent?", "-o VAR"), ("%time?", "Time exec")):
         assert expected in kernel.run(magic).reply["payload"][0]["data"]["text/plain"]

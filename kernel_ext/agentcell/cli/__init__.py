@@ -31,7 +31,13 @@ def main() -> int:
     return 0
 
 
-def execute(argv: list[str], *, thread: str | None = None, more: Sequence[Callable[[], None]] = ()) -> None:
+def execute(
+    argv: list[str],
+    *,
+    thread: str | None = None,
+    more: Sequence[Callable[[], None]] = (),
+    is_run_all: bool = False,
+) -> None:
     """Run one command and print its output. It raises an `AgentcellError` where a shell would exit.
 
     Args:
@@ -39,8 +45,9 @@ def execute(argv: list[str], *, thread: str | None = None, more: Sequence[Callab
         thread: The calling notebook's own thread: the default for `show`, and marked in `threads`.
         more: The commands that only a kernel has. Each is a function, with its docstring as its help.
             Each parameter of it is a flag, and is annotated with its own help.
+        is_run_all: Whether a notebook is running all of its cells.
     """
-    if arguments := parse(argv, thread, more):
+    if arguments := parse(argv, thread, more, is_run_all=is_run_all):
         module, name = arguments.pop("handler").split(".")
         if module:
             getattr(importlib.import_module(f"agentcell.cli.{module}"), name)(**arguments)

@@ -22,7 +22,7 @@ from agentcell.cli.logins import describe_access
 from agentcell.cli.report_mask import mask_for
 from agentcell.cli.terminal import say
 from agentcell.driver import Driver, InProcessDriver
-from agentcell.errors import AgentcellError, SetupError, UnknownProviderError
+from agentcell.errors import AgentcellError, NotInstalledError, SetupError, UnknownProviderError
 from agentcell.workcell.credentials import Access, find_access, saved_address
 from agentcell.workcell.launch.cli_trial import choose_cli, try_cli
 from agentcell.workcell.launch.command import executable_within
@@ -50,6 +50,8 @@ class _Finding(NamedTuple):
     text: str
     version: str = ""
     """That of the program or library, if the line is about one."""
+    is_missing: bool = False
+    """Whether that is not installed."""
 
 
 def doctor(live: str | None = None) -> None:
@@ -68,11 +70,11 @@ def doctor(live: str | None = None) -> None:
     report = partial(_report, mask)
     boundary, finding = _boundary()
     boundary_works = report(finding)
-    ready = {}
-    for name in names:
-        findings = list(_provider(name, boundary))
-        if report(*findings):
-            ready[name] = findings[0].version
+    providers = {name: list(_provider(name, boundary)) for name in names}
+    ready = {name: findings[0].version for name, findings in providers.items() if _passes(*findings)}
+    for findings in providers.values():
+        is_unused = bool(ready) and findings[0].is_missing  # One provider is enough.
+        report(*([findings[0]._replace(verdict="note")] if is_unused else findings))
     report(*_network(boundary))
     store_works = report(_store())
     report(_ipykernel(), *_extensions())
@@ -92,8 +94,12 @@ def doctor(live: str | None = None) -> None:
 
 
 def _report(mask: Callable[[str], str], *findings: _Finding) -> bool:
-    for verdict, subject, text, _ in findings:
+    for verdict, subject, text, *_ in findings:
         say(f"{verdict:<5} {subject:<10} {mask(text)}")
+    return _passes(*findings)
+
+
+def _passes(*findings: _Finding) -> bool:
     return all(finding.verdict != "fix" for finding in findings)
 
 
@@ -120,7 +126,11 @@ def _provider(name: str, boundary: Boundary) -> Iterator[_Finding]:
         yield _library(name, driver) if isinstance(driver, InProcessDriver) else _cli(name, driver, boundary)
         yield _Finding("ok", name, describe_access(find_access(driver)))
     except AgentcellError as error:
-        yield _Finding("fix", name, str(error))
+        yield _fault(name, error)
+
+
+def _fault(name: str, error: Exception) -> _Finding:
+    return _Finding("fix", name, str(error), is_missing=isinstance(error, NotInstalledError))
 
 
 def _library(name: str, driver: InProcessDriver) -> _Finding:
@@ -139,7 +149,7 @@ def _cli(name: str, driver: Driver, boundary: Boundary) -> _Finding:
         executable, remark = _loop.wait(_loop.submit(choose_cli(plan)))
         said, problem = _loop.wait(_loop.submit(try_cli(replace(plan, executable=executable))))
     except (AgentcellError, OSError) as error:
-        return _Finding("fix", name, str(error))
+        return _fault(name, error)
     place = f"in the image {boundary.image}" if boundary.image_id else f"at {executable}"
     if problem:
         if boundary.image_id:

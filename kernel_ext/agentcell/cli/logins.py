@@ -7,6 +7,7 @@ import getpass
 import os
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +53,7 @@ def login(
     browser: bool,
     key: str | None,
     base_url: str | None,
+    is_run_all: bool,
 ) -> None:
     driver = _driver(provider)
     spec = driver.spec
@@ -61,6 +63,10 @@ def login(
         raise UsageError(f"--key takes a key's name, not its value. Use {' or '.join(spec.credentials)}.")
     if base_url is not None and not re.fullmatch(r"https?://[^\s/]\S*", base_url):
         raise UsageError("--base-url takes a URL that starts with https:// or http://.")
+    asks = from_env is None and from_file is None
+    if is_run_all and asks and (access := _present_access(driver, base_url)):  # It would hold the run up.
+        say(f"{spec.title} has {describe_access(access)}. To replace it, run this cell alone.")
+        return
     if browser:
         warn(spec.cautions.get(spec.browser_key or ""))
         credential = driver.sign_in(say)
@@ -104,6 +110,14 @@ class _State(NamedTuple):
     cli: str
     credential: str
     caution: str | None = None
+
+
+def _present_access(driver: Driver, base_url: str | None) -> Access | None:
+    """Return the access that a run would have now, unless it is for another address."""
+    with suppress(CredentialError):
+        access = find_access(driver)
+        return access if base_url in (None, access.base_url) else None
+    return None
 
 
 def _save(spec: ProviderSpec, credential: Credential, base_url: str | None) -> None:

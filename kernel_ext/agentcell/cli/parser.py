@@ -28,13 +28,15 @@ class _Parser(argparse.ArgumentParser):
         raise _HelpShownError
 
 
-def parse(argv: list[str], own: str | None, more: Sequence[Callable[[], None]]) -> dict[str, Any] | None:
+def parse(
+    argv: list[str], own: str | None, more: Sequence[Callable[[], None]], *, is_run_all: bool
+) -> dict[str, Any] | None:
     """Read a `handler` and its keyword arguments. Returns `None` after `--help` or `--version`.
 
     The handler is `module.function`, with no module for one of the kernel's own commands in `more`.
     """
     try:
-        arguments, extra = _parser(own, more).parse_known_args(argv or ["--help"])
+        arguments, extra = _parser(own, more, is_run_all=is_run_all).parse_known_args(argv or ["--help"])
     except _HelpShownError:
         return None
     command = arguments.handler.partition(".")[2].rstrip("_")
@@ -45,7 +47,7 @@ def parse(argv: list[str], own: str | None, more: Sequence[Callable[[], None]]) 
     return vars(arguments)
 
 
-def _parser(own: str | None, more: Sequence[Callable[[], None]] = ()) -> _Parser:
+def _parser(own: str | None, more: Sequence[Callable[[], None]] = (), *, is_run_all: bool = False) -> _Parser:
     parser = _Parser(
         prog="agentcell", description="Sign in to providers, look after stored threads, and export notebooks."
     )
@@ -68,7 +70,9 @@ def _parser(own: str | None, more: Sequence[Callable[[], None]] = ()) -> _Parser
     image = command("image", "image", "build the image for the container boundary")
     image.add_argument("--base", metavar="IMAGE", help="a Debian image with Node.js to build on")
 
-    login = command("login", "logins", "save a provider's credential, for this user only")
+    login = command(
+        "login", "logins", "save a provider's credential, for this user only", is_run_all=is_run_all
+    )
     login.allow_abbrev = False  # The error for an ambiguous `--from=...` would quote the value.
     login.add_argument("provider", help="`agentcell status` lists them")
     source = login.add_mutually_exclusive_group()

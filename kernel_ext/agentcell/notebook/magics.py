@@ -129,7 +129,9 @@ class AgentMagics(Magics):
             except ValueError as error:
                 raise UsageError(f"{error}. Close the quote.") from None
             session = self._session
-            cli.execute(words, thread=own_thread(session), more=[session.revoke, session.undo])
+            (page := session.page).greet()
+            thread, more = own_thread(session, page), (session.revoke, session.undo)
+            cli.execute(words, thread=thread, more=more, is_run_all=session.is_run_all(page))
 
     def undo_for_page(self, id: str | None = None, client: str | None = None, force: bool = False) -> Any:
         """The answer to the Undo button of `undo.ts`: the turns that are left, after undoing that one."""

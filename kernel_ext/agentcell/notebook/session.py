@@ -66,6 +66,10 @@ class NotebookSession:
     def tap(self) -> CommTap | None:
         return CommTap.of(self.kernel)
 
+    def is_run_all(self, page: NotebookPage) -> bool:
+        """Whether the latest cell runs as one of many. Only a greeted page or a headless run tells."""
+        return page.view.batch if page.view else self.kernel.headless
+
     def store(self, given: ThreadStore | None) -> ThreadStore:
         return given or default_store()
 

@@ -29,9 +29,8 @@ def page_threads(session: NotebookSession, page: NotebookPage, store: ThreadStor
     return PageThreads(session, page, session.store(store), Path(options.workspace).resolve())
 
 
-def own_thread(session: NotebookSession) -> str:
-    """The name of the notebook's own thread, which then agrees with the page, unless it was forgotten."""
-    (page := session.page).greet()
+def own_thread(session: NotebookSession, page: NotebookPage) -> str:
+    """The name of a greeted page's own thread, which then agrees with the page, unless it was forgotten."""
     if not page.view:
         return session.tracker(None, None).thread
     threads = page_threads(session, page, None)

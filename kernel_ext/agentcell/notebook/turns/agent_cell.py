@@ -39,8 +39,7 @@ def run_cell(session: NotebookSession, arguments: Arguments) -> None:
             page.greet()
         request = CellRequest(session, arguments, handle, call)
         place = place_of(session, request, page, store)
-        is_run_all = page.view.batch if page.view else session.kernel.headless
-        if request.has_nothing_to_fix and is_run_all and not (arguments.output or place.find()):
+        if request.has_nothing_to_fix and session.is_run_all(page) and not (arguments.output or place.find()):
             return say("No cell has raised an error, so --fix has nothing to do.")
         answer: Any = AgentCell(session, request, handle, place).answer()
         if not arguments.background:

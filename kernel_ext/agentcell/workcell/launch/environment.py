@@ -30,6 +30,7 @@ def base_environment(home: Path, temporary: Path) -> dict[str, str]:
         **dict.fromkeys(("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS") if bundle else (), bundle),
         **{name: os.environ[name] for name in _PASSED if name in os.environ},
         "PATH": search_path(),
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",  # Or `pip list` would have a refused connection reported.
         # Host tools are served on loopback; through a proxy the provider would silently go without them.
         **dict.fromkeys(_BYPASS, f"{bypass},{_LOOPBACK}" if bypass else _LOOPBACK),
         **dict.fromkeys(("HOME", "USERPROFILE"), str(home)),
