@@ -12,6 +12,7 @@ import pytest
 
 from agentcell import SQLStore, ThreadBusyError, Usage, UsageError, UsageReported
 from agentcell.cli import execute
+from agentcell.cli.parser import Caller
 from agentcell.testing import Call
 from stored import append, new_turn, sql
 
@@ -32,7 +33,7 @@ def store(url):
 @pytest.fixture
 def magic(capsys):
     def magic(*words, thread=None):
-        execute(list(words), thread=thread)
+        execute(list(words), Caller(thread))
         return capsys.readouterr().out
 
     return magic

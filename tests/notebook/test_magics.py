@@ -64,6 +64,15 @@ def test_a_login_cell_asks_when_it_runs_alone_and_does_not_hold_up_run_all(open_
     assert "Saved" in page.kernel.run("%agentcell login claude", answers=["another-made-up-key"]).stdout
 
 
+def test_a_jupyterlab_of_another_environment_is_named_as_the_cause(start, model):
+    kernel = start(page=lambda _request: None, widgets=False)
+    assert "This page does not have the agentcell extension" in kernel.run("%agentcell doctor").stdout
+    kernel.run("import agentcell.notebook.turns.controller as c; c.PATIENCE_SECONDS[None] = 0")
+    model.script(python("x = 1"), "Done.")
+    (prompt,) = kernel.run("%agent go", answers=["y"]).prompts
+    assert "For buttons, install agentcell in JupyterLab's environment" in prompt
+
+
 def test_help_works_on_this_magic_and_on_others(kernel):
     for magic, expected in (("%%agent?", "--approve MODE"), ("%agent?", "-o VAR"), ("%time?", "Time exec")):
         assert expected in kernel.run(magic).reply["payload"][0]["data"]["text/plain"]

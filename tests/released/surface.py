@@ -12,6 +12,7 @@ MODULES = (
     *("agentcell", "agentcell.driver", "agentcell.notebook", "agentcell.toolsy"),
     *("agentcell.testing", "agentcell.testing.conformance"),
     *("agentcell_acp", "agentcell_claude", "agentcell_codex", "agentcell_copilot", "agentcell_gemini"),
+    "agentcell_api",
 )
 PROTOCOLS = {f"__{name}__" for name in "init call iter aiter enter aenter exit aexit len getitem".split()}  # noqa: SIM905
 
@@ -108,9 +109,9 @@ def _magics():
 
 
 def _commands():
-    from agentcell.cli.parser import _parser
+    from agentcell.cli.parser import SHELL, _parser
 
-    (commands,) = (each for each in _parser(None)._actions if isinstance(each, argparse._SubParsersAction))
+    (commands,) = (each for each in _parser(SHELL)._actions if isinstance(each, argparse._SubParsersAction))
     return {
         f"command {name} {flag}": repr(action.nargs)
         for name, parser in commands.choices.items()

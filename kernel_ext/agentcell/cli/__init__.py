@@ -7,9 +7,8 @@ import importlib
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
 
-from agentcell.cli.parser import parse
+from agentcell.cli.parser import SHELL, Caller, parse
 from agentcell.cli.terminal import spell_controls
 from agentcell.errors import AgentcellError, UsageError
 
@@ -31,25 +30,11 @@ def main() -> int:
     return 0
 
 
-def execute(
-    argv: list[str],
-    *,
-    thread: str | None = None,
-    more: Sequence[Callable[[], None]] = (),
-    is_run_all: bool = False,
-) -> None:
-    """Run one command and print its output. It raises an `AgentcellError` where a shell would exit.
-
-    Args:
-        argv: The words after `agentcell`.
-        thread: The calling notebook's own thread: the default for `show`, and marked in `threads`.
-        more: The commands that only a kernel has. Each is a function, with its docstring as its help.
-            Each parameter of it is a flag, and is annotated with its own help.
-        is_run_all: Whether a notebook is running all of its cells.
-    """
-    if arguments := parse(argv, thread, more, is_run_all=is_run_all):
+def execute(argv: list[str], caller: Caller = SHELL) -> None:
+    """Run one command and print its output. It raises an `AgentcellError` where a shell would exit."""
+    if arguments := parse(argv, caller):
         module, name = arguments.pop("handler").split(".")
         if module:
             getattr(importlib.import_module(f"agentcell.cli.{module}"), name)(**arguments)
         else:
-            next(function for function in more if function.__name__ == name)(**arguments)
+            next(function for function in caller.commands if function.__name__ == name)(**arguments)

@@ -54,7 +54,15 @@ class _Finding(NamedTuple):
     """Whether that is not installed."""
 
 
-def doctor(live: str | None = None) -> None:
+_OTHER_ENVIRONMENT = _Finding(
+    "fix",
+    "front end",
+    "This page does not have the agentcell extension. If JupyterLab runs from another environment than this "
+    "kernel, install agentcell there too. Then restart JupyterLab.",
+)
+
+
+def doctor(live: str | None, *, lacks_extension: bool) -> None:
     """Print the report. `live` names the provider for the live check, or is empty for all that are ready.
 
     Raises `SetupError` if nothing can run: no provider is ready, or the store or boundary fails.
@@ -77,7 +85,7 @@ def doctor(live: str | None = None) -> None:
         report(*([findings[0]._replace(verdict="note")] if is_unused else findings))
     report(*_network(boundary))
     store_works = report(_store())
-    report(_ipykernel(), *_extensions())
+    report(_ipykernel(), *([_OTHER_ENVIRONMENT] if lacks_extension else _extensions()))
     if live and not ready:
         raise SetupError(f"{live} is not ready. Apply its fixes above.")
     if not ready:

@@ -6,12 +6,27 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from importlib.metadata import version
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from agentcell.errors import UsageError
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _OLDEST = timedelta(days=36_500)  # Much further back, dates run out.
+
+
+class Caller(NamedTuple):
+    """The cell that runs a command. A shell is one with the defaults."""
+
+    thread: str | None = None
+    """Its notebook's own thread: the default for `show`, and marked in `threads`."""
+    commands: Sequence[Callable[..., None]] = ()
+    """Those that only a kernel has. Each has its help as its docstring, and a parameter for each flag."""
+    is_run_all: bool = False
+    lacks_extension: bool = False
+    """Whether its page is JupyterLab's, and does not have our extension."""
+
+
+SHELL = Caller()
 
 
 class _HelpShownError(Exception):
@@ -28,15 +43,13 @@ class _Parser(argparse.ArgumentParser):
         raise _HelpShownError
 
 
-def parse(
-    argv: list[str], own: str | None, more: Sequence[Callable[[], None]], *, is_run_all: bool
-) -> dict[str, Any] | None:
+def parse(argv: list[str], caller: Caller) -> dict[str, Any] | None:
     """Read a `handler` and its keyword arguments. Returns `None` after `--help` or `--version`.
 
-    The handler is `module.function`, with no module for one of the kernel's own commands in `more`.
+    The handler is `module.function`, with no module for one of the kernel's own commands.
     """
     try:
-        arguments, extra = _parser(own, more, is_run_all=is_run_all).parse_known_args(argv or ["--help"])
+        arguments, extra = _parser(caller).parse_known_args(argv or ["--help"])
     except _HelpShownError:
         return None
     command = arguments.handler.partition(".")[2].rstrip("_")
@@ -47,7 +60,8 @@ def parse(
     return vars(arguments)
 
 
-def _parser(own: str | None, more: Sequence[Callable[[], None]] = (), *, is_run_all: bool = False) -> _Parser:
+def _parser(caller: Caller) -> _Parser:
+    own = caller.thread
     parser = _Parser(
         prog="agentcell", description="Sign in to providers, look after stored threads, and export notebooks."
     )
@@ -60,7 +74,9 @@ def _parser(own: str | None, more: Sequence[Callable[[], None]] = (), *, is_run_
         return subparser
 
     command("status", "logins", "list the providers and their credentials")
-    command("doctor", "doctor", "check the installation, and name each fix").add_argument(
+    doctor = command("doctor", "doctor", "check the installation, and name each fix")
+    doctor.set_defaults(lacks_extension=caller.lacks_extension)
+    doctor.add_argument(
         "--live",
         nargs="?",
         const="",
@@ -71,7 +87,7 @@ def _parser(own: str | None, more: Sequence[Callable[[], None]] = (), *, is_run_
     image.add_argument("--base", metavar="IMAGE", help="a Debian image with Node.js to build on")
 
     login = command(
-        "login", "logins", "save a provider's credential, for this user only", is_run_all=is_run_all
+        "login", "logins", "save a provider's credential, for this user only", is_run_all=caller.is_run_all
     )
     login.allow_abbrev = False  # The error for an ambiguous `--from=...` would quote the value.
     login.add_argument("provider", help="`agentcell status` lists them")
@@ -110,7 +126,7 @@ def _parser(own: str | None, more: Sequence[Callable[[], None]] = (), *, is_run_
     export.add_argument("--to", required=True, choices=("script", "notebook", "report"))
     export.add_argument("-o", "--output", metavar="FILE", help="by default beside the notebook; - prints it")
     export.add_argument("--force", action="store_true", help="replace that file if it exists")
-    for function in more:
+    for function in caller.commands:
         own_command = command(function.__name__, "", (function.__doc__ or "").lower().rstrip("."))
         for name, flag in inspect.signature(function).parameters.items():
             own_command.add_argument(f"--{name}", action="store_true", help=flag.annotation.__metadata__[0])

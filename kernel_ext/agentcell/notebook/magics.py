@@ -121,6 +121,7 @@ class AgentMagics(Magics):
     def agentcell(self, line: str) -> None:
         """Sign in, undo a turn, and look after threads. `%agentcell` alone lists the commands."""
         from agentcell import cli
+        from agentcell.cli.parser import Caller
         from agentcell.notebook.conversation.places import own_thread
 
         with _without_traceback():
@@ -130,8 +131,13 @@ class AgentMagics(Magics):
                 raise UsageError(f"{error}. Close the quote.") from None
             session = self._session
             (page := session.page).greet()
-            thread, more = own_thread(session, page), (session.revoke, session.undo)
-            cli.execute(words, thread=thread, more=more, is_run_all=session.is_run_all(page))
+            caller = Caller(
+                own_thread(session, page),
+                (session.revoke, session.undo),
+                session.is_run_all(page),
+                page.lacks_extension,
+            )
+            cli.execute(words, caller)
 
     def undo_for_page(self, id: str | None = None, client: str | None = None, force: bool = False) -> Any:
         """The answer to the Undo button of `undo.ts`: the turns that are left, after undoing that one."""

@@ -130,6 +130,11 @@ class NotebookPage:
     def is_open(self) -> bool:
         return self.view is not None
 
+    @property
+    def lacks_extension(self) -> bool:
+        """Whether it is a page of JupyterLab, and yet has not answered its greeting."""
+        return bool(self.client) and not self.is_open
+
     def greet(self) -> None:
         """Learn whether the extension is there, and what the notebook holds. This one never raises."""
         with suppress(ToolError, ValidationError):

@@ -199,6 +199,7 @@ class RunHandle:
         lines = [
             self.live and self.live.failure and f"The live view failed ({self.live.failure}).",
             is_elsewhere and f"The agent that was asked {self._started.prompt[:60]!r} waits for you.",
+            self.page.lacks_extension and "For buttons, install agentcell in JupyterLab's environment too.",
             code and f"An earlier box may still be open, so begin this answer with {code}.",
             typed_prompt(request.ask, self._started.boundary, span),
         ]
