@@ -127,6 +127,14 @@ def test_a_request_that_cannot_be_served_gets_an_error(post, method, params, cod
     assert json.loads(post(request("ping"))[1])["result"] == {}
 
 
+def test_half_a_character_is_replaced_as_on_the_wire(served, post):
+    async def mirror(_name, arguments):
+        return ToolResult("", (Part(arguments["text"].encode().hex()),))
+
+    served.handler = mirror
+    assert "61efbfbd" in post(request("tools/call", name="echo", arguments={"text": "a\ud800"}))[1]
+
+
 def test_a_call_past_the_limit_is_refused(post):
     assert post(b" " * (16 * 2**20 + 1)) == (413, "A call may have 16 MiB. Send less.")
 

@@ -20,7 +20,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agentcell.driver import HOST_SERVER, MCPServer, Part, ToolResult, side_tasks
+from agentcell.driver import HOST_SERVER, MCPServer, Part, ToolResult, parse_message, side_tasks
 from agentcell.errors import SetupError
 
 _ToolHandler = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
@@ -91,12 +91,11 @@ class Endpoint:
             body += piece
             if len(body) > _MAX_REQUEST_BYTES:
                 return Response(f"A call may have {_MAX_REQUEST_BYTES >> 20} MiB. Send less.", 413)
-        with suppress(ValueError, RecursionError):
-            match message := json.loads(body):
-                case {"method": str(method), "id": int() | str() as id}:
-                    return self._answer(id, method, message.get("params"))
-                case {"method": str()} if "id" not in message:  # A notification.
-                    return Response(status_code=202)
+        match parse_message(body.decode(errors="replace")):
+            case {"method": str(method), "id": int() | str() as id, **rest}:
+                return self._answer(id, method, rest.get("params"))
+            case {"method": str(), **rest} if "id" not in rest:  # A notification.
+                return Response(status_code=202)
         return Response("That is no JSON-RPC request.", 400)
 
     def _answer(self, id: int | str, method: str, params: object) -> Response:

@@ -40,6 +40,7 @@ def test_an_analysis_replays_and_notices_every_change(open_page, model, workspac
 
     cli.execute(["export", str(page.save()), "--to", "script", "-o", str(workspace / "plain.py")])
     with (workspace / "plain.py").open("a") as script:
+        script.write("\nimport pandas\npandas.options.display.max_columns = 20")  # As in a kernel.
         script.write(f"\nimport sys\nassert 'agentcell' not in sys.modules\nassert {COMPARED} == {values}")
     done = subprocess.run([sys.executable, "plain.py"], cwd=workspace, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
