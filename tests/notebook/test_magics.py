@@ -30,6 +30,9 @@ def test_a_second_cell_goes_on_in_the_same_process(start, model):
     assert "Which regions" in model.requests[1].text
     assert supervisors(kernel.pid) == [process]
 
+    assert "will replace" not in first.text
+    assert "-o sales will replace the data" in kernel.run("%agent -o sales clean @sales").text
+
     kernel.close()
     eventually(lambda: not is_running(process))
 

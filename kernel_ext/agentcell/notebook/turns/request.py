@@ -12,7 +12,7 @@ from agentcell.agents.inputs.output_type import OutputType
 from agentcell.agents.inputs.prompts import Attachment
 from agentcell.driver import Part
 from agentcell.errors import UsageError
-from agentcell.notebook.data import Snapshot
+from agentcell.notebook.data import Snapshot, is_data
 from agentcell.notebook.data.paths import leads_anywhere
 from agentcell.notebook.kernel.info import CellRef
 from agentcell.notebook.kernel.lab_bridge import PageCell
@@ -30,6 +30,10 @@ from agentcell.threads.store import ThreadStore, Turn
 from agentcell.toolsy import ToolError
 
 MAX_MENTIONS = 50
+_REPLACES_TABLE = (
+    "-o {0} will replace the data in {0} with the answer's text, which Undo cannot take back. "
+    "To have the agent change it, leave -o out."
+)
 _MAX_ERROR_CHARACTERS = 20_000
 
 
@@ -151,6 +155,12 @@ class CellRequest:
         """Say which turn answers it, so that an Undo is kept with that one."""
         record = UndoneRecord(origin, self.prompt, store, thread, self._handle.page, self._handle.pieces)
         self.undoable.origin, self.undoable.journal.on_undone = origin, record.write
+
+    def notices(self) -> list[str]:
+        """What the person should know of the cell's own words, while there is time to stop it."""
+        name = self.arguments.output
+        replaces_table = name and not self.output and is_data(self._session.namespace.get(name))
+        return [*self.variables.notices(), *[_REPLACES_TABLE.format(name)] * bool(replaces_table)]
 
     def note_inputs(self) -> None:
         """Take the versions of what it mentions, and of the functions that it offers as tools."""

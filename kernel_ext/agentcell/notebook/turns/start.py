@@ -85,7 +85,7 @@ def configure_turn(
         aside=request.arguments.is_aside,
         expected=slot.expected,
         tag=request.tags[0],
-        preface=(*map(Notice, request.variables.notices()), *place.notices(), *preface),
+        preface=(*map(Notice, request.notices()), *place.notices(), *preface),
         failed=lambda turn: slot.failed(UnfinishedTurn(turn, shared)),
         finish=finish,
         committed=slot.committed,
